@@ -1,0 +1,20 @@
+//! Every benchmark, each beside its peer in the same run: `cargo bench [-- NAME]`.
+
+#![allow(clippy::unwrap_used)]
+
+#[allow(dead_code, reason = "the tests use the rest of it")]
+#[path = "../../tests/cli/harness.rs"]
+mod harness;
+mod measure;
+
+const BENCHMARKS: &[(&str, fn())] = &[];
+
+fn main() {
+    let wanted: Vec<String> = std::env::args().skip(1).filter(|a| !a.starts_with('-')).collect();
+    for (name, run) in BENCHMARKS {
+        if wanted.is_empty() || wanted.iter().any(|word| word == name) {
+            println!("\n## {name}");
+            run();
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! Where this host's configuration and state live.
+
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use etcetera::BaseStrategy;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Context, Error, Result};
+
+/// Two homes are two independent hosts.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Home {
+    config: PathBuf,
+    state: PathBuf,
+    /// Whether `TENURE_HOME` chose it.
+    named: bool,
+}
+
+impl Home {
+    /// `TENURE_HOME`, else the XDG directories. Creates nothing.
+    pub fn find() -> Result<Home> {
+        if let Some(dir) = std::env::var_os("TENURE_HOME").filter(|dir| !dir.is_empty()) {
+            return Ok(Home::at(std::path::absolute(dir).cannot("resolve TENURE_HOME")?));
+        }
+        let xdg = etcetera::base_strategy::Xdg::new().map_err(|_| {
+            Error::usage("there is no home directory to keep state in")
+                .hint("set HOME, or set TENURE_HOME to a directory of Tenure's own")
+        })?;
+        Ok(Home {
+            config: xdg.config_dir().join("tenure"),
+            state: xdg.state_dir().unwrap_or_else(|| xdg.data_dir()).join("tenure"),
+            named: false,
+        })
+    }
+
+    pub fn at(dir: PathBuf) -> Home {
+        Home { config: dir.clone(), state: dir, named: true }
+    }
+
+    /// The value of `TENURE_HOME` that finds this home again, if it takes one.
+    pub fn variable(&self) -> Option<&Path> {
+        self.named.then_some(&self.state)
+    }
+
+    pub fn config_file(&self) -> PathBuf {
+        self.config.join("config.toml")
+    }
+
+    pub fn state(&self) -> &Path {
+        &self.state
+    }
+
+    /// A directory of the state, made if it is missing, and closed to other users.
+    pub fn dir(&self, name: &str) -> Result<PathBuf> {
+        let dir = self.state.join(name);
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&dir)
+            .cannot(format_args!("create {}", dir.display()))
+            .map_err(|error| error.hint("set TENURE_HOME to a directory that you can write to"))?;
+        Ok(dir)
+    }
+}

@@ -1,0 +1,13 @@
+//! Tenure runs a fleet of coding agents on git repositories, unattended, with no lock server.
+//!
+//! `docs/architecture.md` is the map of these modules.
+
+mod cli;
+mod error;
+mod home;
+mod output;
+mod units;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

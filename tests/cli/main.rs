@@ -1,0 +1,5 @@
+//! Tests of the real binary: real processes, real git, and a home of their own.
+
+#![allow(clippy::unwrap_used)]
+
+mod harness;
