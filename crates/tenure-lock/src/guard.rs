@@ -1,0 +1,47 @@
+use std::os::fd::{AsFd, BorrowedFd};
+
+use crate::file::LockFile;
+use crate::record::Record;
+use crate::{Error, Owner};
+
+/// A held lock. Dropping it releases the lock, and so does the end of the process.
+///
+/// Its descriptor is close-on-exec. A child that is given a copy keeps the lock if this process is
+/// killed, but not once the guard is dropped.
+#[derive(Debug)]
+#[must_use = "the lock is released when the guard is dropped"]
+pub struct Guard {
+    file: LockFile,
+}
+
+impl Guard {
+    pub(crate) fn new(file: LockFile) -> Guard {
+        // The kernel's lock is the claim and the record only its label, so a full disk or a
+        // read-only file is no reason to refuse.
+        if let Ok(owner) = Owner::current() {
+            let _ = file.write(&Record::new(owner, None));
+        }
+        Guard { file }
+    }
+
+    /// Records `owner` as the holder, with `command` to show to those who wait.
+    ///
+    /// If the guard is never dropped, because this process is killed, the lock stays held while
+    /// `owner` is alive, with or without a descriptor. A file with other content is left as it is.
+    pub fn bind(&self, owner: &Owner, command: &str) -> Result<(), Error> {
+        self.file.write(&Record::new(owner.clone(), Some(command)))
+    }
+}
+
+impl AsFd for Guard {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.file.file.as_fd()
+    }
+}
+
+impl Drop for Guard {
+    fn drop(&mut self) {
+        // Before the file unlocks, so the record that goes cannot be a successor's.
+        self.file.clear();
+    }
+}
