@@ -4,8 +4,10 @@
 
 mod cli;
 mod error;
+mod foreground;
 mod home;
 mod output;
+mod sys;
 mod units;
 
 fn main() -> std::process::ExitCode {

@@ -1,11 +1,13 @@
 //! The command line: one module a command, each with its `Args` and a `run`.
 
+mod lock;
+
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
 use crate::error::{Exit, Result};
-use crate::output;
+use crate::{foreground, output};
 
 /// Runs a fleet of coding agents on git repositories, unattended, with no lock server.
 #[derive(Parser)]
@@ -15,17 +17,25 @@ struct Cli {
     command: Command,
 }
 
+// Deferred, so that start-up builds the arguments of the one command that was typed.
 #[derive(Subcommand)]
-enum Command {}
+#[command(defer = true)]
+enum Command {
+    /// Run commands one at a time on this host
+    Lock(lock::Args),
+}
 
 pub fn main() -> ExitCode {
     let exit = run(Cli::parse().command).unwrap_or_else(|error| {
         output::error(&error);
         error.exit
     });
+    foreground::finish(exit);
     ExitCode::from(exit.code())
 }
 
 fn run(command: Command) -> Result<Exit> {
-    match command {}
+    match command {
+        Command::Lock(args) => lock::run(args),
+    }
 }

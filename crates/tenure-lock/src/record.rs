@@ -19,8 +19,8 @@ pub(crate) struct Record {
     /// The format version, under a name that no other file has.
     tenure_lock: u64,
     pub owner: Owner,
-    /// Seconds since 1970. Shown to people, and never used to decide.
-    since: u64,
+    /// Milliseconds since 1970. Shown to people, and never used to decide.
+    since_ms: u64,
     /// Set if the owner is a command that holds the lock for as long as it lives.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<String>,
@@ -36,13 +36,13 @@ pub(crate) enum Content {
 
 impl Record {
     pub fn new(owner: Owner, command: Option<&str>) -> Record {
-        let since = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+        let since_ms = UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
         let command = command.map(|text| text.chars().take(LONGEST_COMMAND).collect());
-        Record { tenure_lock: FORMAT, owner, since, command }
+        Record { tenure_lock: FORMAT, owner, since_ms, command }
     }
 
     pub fn since(&self) -> Option<SystemTime> {
-        UNIX_EPOCH.checked_add(Duration::from_secs(self.since))
+        UNIX_EPOCH.checked_add(Duration::from_millis(self.since_ms))
     }
 
     /// Padded to cover the `old` bytes before it, so that one write replaces them all.

@@ -1,0 +1,158 @@
+//! Runs a command as if the user had typed it, for as long as a lock or a lease is held.
+//!
+//! The command shares this process's group, terminal and standard streams, so it can read from the
+//! terminal and job control works on both. Signals sent to this process alone are passed on. One
+//! command runs in a process's life.
+
+use std::ffi::OsString;
+use std::io::{self, ErrorKind};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, Command};
+use std::time::{Duration, Instant};
+
+use rustix::io::retry_on_intr;
+use rustix::process::{Pid, WaitId, WaitIdOptions};
+use tenure_lock::{Owner, Process};
+
+use crate::error::{Context, Error, Exit, Result};
+use crate::sys::relay;
+
+pub struct Foreground {
+    child: Child,
+    exit: Option<Exit>,
+}
+
+impl Foreground {
+    /// Starts the command. As in a shell, the error exits 127 if it is missing and 126 if it cannot
+    /// be run.
+    pub fn start(words: &[OsString]) -> Result<Foreground> {
+        Foreground::start_with(words, &[], &|| {})
+    }
+
+    /// The same, with more variables, and with `prepare` run in the command's own process before
+    /// its program is loaded. Call it before any thread is started.
+    pub fn start_with(
+        words: &[OsString],
+        variables: &[(&str, &str)],
+        prepare: &(dyn Fn() + Sync),
+    ) -> Result<Foreground> {
+        let Some((program, arguments)) = words.split_first() else {
+            return Err(Error::usage("there is no command to run").hint("give one after `--`"));
+        };
+        let mut command = Command::new(program);
+        command.args(arguments).envs(variables.iter().copied());
+        let child = relay::spawn(command, prepare).map_err(|e| cannot_start(program, &e))?;
+        Ok(Foreground { child, exit: None })
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// Blocks until the command ends. A death by signal N is the status 128 + N.
+    pub fn wait(&mut self) -> Result<Exit> {
+        if let Some(exit) = self.exit {
+            return Ok(exit);
+        }
+        // Not reaped yet, so its pid stays its own for as long as signals are passed to it.
+        let ended = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+        retry_on_intr(|| rustix::process::waitid(WaitId::Pid(Pid::from_child(&self.child)), ended))
+            .cannot("wait for the command")?;
+        relay::disconnect();
+        let status = self.child.wait().cannot("wait for the command")?;
+        let code = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1);
+        Ok(*self.exit.insert(Exit::Passed(code as u8)))
+    }
+
+    /// Blocks until the command ends, or gives `None` at the deadline.
+    pub fn wait_until(&mut self, deadline: Instant) -> Result<Option<Exit>> {
+        if let Some(process) = self.process()?
+            && !process.wait(Some(time_left(deadline))).cannot("wait for the command")?
+        {
+            return Ok(None);
+        }
+        self.wait().map(Some)
+    }
+
+    /// Ends the command and its descendants: TERM, and after `grace`, KILL.
+    pub fn end(&mut self, grace: Duration) -> Result<Exit> {
+        let deadline = Instant::now() + grace;
+        // Listed before any is signalled, because the children of the dead are no longer found.
+        let mut family: Vec<_> = self.process()?.map(|it| (self.pid(), it)).into_iter().collect();
+        add_descendants(&mut family);
+        for (_, process) in &family {
+            // One that runs as another user refuses. A suspended one has to wake to hear TERM.
+            let _ = process.signal(libc::SIGTERM).and_then(|()| process.signal(libc::SIGCONT));
+        }
+        family.retain(|(_, process)| !process.wait(Some(time_left(deadline))).unwrap_or(false));
+        add_descendants(&mut family);
+        family.retain(|(_, process)| process.signal(libc::SIGKILL).is_ok());
+        for (_, process) in &family {
+            process.wait(None).cannot("wait for the command")?;
+        }
+        self.wait()
+    }
+
+    fn process(&self) -> Result<Option<Process>> {
+        if self.exit.is_some() {
+            return Ok(None);
+        }
+        live(self.pid()).cannot("watch the command")
+    }
+}
+
+/// The last thing that this process does. A shell leaves a loop at Ctrl-C only if its child died of
+/// the signal, and status 130 does not count.
+pub fn finish(exit: Exit) {
+    if exit == Exit::Passed(128 + libc::SIGINT as u8) {
+        relay::die_if_interrupted();
+    }
+}
+
+fn cannot_start(program: &OsString, cause: &io::Error) -> Error {
+    let (code, hint) = match cause.kind() {
+        ErrorKind::NotFound if program.as_encoded_bytes().contains(&b' ') => {
+            (127, "the command is not read by a shell; for that, write `-- sh -c '...'`")
+        }
+        ErrorKind::NotFound => (127, "check its spelling, PATH and, in a script, the `#!` line"),
+        _ => (126, "check that it is a program and that you may execute it"),
+    };
+    let error = Error::failed(format!("cannot run `{}`: {cause}", program.display())).hint(hint);
+    Error { exit: Exit::Passed(code), ..error }
+}
+
+fn time_left(deadline: Instant) -> Duration {
+    deadline.saturating_duration_since(Instant::now())
+}
+
+fn live(pid: u32) -> io::Result<Option<Process>> {
+    Owner::of(pid)?.map_or(Ok(None), |owner| owner.process())
+}
+
+/// Adds every process below those listed, as far as `/proc` shows them.
+fn add_descendants(family: &mut Vec<(u32, Process)>) {
+    // The `/proc` of an outer pid namespace numbers processes differently.
+    let own = std::process::id().to_string();
+    if !std::fs::read_link("/proc/self").is_ok_and(|link| link == *own) {
+        return;
+    }
+    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    let mut others: Vec<(u32, u32)> = pids.filter_map(|pid| Some((pid, parent(pid)?))).collect();
+    others.retain(|(pid, _)| family.iter().all(|(member, _)| member != pid));
+    let mut next = 0;
+    while let Some(&(member, _)) = family.get(next) {
+        for &(pid, _) in others.iter().filter(|(_, parent)| *parent == member) {
+            // The parent is read again once the handle is open, in case the pid was reused.
+            let process = live(pid).ok().flatten().filter(|_| parent(pid) == Some(member));
+            family.extend(process.map(|process| (pid, process)));
+        }
+        next += 1;
+    }
+}
+
+fn parent(pid: u32) -> Option<u32> {
+    let status = std::fs::read(format!("/proc/{pid}/status")).ok()?;
+    let status = String::from_utf8_lossy(&status);
+    status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse().ok()
+}

@@ -1,0 +1,3 @@
+//! Calls to the operating system that need `unsafe`.
+
+pub mod relay;
