@@ -79,3 +79,11 @@ impl<T, E: std::error::Error> Context<T> for Result<T, E> {
         self.map_err(|cause| Error::failed(format!("cannot {what}: {cause}")))
     }
 }
+
+impl From<tenure_lease::Error> for Error {
+    fn from(error: tenure_lease::Error) -> Self {
+        let invalid = error.kind() == tenure_lease::ErrorKind::Invalid;
+        let exit = if invalid { Exit::Usage } else { Exit::Failed };
+        Error { exit, message: error.to_string(), hint: error.hint() }
+    }
+}

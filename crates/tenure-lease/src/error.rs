@@ -1,0 +1,59 @@
+//! Not knowing, as a value. Losing a race is never an error.
+
+use std::fmt;
+
+/// Why a lease could not be read or changed. It never means won, lost or free.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+    hint: Option<String>,
+}
+
+/// What sort of thing went wrong.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The caller named an id, a token, a store or a repository that cannot be one.
+    Invalid,
+    /// A ref, a record or the logbook is damaged, or is in a newer format.
+    Unreadable,
+    /// The store could not be reached or written.
+    Store,
+}
+
+impl Error {
+    pub(crate) fn invalid(message: impl Into<String>) -> Error {
+        Error { kind: ErrorKind::Invalid, message: message.into(), hint: None }
+    }
+
+    pub(crate) fn unreadable(message: impl Into<String>) -> Error {
+        Error { kind: ErrorKind::Unreadable, message: message.into(), hint: None }
+    }
+
+    pub(crate) fn store(message: impl Into<String>) -> Error {
+        Error { kind: ErrorKind::Store, message: message.into(), hint: None }
+    }
+
+    pub(crate) fn with_hint(self, hint: impl Into<String>) -> Error {
+        Error { hint: Some(hint.into()), ..self }
+    }
+
+    /// What sort of thing went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// The next step for a person, where one is known.
+    pub fn hint(&self) -> Option<String> {
+        self.hint.clone()
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,120 @@
+//! Runs git so that neither the caller's surroundings nor its death can disturb a write.
+
+use std::io::{self, Write};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+
+use crate::Error;
+
+/// Hooks and `git rebase --exec` export these. They would aim git at another repository.
+const INHERITED: &[&str] = &[
+    "GIT_DIR",
+    "GIT_COMMON_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_QUARANTINE_PATH",
+    "GIT_NAMESPACE",
+    "GIT_PREFIX",
+];
+
+const SETTINGS: &[&str] = &[
+    "core.hooksPath=/dev/null",
+    "core.fsmonitor=false",
+    "core.fsync=objects,reference,pack-metadata",
+    "core.fsyncMethod=fsync",
+    "core.warnAmbiguousRefs=false",
+    "core.filesRefLockTimeout=500",
+    "core.packedRefsTimeout=500",
+    "reftable.lockTimeout=500",
+];
+
+/// A pipe takes this much without a reader.
+const ONE_WRITE: usize = 4096;
+
+pub struct Git {
+    dir: PathBuf,
+}
+
+impl Git {
+    pub fn new(dir: PathBuf) -> Git {
+        Git { dir }
+    }
+
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    /// Runs git for its output. Any failure is an error.
+    pub fn ask(&self, args: &[&str], input: &[u8]) -> Result<Output, Error> {
+        let output = self.run(args, input, Stdio::piped())?;
+        if output.status.success() { Ok(output) } else { Err(self.failure("read", &output)) }
+    }
+
+    /// Runs git for its effect, and leaves its status to the caller. Git has no pipe to report
+    /// progress on, so the caller's death cannot stop it halfway with SIGPIPE.
+    pub fn tell(&self, args: &[&str], input: &[u8]) -> Result<Output, Error> {
+        self.run(args, input, Stdio::null())
+    }
+
+    fn run(&self, args: &[&str], input: &[u8], stdout: Stdio) -> Result<Output, Error> {
+        let mut command = Command::new("git");
+        command.arg("-C").arg(&self.dir);
+        command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting])).args(args);
+        for variable in INHERITED {
+            command.env_remove(variable);
+        }
+        command
+            .env("LC_ALL", "C")
+            .env("GIT_NO_REPLACE_OBJECTS", "1")
+            .env("GIT_NO_LAZY_FETCH", "1")
+            .env("GIT_REF_PARANOIA", "1")
+            // SIGKILL to the caller's group would leave git's lock files for ever.
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(stdout)
+            .stderr(Stdio::piped());
+        converse(&mut command, input).map_err(|cause| {
+            let error = Error::store(format!("cannot run git: {cause}"));
+            match cause.kind() {
+                io::ErrorKind::NotFound => error.with_hint("put git 2.39 or later on PATH"),
+                _ => error,
+            }
+        })
+    }
+
+    /// Explains a failure to `verb` leases.
+    pub fn failure(&self, verb: &str, output: &Output) -> Error {
+        let (dir, said) = (self.dir.display(), String::from_utf8_lossy(&output.stderr));
+        if said.contains("not a git repository") {
+            return Error::invalid(format!("{dir} is not in a git repository"))
+                .with_hint("run this inside a repository, or name one with --repo");
+        }
+        let cause = match said.trim().trim_start_matches("fatal: ") {
+            "" => format!("git ended with {}", output.status),
+            said => said.to_owned(),
+        };
+        let error = Error::store(format!("cannot {verb} leases in {dir}: {cause}"));
+        if said.contains("ermission") || said.contains("Read-only file system") {
+            return error.with_hint("leases are refs: this user must be able to write to .git");
+        }
+        error
+    }
+}
+
+fn converse(command: &mut Command, input: &[u8]) -> io::Result<Output> {
+    let mut child = command.spawn()?;
+    let stdin = child.stdin.take();
+    // If git stops reading, its status says why.
+    let feed = move || drop(stdin.map(|mut stdin| stdin.write_all(input)));
+    if input.len() <= ONE_WRITE {
+        feed();
+        return child.wait_with_output();
+    }
+    std::thread::scope(|scope| {
+        std::thread::Builder::new().spawn_scoped(scope, feed)?;
+        child.wait_with_output()
+    })
+}

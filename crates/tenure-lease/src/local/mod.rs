@@ -1,0 +1,94 @@
+//! The local store: `refs/lease/<id>` in the repository itself.
+//!
+//! Every ref is read and written by the `git` executable, the only implementation that is right
+//! on every ref format and beside a running `git pack-refs`.
+
+mod git;
+mod objects;
+mod read;
+mod sightings;
+mod write;
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+
+use jiff::Timestamp;
+
+use self::git::Git;
+use self::objects::Hash;
+use crate::store::Backend;
+use crate::{Change, Content, Entry, Error, ItemId, RefUpdate, Swap};
+
+pub struct Local {
+    git: Git,
+    hash: OnceLock<Hash>,
+    common_dir: OnceLock<PathBuf>,
+    /// What the objects of the last listing hold, by id. An object never changes.
+    known: Mutex<HashMap<String, Content>>,
+}
+
+impl Local {
+    pub fn open(repo: &Path) -> Result<Local, Error> {
+        let dir = repo.canonicalize().map_err(|cause| {
+            Error::invalid(format!("cannot open the repository {}: {cause}", repo.display()))
+        })?;
+        Ok(Local {
+            git: Git::new(dir),
+            hash: OnceLock::new(),
+            common_dir: OnceLock::new(),
+            known: Mutex::default(),
+        })
+    }
+
+    fn known(&self) -> MutexGuard<'_, HashMap<String, Content>> {
+        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Most reads learn it in passing.
+    fn hash(&self) -> Result<Hash, Error> {
+        if let Some(hash) = self.hash.get() {
+            return Ok(*hash);
+        }
+        let name = self.git.ask(&["rev-parse", "--show-object-format"], b"")?.stdout;
+        Ok(*self.hash.get_or_init(|| if name == b"sha256\n" { Hash::Sha256 } else { Hash::Sha1 }))
+    }
+
+    /// The git directory that all linked worktrees share.
+    fn common_dir(&self) -> Result<&Path, Error> {
+        if let Some(dir) = self.common_dir.get() {
+            return Ok(dir);
+        }
+        let line = self.git.ask(&["rev-parse", "--git-common-dir"], b"")?.stdout;
+        let dir = OsStr::from_bytes(line.strip_suffix(b"\n").unwrap_or(&line));
+        Ok(self.common_dir.get_or_init(|| self.git.dir().join(dir)))
+    }
+}
+
+impl Backend for Local {
+    fn list(&self) -> Result<Vec<Entry>, Error> {
+        self.list_entries()
+    }
+
+    fn read(&self, items: &[ItemId]) -> Result<Vec<Option<Entry>>, Error> {
+        self.read_entries(items, read::Absence::Confirmed)
+    }
+
+    fn glance(&self, items: &[ItemId]) -> Result<Vec<Option<Entry>>, Error> {
+        self.read_entries(items, read::Absence::Assumed)
+    }
+
+    fn swap(&self, changes: &[Change]) -> Vec<Result<Swap, Error>> {
+        changes.chunks(write::LARGEST_BATCH).flat_map(|batch| self.write(batch, &[])).collect()
+    }
+
+    fn swap_with(&self, change: &Change, refs: &[RefUpdate]) -> Result<Swap, Error> {
+        self.write(std::slice::from_ref(change), refs).remove(0)
+    }
+
+    fn first_seen(&self, entry: &Entry) -> Result<Timestamp, Error> {
+        Ok(sightings::first_seen(self.common_dir()?, &entry.version))
+    }
+}

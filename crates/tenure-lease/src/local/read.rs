@@ -1,0 +1,170 @@
+//! Reading refs and their records, without ever taking a broken one for an absent one.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Local;
+use super::objects::{self, Hash};
+use crate::id::REF_PREFIX;
+use crate::{Content, Entry, Error, ItemId, Version};
+
+/// Object ids by ref name. A broken ref has none.
+pub type Refs = BTreeMap<String, Option<String>>;
+
+/// A ref that is deleted while git walks its directory is reported as broken. One that really is
+/// broken is reported every time.
+const LOOKS_AT_A_BROKEN_REF: usize = 4;
+
+/// With more names than this, listing every lease is as quick, and fits on a command line.
+const MOST_PATTERNS: usize = 64;
+
+/// What to make of a name that `git cat-file` calls missing, which it also says of a ref whose
+/// object is gone.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Absence {
+    Assumed,
+    Confirmed,
+}
+
+impl Local {
+    pub(super) fn list_entries(&self) -> Result<Vec<Entry>, Error> {
+        let refs = self.refs(&[REF_PREFIX])?;
+        let current: BTreeSet<&String> = refs.values().flatten().collect();
+        self.known().retain(|id, _| current.contains(id));
+        Ok(self.entries(&refs)?.into_values().collect())
+    }
+
+    /// `cat-file` finds a ref and its record in one process, however many other refs there are.
+    /// But it guesses at names (`x-g1234` may be a commit), so only a record of the very item is
+    /// taken at its word. All else is asked again of `for-each-ref`, which is exact and slower.
+    pub(super) fn read_entries(
+        &self,
+        items: &[ItemId],
+        absence: Absence,
+    ) -> Result<Vec<Option<Entry>>, Error> {
+        let names_of = |item: &ItemId| [item.ref_name()].into_iter().chain(item.script_ref());
+        let mut names: Vec<String> = items.iter().flat_map(names_of).collect();
+        // Only one of these exists, which tells the hash and saves the next write a process.
+        names.extend([Hash::Sha1.empty_tree(), Hash::Sha256.empty_tree()]);
+        let mut found = self.objects(&names)?;
+
+        let (mut entries, mut doubtful) = (BTreeMap::new(), Vec::new());
+        for item in items {
+            let key = item.ref_name();
+            let absent = names_of(item).all(|name| !found.contains_key(&name));
+            match found.remove(&key) {
+                Some((id, Content::Record(record))) if record.item == *item => {
+                    let (version, content) =
+                        (Version { key, value: Some(id) }, Content::Record(record));
+                    entries.insert(item.clone(), Entry { item: item.clone(), version, content });
+                }
+                _ if absent && absence == Absence::Assumed => {}
+                _ => doubtful.extend(names_of(item)),
+            }
+        }
+        let doubtful: Vec<&str> = doubtful.iter().map(String::as_str).collect();
+        entries.extend(self.entries(&self.exactly(&doubtful)?)?);
+        Ok(items.iter().map(|item| entries.get(item).cloned()).collect())
+    }
+
+    /// The refs with just these names.
+    pub(super) fn exactly(&self, names: &[&str]) -> Result<Refs, Error> {
+        let names: BTreeSet<&str> = names.iter().copied().collect();
+        let mut refs = self.refs(&Vec::from_iter(names.iter().copied()))?;
+        refs.retain(|name, _| names.contains(name.as_str()));
+        Ok(refs)
+    }
+
+    /// The refs at or below these names.
+    fn refs(&self, patterns: &[&str]) -> Result<Refs, Error> {
+        let mut refs = self.walk(patterns)?;
+        for _ in 1..LOOKS_AT_A_BROKEN_REF {
+            let broken: Vec<_> = refs.extract_if(.., |_, id| id.is_none()).collect();
+            refs.extend(self.walk(&Vec::from_iter(broken.iter().map(|(name, _)| name.as_str())))?);
+        }
+        Ok(refs)
+    }
+
+    fn walk(&self, patterns: &[&str]) -> Result<Refs, Error> {
+        if patterns.is_empty() {
+            return Ok(Refs::new());
+        }
+        let mut args = vec!["for-each-ref", "--format=%(objectname) %(refname)", "--"];
+        if patterns.len() > MOST_PATTERNS {
+            args.push(REF_PREFIX);
+            args.extend(patterns.iter().filter(|name| !name.starts_with(REF_PREFIX)));
+        } else {
+            args.extend(patterns);
+        }
+        let output = self.git.ask(&args, b"")?;
+        let mut refs = Refs::new();
+        for (id, name) in
+            String::from_utf8_lossy(&output.stdout).lines().flat_map(|line| line.split_once(' '))
+        {
+            self.hash.get_or_init(|| Hash::of_object_id(id));
+            refs.insert(name.to_owned(), Some(id.to_owned()));
+        }
+        for line in String::from_utf8_lossy(&output.stderr).lines() {
+            if let Some(name) = line.strip_prefix("warning: ignoring broken ref ") {
+                refs.insert(name.to_owned(), None);
+            }
+        }
+        Ok(refs)
+    }
+
+    fn entries(&self, refs: &Refs) -> Result<BTreeMap<ItemId, Entry>, Error> {
+        // Held throughout, so that another thread's listing evicts nothing in between.
+        let mut known = self.known();
+        let unknown: BTreeSet<&String> =
+            refs.values().flatten().filter(|id| !known.contains_key(*id)).collect();
+        known.extend(self.objects(&Vec::from_iter(unknown.into_iter().cloned()))?.into_values());
+
+        let mut entries = BTreeMap::new();
+        for (name, id) in refs {
+            let Some(item) = ItemId::of_ref(name) else { continue };
+            let content = match id.as_ref().map(|id| (id, known.get(id))) {
+                None => Content::Unreadable(self.broken(name)),
+                Some((id, None)) => Content::Unreadable(format!("its object {id} is missing")),
+                Some((_, Some(Content::Record(record)))) if record.item != item => {
+                    Content::Unreadable(format!("it holds the record of {}", record.item))
+                }
+                Some((_, Some(content))) => content.clone(),
+            };
+            // Where a script's `a/b` stands beside our `a%2Fb`, the item's own ref is its lease.
+            if !entries.contains_key(&item) || *name == item.ref_name() {
+                let version = Version { key: name.clone(), value: id.clone() };
+                entries.insert(item.clone(), Entry { item, version, content });
+            }
+        }
+        Ok(entries)
+    }
+
+    pub(super) fn broken(&self, name: &str) -> String {
+        let file = self.common_dir().map_or_else(|_| name.into(), |dir| dir.join(name));
+        format!("the ref is broken: {} is empty, damaged or closed to this user", file.display())
+    }
+
+    /// The id and content of each object that exists, by the name that it was asked for.
+    fn objects(&self, names: &[String]) -> Result<BTreeMap<String, (String, Content)>, Error> {
+        let mut found = BTreeMap::new();
+        if names.is_empty() {
+            return Ok(found);
+        }
+        let input = names.join("\n") + "\n";
+        let output = self.git.ask(&["cat-file", "--batch", "--buffer"], input.as_bytes())?.stdout;
+        let cut_short = || Error::store("cannot read leases: git's answer was cut short");
+        let mut rest = &output[..];
+        for name in names {
+            let end = rest.iter().position(|byte| *byte == b'\n').ok_or_else(cut_short)?;
+            let head = String::from_utf8_lossy(&rest[..end]);
+            rest = &rest[end + 1..];
+            // The other answers are `NAME missing` and `NAME ambiguous`.
+            let [id, kind, size] = head.split(' ').collect::<Vec<_>>()[..] else { continue };
+            let size: usize = size.parse().map_err(|_| cut_short())?;
+            let (object, after) = rest.split_at_checked(size + 1).ok_or_else(cut_short)?;
+            rest = after;
+            self.hash.get_or_init(|| Hash::of_object_id(id));
+            found.insert(name.clone(), (id.to_owned(), objects::content(kind, &object[..size])));
+        }
+        Ok(found)
+    }
+}

@@ -1,0 +1,178 @@
+//! The record: all that is known about one item, as every store keeps it.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use tenure_lock::Owner;
+
+use crate::{Content, Error, ItemId, Token};
+
+/// The first line of a stored record is this word and the format's version.
+const MARK: &str = "tenure-lease ";
+const FORMAT: u32 = 1;
+
+/// Who holds a lease, which decides how it can end without a release.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Holder {
+    /// A process. The lease lasts exactly as long, wherever that can be seen.
+    Process(Owner),
+    /// An attempt, whose ledger knows whether it is over.
+    Attempt {
+        /// The host's name, for people.
+        host: String,
+        /// The identity of the ledger.
+        ledger: String,
+        /// The attempt's worker in that ledger.
+        worker: String,
+    },
+    /// Nobody that can be asked after. The lease lasts for its TTL from the last renewal.
+    Detached,
+}
+
+/// Where an item is in its life. A new state would be a new format.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "name", rename_all = "snake_case")]
+pub enum State {
+    /// The holder is working on it.
+    Held,
+    /// An attempt failed.
+    Retry {
+        /// When the item is free again.
+        not_before: Timestamp,
+    },
+    /// A result awaits a person.
+    Review,
+    /// The holder is moving the target branch.
+    Landing {
+        /// The commit that the target is moved from.
+        base: String,
+        /// The commit that it is moved to.
+        candidate: String,
+    },
+    /// It is finished.
+    Done,
+    /// It failed too often, and awaits a person.
+    Parked,
+    /// It is free. The record remains for its history.
+    Released,
+}
+
+impl State {
+    /// Whether the record's holder and token still count.
+    pub fn is_held(&self) -> bool {
+        match self {
+            State::Held | State::Landing { .. } => true,
+            State::Retry { .. } | State::Review | State::Done | State::Parked | State::Released => {
+                false
+            }
+        }
+    }
+
+    /// The state in one word, as the stored record spells it.
+    pub fn name(&self) -> &'static str {
+        match self {
+            State::Held => "held",
+            State::Retry { .. } => "retry",
+            State::Review => "review",
+            State::Landing { .. } => "landing",
+            State::Done => "done",
+            State::Parked => "parked",
+            State::Released => "released",
+        }
+    }
+}
+
+/// A lease and its item's history. They are one write, so no crash falls between them.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Record {
+    /// What is leased.
+    pub item: ItemId,
+    /// A label for the kind of work.
+    pub role: String,
+    /// Who holds it, or held it last.
+    pub holder: Holder,
+    /// Names this claim.
+    pub token: Token,
+    /// When this claim was won.
+    pub claimed_at: Timestamp,
+    /// When it was last renewed.
+    pub renewed_at: Timestamp,
+    /// How long it lasts after a renewal, where the holder cannot be asked after.
+    #[serde(rename = "ttl_ms", with = "millis")]
+    pub ttl: Duration,
+    /// How many attempts the item has used.
+    pub attempts: u32,
+    /// Starts at 1, and advances when a finished item is reopened.
+    pub generation: u32,
+    /// Where the item is in its life.
+    pub state: State,
+    /// The application's own data.
+    #[serde(default)]
+    pub detail: serde_json::Value,
+}
+
+impl Record {
+    /// A first claim, made now, with a fresh token.
+    pub fn new(item: ItemId, role: &str, holder: Holder, ttl: Duration) -> Record {
+        let now = Timestamp::now();
+        Record {
+            item,
+            role: role.to_owned(),
+            holder,
+            token: Token::fresh(),
+            claimed_at: now,
+            renewed_at: now,
+            ttl,
+            attempts: 0,
+            generation: 1,
+            state: State::Held,
+            detail: serde_json::Value::Null,
+        }
+    }
+
+    /// The stored text. It differs every time, so that a version never comes back.
+    pub(crate) fn to_text(&self) -> Result<String, Error> {
+        #[derive(Serialize)]
+        struct Stored<'a> {
+            #[serde(flatten)]
+            record: &'a Record,
+            nonce: Token,
+        }
+        let json = serde_json::to_string(&Stored { record: self, nonce: Token::fresh() })
+            .map_err(|cause| Error::invalid(format!("cannot store {}: {cause}", self.item)))?;
+        Ok(format!("{MARK}{FORMAT}\n\n{json}\n"))
+    }
+
+    /// Reads stored text. What lacks the mark is someone else's.
+    pub(crate) fn from_text(text: &str) -> Content {
+        let (first, json) = text.split_once('\n').unwrap_or((text, ""));
+        match first.strip_prefix(MARK).and_then(|format| format.parse::<u32>().ok()) {
+            None => Content::Foreign,
+            Some(FORMAT) => match serde_json::from_str(json) {
+                Ok(record) => Content::Record(record),
+                Err(cause) => Content::Unreadable(format!("its record is damaged: {cause}")),
+            },
+            Some(format) => Content::Unreadable(format!(
+                "its record has format {format} and this version reads format {FORMAT}, \
+                 so a newer Tenure is needed"
+            )),
+        }
+    }
+}
+
+mod millis {
+    use std::time::Duration;
+
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub fn serialize<S: Serializer>(duration: &Duration, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_u64(duration.as_millis().try_into().unwrap_or(u64::MAX))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Duration, D::Error> {
+        u64::deserialize(from).map(Duration::from_millis)
+    }
+}

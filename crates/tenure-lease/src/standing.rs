@@ -1,0 +1,83 @@
+//! The rule for when a lease is free, as pure functions of facts and a time.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tenure_lock::Verdict;
+
+use crate::{Holder, Record, State};
+
+/// Whether an entry keeps others from claiming its item, and why.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Standing {
+    /// Taken: its holder is alive, and no age changes that.
+    Alive,
+    /// Taken until this time, unless it is renewed.
+    Until(Timestamp),
+    /// Taken: the item is in review, done or parked.
+    Settled,
+    /// Free: its holder is dead.
+    Dead,
+    /// Free: its TTL passed with no renewal.
+    Expired,
+    /// Free: a script's ref that no logbook accounts for, past the grace.
+    Orphaned,
+    /// Free: it was released, or its retry is due.
+    Open,
+}
+
+impl Standing {
+    /// Whether a claim would take it.
+    pub fn is_free(self) -> bool {
+        self.is_abandoned() || self == Standing::Open
+    }
+
+    /// Whether it has a holder that lost the right to it.
+    pub fn is_abandoned(self) -> bool {
+        match self {
+            Standing::Dead | Standing::Expired | Standing::Orphaned => true,
+            Standing::Alive | Standing::Until(_) | Standing::Settled | Standing::Open => false,
+        }
+    }
+
+    /// `ttl` is a sweep's own. It cannot shorten the time of a holder that may be alive.
+    pub(crate) fn of_record(
+        record: &Record,
+        verdict: impl FnOnce(&Holder) -> Verdict,
+        ttl: Option<Duration>,
+        now: Timestamp,
+    ) -> Standing {
+        match record.state {
+            State::Released => Standing::Open,
+            State::Retry { not_before } if now < not_before => Standing::Until(not_before),
+            State::Retry { .. } => Standing::Open,
+            State::Review | State::Done | State::Parked => Standing::Settled,
+            State::Held | State::Landing { .. } => match verdict(&record.holder) {
+                Verdict::Alive => Standing::Alive,
+                Verdict::Dead => Standing::Dead,
+                Verdict::Unknown => {
+                    let ttl = match record.holder {
+                        Holder::Detached => ttl.unwrap_or(record.ttl),
+                        Holder::Process(_) | Holder::Attempt { .. } => {
+                            ttl.unwrap_or_default().max(record.ttl)
+                        }
+                    };
+                    Standing::timed(record.renewed_at, ttl, now, Standing::Expired)
+                }
+            },
+        }
+    }
+
+    /// Taken for `span` from `since`, and `then` afterwards. A span of zero is over even if the
+    /// clock that wrote `since` was ahead.
+    pub(crate) fn timed(
+        since: Timestamp,
+        span: Duration,
+        now: Timestamp,
+        then: Standing,
+    ) -> Standing {
+        let end = since.checked_add(span).unwrap_or(Timestamp::MAX);
+        if span.is_zero() || end <= now { then } else { Standing::Until(end) }
+    }
+}

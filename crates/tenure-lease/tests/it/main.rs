@@ -1,0 +1,6 @@
+//! Tests of the public interface against real git.
+
+#![allow(clippy::unwrap_used)]
+
+mod repo;
+mod store;
