@@ -5,9 +5,10 @@
 #[allow(dead_code, reason = "the tests use the rest of it")]
 #[path = "../../tests/cli/harness.rs"]
 mod harness;
+mod lock;
 mod measure;
 
-const BENCHMARKS: &[(&str, fn())] = &[];
+const BENCHMARKS: &[(&str, fn())] = &[("lock", lock::run)];
 
 fn main() {
     let wanted: Vec<String> = std::env::args().skip(1).filter(|a| !a.starts_with('-')).collect();

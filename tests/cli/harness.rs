@@ -108,6 +108,14 @@ impl Scratch {
         self.read(name).lines().map(String::from).collect()
     }
 
+    /// How many processes are blocked in the kernel, waiting for a lock on `$S/name`.
+    pub fn blocked_on(&self, name: &str) -> usize {
+        let file = fs::metadata(self.root.join(name)).unwrap();
+        let inode = format!(":{} ", std::os::unix::fs::MetadataExt::ino(&file));
+        let locks = fs::read_to_string("/proc/locks").unwrap();
+        locks.lines().filter(|line| line.contains("->") && line.contains(&inode)).count()
+    }
+
     /// The live processes that came from this scratch directory, known by its unique path.
     pub fn processes(&self) -> Vec<u32> {
         let own = format!("={}", self.root.display());
