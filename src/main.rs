@@ -2,6 +2,7 @@
 //!
 //! `docs/architecture.md` is the map of these modules.
 
+mod backlog;
 mod cli;
 mod error;
 mod foreground;

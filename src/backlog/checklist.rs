@@ -1,0 +1,199 @@
+//! Markdown checklists. A CommonMark parser decides what is a list item, so a box counts exactly
+//! where a preview would show one.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
+
+use super::ids;
+use super::item::{Item, Status};
+use super::source::Source;
+use super::text::{HALF_WRITTEN, Lines};
+use super::tree::{At, Value};
+use crate::error::Result;
+use crate::output::one_line;
+
+/// A list item that starts with a box.
+struct Task<'a> {
+    line: usize,
+    /// The line up to and including `[`.
+    lead: &'a str,
+    mark: &'a str,
+    text: &'a str,
+    below: &'a str,
+    heading: &'a str,
+    parent: Option<usize>,
+}
+
+/// The items, and for each where its box's mark is.
+pub fn parse(text: &str, source: &mut Source) -> Result<(Vec<Item>, Vec<At>)> {
+    let tasks = tasks(text, source)?;
+    let mut named: Vec<(String, String, bool)> = Vec::with_capacity(tasks.len());
+    for task in &tasks {
+        named.push(match ids::explicit(task.text) {
+            Some((id, title)) if title.is_empty() => (id.to_owned(), id.to_owned(), true),
+            Some((id, title)) => (id.to_owned(), title, true),
+            None => (ids::from_title(task.text), task.text.to_owned(), false),
+        });
+    }
+    let mut uses: HashMap<&str, usize> = HashMap::new();
+    named.iter().for_each(|(id, ..)| *uses.entry(id).or_default() += 1);
+
+    let mut items: Vec<Item> = Vec::with_capacity(tasks.len());
+    for (task, (id, title, explicit)) in tasks.iter().zip(&named) {
+        let parent = task.parent.map(|index| &items[index]);
+        let place = source.place(task.line);
+        // Twins are told apart by what encloses them, never by their order.
+        let id = if uses[id.as_str()] > 1 && !explicit {
+            let around = parent.map_or(task.heading, |parent| parent.id.as_str());
+            ids::parse(&ids::with_digest(id, &format!("{around}\n{title}")), &place)?
+        } else {
+            ids::parse(id, &place)?
+        };
+        let mut item = Item::new(id, title.clone(), place);
+        item.body = body(task, parent);
+        item.status = match task.mark.trim() {
+            "" => Status::Open,
+            "x" | "X" | "✓" | "✔" => Status::Done,
+            "-" => Status::Skipped("its box is marked `[-]`".to_owned()),
+            mark => Status::Waiting(format!("its box is marked `[{mark}]`")),
+        };
+        item.fields.push(("heading".into(), Value::Text(task.heading.to_owned())));
+        if let Some(parent) = task.parent.filter(|_| !matches!(item.status, Status::Skipped(_))) {
+            items[parent].depends_on.push(item.id.clone());
+        }
+        items.push(item);
+    }
+    let marks = tasks.iter().map(|task| At::new(task.line, task.lead.chars().count()));
+    Ok((items, marks.collect()))
+}
+
+fn tasks<'a>(text: &'a str, source: &mut Source) -> Result<Vec<Task<'a>>> {
+    let (mut tasks, mut lines, mut heading) = (Vec::new(), Lines::new(text), "");
+    // For each open list item, the nearest task at or above it.
+    let mut open: Vec<Option<usize>> = Vec::new();
+    let mut examples = Vec::new();
+    let parser = Parser::new_ext(text, Options::ENABLE_YAML_STYLE_METADATA_BLOCKS);
+    for (event, range) in parser.into_offset_iter() {
+        match event {
+            Event::Start(Tag::Heading { .. }) if open.is_empty() => {
+                let first = text[range].lines().next().unwrap_or_default();
+                heading = first.trim_start_matches('#').trim();
+                // It is copied into every item below it.
+                heading = &heading[..heading.floor_char_boundary(300)];
+            }
+            Event::Start(Tag::Item) => {
+                let (line, parent) = (lines.at(range.start), open.last().copied().flatten());
+                source.admit(line, open.len() + 1)?;
+                source.admit_items(line, tasks.len())?;
+                match task(text, range, line, heading, parent) {
+                    Some(task) if !task.text.is_empty() => {
+                        open.push(Some(tasks.len()));
+                        tasks.push(task);
+                    }
+                    _ => open.push(parent),
+                }
+            }
+            Event::End(TagEnd::Item) => drop(open.pop()),
+            Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(_))) => {
+                let block = text[range.clone()].trim_end();
+                if block.contains('\n') && block.ends_with(['`', '~']) {
+                    examples.push(range);
+                }
+            }
+            Event::Start(Tag::HtmlBlock) if text[range.clone()].contains("-->") => {
+                examples.push(range)
+            }
+            _ => {}
+        }
+    }
+    let strays = note_strays(text, &tasks, &examples, source);
+    if tasks.is_empty() && !text.lines().all(|line| line.trim().is_empty() || line.starts_with('#'))
+    {
+        let hint = format!("write items like `- [ ] Fix the login page`; {HALF_WRITTEN}");
+        return Err(source.refuse(strays.unwrap_or(0), "there is no checklist item here", hint));
+    }
+    Ok(tasks)
+}
+
+fn task<'a>(
+    text: &'a str,
+    range: Range<usize>,
+    line: usize,
+    heading: &'a str,
+    parent: Option<usize>,
+) -> Option<Task<'a>> {
+    let item = text[range.clone()].trim_start();
+    let (first, below) = item.split_once('\n').unwrap_or((item, ""));
+    let (mark, rest) = split_box(first)?;
+    let start = range.end - item.len();
+    let line = line + text[range.start..start].matches('\n').count();
+    let line_start = text[..start].rfind('\n').map_or(0, |offset| offset + 1);
+    let lead = &text[line_start..=start + first.find('[')?];
+    // The text may start on the line after the box.
+    let (text, below) = match rest.trim() {
+        "" => below.split_once('\n').unwrap_or((below, "")),
+        rest => (rest, below),
+    };
+    Some(Task { line, lead, mark, text: text.trim(), below, heading, parent })
+}
+
+/// Splits a line that starts with any bullet and a box into the box's mark and the rest.
+pub fn split_box(line: &str) -> Option<(&str, &str)> {
+    let numbered = line.trim_start_matches(|c: char| c.is_ascii_digit());
+    let after_bullet = numbered.strip_prefix(['-', '*', '+', '.', ')', '•', '–']).unwrap_or(line);
+    let (mark, rest) = after_bullet.trim_start().strip_prefix('[')?.split_once(']')?;
+    let mut signs = mark.trim().chars();
+    let is_mark = match (signs.next(), signs.next()) {
+        (None, _) => true,
+        // `[1] Smith` is a footnote, and `[x](url)` a link.
+        (Some(sign), None) => {
+            (!sign.is_alphanumeric() || matches!(sign, 'x' | 'X')) && !rest.starts_with(['(', '['])
+        }
+        (Some(_), Some(_)) => false,
+    };
+    is_mark.then_some((mark, rest))
+}
+
+/// Warns of lines that look like items but are none, and returns the first.
+fn note_strays(
+    text: &str,
+    tasks: &[Task<'_>],
+    examples: &[Range<usize>],
+    source: &mut Source,
+) -> Option<usize> {
+    let (mut offset, mut first) = (0, None);
+    for (line, number) in text.split_inclusive('\n').zip(1..) {
+        offset += line.len();
+        let example = examples.get(examples.partition_point(|example| example.end < offset - 1));
+        if split_box(line.trim_start()).is_some_and(|(_, rest)| !rest.trim().is_empty())
+            && tasks.binary_search_by_key(&number, |task| task.line).is_err()
+            && example.is_none_or(|example| example.start >= offset)
+        {
+            first.get_or_insert(number);
+            let text = format!(
+                "`{}` is not read as an item: check its `- `, its indentation, and for an open \
+                 code fence or HTML tag above",
+                one_line(line, 40)
+            );
+            source.notice(number, text);
+        }
+    }
+    first
+}
+
+fn body(task: &Task<'_>, parent: Option<&Item>) -> String {
+    let indent = |line: &str| line.len() - line.trim_start_matches([' ', '\t']).len();
+    let lines = || task.below.trim_end().lines().skip_while(|line| line.trim().is_empty());
+    let common = lines().filter(|line| !line.trim().is_empty()).map(indent).min().unwrap_or(0);
+    let below = lines().map(|line| &line[common.min(indent(line))..]).collect::<Vec<_>>();
+    let parts = [
+        (!task.heading.is_empty()).then(|| format!("Section: {}", task.heading)),
+        parent.map(|parent| {
+            format!("Part of: {}", &parent.title[..parent.title.floor_char_boundary(300)])
+        }),
+        (!below.is_empty()).then(|| below.join("\n")),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
+}

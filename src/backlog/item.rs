@@ -1,0 +1,145 @@
+//! The one item type that every reader yields.
+
+use std::sync::Arc;
+
+use serde::ser::{Serialize, SerializeMap, Serializer};
+use tenure_lease::ItemId;
+
+use super::source::Place;
+use super::tree::{Value, fold, same_word};
+use crate::output::one_line;
+
+#[derive(Debug, Clone)]
+pub struct Item {
+    pub id: ItemId,
+    pub title: String,
+    pub body: String,
+    pub status: Status,
+    /// May name ids that are not in the backlog.
+    pub depends_on: Vec<ItemId>,
+    pub(super) priority: Priority,
+    pub(super) labels: Vec<String>,
+    pub(super) fields: Vec<(Arc<str>, Value)>,
+    pub(super) place: Place,
+    pub(super) issue_number: Option<u64>,
+}
+
+/// What the backlog says of an item. Reasons are in plain words.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Status {
+    Open,
+    Done,
+    Skipped(String),
+    Waiting(String),
+}
+
+impl Status {
+    pub(super) fn named(word: &str) -> Status {
+        match fold(word).as_str() {
+            "todo" | "open" | "pending" => Status::Open,
+            "done" | "closed" | "completed" => Status::Done,
+            "cancelled" | "canceled" => Status::Skipped(Status::reason(word)),
+            _ => Status::Waiting(Status::reason(word)),
+        }
+    }
+
+    pub(super) fn reason(word: &str) -> String {
+        format!("its status is `{}`", one_line(word, 60))
+    }
+}
+
+/// Lower goes first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Priority {
+    Thousandths(i64),
+    Unset,
+}
+
+impl Priority {
+    /// Reads `P1`, `1` or `high`, and the first word of `P1 - urgent`.
+    pub fn named(text: &str) -> Option<Priority> {
+        let word = |word: &str| match fold(word).as_str() {
+            "critical" | "urgent" | "blocker" | "highest" | "veryhigh" => Some(0.0),
+            "high" | "major" => Some(1.0),
+            "medium" | "med" | "normal" => Some(2.0),
+            "low" | "minor" => Some(3.0),
+            "lowest" | "verylow" | "trivial" | "someday" => Some(4.0),
+            _ => None,
+        };
+        let number = |text: &str| {
+            let digits = text.strip_prefix(['p', 'P']).map_or(text, |n| n.trim_matches([' ', '-']));
+            digits.parse::<f64>().ok().filter(|number| number.is_finite())
+        };
+        let rank = |text: &str| number(text).or_else(|| word(text));
+        let first = || text.split([' ', ':']).find(|word| word.contains(char::is_alphanumeric));
+        let rank = rank(text.trim()).or_else(|| rank(first()?))?;
+        Some(Priority::Thousandths((rank * 1000.0).round() as i64))
+    }
+}
+
+impl Item {
+    pub(super) fn new(id: ItemId, title: String, place: Place) -> Item {
+        Item {
+            id,
+            title,
+            body: String::new(),
+            status: Status::Open,
+            depends_on: Vec::new(),
+            priority: Priority::Unset,
+            labels: Vec::new(),
+            fields: Vec::new(),
+            place,
+            issue_number: None,
+        }
+    }
+
+    /// The GitHub issue that this item is.
+    pub fn issue_number(&self) -> Option<u64> {
+        self.issue_number
+    }
+
+    /// A field that has no member of its own. Null if the item lacks it.
+    pub(super) fn field(&self, key: &str) -> &Value {
+        let field = self.fields.iter().find(|(name, _)| same_word(name, key));
+        field.map_or(&Value::Null, |(_, value)| value)
+    }
+
+    /// Adds a titled part to the body, unless it is blank.
+    pub(super) fn add_section(&mut self, heading: &str, text: &str) {
+        if !text.trim().is_empty() {
+            let gap = if self.body.is_empty() { "" } else { "\n\n" };
+            self.body += &format!("{gap}## {heading}\n\n{text}");
+        }
+    }
+
+    #[cfg(test)]
+    pub fn sample(id: &str) -> Item {
+        let place = super::source::Source::new("sample").place(0);
+        Item::new(id.parse().unwrap(), id.to_owned(), place)
+    }
+
+    #[cfg(test)]
+    pub fn with_field(mut self, key: &str, value: &str) -> Item {
+        match key {
+            "labels" => self.labels.push(value.to_owned()),
+            _ => self.fields.push((key.into(), Value::Text(value.to_owned()))),
+        }
+        self
+    }
+}
+
+/// The `item` of a prompt template: every field, flat.
+impl Serialize for Item {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        let mut map = to.serialize_map(None)?;
+        map.serialize_entry("id", &self.id)?;
+        map.serialize_entry("title", &self.title)?;
+        map.serialize_entry("body", &self.body)?;
+        map.serialize_entry("labels", &self.labels)?;
+        map.serialize_entry("depends_on", &self.depends_on)?;
+        for (name, value) in &self.fields {
+            map.serialize_entry(&**name, value)?;
+        }
+        map.end()
+    }
+}

@@ -1,0 +1,118 @@
+//! JSON and JSON Lines to trees. Values are taken raw, level by level, because only then does
+//! `serde_json` tell where each one is and how a number was spelled.
+
+use std::fmt;
+
+use serde::de::{Deserializer, MapAccess, SeqAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::limits;
+use super::source::Source;
+use super::text::{HALF_WRITTEN, Lines};
+use super::tree::{At, Entry, Node, Value};
+use crate::error::{Error, Result};
+
+/// One tree for each top-level value.
+pub fn parse(text: &str, source: &mut Source) -> Result<Vec<Node>> {
+    let mut builder = Builder { start: text.as_ptr().addr(), lines: Lines::new(text), source };
+    let mut documents = Vec::new();
+    for raw in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
+        let raw = raw.map_err(|error| malformed(&error, 1, builder.source))?;
+        documents.push(builder.node(raw.get(), 1)?);
+    }
+    Ok(documents)
+}
+
+fn malformed(error: &serde_json::Error, first_line: usize, source: &Source) -> Error {
+    let line = first_line + error.line().saturating_sub(1);
+    if error.is_eof() {
+        return source.refuse(line, "the JSON ends in the middle of a value", HALF_WRITTEN);
+    }
+    let message = error.to_string();
+    let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
+    let hint = format!("look near column {}; JSON has no comments or final commas", error.column());
+    source.refuse(line, format!("not valid JSON: {cause}"), hint)
+}
+
+struct Builder<'a> {
+    start: usize,
+    lines: Lines<'a>,
+    source: &'a mut Source,
+}
+
+impl Builder<'_> {
+    fn node(&mut self, raw: &str, depth: usize) -> Result<Node> {
+        let line = self.lines.at(raw.as_ptr().addr() - self.start);
+        self.source.admit(line, depth)?;
+        let mut json = serde_json::Deserializer::from_str(raw);
+        let value = match raw.as_bytes().first() {
+            Some(b'[') => json.deserialize_seq(Elements).map(|raws| self.list(raws, line, depth)),
+            Some(b'{') => json.deserialize_map(Members).map(|raws| self.map(raws, depth)),
+            Some(b'"') => serde_json::from_str(raw).map(|text| Ok(Value::Text(text))),
+            Some(b'n') => Ok(Ok(Value::Null)),
+            _ => Ok(Ok(Value::Bare(raw.to_owned()))),
+        };
+        let value = value.map_err(|error| malformed(&error, line, self.source))??;
+        Ok(Node { at: At::new(line, 0), value })
+    }
+
+    fn list(&mut self, raws: Vec<&RawValue>, line: usize, depth: usize) -> Result<Value> {
+        self.source.admit_items(line, raws.len())?;
+        let mut nodes = Vec::with_capacity(raws.len());
+        for raw in raws {
+            nodes.push(self.node(raw.get(), depth + 1)?);
+        }
+        Ok(Value::List(nodes))
+    }
+
+    fn map(&mut self, raws: Vec<(String, &RawValue)>, depth: usize) -> Result<Value> {
+        let mut entries = Vec::with_capacity(raws.len());
+        for (key, raw) in raws {
+            let node = self.node(raw.get(), depth + 1)?;
+            entries.push(Entry { key, key_at: node.at, node });
+        }
+        Ok(Value::Map(entries))
+    }
+}
+
+/// An array's elements, up to one past the limit.
+struct Elements;
+
+impl<'de> Visitor<'de> for Elements {
+    type Value = Vec<&'de RawValue>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an array")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Self::Value, A::Error> {
+        let mut raws = Vec::new();
+        while let Some(raw) = list.next_element()? {
+            if raws.len() <= limits::ITEMS {
+                raws.push(raw);
+            }
+        }
+        Ok(raws)
+    }
+}
+
+/// An object's members in their order, repeated keys included, up to one past the limit.
+struct Members;
+
+impl<'de> Visitor<'de> for Members {
+    type Value = Vec<(String, &'de RawValue)>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+        let mut raws = Vec::with_capacity(8);
+        while let Some(member) = map.next_entry()? {
+            if raws.len() <= limits::VALUES {
+                raws.push(member);
+            }
+        }
+        Ok(raws)
+    }
+}

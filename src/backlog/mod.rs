@@ -1,0 +1,134 @@
+//! Reads backlogs as people keep them. `docs/backlogs.md` describes the formats.
+//!
+//! A backlog is read whole or not at all: whatever is ambiguous, damaged or unavailable is an
+//! error, never a shorter list, because a missing item reads as a removed one.
+//!
+//! ```text
+//! file ─ text ─ format ┬ yaml, json, table ─ tree ─ layout ─ record ┬ item ─ graph
+//!                      └ checklist ─────────────────────────────────┘
+//! ```
+
+mod checklist;
+mod filter;
+mod find;
+mod format;
+mod graph;
+mod ids;
+mod item;
+mod json;
+mod layout;
+mod limits;
+mod mark;
+mod record;
+mod settings;
+mod source;
+mod text;
+mod tree;
+mod yaml;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+pub use filter::Filter;
+pub use find::find;
+pub use item::{Item, Status};
+pub use mark::mark_done;
+pub use settings::Settings;
+pub use tenure_lease::ItemId;
+
+use crate::error::{Error, Result};
+use format::Format;
+use source::Source;
+
+const MOST_NOTICES: usize = 20;
+
+#[derive(Debug, Clone, Default)]
+pub struct Backlog {
+    /// In working order: priority, then position.
+    pub items: Vec<Item>,
+    /// The absolute files and directories that it was read from.
+    pub paths: Vec<PathBuf>,
+    /// Warnings for the user.
+    pub notices: Vec<String>,
+    /// When to read it again, if it can change although no file does.
+    pub refresh: Option<Duration>,
+}
+
+/// Reads every source that the settings name or, if they name none, the best that is found.
+pub fn read(root: &Path, settings: &Settings) -> Result<Backlog> {
+    let mut backlog = Backlog::default();
+    let mut paths: Vec<PathBuf> = settings.path.iter().map(|path| root.join(path)).collect();
+    if paths.is_empty() && settings.command.0.is_empty() && settings.github.is_none() {
+        paths.push(backlog.discover(root)?);
+    }
+    for path in paths {
+        backlog.add_path(root, &path)?;
+    }
+    Source::new(root.display()).admit_items(0, backlog.items.len())?;
+    backlog.skip(&settings.skip);
+    graph::check(&backlog.items)?;
+    backlog.items.sort_by_cached_key(|item| item.priority);
+    if backlog.notices.len() > MOST_NOTICES {
+        let more = backlog.notices.drain(MOST_NOTICES..).count();
+        backlog.notices.push(format!("and {more} more about the backlog"));
+    }
+    Ok(backlog)
+}
+
+impl Backlog {
+    fn discover(&mut self, root: &Path) -> Result<PathBuf> {
+        let mut found = find(root).into_iter();
+        let best = found.next().ok_or_else(|| {
+            Error::usage(format!("no backlog found in {}", root.display())).hint(
+                "write items like `- [ ] Fix the login page` in todo.md, or name your backlog \
+                 with --backlog, or with `path` under [backlog] in tenure.toml",
+            )
+        })?;
+        let others: Vec<String> = found.map(|path| shown(root, &path)).collect();
+        if !others.is_empty() {
+            self.notices.push(format!(
+                "reading {} and not {}; choose with `path` under [backlog] in tenure.toml",
+                shown(root, &best),
+                others.join(", ")
+            ));
+        }
+        Ok(best)
+    }
+
+    fn add_path(&mut self, root: &Path, path: &Path) -> Result<()> {
+        let mut source = Source::new(shown(root, path));
+        let bytes = text::load(path, &source)?;
+        let decoded = text::Decoded::new(&bytes, &mut source)?;
+        let text = decoded.clean();
+        let items = format::parse(Format::of(path, &text), &text, &mut source)?;
+        self.paths.push(path.components().collect());
+        self.add(items, source);
+        Ok(())
+    }
+
+    fn add(&mut self, items: Vec<Item>, source: Source) {
+        if self.items.is_empty() {
+            self.items = items;
+        } else {
+            self.items.extend(items);
+        }
+        self.notices.extend(source.notices);
+    }
+
+    fn skip(&mut self, filter: &Filter) {
+        for key in filter.unknown_keys(&self.items) {
+            self.notices.push(format!("`skip` names the field `{key}`, which no item has"));
+        }
+        for item in self.items.iter_mut().filter(|item| item.status != Status::Done) {
+            if let Some((key, word)) = filter.first_match(item) {
+                item.status = Status::Skipped(format!("`skip` matches its {key} `{word}`"));
+            }
+        }
+    }
+}
+
+/// A path as the user would type it at the root.
+fn shown(root: &Path, path: &Path) -> String {
+    let inside = path.strip_prefix(root).ok().filter(|rest| !rest.as_os_str().is_empty());
+    inside.unwrap_or(path).display().to_string()
+}

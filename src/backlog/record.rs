@@ -1,0 +1,283 @@
+//! From one map of fields to an item, whichever format the map came from.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use tenure_lease::ItemId;
+
+use super::filter::name_of;
+use super::ids;
+use super::item::{Item, Priority, Status};
+use super::source::Source;
+use super::tree::{Entry, Node, Value, fold};
+use crate::error::{Error, Result};
+use crate::output::one_line;
+
+/// What a key stands for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Meaning {
+    Id,
+    Title,
+    Body,
+    Status,
+    /// `done: true`, in place of a status.
+    Done,
+    Priority,
+    Kind,
+    Labels,
+    DependsOn,
+    Other,
+}
+
+/// Folded keys. Where an item has two for one meaning, the earlier counts.
+const SPELLINGS: [(Meaning, &[&str]); 9] = [
+    (Meaning::Id, &["id", "issuekey", "key", "identifier", "taskid", "itemid", "number", "#"]),
+    (Meaning::Title, &["title", "summary", "name", "task", "taskname", "subject"]),
+    (Meaning::Body, &["body", "brief", "description"]),
+    (Meaning::Status, &["status", "state"]),
+    (Meaning::Done, &["done", "completed"]),
+    (Meaning::Priority, &["priority", "prio"]),
+    (Meaning::Kind, &["kind", "type", "issuetype"]),
+    (Meaning::Labels, &["labels", "label", "tags"]),
+    (Meaning::DependsOn, &["dependson", "dependencies", "depends", "deps", "blockedby", "needs"]),
+];
+
+impl Meaning {
+    /// The meaning, and the key's rank among its spellings.
+    pub fn of(key: &str) -> (Meaning, usize) {
+        let folded = fold(key.trim_end_matches([':', '?', ' ']));
+        let ranked = SPELLINGS.iter().find_map(|(meaning, spellings)| {
+            Some((*meaning, spellings.iter().position(|spelling| *spelling == folded)?))
+        });
+        ranked.unwrap_or((Meaning::Other, 0))
+    }
+}
+
+/// What is known of a key as typed. The same few recur in every item.
+#[derive(Clone)]
+struct Key {
+    /// As templates spell it.
+    name: Arc<str>,
+    meaning: Meaning,
+    rank: usize,
+}
+
+struct Field {
+    key: Key,
+    line: usize,
+    value: Value,
+}
+
+pub fn items(records: Vec<Node>, source: &mut Source) -> Result<Vec<Item>> {
+    let mut reader = Reader { source, keys: HashMap::new(), odd_priorities: HashSet::new() };
+    let mut items = Vec::with_capacity(records.len());
+    for record in records.into_iter().filter(|record| !record.value.is_blank()) {
+        items.push(reader.item(record)?);
+    }
+    Ok(items)
+}
+
+struct Reader<'a> {
+    source: &'a mut Source,
+    keys: HashMap<String, Key>,
+    odd_priorities: HashSet<String>,
+}
+
+impl Reader<'_> {
+    fn item(&mut self, Node { at, value }: Node) -> Result<Item> {
+        let line = at.line();
+        let fields = match value {
+            Value::Map(entries) => self.fields(entries)?,
+            Value::Bare(_) | Value::Text(_) => self.fields(vec![Entry {
+                key: "title".into(),
+                key_at: at,
+                node: Node { at, value },
+            }])?,
+            Value::Null | Value::List(_) => {
+                let hint = "give each item an `id` and a `title`";
+                return Err(self.source.refuse(line, "this is a list, not an item", hint));
+            }
+        };
+        let mut item = self.named(&fields, line)?;
+        item.status = self.status(&fields)?;
+        item.priority = self.priority(&fields)?;
+        for field in &fields {
+            match field.key.meaning {
+                Meaning::Labels => item.labels.extend(self.words(field, name_of)?),
+                Meaning::DependsOn => {
+                    for word in
+                        self.words(field, |value| value.text().or(value.get("id").text()))?
+                    {
+                        item.depends_on.push(self.id(&word, field.line)?);
+                    }
+                }
+                _ => {}
+            }
+        }
+        for (meaning, name) in [(Meaning::Kind, "kind"), (Meaning::Status, "status")] {
+            if fields.iter().all(|field| &*field.key.name != name) {
+                item.fields.extend(best(&fields, meaning).map(|f| (name.into(), f.value.clone())));
+            }
+        }
+        let has_member =
+            |name: &str| matches!(name, "id" | "title" | "body" | "labels" | "depends_on");
+        let others = fields.into_iter().filter(|field| !has_member(&field.key.name));
+        item.fields.extend(others.map(|field| (field.key.name, field.value)));
+        Ok(item)
+    }
+
+    fn fields(&mut self, entries: Vec<Entry>) -> Result<Vec<Field>> {
+        let mut fields = Vec::with_capacity(entries.len());
+        for Entry { key, key_at, node } in entries {
+            let line = key_at.line();
+            let key = self.keys.entry(key).or_insert_with_key(|key| learn(key, line, self.source));
+            fields.push(Field { key: key.clone(), line, value: node.value });
+        }
+        let mut names: Vec<_> = fields.iter().map(|field| (&*field.key.name, field.line)).collect();
+        names.sort_unstable();
+        if let Some([_, (name, line)]) = names.windows(2).find(|pair| pair[0].0 == pair[1].0) {
+            let hint = "remove one, or start the next item with `- ` if this belongs to it";
+            return Err(self.source.refuse(*line, format!("one item has `{name}` twice"), hint));
+        }
+        Ok(fields)
+    }
+
+    /// An item with its id, title and body. Any one of them is enough to supply the first two.
+    fn named(&self, fields: &[Field], line: usize) -> Result<Item> {
+        let mut body = String::new();
+        for field in fields.iter().filter(|f| f.key.meaning == Meaning::Body && !f.value.is_blank())
+        {
+            body += if body.is_empty() { "" } else { "\n\n" };
+            write_out(&field.value, &mut body);
+        }
+        // A bare `null` is blank elsewhere, but an id stays as typed.
+        let null =
+            |f: &&Field| &*f.key.name == "id" && f.value.text().is_some_and(|t| t.len() == 4);
+        let id = best(fields, Meaning::Id).or(fields.iter().find(null));
+        let id = id.map(|field| self.id(self.text(field)?, field.line)).transpose()?;
+        let title = match best(fields, Meaning::Title) {
+            Some(field) => Some(self.text(field)?.to_owned()),
+            None => body.lines().find(|line| !line.trim().is_empty()).map(|l| one_line(l, 100)),
+        };
+        let (id, title) = match (id, title) {
+            (Some(id), Some(title)) => (id, title),
+            (Some(id), None) => (id.clone(), id.to_string()),
+            (None, Some(title)) => (self.id(&ids::from_title(&title), line)?, title),
+            (None, None) => {
+                let hint = "give it an `id` and a `title`; put text that holds `: ` in quotes";
+                return Err(self.source.refuse(line, "this item has no id and no title", hint));
+            }
+        };
+        Ok(Item { body, ..Item::new(id, title, self.source.place(line)) })
+    }
+
+    fn status(&self, fields: &[Field]) -> Result<Status> {
+        if let Some(field) = best(fields, Meaning::Status) {
+            return Ok(Status::named(self.text(field)?));
+        }
+        let Some(field) = best(fields, Meaning::Done) else { return Ok(Status::Open) };
+        Ok(match field.value.as_bool() {
+            Some(true) => Status::Done,
+            Some(false) => Status::Open,
+            None => {
+                let word = one_line(self.text(field)?, 60);
+                Status::Waiting(format!("its `{}` is `{word}`, not yes or no", field.key.name))
+            }
+        })
+    }
+
+    fn priority(&mut self, fields: &[Field]) -> Result<Priority> {
+        let Some(field) = best(fields, Meaning::Priority) else { return Ok(Priority::Unset) };
+        let word = self.text(field)?;
+        Ok(Priority::named(word).unwrap_or_else(|| {
+            if self.odd_priorities.insert(word.to_owned()) {
+                let word = one_line(word, 60);
+                let text = format!("priority `{word}` is not like P1, 1 or high, so it comes last");
+                self.source.notice(field.line, text);
+            }
+            Priority::Unset
+        }))
+    }
+
+    fn id(&self, text: &str, line: usize) -> Result<ItemId> {
+        ids::parse(text, &self.source.place(line))
+    }
+
+    /// A single value. Trackers wrap a status or priority in an object that has a name.
+    fn text<'f>(&self, field: &'f Field) -> Result<&'f str> {
+        let wrapped = matches!(field.key.meaning, Meaning::Status | Meaning::Priority);
+        let text = if wrapped { name_of(&field.value) } else { field.value.text() };
+        text.map(str::trim).ok_or_else(|| self.misshapen(field, "a single value"))
+    }
+
+    /// A list, or one value with commas or semicolons between the words.
+    fn words(&self, field: &Field, word: fn(&Value) -> Option<&str>) -> Result<Vec<String>> {
+        let words: Option<Vec<&str>> = match &field.value {
+            blank if blank.is_blank() => return Ok(Vec::new()),
+            Value::Bare(text) | Value::Text(text) => match text.trim().to_lowercase().as_str() {
+                "-" | "–" | "—" | "none" | "n/a" => return Ok(Vec::new()),
+                _ => Some(text.split([',', ';', '\n']).collect()),
+            },
+            Value::List(nodes) => {
+                let values = nodes.iter().map(|node| &node.value);
+                values.filter(|value| !matches!(value, Value::Null)).map(word).collect()
+            }
+            other => word(other).map(|word| vec![word]),
+        };
+        let words = words.ok_or_else(|| self.misshapen(field, "a list of words"))?;
+        Ok(words.into_iter().map(str::trim).filter(|w| !w.is_empty()).map(String::from).collect())
+    }
+
+    fn misshapen(&self, field: &Field, shape: &str) -> Error {
+        let hint = "put text that starts with `[` or `{`, or holds `: `, in quotes";
+        self.source.refuse(field.line, format!("`{}` must be {shape}", field.key.name), hint)
+    }
+}
+
+fn best(fields: &[Field], meaning: Meaning) -> Option<&Field> {
+    let filled = fields.iter().filter(|f| f.key.meaning == meaning && !f.value.is_blank());
+    filled.min_by_key(|field| field.key.rank)
+}
+
+fn learn(typed: &str, line: usize, source: &mut Source) -> Key {
+    let (meaning, rank) = Meaning::of(typed);
+    let name = match (meaning, rank) {
+        (Meaning::DependsOn, 0) => "depends_on".to_owned(),
+        _ if typed.starts_with('_') => typed.to_owned(),
+        (Meaning::Other, _) if typed.starts_with(char::is_lowercase) => snake(typed),
+        _ => snake(&typed.to_lowercase()),
+    };
+    // Misspelt, these two would start an item that is done or must wait.
+    if meaning == Meaning::Other && name.len() < 20 {
+        let near = |known: &&str| strsim::osa_distance(&fold(typed), &fold(known)) == 1;
+        if let Some(known) = ["status", "depends_on", "priority"].into_iter().find(near) {
+            source.notice(line, format!("`{typed}` has no meaning; is it `{known}`?"));
+        }
+    }
+    Key { name: if name.is_empty() { typed.into() } else { name.into() }, meaning, rank }
+}
+
+fn snake(key: &str) -> String {
+    let words = key.split(|c: char| c.is_whitespace() || matches!(c, '-' | ':' | '?'));
+    words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_")
+}
+
+/// A body is usually text, but people also write a list of steps.
+fn write_out(value: &Value, body: &mut String) {
+    let mut line = |lead: &str, value: &Value| {
+        *body += if body.is_empty() || body.ends_with('\n') { "" } else { "\n" };
+        *body += lead;
+        match value.text() {
+            Some(text) => *body += text,
+            None => *body += &serde_json::to_string(value).unwrap_or_default(),
+        }
+    };
+    match value {
+        Value::Null => {}
+        Value::Bare(text) | Value::Text(text) => *body += text,
+        Value::List(nodes) => nodes.iter().for_each(|node| line("- ", &node.value)),
+        Value::Map(entries) => {
+            entries.iter().for_each(|e| line(&format!("{}: ", e.key), &e.node.value))
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! Where items come from, and how a reader complains about it.
+
+use std::fmt::{self, Display};
+use std::sync::Arc;
+
+use super::limits;
+use crate::error::{Error, Result};
+
+/// A line of a source. Line 0 is the source as a whole.
+#[derive(Debug, Clone)]
+pub struct Place {
+    name: Arc<str>,
+    line: usize,
+}
+
+impl Place {
+    pub fn refuse(&self, cause: impl Display, hint: impl Into<String>) -> Error {
+        Error::usage(format!("{self}: {cause}")).hint(hint)
+    }
+}
+
+impl Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.line {
+            0 => f.write_str(&self.name),
+            line => write!(f, "{}:{line}", self.name),
+        }
+    }
+}
+
+/// A file or a command's output while it is read.
+pub struct Source {
+    name: Arc<str>,
+    values: usize,
+    pub notices: Vec<String>,
+}
+
+impl Source {
+    pub fn new(name: impl Display) -> Source {
+        Source { name: name.to_string().into(), values: 0, notices: Vec::new() }
+    }
+
+    pub fn place(&self, line: usize) -> Place {
+        Place { name: Arc::clone(&self.name), line }
+    }
+
+    pub fn refuse(&self, line: usize, cause: impl Display, hint: impl Into<String>) -> Error {
+        self.place(line).refuse(cause, hint)
+    }
+
+    pub fn notice(&mut self, line: usize, text: impl Display) {
+        self.notices.push(format!("{}: {text}", self.place(line)));
+    }
+
+    /// Counts one more value against the limits.
+    pub fn admit(&mut self, line: usize, depth: usize) -> Result<()> {
+        self.values += 1;
+        if depth > limits::NESTING {
+            return Err(self.too_deep(line));
+        }
+        if self.values > limits::VALUES {
+            return Err(self.too_much(line, format_args!("{} values", limits::VALUES)));
+        }
+        Ok(())
+    }
+
+    pub fn admit_items(&self, line: usize, count: usize) -> Result<()> {
+        if count > limits::ITEMS {
+            return Err(self.too_much(line, format_args!("{} items", limits::ITEMS)));
+        }
+        Ok(())
+    }
+
+    pub fn too_deep(&self, line: usize) -> Error {
+        let cause = format!("nested deeper than the limit of {} levels", limits::NESTING);
+        self.refuse(line, cause, "flatten this part of the backlog")
+    }
+
+    pub fn too_much(&self, line: usize, limit: impl Display) -> Error {
+        let cause = format!("the backlog is larger than the limit of {limit}");
+        self.refuse(line, cause, "move finished items to another file")
+    }
+}

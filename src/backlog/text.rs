@@ -1,0 +1,182 @@
+//! From a file as it was saved to clean text, or to a refusal if it is not whole.
+
+use std::borrow::Cow;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read};
+use std::path::Path;
+use std::time::Duration;
+
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+
+use super::limits;
+use super::source::Source;
+use crate::error::{Error, Result};
+use crate::units::show_size;
+
+pub const HALF_WRITTEN: &str = "if it was caught half-written, try again once it is saved";
+
+/// A file that is saved in several writes often parses after each, with items missing. So it
+/// must have rested this long.
+const REST: Duration = Duration::from_millis(30);
+const REST_TRIES: usize = 60;
+
+/// Reads a file that nobody is in the middle of writing.
+pub fn load(path: &Path, source: &Source) -> Result<Vec<u8>> {
+    let unreadable = |error: io::Error| match error.kind() {
+        ErrorKind::NotFound => source.refuse(
+            0,
+            "the backlog does not exist",
+            "name the right file with --backlog, or with `path` under [backlog] in tenure.toml",
+        ),
+        _ => source.refuse(0, format!("cannot read the backlog: {error}"), "make it readable"),
+    };
+    let stamp = || fs::metadata(path).map(|file| (file.len(), file.modified().ok()));
+    // Opening a pipe could block for ever, and it could not be read a second time.
+    if !fs::metadata(path).map_err(unreadable)?.is_file() {
+        let hint = "save it to a file, or set `command` under [backlog] in tenure.toml";
+        return Err(source.refuse(0, "the backlog is not a regular file", hint));
+    }
+    for _ in 0..REST_TRIES {
+        let before @ (size, modified) = stamp().map_err(unreadable)?;
+        if size > limits::FILE_BYTES {
+            return Err(too_large(source));
+        }
+        let age = modified.and_then(|time| time.elapsed().ok()).unwrap_or(REST);
+        std::thread::sleep(REST.saturating_sub(age));
+        let mut bytes = Vec::with_capacity(size as usize);
+        let file = File::open(path).map_err(unreadable)?;
+        file.take(limits::FILE_BYTES).read_to_end(&mut bytes).map_err(unreadable)?;
+        if stamp().map_err(unreadable)? == before {
+            return Ok(bytes);
+        }
+    }
+    Err(source.refuse(0, "the backlog is still being written", "try again once it is saved"))
+}
+
+pub fn too_large(source: &Source) -> Error {
+    source.too_much(0, show_size(limits::FILE_BYTES))
+}
+
+/// A file's text, and what it takes to save it again in the same form.
+pub struct Decoded<'a> {
+    pub text: Cow<'a, str>,
+    encoding: &'static Encoding,
+    byte_order_mark: &'a [u8],
+}
+
+impl<'a> Decoded<'a> {
+    pub fn new(bytes: &'a [u8], source: &mut Source) -> Result<Decoded<'a>> {
+        if bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(b"\xd0\xcf\x11\xe0") {
+            return Err(source.refuse(0, "this is a workbook or an archive", "export it as CSV"));
+        }
+        let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or_else(|| (guess(bytes), 0));
+        let (byte_order_mark, bytes) = bytes.split_at(mark);
+        let (text, damaged) = encoding.decode_without_bom_handling(bytes);
+        let bad = if damaged { text.find('\u{fffd}') } else { text.find('\0') };
+        if let Some(offset) = bad {
+            let cause = format!("this is not {} text", encoding.name());
+            let hint = format!("save the file as UTF-8; {HALF_WRITTEN}");
+            return Err(source.refuse(line_at(&text, offset), cause, hint));
+        }
+        if encoding == WINDOWS_1252 {
+            source.notice(0, "not UTF-8, so it was read as Windows-1252");
+        }
+        Ok(Decoded { text, encoding, byte_order_mark })
+    }
+
+    /// The text with every line ending in a line feed. Lines and columns stay where they were.
+    pub fn clean(&self) -> Cow<'_, str> {
+        if !self.text.contains('\r') {
+            return Cow::Borrowed(&self.text);
+        }
+        Cow::Owned(self.text.replace("\r\n", "\n").replace('\r', "\n"))
+    }
+
+    pub fn encode(&self, text: &str) -> Vec<u8> {
+        let mut bytes = self.byte_order_mark.to_vec();
+        if self.encoding == UTF_16LE {
+            bytes.extend(text.encode_utf16().flat_map(u16::to_le_bytes));
+        } else if self.encoding == UTF_16BE {
+            bytes.extend(text.encode_utf16().flat_map(u16::to_be_bytes));
+        } else {
+            bytes.extend_from_slice(&self.encoding.encode(text).0);
+        }
+        bytes
+    }
+}
+
+fn guess(bytes: &[u8]) -> &'static Encoding {
+    match bytes {
+        [1..=255, 0, 1..=255, 0, ..] => UTF_16LE,
+        [0, 1..=255, 0, 1..=255, ..] => UTF_16BE,
+        // With any proper UTF-8 in it, or cut inside a character, it is damaged UTF-8.
+        _ => match std::str::from_utf8(bytes) {
+            Err(error)
+                if bytes.utf8_chunks().all(|chunk| chunk.valid().is_ascii())
+                    && (error.error_len().is_some() || error.valid_up_to() + 1 == bytes.len()) =>
+            {
+                WINDOWS_1252
+            }
+            _ => UTF_8,
+        },
+    }
+}
+
+pub fn line_at(text: &str, offset: usize) -> usize {
+    Lines::new(text).at(offset)
+}
+
+/// Numbers the lines of offsets that come in rising order, in one pass over the text.
+pub struct Lines<'a> {
+    text: &'a [u8],
+    offset: usize,
+    line: usize,
+}
+
+impl<'a> Lines<'a> {
+    pub fn new(text: &'a str) -> Lines<'a> {
+        Lines { text: text.as_bytes(), offset: 0, line: 1 }
+    }
+
+    pub fn at(&mut self, offset: usize) -> usize {
+        if let Some(passed) = self.text.get(self.offset..offset) {
+            self.line += passed.iter().filter(|&&byte| byte == b'\n').count();
+            self.offset = offset;
+        }
+        self.line
+    }
+}
+
+/// Refuses text that is blank or in the middle of a merge.
+pub fn check_whole(text: &str, source: &Source) -> Result<()> {
+    if text.trim().is_empty() {
+        let hint = format!("add an item, such as `- [ ] Fix the login page`; {HALF_WRITTEN}");
+        return Err(source.refuse(0, "the backlog is empty", hint));
+    }
+    if !text.contains("<<<<<<<") && !text.contains(">>>>>>>") {
+        return Ok(());
+    }
+    // Markers between a pair of Markdown fences are an example, unless they enclose a fence.
+    let (mut fenced, mut unclosed) = (false, None);
+    for (index, line) in text.lines().enumerate() {
+        let marker =
+            |sign| line.strip_prefix(sign).is_some_and(|rest| !rest.starts_with(['<', '>']));
+        if line.starts_with("```") || line.starts_with("~~~") {
+            fenced = !fenced;
+            if unclosed.is_some() {
+                break;
+            }
+        } else if marker("<<<<<<<") {
+            unclosed = Some(index);
+        } else if marker(">>>>>>>") {
+            unclosed = if fenced { None } else { Some(index) };
+        }
+        if unclosed.is_some() && !fenced {
+            break;
+        }
+    }
+    unclosed.map_or(Ok(()), |index| {
+        let hint = "resolve the conflict and remove the markers";
+        Err(source.refuse(index + 1, "the backlog holds git conflict markers", hint))
+    })
+}

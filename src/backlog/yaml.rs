@@ -1,0 +1,158 @@
+//! YAML to trees. It is built from the parser's events, which keep scalars as typed and let
+//! limits stop a document before it is expanded.
+
+use std::collections::{HashMap, HashSet};
+
+use saphyr_parser::{Event, Parser, ScalarStyle, ScanError};
+
+use super::limits;
+use super::source::Source;
+use super::text::HALF_WRITTEN;
+use super::tree::{At, Entry, Node, Value};
+use crate::error::{Error, Result};
+use crate::units::show_size;
+
+/// A list or map that has not ended. A map's children are keys and values in turn.
+struct Open {
+    at: At,
+    anchor: usize,
+    children: Vec<Node>,
+}
+
+/// One tree for each document.
+pub fn parse(text: &str, source: &mut Source) -> Result<Vec<Node>> {
+    let mut documents = Vec::new();
+    let mut open: Vec<Open> = Vec::new();
+    let mut anchors = Anchors::default();
+    for event in Parser::new_from_str(text) {
+        let (event, span) = event.map_err(|error| malformed(&error, text, source))?;
+        let at = At::new(span.start.line(), span.start.col());
+        let (node, anchor) = match event {
+            Event::SequenceStart(anchor, _) | Event::MappingStart(anchor, _) => {
+                source.admit(at.line(), open.len() + 1)?;
+                open.push(Open { at, anchor, children: Vec::new() });
+                continue;
+            }
+            Event::SequenceEnd | Event::MappingEnd => {
+                let Some(Open { at, anchor, children }) = open.pop() else { continue };
+                let is_map = event == Event::MappingEnd;
+                let value = if is_map { map(children, source)? } else { Value::List(children) };
+                (Node { at, value }, anchor)
+            }
+            Event::Scalar(_, _, _, Some(tag)) if !tag.is_yaml_core_schema() => {
+                let cause = format!("YAML reads `{tag}` as a tag and would drop it");
+                return Err(source.refuse(at.line(), cause, "put the value in quotes"));
+            }
+            Event::Scalar(text, style, anchor, _) => {
+                source.admit(at.line(), open.len())?;
+                let value = match (style, &*text) {
+                    (ScalarStyle::Plain, "" | "~") => Value::Null,
+                    // Copied, because the parser's buffers are far larger than most scalars.
+                    (ScalarStyle::Plain, text) => Value::Bare(text.to_owned()),
+                    (_, text) => Value::Text(text.to_owned()),
+                };
+                (Node { at, value }, anchor)
+            }
+            Event::Alias(anchor) => {
+                (Node { at, value: anchors.expand(anchor, at, open.len(), source)? }, 0)
+            }
+            _ => continue,
+        };
+        if anchor != 0 {
+            anchors.define(anchor, &node, source)?;
+        }
+        open.last_mut().map_or(&mut documents, |parent| &mut parent.children).push(node);
+    }
+    Ok(documents)
+}
+
+fn malformed(error: &ScanError, text: &str, source: &Source) -> Error {
+    let line = error.marker().line().min(text.lines().count());
+    let typed = text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
+    if error.info().contains("recursion limit") {
+        return source.too_deep(line);
+    }
+    let hint = if typed.trim_start_matches(' ').starts_with('\t') {
+        "indent with spaces, not tabs".to_owned()
+    } else {
+        format!(
+            "check the indentation, and quote values that hold `: ` or start with punctuation; \
+             {HALF_WRITTEN}"
+        )
+    };
+    source.refuse(line, format!("not valid YAML: {}", error.info()), hint)
+}
+
+/// Pairs keys with values, and fills in what `<<` merges.
+fn map(children: Vec<Node>, source: &Source) -> Result<Value> {
+    let (mut entries, mut merged) = (Vec::with_capacity(children.len() / 2), Vec::new());
+    let mut children = children.into_iter();
+    while let (Some(key), Some(node)) = (children.next(), children.next()) {
+        match key.value {
+            Value::Bare(word) if word == "<<" => match node.value {
+                Value::List(maps) => merged.extend(maps),
+                _ => merged.push(node),
+            },
+            Value::Bare(word) | Value::Text(word) => {
+                entries.push(Entry { key: word, key_at: key.at, node });
+            }
+            Value::Null | Value::List(_) | Value::Map(_) => {
+                let hint = "put values that start with `{`, `[` or `:` in quotes";
+                return Err(source.refuse(key.at.line(), "a key must be text", hint));
+            }
+        }
+    }
+    if !merged.is_empty() {
+        let mut taken: HashSet<String> = entries.iter().map(|entry| entry.key.clone()).collect();
+        for node in merged {
+            let Value::Map(more) = node.value else {
+                let hint = "give it an alias of a map, such as `<<: *defaults`";
+                return Err(source.refuse(node.at.line(), "`<<` can only merge maps", hint));
+            };
+            entries.extend(more.into_iter().filter(|entry| taken.insert(entry.key.clone())));
+        }
+    }
+    Ok(Value::Map(entries))
+}
+
+#[derive(Default)]
+struct Anchors {
+    values: HashMap<usize, Value>,
+    copied: usize,
+}
+
+impl Anchors {
+    fn define(&mut self, anchor: usize, node: &Node, source: &mut Source) -> Result<()> {
+        charge(&node.value, node.at, 0, &mut self.copied, source)?;
+        self.values.insert(anchor, node.value.clone());
+        Ok(())
+    }
+
+    fn expand(
+        &mut self,
+        anchor: usize,
+        at: At,
+        depth: usize,
+        source: &mut Source,
+    ) -> Result<Value> {
+        let Some(value) = self.values.get(&anchor) else {
+            return Err(source.refuse(at.line(), "an alias holds itself", "write the value out"));
+        };
+        charge(value, at, depth, &mut self.copied, source)?;
+        Ok(value.clone())
+    }
+}
+
+/// Counts a copy against the limits before it is made.
+fn charge(value: &Value, at: At, depth: usize, sum: &mut usize, source: &mut Source) -> Result<()> {
+    source.admit(at.line(), depth)?;
+    *sum += size_of::<Node>() + value.text().map_or(0, str::len);
+    if *sum > limits::ALIAS_BYTES {
+        let limit = show_size(limits::ALIAS_BYTES as u64);
+        let cause = format!("YAML aliases expand past the limit of {limit}");
+        return Err(source.refuse(at.line(), cause, "use fewer aliases within anchors"));
+    }
+    *sum += value.entries().iter().map(|entry| entry.key.len()).sum::<usize>();
+    let mut children = value.list().iter().chain(value.entries().iter().map(|entry| &entry.node));
+    children.try_for_each(|child| charge(&child.value, at, depth + 1, sum, source))
+}
