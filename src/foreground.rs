@@ -6,19 +6,17 @@
 
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};
-use std::os::unix::process::ExitStatusExt;
-use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
 use rustix::io::retry_on_intr;
-use rustix::process::{Pid, WaitId, WaitIdOptions};
+use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 use tenure_lock::{Owner, Process};
 
 use crate::error::{Context, Error, Exit, Result};
 use crate::sys::relay;
 
 pub struct Foreground {
-    child: Child,
+    child: Pid,
     exit: Option<Exit>,
 }
 
@@ -36,17 +34,16 @@ impl Foreground {
         variables: &[(&str, &str)],
         prepare: &(dyn Fn() + Sync),
     ) -> Result<Foreground> {
-        let Some((program, arguments)) = words.split_first() else {
+        let Some(program) = words.first() else {
             return Err(Error::usage("there is no command to run").hint("give one after `--`"));
         };
-        let mut command = Command::new(program);
-        command.args(arguments).envs(variables.iter().copied());
-        let child = relay::spawn(command, prepare).map_err(|e| cannot_start(program, &e))?;
+        let child =
+            relay::spawn(words, variables, prepare).map_err(|e| cannot_start(program, &e))?;
         Ok(Foreground { child, exit: None })
     }
 
     pub fn pid(&self) -> u32 {
-        self.child.id()
+        self.child.as_raw_pid() as u32
     }
 
     /// Blocks until the command ends. A death by signal N is the status 128 + N.
@@ -54,13 +51,16 @@ impl Foreground {
         if let Some(exit) = self.exit {
             return Ok(exit);
         }
+        let wait = |options| {
+            retry_on_intr(|| waitid(WaitId::Pid(self.child), WaitIdOptions::EXITED | options))
+                .cannot("wait for the command")
+        };
         // Not reaped yet, so its pid stays its own for as long as signals are passed to it.
-        let ended = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
-        retry_on_intr(|| rustix::process::waitid(WaitId::Pid(Pid::from_child(&self.child)), ended))
-            .cannot("wait for the command")?;
+        wait(WaitIdOptions::NOWAIT)?;
         relay::disconnect();
-        let status = self.child.wait().cannot("wait for the command")?;
-        let code = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1);
+        let code = wait(WaitIdOptions::empty())?
+            .and_then(|end| end.exit_status().or_else(|| Some(128 + end.terminating_signal()?)))
+            .unwrap_or(1);
         Ok(*self.exit.insert(Exit::Passed(code as u8)))
     }
 
@@ -155,4 +155,29 @@ fn parent(pid: u32) -> Option<u32> {
     let status = std::fs::read(format!("/proc/{pid}/status")).ok()?;
     let status = String::from_utf8_lossy(&status);
     status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse().ok()
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ending_a_command_ends_descendants_that_ignore_term() {
+        let dir = tempfile::tempdir().unwrap();
+        let file = dir.path().join("pid");
+        let script = r#"(trap '' TERM; sleep 600 & echo $! > "$FILE"; wait) & wait"#;
+        let words = ["sh", "-c", script].map(OsString::from);
+        let variables = [("FILE", file.to_str().unwrap())];
+        let mut command = Foreground::start_with(&words, &variables, &|| {}).unwrap();
+        let grandchild = loop {
+            let soon = Instant::now() + Duration::from_millis(2);
+            assert_eq!(command.wait_until(soon), Ok(None));
+            if let Ok(pid) = std::fs::read_to_string(&file).unwrap_or_default().trim().parse() {
+                break live(pid).unwrap().unwrap();
+            }
+        };
+        command.end(Duration::from_millis(50)).unwrap();
+        assert!(grandchild.wait(Some(Duration::ZERO)).unwrap());
+        assert!(command.wait_until(Instant::now()).unwrap().is_some());
+    }
 }

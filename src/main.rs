@@ -2,6 +2,9 @@
 //!
 //! `docs/architecture.md` is the map of these modules.
 
+// There the entry point is in `sys::entry`.
+#![cfg_attr(all(target_env = "gnu", not(test)), no_main)]
+
 mod backlog;
 mod cli;
 mod error;
@@ -11,6 +14,7 @@ mod output;
 mod sys;
 mod units;
 
+#[cfg(any(not(target_env = "gnu"), test))]
 fn main() -> std::process::ExitCode {
-    cli::main()
+    cli::main().into()
 }

@@ -21,13 +21,13 @@ const DIRECTORY: &str = "locks";
 const SUFFIX: &str = ".lock";
 const LONGEST_NAME: usize = 200;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Debug, PartialEq)]
 pub struct Args {
     #[command(subcommand)]
     action: Action,
 }
 
-#[derive(Subcommand)]
+#[derive(Subcommand, Debug, PartialEq)]
 enum Action {
     /// Run a command under a lock, and exit with its status
     Run(Run),
@@ -35,7 +35,7 @@ enum Action {
     Status(Status),
 }
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Debug, PartialEq)]
 struct Run {
     /// Give up with exit 75 after this long; 0s only tries [default: wait for ever]
     #[arg(long, value_name = "DUR", value_parser = parse_duration)]
@@ -53,7 +53,7 @@ struct Run {
     command: Vec<OsString>,
 }
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Debug, PartialEq)]
 struct Status {
     #[command(flatten)]
     debris: Debris,
@@ -65,11 +65,33 @@ struct Status {
     lock: Option<Target>,
 }
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Debug, PartialEq)]
 struct Debris {
     /// How long a lock file with no owner record counts as held [default: 30s]
     #[arg(long, value_name = "DUR", value_parser = parse_duration)]
     debris_after: Option<Duration>,
+}
+
+impl Args {
+    /// Reads `run LOCK -- CMD…`, with or without `--wait DUR`. All else is left to the full parser.
+    pub fn plain(words: &[OsString]) -> Option<Args> {
+        let (wait, rest) = match words {
+            [run, flag, wait, rest @ ..] if run == "run" && flag == "--wait" => {
+                (Some(parse_duration(operand(wait)?.to_str()?).ok()?), rest)
+            }
+            [run, rest @ ..] if run == "run" => (None, rest),
+            _ => return None,
+        };
+        let [lock, dashes, command @ ..] = rest else { return None };
+        let lock = Target::parse(operand(lock)?.clone()).ok()?;
+        let debris = Debris { debris_after: None };
+        let run = Run { wait, debris, quiet: false, lock, command: command.to_vec() };
+        (dashes == "--" && !command.is_empty()).then_some(Args { action: Action::Run(run) })
+    }
+}
+
+fn operand(word: &OsString) -> Option<&OsString> {
+    (!word.as_encoded_bytes().starts_with(b"-")).then_some(word)
 }
 
 impl Debris {
@@ -79,7 +101,7 @@ impl Debris {
 }
 
 /// A lock as the user typed it.
-#[derive(Clone)]
+#[derive(Debug, Clone, PartialEq)]
 enum Target {
     Name(OsString),
     Path(PathBuf),
@@ -124,7 +146,7 @@ pub fn run(args: Args) -> Result<Exit> {
 }
 
 fn run_locked(args: &Run) -> Result<Exit> {
-    let lock = args.debris.lock(args.lock.path(|home| home.dir(DIRECTORY))?);
+    let lock = args.debris.lock(args.lock.path(|home| home.dir(DIRECTORY))?).unrecorded();
     if let Some(kind) = lock.network_filesystem() {
         output::warn(format_args!(
             "{} is on {kind}, where a lock may not exclude other hosts\n\
@@ -270,4 +292,30 @@ fn named(directory: &Path) -> Result<Vec<Target>> {
         .collect();
     names.sort();
     Ok(names.into_iter().map(Target::Name).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Args as _, FromArgMatches};
+
+    use super::*;
+
+    #[test]
+    fn the_plain_form_reads_as_the_full_parser_reads_it() {
+        let vocabulary = ["--wait", "0s", "-0s", "a/b", "", "--", "-q"];
+        let mut parser = Args::augment_args(clap::Command::new("lock").no_binary_name(true));
+        let mut lines = vec![vec![OsString::from("run")]];
+        let mut plain = 0;
+        while let Some(line) = lines.pop() {
+            if let Some(args) = Args::plain(&line) {
+                let matches = parser.try_get_matches_from_mut(&line).unwrap();
+                assert_eq!(Args::from_arg_matches(&matches).unwrap(), args, "{line:?}");
+                plain += 1;
+            }
+            if line.len() < 6 {
+                lines.extend(vocabulary.map(|word| [&line[..], &[word.into()]].concat()));
+            }
+        }
+        assert!(plain > 100);
+    }
 }

@@ -2,7 +2,7 @@
 
 mod lock;
 
-use std::process::ExitCode;
+use std::ffi::OsString;
 
 use clap::{Parser, Subcommand};
 
@@ -25,13 +25,25 @@ enum Command {
     Lock(lock::Args),
 }
 
-pub fn main() -> ExitCode {
-    let exit = run(Cli::parse().command).unwrap_or_else(|error| {
+/// Gives the exit code.
+pub fn main() -> u8 {
+    let exit = run(parse()).unwrap_or_else(|error| {
         output::error(&error);
         error.exit
     });
     foreground::finish(exit);
-    ExitCode::from(exit.code())
+    exit.code()
+}
+
+/// A command that wraps or guards every other one is mostly start-up, and clap is a twentieth of that.
+/// So such a command may recognise its own plainest form.
+fn parse() -> Command {
+    let words: Vec<OsString> = std::env::args_os().collect();
+    let plain = match &words[..] {
+        [_, name, rest @ ..] if name == "lock" => lock::Args::plain(rest).map(Command::Lock),
+        _ => None,
+    };
+    plain.unwrap_or_else(|| Cli::parse_from(words).command)
 }
 
 fn run(command: Command) -> Result<Exit> {

@@ -5,47 +5,130 @@
 
 #![allow(unsafe_code)]
 
+use std::ffi::OsString;
 use std::io;
 use std::mem::zeroed;
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Command};
 use std::ptr::{null, null_mut};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicI32};
 
 use libc::{SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, c_int};
+use rustix::process::Pid;
 
 const RELAYED: [c_int; 7] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM];
 
 static TARGET: AtomicI32 = AtomicI32::new(0);
 static CTRL_C: AtomicBool = AtomicBool::new(false);
 
-/// Starts the command. `prepare` runs in its process, just before the program is loaded.
+/// Starts the command, with `variables` added to its environment. `prepare` runs in its process,
+/// just before the program is loaded, and must not panic.
 ///
 /// The caller must have no other thread yet if `prepare` allocates or takes a lock.
-pub fn spawn(mut command: Command, prepare: &(dyn Fn() + Sync)) -> io::Result<Child> {
-    // SAFETY: zeroed sets are valid, and every pointer outlives its call. `command` is dropped
-    // before this returns, so the hook cannot outlive `prepare`.
+pub fn spawn(
+    words: &[OsString],
+    variables: &[(&str, &str)],
+    prepare: &(dyn Fn() + Sync),
+) -> io::Result<Pid> {
+    // SAFETY: zeroed sets are valid, and every pointer outlives its call.
     unsafe {
-        let prepare: &'static (dyn Fn() + Sync) = std::mem::transmute(prepare);
         // An ignored SIGCHLD is inherited, and would make the kernel discard the command's status.
         libc::signal(libc::SIGCHLD, libc::SIG_DFL);
-        // A signal that came between the fork and the handlers would end this process alone.
-        let (mut relayed, mut before) = (zeroed(), zeroed());
-        libc::sigemptyset(&mut relayed);
-        for signal in RELAYED {
-            libc::sigaddset(&mut relayed, signal);
-        }
-        libc::pthread_sigmask(libc::SIG_BLOCK, &relayed, &mut before);
-        command.pre_exec(move || {
+        // A signal that came between the start and the handlers would end this process alone.
+        let (mut all, mut before) = (zeroed(), zeroed());
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
+        let unblock = || libc::pthread_sigmask(libc::SIG_SETMASK, &before, null_mut());
+        let started = start(words, variables, &|| {
             prepare();
-            libc::pthread_sigmask(libc::SIG_SETMASK, &before, null_mut());
+            libc::signal(libc::SIGPIPE, libc::SIG_DFL);
+            unblock();
+        });
+        let pid = started.inspect(|&pid| connect(pid));
+        unblock();
+        Pid::from_raw(pid?).ok_or_else(|| io::Error::other("the command has no pid"))
+    }
+}
+
+/// The child borrows this process's memory until its exec, while this thread stands still. That is
+/// how `posix_spawn` works, which has no hook; a fork would cost a fault for each page written.
+#[cfg(target_os = "linux")]
+fn start(
+    words: &[OsString],
+    variables: &[(&str, &str)],
+    hook: &(dyn Fn() + Sync),
+) -> io::Result<i32> {
+    use std::ffi::{CString, c_char, c_void};
+
+    extern "C" fn enter(child: *mut c_void) -> c_int {
+        // SAFETY: this is the closure below, whose owner waits until the exec or the exit.
+        unsafe { (*child.cast::<&dyn Fn()>())() };
+        127
+    }
+    fn pointers(texts: &[CString]) -> Vec<*const c_char> {
+        texts.iter().map(|text| text.as_ptr()).chain([null()]).collect()
+    }
+    let texts = |list: Vec<OsString>| -> Result<Vec<_>, _> {
+        list.into_iter().map(|text| CString::new(text.into_encoded_bytes())).collect()
+    };
+    let environment = || {
+        let added = variables.iter().map(|&(name, value)| (name.into(), value.into()));
+        let entries: std::collections::BTreeMap<_, _> = std::env::vars_os().chain(added).collect();
+        let joined = |(name, value)| [name, value].join(std::ffi::OsStr::new("="));
+        texts(entries.into_iter().map(joined).collect())
+    };
+    let words = texts(words.to_vec())?;
+    let entries = (!variables.is_empty()).then(environment).transpose()?;
+    let (argv, envp) = (pointers(&words), entries.as_deref().map(pointers));
+
+    let failure = AtomicI32::new(0);
+    let child: &dyn Fn() = &|| {
+        hook();
+        // SAFETY: both lists end with a null, and the caller gives at least one word.
+        unsafe {
+            match &envp {
+                Some(envp) => libc::execvpe(argv[0], argv.as_ptr(), envp.as_ptr()),
+                None => libc::execvp(argv[0], argv.as_ptr()),
+            };
+        }
+        failure.store(io::Error::last_os_error().raw_os_error().unwrap_or(libc::EINVAL), SeqCst);
+    };
+    // 1 MiB, of which a few pages are touched. For a script with no `#!`, exec copies `argv` there.
+    let mut stack = Vec::<u128>::with_capacity((1 << 16) + argv.len());
+    let top = stack.spare_capacity_mut().as_mut_ptr_range().end;
+    let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
+    // SAFETY: the child has a stack of its own, and is done with it when the call returns.
+    let pid =
+        unsafe { libc::clone(enter, top.cast(), flags, (&raw const child).cast_mut().cast()) };
+    match (pid, failure.load(SeqCst)) {
+        (-1, _) => Err(io::Error::last_os_error()),
+        (_, 0) => Ok(pid),
+        (_, errno) => {
+            let _ =
+                rustix::process::waitpid(Pid::from_raw(pid), rustix::process::WaitOptions::empty());
+            Err(io::Error::from_raw_os_error(errno))
+        }
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn start(
+    words: &[OsString],
+    variables: &[(&str, &str)],
+    hook: &(dyn Fn() + Sync),
+) -> io::Result<i32> {
+    use std::os::unix::process::CommandExt;
+
+    let mut command = std::process::Command::new(&words[0]);
+    command.args(&words[1..]).envs(variables.iter().copied());
+    // SAFETY: `command` is dropped before this returns, so it cannot outlive the hook.
+    unsafe {
+        let hook: &'static (dyn Fn() + Sync) = std::mem::transmute(hook);
+        command.pre_exec(move || {
+            hook();
             Ok(())
         });
-        let child = command.spawn().inspect(|child| connect(child.id() as i32));
-        libc::pthread_sigmask(libc::SIG_SETMASK, &before, null_mut());
-        child
     }
+    Ok(command.spawn()?.id() as i32)
 }
 
 fn connect(pid: i32) {

@@ -38,11 +38,17 @@ fn the_command_keeps_its_streams_its_words_and_its_status() {
     assert_eq!((&*ran.stdout, &*ran.stderr), ("in\n", "$(x) --wait\n"));
     s.tenure(&["lock", "run", "n", "--", "sh", "-c", "kill -KILL $$"]).exits(137);
     s.tenure(&["lock", "run", "n", "--", "sh", "-c", "kill -PIPE $$"]).exits(141);
-    ran_with_sigchld_ignored(&s).exits(3);
 }
 
-fn ran_with_sigchld_ignored(s: &Scratch) -> Ran {
-    ran(s.command("bash").args(["-c", "trap '' CHLD; exec tenure lock run n -- sh -c 'exit 3'"]))
+#[test]
+fn it_runs_whatever_state_its_caller_left() {
+    let s = Scratch::new();
+    let script = "trap '' CHLD; exec tenure lock run n -- sh -c 'exit 3'";
+    ran(s.command("bash").args(["-c", script])).exits(3);
+    s.sh("tenure lock run ./lock -- sh -c 'echo out; echo err >&2' <&- >&- 2>&-").ok();
+    assert_eq!(s.read("repo/lock"), "");
+    s.write("plain", "echo $#");
+    s.sh("chmod +x plain; tenure lock run n -- ./plain $(seq 50000)").ok().prints("50000");
 }
 
 #[test]

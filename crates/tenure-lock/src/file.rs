@@ -50,6 +50,12 @@ impl LockFile {
         Ok(self.locked)
     }
 
+    pub fn unlock(&mut self) {
+        if std::mem::take(&mut self.locked) {
+            sys::unlock(&self.file);
+        }
+    }
+
     /// Whether the path still names this locked file. If someone removed it during the wait, the
     /// next comer makes a new one, and a lock on the old one keeps nobody out.
     pub fn is_current(&self) -> Result<bool, Error> {
@@ -118,8 +124,6 @@ fn is_ours(bytes: &[u8]) -> bool {
 impl Drop for LockFile {
     fn drop(&mut self) {
         // Closing is not enough: a child may have a copy of the descriptor, if only until its exec.
-        if self.locked {
-            sys::unlock(&self.file);
-        }
+        self.unlock();
     }
 }

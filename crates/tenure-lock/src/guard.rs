@@ -11,19 +11,10 @@ use crate::{Error, Owner};
 #[derive(Debug)]
 #[must_use = "the lock is released when the guard is dropped"]
 pub struct Guard {
-    file: LockFile,
+    pub(crate) file: LockFile,
 }
 
 impl Guard {
-    pub(crate) fn new(file: LockFile) -> Guard {
-        // The kernel's lock is the claim and the record only its label, so a full disk or a
-        // read-only file is no reason to refuse.
-        if let Ok(owner) = Owner::current() {
-            let _ = file.write(&Record::new(owner, None));
-        }
-        Guard { file }
-    }
-
     /// Records `owner` as the holder, with `command` to show to those who wait.
     ///
     /// If the guard is never dropped, because this process is killed, the lock stays held while

@@ -17,6 +17,7 @@ use crate::{Error, Guard, Holder, Owner, Process, Verdict};
 pub struct Lock {
     path: PathBuf,
     debris_after: Duration,
+    recorded: bool,
 }
 
 /// What holds a lock even though the kernel has none on the file.
@@ -28,7 +29,7 @@ enum Obstacle {
 impl Lock {
     /// Names a lock. Nothing is opened yet.
     pub fn new(path: impl Into<PathBuf>) -> Lock {
-        Lock { path: path.into(), debris_after: Duration::from_secs(30) }
+        Lock { path: path.into(), debris_after: Duration::from_secs(30), recorded: true }
     }
 
     /// Sets the one thing that age decides. A file whose content is no owner record is taken for
@@ -37,6 +38,13 @@ impl Lock {
     #[must_use]
     pub fn debris_after(self, bound: Duration) -> Lock {
         Lock { debris_after: bound, ..self }
+    }
+
+    /// Leaves the holder unnamed until [`Guard::bind`], for a caller that is about to name another
+    /// process and can spare the work of naming itself.
+    #[must_use]
+    pub fn unrecorded(self) -> Lock {
+        Lock { recorded: false, ..self }
     }
 
     /// The lock file.
@@ -97,14 +105,14 @@ impl Lock {
             if !file.is_current()? {
                 continue;
             }
-            // The kernel's lock is kept during these waits, so rivals queue behind this call.
             match self.obstacle(&file)? {
-                None => return Ok(Ok(Guard::new(file))),
+                None => return Ok(Ok(self.guard(file))),
                 Some(Obstacle::Ownerless { written, .. }) if outlasted == Some(written) => {
-                    return Ok(Ok(Guard::new(file)));
+                    return Ok(Ok(self.guard(file)));
                 }
                 Some(obstacle) if deadline.has_passed() => return Ok(Err(obstacle.into())),
                 Some(Obstacle::Command(_, process)) => {
+                    // The kernel's lock is kept, so rivals queue behind this call.
                     process.wait(deadline.left()).map_err(file.cannot("wait for"))?;
                 }
                 Some(Obstacle::Ownerless { written, left }) => {
@@ -113,12 +121,25 @@ impl Lock {
                     // the watch began, hence the second look.
                     let watch = sys::Watch::new(&file.file);
                     if file.is_current()? && file.content()? == Content::Foreign {
+                        // Or those who look would take this waiter for the holder.
+                        file.unlock();
                         watch.wait(aged.min(deadline)).map_err(file.cannot("wait for"))?;
                     }
                     outlasted = aged.has_passed().then_some(written);
                 }
             }
         }
+    }
+
+    fn guard(&self, file: LockFile) -> Guard {
+        // The kernel's lock is the claim and the record only its label, so a full disk or a
+        // read-only file is no reason to refuse.
+        if self.recorded
+            && let Ok(owner) = Owner::current()
+        {
+            let _ = file.write(&Record::new(owner, None));
+        }
+        Guard { file }
     }
 
     fn obstacle(&self, file: &LockFile) -> Result<Option<Obstacle>, Error> {

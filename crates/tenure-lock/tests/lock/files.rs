@@ -1,6 +1,8 @@
 //! Lock files that hold something else, or are something else.
 
 use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use tenure_lock::{Error, Lock, Owner};
@@ -8,6 +10,12 @@ use tenure_lock::{Error, Lock, Owner};
 use crate::actor::{PATIENCE, backdate, scratch, until};
 
 const HOUR: Duration = Duration::from_secs(3600);
+
+fn is_watched(path: &Path) -> bool {
+    let inode = format!("inotify wd:1 ino:{:x} ", fs::metadata(path).unwrap().ino());
+    let mut descriptors = fs::read_dir("/proc/self/fdinfo").unwrap().flatten();
+    descriptors.any(|fd| fs::read_to_string(fd.path()).is_ok_and(|info| info.contains(&inode)))
+}
 
 #[test]
 fn an_ownerless_file_is_held_until_it_is_debris_and_is_never_overwritten() {
@@ -45,7 +53,8 @@ fn a_waiter_wakes_when_the_older_tool_removes_its_file() {
     let lock = Lock::new(&path).debris_after(HOUR);
     std::thread::scope(|threads| {
         let waiter = threads.spawn(|| lock.acquire_within(PATIENCE * 2).unwrap());
-        until(|| lock.holder().unwrap().unwrap().debris_in().is_none());
+        until(|| is_watched(&path));
+        until(|| lock.holder().unwrap().unwrap().debris_in().is_some());
         fs::remove_file(&path).unwrap();
         until(|| waiter.is_finished());
         assert!(waiter.join().unwrap().is_ok());
