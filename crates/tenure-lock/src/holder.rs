@@ -12,7 +12,7 @@ pub struct Holder(pub(crate) Kind);
 pub(crate) enum Kind {
     Recorded(Box<Record>),
     /// The kernel has a lock that no record explains, as with `flock(1)`.
-    Unrecorded(Option<Owner>),
+    Unrecorded(Option<Box<Owner>>),
     /// The recorded command has ended, and a child that it left still has the descriptor.
     Heir(Box<Record>),
     /// Content that is no record and is too young to be debris.
@@ -27,7 +27,7 @@ impl Holder {
     pub fn owner(&self) -> Option<&Owner> {
         match &self.0 {
             Kind::Recorded(record) => Some(&record.owner),
-            Kind::Unrecorded(owner) => owner.as_ref(),
+            Kind::Unrecorded(owner) => owner.as_deref(),
             Kind::Heir(_) | Kind::Ownerless { .. } => None,
         }
     }

@@ -186,7 +186,7 @@ fn describe(file: &LockFile) -> Result<Holder, Error> {
     let locker = sys::locker(&file.file).and_then(|pid| Owner::of(pid).ok().flatten());
     Ok(Holder(match (locker, stale) {
         (None, Some(record)) => Kind::Heir(record),
-        (locker, _) => Kind::Unrecorded(locker),
+        (locker, _) => Kind::Unrecorded(locker.map(Box::new)),
     }))
 }
 
