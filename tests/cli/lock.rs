@@ -1,7 +1,7 @@
 //! `tenure lock`, and through it the running of a command in the foreground.
 
 use std::io::Write;
-use std::process::Stdio;
+use std::process::{ChildStdin, Stdio};
 
 use rustix::process::{Pid, kill_process_group};
 use serde_json::{Value, json};
@@ -22,6 +22,15 @@ fn attempt(s: &Scratch) -> Ran {
 
 fn status(s: &Scratch) -> Value {
     s.tenure(&["lock", "status", "./lock", "--json"]).ok().json()
+}
+
+/// Runs a bash script on a terminal of its own, and gives that terminal's keyboard.
+fn at_a_terminal(s: &Scratch, script: &str) -> (Running, ChildStdin) {
+    s.write("session.sh", script);
+    let words = ["-qec", "exec env --default-signal bash session.sh", "/dev/null"];
+    let mut terminal = Running::start(s.command("script").args(words).stdin(Stdio::piped()));
+    let keys = terminal.child.stdin.take().unwrap();
+    (terminal, keys)
 }
 
 fn kill(pid: u32) {
@@ -283,17 +292,32 @@ fn a_waiter_that_is_killed_leaves_nothing_waiting() {
 fn the_command_reads_the_terminal_and_ctrl_c_ends_the_calling_loop() {
     let s = Scratch::new();
     s.write("ask.sh", "read -r word < /dev/tty; echo $word >> $S/log; exec sleep 600");
-    s.write(
-        "loop.sh",
-        "for i in 1 2; do tenure lock run ./lock -- sh ask.sh; echo on >> $S/log; done",
-    );
-    let words = ["-qec", "exec env --default-signal bash loop.sh", "/dev/null"];
-    let mut terminal = Running::start(s.command("script").args(words).stdin(Stdio::piped()));
-    let mut keys = terminal.child.stdin.take().unwrap();
+    let script = "for i in 1 2; do tenure lock run ./lock -- sh ask.sh; echo on >> $S/log; done";
+    let (terminal, mut keys) = at_a_terminal(&s, script);
     keys.write_all(b"typed\n").unwrap();
     s.lines("log", 1);
     keys.write_all(b"\x03").unwrap();
     terminal.wait().exits(130);
     assert_eq!(s.read("log"), "typed\n");
     assert_eq!(s.read("repo/lock"), "");
+}
+
+#[test]
+fn one_ctrl_c_reaches_the_command_once() {
+    let s = Scratch::new();
+    let traps =
+        "for name in INT USR1; do trap \"echo $name >> $S/log\" $name; done; trap exit USR2";
+    s.write("count.sh", format!("{traps}; echo $PPID >> $S/log; while :; do sleep 0.01; done"));
+    let (terminal, mut keys) = at_a_terminal(&s, "trap : INT; tenure lock run n -- sh count.sh; :");
+    let wrapper = s.lines("log", 1)[0].parse().unwrap();
+    // Held back until the command has had the key, or the kernel could merge the two signals.
+    signal(wrapper, Signal::STOP);
+    keys.write_all(b"\x03").unwrap();
+    s.lines("log", 2);
+    signal(wrapper, Signal::CONT);
+    signal(wrapper, Signal::USR1);
+    s.lines("log", 3);
+    signal(wrapper, Signal::USR2);
+    terminal.wait().ok();
+    assert_eq!(s.lines("log", 3)[1..], ["INT", "USR1"]);
 }
