@@ -5,10 +5,11 @@
 #[allow(dead_code, reason = "the tests use the rest of it")]
 #[path = "../../tests/cli/harness.rs"]
 mod harness;
+mod lease;
 mod lock;
 mod measure;
 
-const BENCHMARKS: &[(&str, fn())] = &[("lock", lock::run)];
+const BENCHMARKS: &[(&str, fn())] = &[("lock", lock::run), ("lease", lease::run)];
 
 fn main() {
     let wanted: Vec<String> = std::env::args().skip(1).filter(|a| !a.starts_with('-')).collect();

@@ -1,5 +1,6 @@
 //! The command line: one module a command, each with its `Args` and a `run`.
 
+mod lease;
 mod lock;
 
 use std::ffi::OsString;
@@ -23,6 +24,8 @@ struct Cli {
 enum Command {
     /// Run commands one at a time on this host
     Lock(lock::Args),
+    /// Claim items in a git repository, so that each has one holder
+    Lease(lease::Args),
 }
 
 /// Gives the exit code.
@@ -49,5 +52,6 @@ fn parse() -> Command {
 fn run(command: Command) -> Result<Exit> {
     match command {
         Command::Lock(args) => lock::run(args),
+        Command::Lease(args) => lease::run(args),
     }
 }

@@ -39,6 +39,10 @@ impl Error {
         Error { hint: Some(hint.into()), ..self }
     }
 
+    pub(crate) fn after_changing(self, item: &crate::ItemId) -> Error {
+        Error { message: format!("the lease on {item} was changed, but {self}"), ..self }
+    }
+
     /// What sort of thing went wrong.
     pub fn kind(&self) -> ErrorKind {
         self.kind

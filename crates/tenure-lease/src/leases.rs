@@ -1,24 +1,55 @@
-//! Who may claim, renew and release what.
+//! Judging, listing and sweeping the leases of a store.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use tenure_lock::Verdict;
 
-use crate::{Content, Entry, Error, Holder, Standing, Store};
+use crate::logbook::{self, Logbook};
+use crate::{Change, Content, Entry, Error, Holder, Record, Standing, State, Store, Swap};
+
+/// The TTL and the grace, unless they are given.
+pub(crate) const HOUR: Duration = Duration::from_secs(3600);
 
 type Judge = dyn Fn(&str, &str) -> Verdict + Send + Sync;
 
-/// The leases of one store.
+/// The leases of one store, and the rules for who may claim, renew and release them.
 pub struct Leases {
     store: Store,
     judge: Box<Judge>,
+    logbook: Option<PathBuf>,
+}
+
+/// An entry, as it was judged at one moment.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Status {
+    /// What the store held.
+    pub entry: Entry,
+    /// Whether it kept others out, and why.
+    pub standing: Standing,
+    /// From the record, or from the logbook for a script's ref.
+    pub role: Option<String>,
+    /// Likewise. For a script's ref that no logbook accounts for, when it was first seen.
+    pub claimed_at: Option<Timestamp>,
+}
+
+/// How patient [`Leases::reclaim`] is. The default frees just what a claim would take over.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Sweep {
+    /// Replaces the TTL of detached leases, and the hour that a script's logbook entry lasts. It
+    /// never shortens the lease of a process or an attempt.
+    pub ttl: Option<Duration>,
+    /// Replaces the hour that a script's ref lasts with no logbook entry.
+    pub grace: Option<Duration>,
 }
 
 impl Leases {
     /// The leases that this store keeps.
     pub fn new(store: Store) -> Leases {
-        Leases { store, judge: Box::new(|_, _| Verdict::Unknown) }
+        Leases { store, judge: Box::new(|_, _| Verdict::Unknown), logbook: None }
     }
 
     /// The store underneath.
@@ -36,26 +67,123 @@ impl Leases {
         Leases { judge: Box::new(judge), ..self }
     }
 
+    /// Shares a YAML logbook with a script that makes plain refs. The script's refs are judged by
+    /// their entries, and the file is brought up to date after every change made through `self`.
+    #[must_use]
+    pub fn with_logbook(self, file: impl Into<PathBuf>) -> Leases {
+        Leases { logbook: Some(file.into()), ..self }
+    }
+
     /// Whether the entry has a holder that lost the right to it. An unreadable one is an error.
     pub fn abandoned(&self, entry: &Entry) -> Result<bool, Error> {
+        if let Some(error) = entry.error() {
+            return Err(error);
+        }
+        let status = self.judge(entry.clone(), &self.read_logbook()?, &Sweep::default())?;
+        Ok(status.standing.is_abandoned())
+    }
+
+    /// Every lease that is not released, ordered by item.
+    pub fn list(&self) -> Result<Vec<Status>, Error> {
+        self.survey(&Sweep::default())
+    }
+
+    /// The held leases as a logbook: a YAML list of `id`, `role`, `ref` and `claimed_at`.
+    pub fn to_logbook(statuses: &[Status]) -> String {
+        logbook::of(statuses)
+    }
+
+    /// Frees the abandoned leases, and returns each as it was. A lease that cannot be read or
+    /// freed is an error of its own, and stops no other.
+    ///
+    /// This only tidies up: a claim takes over an abandoned lease by itself.
+    pub fn reclaim(&self, sweep: &Sweep) -> Result<Vec<Result<Status, Error>>, Error> {
+        let mut statuses = self.survey(sweep)?;
+        let mut outcomes: Vec<_> =
+            statuses.iter().flat_map(|it| it.entry.error()).map(Err).collect();
+        statuses.retain(|status| status.standing.is_abandoned());
+        let changes: Vec<Change> = statuses.iter().map(|status| freeing(&status.entry)).collect();
+        for (status, swap) in statuses.into_iter().zip(self.store.backend.swap(&changes)) {
+            match swap {
+                Ok(Swap::Won(_)) => outcomes.push(Ok(status)),
+                // It was renewed or taken over since it was judged.
+                Ok(Swap::Lost) => {}
+                Err(error) => outcomes.push(Err(error)),
+            }
+        }
+        outcomes.extend(self.forget_departed().and(self.update_logbook()).err().map(Err));
+        Ok(outcomes)
+    }
+
+    fn survey(&self, sweep: &Sweep) -> Result<Vec<Status>, Error> {
+        let mut entries = self.store.list()?;
+        entries.retain(|entry| entry.record().is_none_or(|record| record.state != State::Released));
+        let logbook = self.read_logbook()?;
+        entries.into_iter().map(|entry| self.judge(entry, &logbook, sweep)).collect()
+    }
+
+    /// Read the logbook after the entry. The other way round, a script's fresh claim could be
+    /// judged by the time of the one before it.
+    pub(crate) fn judge(
+        &self,
+        entry: Entry,
+        logbook: &Logbook,
+        sweep: &Sweep,
+    ) -> Result<Status, Error> {
         let verdict = |holder: &Holder| match holder {
             Holder::Process(owner) => owner.verdict(),
             Holder::Attempt { ledger, worker, .. } => (self.judge)(ledger, worker),
             Holder::Detached => Verdict::Unknown,
         };
-        let standing = match &entry.content {
-            Content::Record(record) => Standing::of_record(record, verdict, None, Timestamp::now()),
-            Content::Foreign => {
-                let since = self.store.backend.first_seen(entry)?;
-                Standing::timed(
-                    since,
-                    Duration::from_secs(3600),
-                    Timestamp::now(),
-                    Standing::Orphaned,
-                )
-            }
-            Content::Unreadable(cause) => return Err(entry.unreadable(cause)),
+        let timed = |since, span: Option<Duration>, then| {
+            Standing::timed(since, span.unwrap_or(HOUR), Timestamp::now(), then)
         };
-        Ok(standing.is_abandoned())
+        let (standing, role, claimed_at) = match (&entry.content, logbook.row(&entry)) {
+            (Content::Record(record), _) => {
+                let standing = Standing::of_record(record, verdict, sweep.ttl, Timestamp::now());
+                (standing, Some(record.role.clone()), Some(record.claimed_at))
+            }
+            (Content::Foreign, Some(row)) => {
+                let standing = timed(row.claimed_at, sweep.ttl, Standing::Expired);
+                (standing, row.role.clone(), Some(row.claimed_at))
+            }
+            (Content::Foreign, None) => {
+                let seen = self.store.backend.first_seen(&entry)?;
+                (timed(seen, sweep.grace, Standing::Orphaned), None, Some(seen))
+            }
+            (Content::Unreadable(_), _) => (Standing::Unreadable, None, None),
+        };
+        Ok(Status { entry, standing, role, claimed_at })
+    }
+
+    pub(crate) fn read_logbook(&self) -> Result<Logbook, Error> {
+        self.logbook.as_deref().map_or_else(|| Ok(Logbook::default()), logbook::read)
+    }
+
+    pub(crate) fn update_logbook(&self) -> Result<(), Error> {
+        self.logbook.as_deref().map_or(Ok(()), |file| logbook::update(file, || self.store.list()))
+    }
+
+    /// A script's next claim may point at the same commit, and must not inherit a spent grace.
+    pub(crate) fn forget_departed(&self) -> Result<(), Error> {
+        let entries = self.store.list()?;
+        let foreign = entries.iter().filter(|entry| entry.content == Content::Foreign);
+        self.store.backend.remember_only(&Vec::from_iter(foreign))
+    }
+}
+
+impl std::fmt::Debug for Leases {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Leases").field("logbook", &self.logbook).finish_non_exhaustive()
+    }
+}
+
+/// The change that frees a lease and keeps its item's history.
+pub(crate) fn freeing(entry: &Entry) -> Change {
+    match entry.record().filter(|record| record.has_history()) {
+        Some(record) => {
+            Change::put(Some(&entry.version), Record { state: State::Released, ..record.clone() })
+        }
+        None => Change::delete(entry.item.clone(), &entry.version),
     }
 }

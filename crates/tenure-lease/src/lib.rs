@@ -1,18 +1,61 @@
 //! Leases on named items, one git ref each, that prove ownership and need no server.
+//!
+//! # Contract
+//!
+//! - **One winner per item**, across threads, processes and linked worktrees. Losing is a value,
+//!   [`Claim::Lost`], that says who holds it.
+//! - **A live holder is never robbed** on its own host and pid namespace, even while suspended.
+//!   **A dead one is replaced at once.** Only a [`Holder`] that cannot be asked after lives by a TTL.
+//! - **A release frees only the releaser's own claim.** Every write is a compare-and-swap.
+//! - **A crash strands nothing.** Lease and record are one synced write. The exception is a lock
+//!   file left by a git that was itself killed, which is reported with its path.
+//! - **Not knowing is an [`Error`].** It never reads as won, lost or free.
+//!
+//! Calls block, and run the `git` on `PATH`, 2.39 or later, as a child in its own process group.
+//!
+//! # Example
+//!
+//! ```
+//! use tenure_lease::{Claim, Holder, Leases, Owner, Store, Terms};
+//!
+//! # let scratch = tempfile::tempdir()?;
+//! # let repo = scratch.path();
+//! # std::process::Command::new("git").arg("init").arg(repo).env_remove("GIT_DIR").output()?;
+//! let leases = Leases::new(Store::open(repo, "local")?);
+//! let terms = Terms::new("docs", Holder::Process(Owner::current()?));
+//! let item = "DOC-020".parse()?;
+//!
+//! match leases.claim(&item, &terms)? {
+//!     Claim::Won(lease) => {
+//!         // The item is ours until `lease` is dropped or this process dies.
+//!         assert!(matches!(leases.claim(&item, &terms)?, Claim::Lost(_)));
+//!         lease.release()?;
+//!     }
+//!     Claim::Lost(status) => println!("{item} is taken: {:?}", status.standing),
+//! }
+//! assert!(leases.list()?.is_empty());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! [`Leases`] holds the rules. The [`Store`] under it is for programs that keep an item's whole
+//! life in its [`Record`], or that fence a branch with [`Store::swap_with`].
 
 #![warn(missing_docs)]
 
+mod claim;
 mod error;
 mod id;
 mod leases;
 mod local;
+mod logbook;
 mod record;
 mod standing;
 mod store;
 
+pub use claim::{Claim, Lease, Terms};
 pub use error::{Error, ErrorKind};
 pub use id::{ItemId, Token};
-pub use leases::Leases;
+pub use leases::{Leases, Status, Sweep};
 pub use record::{Holder, Record, State};
 pub use standing::Standing;
 pub use store::{Change, Content, Entry, RefUpdate, Store, Swap, Version};

@@ -133,6 +133,11 @@ impl Record {
         }
     }
 
+    /// Whether deleting the record would forget something about the item.
+    pub(crate) fn has_history(&self) -> bool {
+        self.attempts > 0 || self.generation != 1 || !self.detail.is_null()
+    }
+
     /// The stored text. It differs every time, so that a version never comes back.
     pub(crate) fn to_text(&self) -> Result<String, Error> {
         #[derive(Serialize)]

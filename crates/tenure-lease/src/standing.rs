@@ -17,6 +17,8 @@ pub enum Standing {
     Until(Timestamp),
     /// Taken: the item is in review, done or parked.
     Settled,
+    /// Not known, so not free. [`Entry::error`](crate::Entry::error) says why.
+    Unreadable,
     /// Free: its holder is dead.
     Dead,
     /// Free: its TTL passed with no renewal.
@@ -37,7 +39,11 @@ impl Standing {
     pub fn is_abandoned(self) -> bool {
         match self {
             Standing::Dead | Standing::Expired | Standing::Orphaned => true,
-            Standing::Alive | Standing::Until(_) | Standing::Settled | Standing::Open => false,
+            Standing::Alive
+            | Standing::Until(_)
+            | Standing::Settled
+            | Standing::Unreadable
+            | Standing::Open => false,
         }
     }
 
@@ -79,5 +85,37 @@ impl Standing {
     ) -> Standing {
         let end = since.checked_add(span).unwrap_or(Timestamp::MAX);
         if span.is_zero() || end <= now { then } else { Standing::Until(end) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HOUR: Duration = Duration::from_secs(3600);
+
+    fn attempt() -> Holder {
+        Holder::Attempt { host: "h".into(), ledger: "l".into(), worker: "w".into() }
+    }
+
+    fn is_free(holder: Holder, verdict: Verdict, ttl: Option<Duration>, age: Duration) -> bool {
+        let record = Record::new("a".parse().unwrap(), "", holder, HOUR);
+        Standing::of_record(&record, |_| verdict, ttl, record.renewed_at + age).is_free()
+    }
+
+    #[test]
+    fn age_decides_only_where_the_holder_cannot_be_asked_after() {
+        assert!(!is_free(attempt(), Verdict::Alive, None, HOUR * 10_000));
+        assert!(is_free(attempt(), Verdict::Dead, None, Duration::ZERO));
+        assert!(!is_free(attempt(), Verdict::Unknown, None, HOUR - Duration::from_nanos(1)));
+        assert!(is_free(attempt(), Verdict::Unknown, None, HOUR));
+    }
+
+    #[test]
+    fn a_sweeps_ttl_cuts_short_only_a_detached_lease() {
+        let none = Some(Duration::ZERO);
+        assert!(is_free(Holder::Detached, Verdict::Unknown, none, Duration::ZERO));
+        assert!(!is_free(attempt(), Verdict::Unknown, none, HOUR / 2));
+        assert!(!is_free(Holder::Detached, Verdict::Unknown, Some(Duration::MAX), HOUR * 2));
     }
 }

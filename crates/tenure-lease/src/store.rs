@@ -58,13 +58,15 @@ impl Entry {
         &self.version.key
     }
 
-    pub(crate) fn unreadable(&self, cause: &str) -> Error {
+    /// Why it cannot be read, and what to do, if that is what was found.
+    pub fn error(&self) -> Option<Error> {
+        let Content::Unreadable(cause) = &self.content else { return None };
         let name = self.ref_name();
         let hint = match self.version.value {
             Some(_) => "if nobody is working on it, free it with `tenure lease release --force`",
             None => BROKEN_REF_HINT,
         };
-        Error::unreadable(format!("cannot read {name}: {cause}")).with_hint(hint)
+        Some(Error::unreadable(format!("cannot read {name}: {cause}")).with_hint(hint))
     }
 }
 
@@ -136,6 +138,9 @@ pub(crate) trait Backend: Send + Sync {
 
     /// When this host first saw a script's ref as it is now, which may be this moment.
     fn first_seen(&self, entry: &Entry) -> Result<Timestamp, Error>;
+
+    /// Forgets when it saw any ref but these, so that a script's next claim has a new grace.
+    fn remember_only(&self, entries: &[&Entry]) -> Result<(), Error>;
 }
 
 /// Where leases are kept.

@@ -91,4 +91,9 @@ impl Backend for Local {
     fn first_seen(&self, entry: &Entry) -> Result<Timestamp, Error> {
         Ok(sightings::first_seen(self.common_dir()?, &entry.version))
     }
+
+    fn remember_only(&self, entries: &[&Entry]) -> Result<(), Error> {
+        sightings::keep_only(self.common_dir()?, entries.iter().map(|entry| &entry.version));
+        Ok(())
+    }
 }

@@ -1,7 +1,8 @@
 //! When a script's ref was first seen. The ref holds no time, so a small file does.
 //!
-//! Every fault here makes a ref look younger, so none can free a lease early.
+//! A note that cannot be read or written makes its ref look new, which frees nothing.
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -26,6 +27,15 @@ pub fn first_seen(common_dir: &Path, version: &Version) -> Timestamp {
             let _ = fs::create_dir_all(common_dir.join(DIR));
             let _ = fs::write(&file, now.to_string());
             now
+        }
+    }
+}
+
+pub fn keep_only<'a>(common_dir: &Path, versions: impl Iterator<Item = &'a Version>) {
+    let kept: HashSet<PathBuf> = versions.map(|version| file(common_dir, version)).collect();
+    for note in fs::read_dir(common_dir.join(DIR)).into_iter().flatten().flatten() {
+        if !kept.contains(&note.path()) {
+            let _ = fs::remove_file(note.path());
         }
     }
 }

@@ -2,5 +2,6 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod leases;
 mod repo;
 mod store;

@@ -1,0 +1,84 @@
+//! `tenure lease run`: a command that holds a lease for exactly as long as it runs.
+
+use std::ffi::OsString;
+use std::time::{Duration, Instant};
+
+use tenure_lease::{Claim, ItemId, Lease, Leases};
+
+use super::{Wish, process, show};
+use crate::error::{Error, Exit, Result};
+use crate::foreground::Foreground;
+use crate::output;
+
+/// A ref cannot be waited on, so this is how soon a lost lease is noticed.
+const LOOK_EVERY: Duration = Duration::from_secs(1);
+const SHORTEST_TURN: Duration = Duration::from_millis(100);
+const STOP_GRACE: Duration = Duration::from_secs(10);
+
+pub fn run(leases: &Leases, id: &ItemId, wish: &Wish, words: &[OsString]) -> Result<Exit> {
+    let lease = match leases.claim(id, &wish.terms(process(std::process::id())?))? {
+        Claim::Won(lease) => lease,
+        Claim::Lost(status) => return Err(show::refusal(&[status])),
+    };
+    // The command becomes the holder before its program is loaded. So there is no moment at which
+    // it runs and killing this process alone would free its item.
+    let become_holder = || {
+        if let Err(error) = transfer_to_this_process(&lease) {
+            output::error(&error);
+            std::process::exit(error.exit.code().into());
+        }
+    };
+    let variables = [("TENURE_ITEM", id.as_str()), ("TENURE_TOKEN", lease.token().as_str())];
+    let mut command = Foreground::start_with(words, &variables, &become_holder)?;
+    let exit = match watch(&mut command, &lease, wish.ttl) {
+        Ok(exit) => exit,
+        Err(error) => return command.end(STOP_GRACE).and(Err(error)),
+    };
+    // The holder is dead now, so the item is free even if this fails or someone else was quicker.
+    if let Err(error) = lease.release() {
+        output::warn(Error::from(error));
+    }
+    Ok(exit)
+}
+
+fn transfer_to_this_process(lease: &Lease) -> Result<()> {
+    if lease.transfer(&process(std::process::id())?)? { Ok(()) } else { Err(lost(lease)) }
+}
+
+/// Renews until the command ends. An error means that it must not go on.
+fn watch(command: &mut Foreground, lease: &Lease, ttl: Duration) -> Result<Exit> {
+    let renew_every = ttl / 4;
+    let (mut renewed, mut warned) = (Instant::now(), false);
+    loop {
+        let turn = renew_every.clamp(SHORTEST_TURN, LOOK_EVERY);
+        if let Some(exit) = command.wait_until(Instant::now() + turn)? {
+            return Ok(exit);
+        }
+        let (now, due) = (Instant::now(), renewed.elapsed() >= renew_every);
+        let error = match if due { lease.renew() } else { lease.is_held() } {
+            Ok(true) => {
+                (renewed, warned) = (if due { now } else { renewed }, false);
+                continue;
+            }
+            Ok(false) => lost(lease),
+            // Those who cannot see the command take over when the TTL is up, so it ends before.
+            Err(error) if renewed.elapsed() >= ttl - renew_every => {
+                let message = format!("ended the command, as its lease cannot be renewed: {error}");
+                Error { message, hint: error.hint(), exit: Exit::Failed }
+            }
+            Err(error) => {
+                if !std::mem::replace(&mut warned, true) {
+                    output::warn(Error::from(error));
+                }
+                continue;
+            }
+        };
+        // A command that has just ended gave its lease up, and was not robbed of it.
+        return command.wait_until(Instant::now())?.ok_or(error);
+    }
+}
+
+fn lost(lease: &Lease) -> Error {
+    Error::busy(format!("the lease on {} was lost, so the command was ended", lease.item()))
+        .hint("`tenure lease list` shows whether someone else has it")
+}

@@ -1,0 +1,67 @@
+//! `tenure lease run`.
+
+use super::{claim, lease, listed};
+use crate::harness::{Running, Scratch, Signal, alive, signal, until};
+
+/// Returns the wrapper and the pid of its command, once that runs.
+fn holding(s: &Scratch, ttl: &str) -> (Running, u32) {
+    let mut run =
+        s.spawn(&["lease", "run", "--ttl", ttl, "X", "--", "sh", "-c", "echo $$; exec sleep 600"]);
+    let pid = run.line().parse().unwrap();
+    (run, pid)
+}
+
+#[test]
+fn the_command_runs_under_the_lease_and_its_status_is_passed_on() {
+    let s = Scratch::new();
+    let inside = r#"'tenure lease run X -- echo twice; tenure lease renew --token "$TENURE_TOKEN" "$TENURE_ITEM" && exit 7'"#;
+    assert_eq!(
+        lease(&s, &format!("run X -- sh -c {inside}")).exits(7).says("X is held by pid").stdout,
+        ""
+    );
+    assert!(listed(&s).is_empty());
+    lease(&s, "run X -- no-such-program").exits(127);
+    assert!(listed(&s).is_empty());
+}
+
+#[test]
+fn it_renews_while_the_command_runs_and_releases_after_a_signal() {
+    let s = Scratch::new();
+    let (run, _) = holding(&s, "400ms");
+    let first = listed(&s).remove(0);
+    until("it is renewed", || listed(&s)[0]["renewed_at"] != first["renewed_at"]);
+    run.signal(Signal::TERM);
+    run.wait().exits(143);
+    assert!(listed(&s).is_empty());
+}
+
+#[test]
+fn a_lost_lease_ends_the_command_and_leaves_the_successor_alone() {
+    let s = Scratch::new();
+    let (run, command) = holding(&s, "60m");
+    lease(&s, "release --force X").ok();
+    let successor = claim(&s, "X");
+    run.wait().exits(75).says("was lost");
+    assert!(!alive(command));
+    lease(&s, &format!("renew --token {successor} X")).ok();
+}
+
+#[test]
+fn a_lease_that_cannot_be_renewed_ends_the_command() {
+    let s = Scratch::new();
+    let (run, command) = holding(&s, "400ms");
+    s.sh("mv .git ../moved").ok();
+    run.wait().exits(1).says("cannot be renewed");
+    assert!(!alive(command));
+}
+
+#[test]
+fn killing_only_the_wrapper_frees_nothing() {
+    let s = Scratch::new();
+    let (wrapper, command) = holding(&s, "60m");
+    drop(wrapper);
+    lease(&s, "claim X").exits(75).says(&format!("pid {command}"));
+    signal(command, Signal::KILL);
+    until("the command is dead", || !alive(command));
+    claim(&s, "X");
+}
