@@ -2,4 +2,6 @@
 
 #[cfg(all(target_env = "gnu", not(test)))]
 mod entry;
+#[cfg(target_env = "gnu")]
+mod maths;
 pub mod relay;
