@@ -21,14 +21,11 @@ pub struct Foreground {
 }
 
 impl Foreground {
-    /// Starts the command. As in a shell, the error exits 127 if it is missing and 126 if it cannot
-    /// be run.
-    pub fn start(words: &[OsString]) -> Result<Foreground> {
-        Foreground::start_with(words, &[], &|| {})
-    }
-
-    /// The same, with more variables, and with `prepare` run in the command's own process before
-    /// its program is loaded. Call it before any thread is started.
+    /// Starts the command with more `variables`. As in a shell, the error exits 127 if it is missing
+    /// and 126 if it cannot be run. Call this before any thread is started.
+    ///
+    /// `prepare` runs in the command's own process before its program is loaded. It must not panic,
+    /// and on Linux it shares this process's memory but not its descriptors.
     pub fn start_with(
         words: &[OsString],
         variables: &[(&str, &str)],
