@@ -24,19 +24,26 @@ impl Foreground {
     /// Starts the command with more `variables`. As in a shell, the error exits 127 if it is missing
     /// and 126 if it cannot be run. Call this before any thread is started.
     ///
-    /// `prepare` runs in the command's own process before its program is loaded. It must not panic,
-    /// and on Linux it shares this process's memory but not its descriptors.
+    /// `prepare` runs in the command's own process, a fork of this one, before its program is loaded.
     pub fn start_with(
         words: &[OsString],
         variables: &[(&str, &str)],
         prepare: &(dyn Fn() + Sync),
     ) -> Result<Foreground> {
+        Foreground::started(words, || relay::spawn(words, variables, prepare))
+    }
+
+    /// The same without the cost of a fork. `prepare` may share this process's memory, so it must
+    /// not panic, exit, or start a thread or a process.
+    pub fn start_quickly(words: &[OsString], prepare: &(dyn Fn() + Sync)) -> Result<Foreground> {
+        Foreground::started(words, || relay::spawn_quickly(words, prepare))
+    }
+
+    fn started(words: &[OsString], spawn: impl FnOnce() -> io::Result<Pid>) -> Result<Foreground> {
         let Some(program) = words.first() else {
             return Err(Error::usage("there is no command to run").hint("give one after `--`"));
         };
-        let child =
-            relay::spawn(words, variables, prepare).map_err(|e| cannot_start(program, &e))?;
-        Ok(Foreground { child, exit: None })
+        Ok(Foreground { child: spawn().map_err(|e| cannot_start(program, &e))?, exit: None })
     }
 
     pub fn pid(&self) -> u32 {
@@ -156,7 +163,18 @@ fn parent(pid: u32) -> Option<u32> {
 
 #[cfg(all(test, target_os = "linux"))]
 mod tests {
+    use std::sync::atomic::{AtomicBool, Ordering};
+
     use super::*;
+
+    #[test]
+    fn what_prepares_a_command_cannot_touch_this_process() {
+        let touched = AtomicBool::new(false);
+        let prepare = || touched.store(true, Ordering::SeqCst);
+        let mut command = Foreground::start_with(&["true".into()], &[], &prepare).unwrap();
+        assert_eq!(command.wait(), Ok(Exit::Passed(0)));
+        assert!(!touched.into_inner());
+    }
 
     #[test]
     fn ending_a_command_ends_descendants_that_ignore_term() {

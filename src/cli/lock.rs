@@ -168,7 +168,7 @@ fn run_locked(args: &Run) -> Result<Exit> {
         let _ = Owner::current().map(|command| guard.bind(&command, &shown));
     };
     // Dropping the guard unlocks explicitly, so a daemon that the command left holds nothing.
-    Foreground::start_with(&args.command, &[], &inherit)?.wait()
+    Foreground::start_quickly(&args.command, &inherit)?.wait()
 }
 
 fn acquire(lock: &Lock, args: &Run) -> Result<Result<Guard, Holder>, tenure_lock::Error> {

@@ -8,6 +8,8 @@
 use std::ffi::OsString;
 use std::io;
 use std::mem::zeroed;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 use std::ptr::{null, null_mut};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicI32};
@@ -20,8 +22,7 @@ const RELAYED: [c_int; 7] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2,
 static TARGET: AtomicI32 = AtomicI32::new(0);
 static CTRL_C: AtomicBool = AtomicBool::new(false);
 
-/// Starts the command, with `variables` added to its environment. `prepare` runs in its process,
-/// just before the program is loaded, and must not panic.
+/// Forks, runs `prepare` in the child, and loads the program there. There is at least one word.
 ///
 /// The caller must have no other thread yet if `prepare` allocates or takes a lock.
 pub fn spawn(
@@ -29,106 +30,89 @@ pub fn spawn(
     variables: &[(&str, &str)],
     prepare: &(dyn Fn() + Sync),
 ) -> io::Result<Pid> {
-    // SAFETY: zeroed sets are valid, and every pointer outlives its call.
-    unsafe {
-        // An ignored SIGCHLD is inherited, and would make the kernel discard the command's status.
-        libc::signal(libc::SIGCHLD, libc::SIG_DFL);
-        // A signal that came between the start and the handlers would end this process alone.
-        let (mut all, mut before) = (zeroed(), zeroed());
-        libc::sigfillset(&mut all);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-        let unblock = || libc::pthread_sigmask(libc::SIG_SETMASK, &before, null_mut());
-        let started = start(words, variables, &|| {
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]).envs(variables.iter().copied());
+    // SAFETY: `command` is dropped before this returns, so it cannot outlive `prepare`.
+    connected(|mask| unsafe {
+        let prepare: &'static (dyn Fn() + Sync) = std::mem::transmute(prepare);
+        command.pre_exec(move || {
+            // `prepare` sees signals as the rest of the program does, and so do its children.
+            libc::signal(libc::SIGPIPE, libc::SIG_IGN);
+            libc::pthread_sigmask(libc::SIG_SETMASK, &mask, null_mut());
             prepare();
             libc::signal(libc::SIGPIPE, libc::SIG_DFL);
-            unblock();
+            Ok(())
         });
-        let pid = started.inspect(|&pid| connect(pid));
-        unblock();
-        Pid::from_raw(pid?).ok_or_else(|| io::Error::other("the command has no pid"))
-    }
+        Ok(command.spawn()?.id() as i32)
+    })
 }
 
-/// The child borrows this process's memory until its exec, while this thread stands still. That is
-/// how `posix_spawn` works, which has no hook; a fork would cost a fault for each page written.
+/// The same with no fork, which costs a fault for each page written. As with `posix_spawn`, the
+/// child borrows this process's memory until its exec, while this thread stands still. So `prepare`
+/// must not panic, exit, or start a thread or a process.
 #[cfg(target_os = "linux")]
-fn start(
-    words: &[OsString],
-    variables: &[(&str, &str)],
-    hook: &(dyn Fn() + Sync),
-) -> io::Result<i32> {
-    use std::ffi::{CString, c_char, c_void};
+pub fn spawn_quickly(words: &[OsString], prepare: &(dyn Fn() + Sync)) -> io::Result<Pid> {
+    use std::ffi::{CString, c_void};
+
+    use rustix::process::{WaitOptions, waitpid};
 
     extern "C" fn enter(child: *mut c_void) -> c_int {
         // SAFETY: this is the closure below, whose owner waits until the exec or the exit.
         unsafe { (*child.cast::<&dyn Fn()>())() };
         127
     }
-    fn pointers(texts: &[CString]) -> Vec<*const c_char> {
-        texts.iter().map(|text| text.as_ptr()).chain([null()]).collect()
-    }
-    let texts = |list: Vec<OsString>| -> Result<Vec<_>, _> {
-        list.into_iter().map(|text| CString::new(text.into_encoded_bytes())).collect()
-    };
-    let environment = || {
-        let added = variables.iter().map(|&(name, value)| (name.into(), value.into()));
-        let entries: std::collections::BTreeMap<_, _> = std::env::vars_os().chain(added).collect();
-        let joined = |(name, value)| [name, value].join(std::ffi::OsStr::new("="));
-        texts(entries.into_iter().map(joined).collect())
-    };
-    let words = texts(words.to_vec())?;
-    let entries = (!variables.is_empty()).then(environment).transpose()?;
-    let (argv, envp) = (pointers(&words), entries.as_deref().map(pointers));
-
-    let failure = AtomicI32::new(0);
-    let child: &dyn Fn() = &|| {
-        hook();
-        // SAFETY: both lists end with a null, and the caller gives at least one word.
-        unsafe {
-            match &envp {
-                Some(envp) => libc::execvpe(argv[0], argv.as_ptr(), envp.as_ptr()),
-                None => libc::execvp(argv[0], argv.as_ptr()),
-            };
-        }
-        failure.store(io::Error::last_os_error().raw_os_error().unwrap_or(libc::EINVAL), SeqCst);
-    };
+    let words = words.iter().map(|word| CString::new(word.as_encoded_bytes()));
+    let words = words.collect::<Result<Vec<_>, _>>()?;
+    let argv: Vec<_> = words.iter().map(|word| word.as_ptr()).chain([null()]).collect();
     // 1 MiB, of which a few pages are touched. For a script with no `#!`, exec copies `argv` there.
     let mut stack = Vec::<u128>::with_capacity((1 << 16) + argv.len());
     let top = stack.spare_capacity_mut().as_mut_ptr_range().end;
-    let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
-    // SAFETY: the child has a stack of its own, and is done with it when the call returns.
-    let pid =
-        unsafe { libc::clone(enter, top.cast(), flags, (&raw const child).cast_mut().cast()) };
-    match (pid, failure.load(SeqCst)) {
-        (-1, _) => Err(io::Error::last_os_error()),
-        (_, 0) => Ok(pid),
-        (_, errno) => {
-            let _ =
-                rustix::process::waitpid(Pid::from_raw(pid), rustix::process::WaitOptions::empty());
-            Err(io::Error::from_raw_os_error(errno))
+    connected(|mask| {
+        let failure = AtomicI32::new(0);
+        let child: &dyn Fn() = &|| {
+            prepare();
+            // SAFETY: `argv` has at least one word, and ends with a null.
+            unsafe {
+                libc::signal(libc::SIGPIPE, libc::SIG_DFL);
+                libc::pthread_sigmask(libc::SIG_SETMASK, &mask, null_mut());
+                libc::execvp(argv[0], argv.as_ptr());
+                failure.store(*libc::__errno_location(), SeqCst);
+            }
+        };
+        let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
+        let child = (&raw const child).cast_mut().cast();
+        // SAFETY: the child has a stack of its own, and is done with it when the call returns.
+        let pid = unsafe { libc::clone(enter, top.cast(), flags, child) };
+        match (pid, failure.load(SeqCst)) {
+            (-1, _) => Err(io::Error::last_os_error()),
+            (_, 0) => Ok(pid),
+            (_, errno) => {
+                let _ = waitpid(Pid::from_raw(pid), WaitOptions::empty());
+                Err(io::Error::from_raw_os_error(errno))
+            }
         }
-    }
+    })
 }
 
 #[cfg(not(target_os = "linux"))]
-fn start(
-    words: &[OsString],
-    variables: &[(&str, &str)],
-    hook: &(dyn Fn() + Sync),
-) -> io::Result<i32> {
-    use std::os::unix::process::CommandExt;
+pub fn spawn_quickly(words: &[OsString], prepare: &(dyn Fn() + Sync)) -> io::Result<Pid> {
+    spawn(words, &[], prepare)
+}
 
-    let mut command = std::process::Command::new(&words[0]);
-    command.args(&words[1..]).envs(variables.iter().copied());
-    // SAFETY: `command` is dropped before this returns, so it cannot outlive the hook.
+/// Runs `start` with every signal blocked, because one that came between the start and the handlers
+/// would end this process alone. `start` is given the mask that the command should have.
+fn connected(start: impl FnOnce(libc::sigset_t) -> io::Result<i32>) -> io::Result<Pid> {
+    // SAFETY: zeroed sets are valid, and every pointer outlives its call.
     unsafe {
-        let hook: &'static (dyn Fn() + Sync) = std::mem::transmute(hook);
-        command.pre_exec(move || {
-            hook();
-            Ok(())
-        });
+        // An ignored SIGCHLD is inherited, and would make the kernel discard the command's status.
+        libc::signal(libc::SIGCHLD, libc::SIG_DFL);
+        let (mut all, mut before) = (zeroed(), zeroed());
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
+        let pid = start(before).inspect(|&pid| connect(pid));
+        libc::pthread_sigmask(libc::SIG_SETMASK, &before, null_mut());
+        Pid::from_raw(pid?).ok_or_else(|| io::Error::other("the command has no pid"))
     }
-    Ok(command.spawn()?.id() as i32)
 }
 
 fn connect(pid: i32) {
