@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, geteuid, kill_process_group};
 
 use super::{claim, ids, intercepting, lease, listed};
-use crate::harness::{Scratch, Signal, TENURE, ran, until};
+use crate::harness::{Ran, Scratch, Signal, TENURE, ran, until};
 
 #[test]
 fn wrong_usage_gets_exit_2_and_the_cause_and_claims_nothing() {
@@ -70,22 +70,35 @@ fn a_lock_file_of_a_running_git_is_waited_for() {
     ran(&mut intercepting(&s, "update-ref", fail_once, "tenure lease claim X")).ok();
 }
 
+/// Runs `tenure lease` after a `chmod`, as a user whom that binds.
+fn after_chmod(s: &Scratch, chmod: &str, args: &[&str]) -> Ran {
+    s.write(s.root.join(".gitconfig"), "[safe]\ndirectory = *\n");
+    s.sh(&format!("cp '{TENURE}' ../tenure && chmod -R a+rX .. && chmod {chmod}")).ok();
+    let mut command = s.command(s.root.join("tenure").to_str().unwrap());
+    if geteuid().is_root() {
+        command.uid(65534).gid(65534);
+    }
+    let outcome = ran(command.arg("lease").args(args));
+    s.sh("chmod -R u+rwX .git").ok();
+    outcome
+}
+
 #[test]
 fn a_read_only_repository_is_an_error() {
     let s = Scratch::new();
     let token = claim(&s, "held");
-    s.write(s.root.join(".gitconfig"), "[safe]\ndirectory = *\n");
-    s.sh(&format!("cp '{TENURE}' ../tenure && chmod -R a+rX .. && chmod -R a-w .git")).ok();
-    let outcomes = [&["claim", "X"][..], &["release", "--token", &token, "held"]].map(|args| {
-        let mut command = s.command(s.root.join("tenure").to_str().unwrap());
-        if geteuid().is_root() {
-            command.uid(65534).gid(65534);
-        }
-        ran(command.arg("lease").args(args))
-    });
-    s.sh("chmod -R u+w .git").ok();
-    for outcome in outcomes {
+    for args in [&["claim", "X"][..], &["release", "--token", &token, "held"]] {
+        let outcome = after_chmod(&s, "-R a-w .git", args);
         assert_eq!(outcome.exits(1).says("must be able to write").stdout, "");
+    }
+}
+
+#[test]
+fn leases_that_this_user_may_not_see_are_not_free() {
+    let s = Scratch::new();
+    let token = claim(&s, "held");
+    for args in [&["list"][..], &["renew", "--token", &token, "held"]] {
+        after_chmod(&s, "0 .git/refs/lease", args).exits(1).says("Permission denied");
     }
 }
 

@@ -1,7 +1,7 @@
 //! `tenure lease run`.
 
-use super::{claim, lease, listed};
-use crate::harness::{Running, Scratch, Signal, alive, signal, until};
+use super::{claim, intercepting, lease, listed};
+use crate::harness::{Running, Scratch, Signal, alive, ran, signal, until};
 
 /// Returns the wrapper and the pid of its command, once that runs.
 fn holding(s: &Scratch, ttl: &str) -> (Running, u32) {
@@ -22,6 +22,23 @@ fn the_command_runs_under_the_lease_and_its_status_is_passed_on() {
     assert!(listed(&s).is_empty());
     lease(&s, "run X -- no-such-program").exits(127);
     assert!(listed(&s).is_empty());
+}
+
+#[test]
+fn the_commands_words_and_the_options_reach_it_unchanged() {
+    let s = Scratch::new();
+    let script = r#"cd .. && tenure lease run --repo repo --logbook=-book -x -- \
+        sh -c 'printf "%s|" "$TENURE_ITEM" "$@"; cat ./-book' sh -- --repo '' 'a b'"#;
+    s.sh(script).ok().prints("-x|--|--repo||a b|").prints("- id: \"-x\"");
+    assert!(s.read("-book").ends_with("[]\n"));
+}
+
+#[test]
+fn a_command_whose_lease_is_lost_before_it_starts_never_runs() {
+    let s = Scratch::new();
+    let rob = r#"git "$@"; git update-ref refs/lease/X HEAD"#;
+    let run = ran(&mut intercepting(&s, "update-ref", rob, "tenure lease run X -- echo ran"));
+    assert_eq!(run.exits(75).says("was lost").stdout, "");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output, Stdio};
+use std::process::{Child, Command, Output, Stdio};
 
 use crate::Error;
 
@@ -49,17 +49,17 @@ impl Git {
 
     /// Runs git for its output. Any failure is an error.
     pub fn ask(&self, args: &[&str], input: &[u8]) -> Result<Output, Error> {
-        let output = self.run(args, input, Stdio::piped())?;
+        let output = self.spawn(args, Stdio::piped())?.finish(input)?;
         if output.status.success() { Ok(output) } else { Err(self.failure("read", &output)) }
     }
 
-    /// Runs git for its effect, and leaves its status to the caller. Git has no pipe to report
-    /// progress on, so the caller's death cannot stop it halfway with SIGPIPE.
-    pub fn tell(&self, args: &[&str], input: &[u8]) -> Result<Output, Error> {
-        self.run(args, input, Stdio::null())
+    /// Starts git for its effect. It has no pipe to report progress on, so the caller's death
+    /// cannot stop it halfway with SIGPIPE.
+    pub fn start(&self, args: &[&str]) -> Result<Started, Error> {
+        self.spawn(args, Stdio::null())
     }
 
-    fn run(&self, args: &[&str], input: &[u8], stdout: Stdio) -> Result<Output, Error> {
+    fn spawn(&self, args: &[&str], stdout: Stdio) -> Result<Started, Error> {
         let mut command = Command::new("git");
         command.arg("-C").arg(&self.dir);
         command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting])).args(args);
@@ -76,13 +76,7 @@ impl Git {
             .stdin(Stdio::piped())
             .stdout(stdout)
             .stderr(Stdio::piped());
-        converse(&mut command, input).map_err(|cause| {
-            let error = Error::store(format!("cannot run git: {cause}"));
-            match cause.kind() {
-                io::ErrorKind::NotFound => error.with_hint("put git 2.39 or later on PATH"),
-                _ => error,
-            }
-        })
+        command.spawn().map(Started).map_err(cannot_run)
     }
 
     /// Explains a failure to `verb` leases.
@@ -97,24 +91,38 @@ impl Git {
             said => said.to_owned(),
         };
         let error = Error::store(format!("cannot {verb} leases in {dir}: {cause}"));
-        if said.contains("ermission") || said.contains("Read-only file system") {
+        if ["ermission", "Read-only file system", "I/O error"].iter().any(|it| said.contains(it)) {
             return error.with_hint("leases are refs: this user must be able to write to .git");
         }
         error
     }
 }
 
-fn converse(command: &mut Command, input: &[u8]) -> io::Result<Output> {
-    let mut child = command.spawn()?;
-    let stdin = child.stdin.take();
-    // If git stops reading, its status says why.
-    let feed = move || drop(stdin.map(|mut stdin| stdin.write_all(input)));
-    if input.len() <= ONE_WRITE {
-        feed();
-        return child.wait_with_output();
+/// A git that waits for its input. Only finishing it reaps it.
+#[must_use]
+pub struct Started(Child);
+
+impl Started {
+    /// Its status is left to the caller.
+    pub fn finish(mut self, input: &[u8]) -> Result<Output, Error> {
+        let stdin = self.0.stdin.take();
+        // If git stops reading, its status says why.
+        let feed = move || drop(stdin.map(|mut stdin| stdin.write_all(input)));
+        if input.len() <= ONE_WRITE {
+            feed();
+            return self.0.wait_with_output().map_err(cannot_run);
+        }
+        std::thread::scope(|scope| {
+            let feeder = std::thread::Builder::new().spawn_scoped(scope, feed);
+            feeder.and(self.0.wait_with_output()).map_err(cannot_run)
+        })
     }
-    std::thread::scope(|scope| {
-        std::thread::Builder::new().spawn_scoped(scope, feed)?;
-        child.wait_with_output()
-    })
+}
+
+fn cannot_run(cause: io::Error) -> Error {
+    let error = Error::store(format!("cannot run git: {cause}"));
+    match cause.kind() {
+        io::ErrorKind::NotFound => error.with_hint("put git 2.39 or later on PATH"),
+        _ => error,
+    }
 }

@@ -88,6 +88,13 @@ impl Local {
         if patterns.is_empty() {
             return Ok(Refs::new());
         }
+        // Git takes a directory that it may not open for an empty one.
+        let dir = self.common_dir()?.join(REF_PREFIX);
+        if let Err(cause) = std::fs::read_dir(&dir)
+            && cause.kind() == std::io::ErrorKind::PermissionDenied
+        {
+            return Err(Error::store(format!("cannot read leases in {}: {cause}", dir.display())));
+        }
         let mut args = vec!["for-each-ref", "--format=%(objectname) %(refname)", "--"];
         if patterns.len() > MOST_PATTERNS {
             args.push(REF_PREFIX);

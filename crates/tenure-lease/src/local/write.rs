@@ -27,6 +27,10 @@ const PATIENCE: Duration = Duration::from_secs(120);
 /// For failures with no known cause. `git gc` can remove a directory that a write just made.
 const TRIES: usize = 3;
 
+/// What git says when another writer got in between. If the refs are as expected all the same, that
+/// one has since released, or it changed another ref of the same reftable.
+const OVERTAKEN: [&str; 3] = ["reference already exists", "but expected", "concurrently modified"];
+
 /// One ref's part in a transaction. `None` is absence.
 struct Step {
     name: String,
@@ -56,7 +60,7 @@ impl Local {
             Err(error) => Progress::Settled(Err(error)),
         };
         let mut batch: Vec<Progress> = changes.iter().map(start).collect();
-        let ended = self.store_commits(&batch).and_then(|()| self.transact(&mut batch));
+        let ended = self.transact(&mut batch);
         let outcome = |progress| match progress {
             Progress::Pending(write) => ended.clone().map(|()| write.won),
             Progress::Settled(outcome) => outcome,
@@ -110,7 +114,7 @@ impl Local {
         };
         let (pack, mut tries) = (objects::pack(&commits, self.hash()?), 0);
         loop {
-            let output = self.git.tell(&args, &pack)?;
+            let output = self.git.start(&args)?.finish(&pack)?;
             tries += 1;
             if output.status.success() {
                 return Ok(());
@@ -123,12 +127,20 @@ impl Local {
     /// Settles the writes that cannot win. The result is that of all the others.
     fn transact(&self, batch: &mut [Progress]) -> Result<(), Error> {
         let (started, mut unexplained, mut watch) = (Instant::now(), 0, LockWatch::default());
+        let mut stored = false;
         loop {
             let before = pending(batch).count();
             if before == 0 {
                 return Ok(());
             }
-            let output = self.git.tell(&["update-ref", "-z", "--stdin"], &script(batch))?;
+            // Starting is most of what a git costs, so this one starts while the commits are stored.
+            let update = self.git.start(&["update-ref", "-z", "--stdin"])?;
+            if !std::mem::replace(&mut stored, true)
+                && let Err(error) = self.store_commits(batch)
+            {
+                return update.finish(b"").and(Err(error));
+            }
+            let output = update.finish(&script(batch))?;
             if output.status.success() {
                 return Ok(());
             }
@@ -144,8 +156,7 @@ impl Local {
             let said = String::from_utf8_lossy(&output.stderr);
             let error = if let Some(lock) = self.lock_in_the_way(&said)? {
                 watch.is_leftover(&lock).then(|| leftover(&lock))
-            } else if said.contains("reference already exists") || said.contains("but expected") {
-                // Someone claimed and released between the write and the reading.
+            } else if OVERTAKEN.iter().any(|words| said.contains(words)) {
                 None
             } else {
                 unexplained += 1;

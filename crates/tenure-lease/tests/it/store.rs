@@ -46,6 +46,17 @@ fn a_record_comes_back_as_it_was_written() {
 }
 
 #[test]
+fn a_repeated_listing_reads_no_record_again() {
+    let repo = Repo::new();
+    let store = repo.store();
+    put(&store, None, record("a"));
+    let (first, object) = (store.list().unwrap(), repo.git(&["rev-parse", "refs/lease/a"]));
+    fs::remove_file(repo.path.join(".git/objects").join(&object[..2]).join(&object[2..])).unwrap();
+    assert_eq!(store.list().unwrap(), first);
+    assert_ne!(repo.store().list().unwrap(), first);
+}
+
+#[test]
 fn any_id_has_a_ref_of_its_own() {
     let (spaces, slashes, dots) = (" ".repeat(200), "/".repeat(200), ".".repeat(200));
     let mut ids = vec![
