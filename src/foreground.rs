@@ -113,7 +113,7 @@ pub fn finish(exit: Exit) {
     }
 }
 
-pub fn cannot_start(program: &OsString, cause: &io::Error) -> Error {
+fn cannot_start(program: &OsString, cause: &io::Error) -> Error {
     let (code, hint) = match cause.kind() {
         ErrorKind::NotFound if program.as_encoded_bytes().contains(&b' ') => {
             (127, "the command is not read by a shell; for that, write `-- sh -c '...'`")

@@ -90,6 +90,13 @@ impl Lease<'_> {
         self.leases.renew(&self.item, &self.token)
     }
 
+    /// Renews the lease in the name of another holder, such as a child process. The token stays.
+    pub fn transfer(&self, to: &Holder) -> Result<bool, Error> {
+        self.leases.amend(&self.item, &self.token, |entry, record| {
+            renewing(entry, Record { holder: to.clone(), ..record.clone() })
+        })
+    }
+
     /// Releases it. `false` means that it had already been lost.
     pub fn release(mut self) -> Result<bool, Error> {
         self.release_on_drop = false;
@@ -187,13 +194,6 @@ impl Leases {
     /// Starts the TTL again. `false`, with nothing changed, if the token no longer holds the item.
     pub fn renew(&self, item: &ItemId, token: &Token) -> Result<bool, Error> {
         self.amend(item, token, |entry, record| renewing(entry, record.clone()))
-    }
-
-    /// Renews the lease in the name of another holder, such as a child process. The token stays.
-    pub fn transfer(&self, item: &ItemId, token: &Token, to: &Holder) -> Result<bool, Error> {
-        self.amend(item, token, |entry, record| {
-            renewing(entry, Record { holder: to.clone(), ..record.clone() })
-        })
     }
 
     /// Frees the item. `false`, with nothing changed, if the token no longer holds it.

@@ -20,38 +20,15 @@ use crate::units::parse_duration;
 pub struct Args {
     #[command(subcommand)]
     action: Action,
-    #[command(flatten)]
-    place: Place,
-}
-
-#[derive(clap::Args)]
-struct Place {
-    /// The repository
-    #[arg(long, global = true, value_name = "PATH", default_value = ".")]
-    repo: PathBuf,
+    /// The repository [default: the one this is run in]
+    #[arg(long, global = true, value_name = "PATH")]
+    repo: Option<PathBuf>,
     /// Where leases are kept
     #[arg(long, global = true, default_value = "local")]
     store: String,
     /// A YAML logbook to share with a script that makes plain refs
     #[arg(long, global = true, value_name = "FILE")]
     logbook: Option<PathBuf>,
-}
-
-impl Place {
-    fn open(&self) -> Result<Leases> {
-        let leases = Leases::new(Store::open(&self.repo, &self.store)?);
-        Ok(self.logbook.iter().fold(leases, Leases::with_logbook))
-    }
-
-    /// The options that name this place again.
-    fn arguments(&self) -> impl Iterator<Item = OsString> {
-        let logbook = self.logbook.as_ref().map(|file| ("--logbook=", file.as_os_str()));
-        let options = [("--repo=", self.repo.as_os_str()), ("--store=", self.store.as_ref())];
-        options
-            .into_iter()
-            .chain(logbook)
-            .map(|(name, value)| [name.as_ref(), value].into_iter().collect())
-    }
 }
 
 #[derive(Subcommand)]
@@ -106,9 +83,6 @@ enum Action {
         #[arg(last = true, required = true, value_name = "CMD")]
         command: Vec<OsString>,
     },
-    /// The first step of the process that `run` starts
-    #[command(hide = true)]
-    Enter { id: ItemId, token: Token, command: Vec<OsString> },
     /// Show the leases, with holder and verdict
     List {
         /// Print the held ones as a logbook
@@ -154,7 +128,8 @@ struct Format {
 }
 
 pub fn run(args: Args) -> Result<Exit> {
-    let leases = args.place.open()?;
+    let store = Store::open(&args.repo.unwrap_or_else(|| ".".into()), &args.store)?;
+    let leases = args.logbook.into_iter().fold(Leases::new(store), Leases::with_logbook);
     match args.action {
         Action::Claim { wish, owner, max, format, ids } => {
             let terms = wish.terms(owner.map_or(Ok(Holder::Detached), process)?);
@@ -167,8 +142,7 @@ pub fn run(args: Args) -> Result<Exit> {
             changed(&id, "released", leases.release(&id, &token)?, format)
         }
         Action::Release { token: None, format, id, .. } => force(&leases, &id, format),
-        Action::Run { wish, id, command } => run::run(&leases, &args.place, &id, &wish, &command),
-        Action::Enter { id, token, command } => run::enter(&leases, &id, &token, &command),
+        Action::Run { wish, id, command } => run::run(&leases, &id, &wish, &command),
         Action::List { yaml, format } => list(&leases, yaml, format),
         Action::Reclaim { ttl, grace, format } => {
             let mut sweep = Sweep::default();

@@ -1,15 +1,13 @@
 //! `tenure lease run`: a command that holds a lease for exactly as long as it runs.
 
 use std::ffi::OsString;
-use std::os::unix::process::CommandExt;
-use std::process::Command;
 use std::time::{Duration, Instant};
 
-use tenure_lease::{Claim, ItemId, Lease, Leases, Token};
+use tenure_lease::{Claim, ItemId, Lease, Leases};
 
-use super::{Place, Wish, process, show};
-use crate::error::{Context, Error, Exit, Result};
-use crate::foreground::{Foreground, cannot_start};
+use super::{Wish, process, show};
+use crate::error::{Error, Exit, Result};
+use crate::foreground::Foreground;
 use crate::output;
 
 /// A ref cannot be waited on, so this is how soon a lost lease is noticed.
@@ -17,23 +15,21 @@ const LOOK_EVERY: Duration = Duration::from_secs(1);
 const SHORTEST_TURN: Duration = Duration::from_millis(100);
 const STOP_GRACE: Duration = Duration::from_secs(10);
 
-pub fn run(
-    leases: &Leases,
-    place: &Place,
-    id: &ItemId,
-    wish: &Wish,
-    words: &[OsString],
-) -> Result<Exit> {
+pub fn run(leases: &Leases, id: &ItemId, wish: &Wish, words: &[OsString]) -> Result<Exit> {
     let lease = match leases.claim(id, &wish.terms(process(std::process::id())?))? {
         Claim::Won(lease) => lease,
         Claim::Lost(status) => return Err(show::refusal(&[status])),
     };
-    let tenure = std::env::current_exe().cannot("find the tenure executable")?;
-    let mut line = vec![tenure.into(), "lease".into(), "enter".into()];
-    line.extend(place.arguments());
-    line.extend(["--", id.as_str(), lease.token().as_str()].map(OsString::from));
-    line.extend_from_slice(words);
-    let mut command = Foreground::start_with(&line, &[], &|| {})?;
+    // The command becomes the holder before its program is loaded. So there is no moment at which
+    // it runs and killing this process alone would free its item.
+    let become_holder = || {
+        if let Err(error) = transfer_to_this_process(&lease) {
+            output::error(&error);
+            std::process::exit(error.exit.code().into());
+        }
+    };
+    let variables = [("TENURE_ITEM", id.as_str()), ("TENURE_TOKEN", lease.token().as_str())];
+    let mut command = Foreground::start_with(words, &variables, &become_holder)?;
     let exit = match watch(&mut command, &lease, wish.ttl) {
         Ok(exit) => exit,
         Err(error) => return command.end(STOP_GRACE).and(Err(error)),
@@ -45,15 +41,8 @@ pub fn run(
     Ok(exit)
 }
 
-/// Makes this process the holder, and then turns it into the command. So there is no moment at
-/// which the command runs and killing only its wrapper would free the item.
-pub fn enter(leases: &Leases, id: &ItemId, token: &Token, words: &[OsString]) -> Result<Exit> {
-    let (program, arguments) = words.split_first().ok_or(Error::usage("there is no command"))?;
-    if !leases.transfer(id, token, &process(std::process::id())?)? {
-        return Err(lost(id));
-    }
-    let variables = [("TENURE_ITEM", id.as_str()), ("TENURE_TOKEN", token.as_str())];
-    Err(cannot_start(program, &Command::new(program).args(arguments).envs(variables).exec()))
+fn transfer_to_this_process(lease: &Lease) -> Result<()> {
+    if lease.transfer(&process(std::process::id())?)? { Ok(()) } else { Err(lost(lease)) }
 }
 
 /// Renews until the command ends. An error means that it must not go on.
@@ -71,7 +60,7 @@ fn watch(command: &mut Foreground, lease: &Lease, ttl: Duration) -> Result<Exit>
                 (renewed, warned) = (if due { now } else { renewed }, false);
                 continue;
             }
-            Ok(false) => lost(lease.item()),
+            Ok(false) => lost(lease),
             // Those who cannot see the command take over when the TTL is up, so it ends before.
             Err(error) if renewed.elapsed() >= ttl - renew_every => {
                 let message = format!("ended the command, as its lease cannot be renewed: {error}");
@@ -89,7 +78,7 @@ fn watch(command: &mut Foreground, lease: &Lease, ttl: Duration) -> Result<Exit>
     }
 }
 
-fn lost(id: &ItemId) -> Error {
-    Error::busy(format!("the lease on {id} was lost, so the command was ended"))
+fn lost(lease: &Lease) -> Error {
+    Error::busy(format!("the lease on {} was lost, so the command was ended", lease.item()))
         .hint("`tenure lease list` shows whether someone else has it")
 }
