@@ -52,6 +52,14 @@ impl Home {
         &self.state
     }
 
+    /// One of Tenure's own locks, named after a resolved path.
+    pub fn lock_on(&self, kind: &str, path: &Path) -> Result<tenure_lock::Lock> {
+        // FNV-1a, because workers of two releases must arrive at the same name.
+        let step = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
+        let hash = path.as_os_str().as_encoded_bytes().iter().fold(0xcbf2_9ce4_8422_2325, step);
+        Ok(tenure_lock::Lock::new(self.dir("run")?.join(format!("{kind}-{hash:016x}.lock"))))
+    }
+
     /// A directory of the state, made if it is missing, and closed to other users.
     pub fn dir(&self, name: &str) -> Result<PathBuf> {
         let dir = self.state.join(name);

@@ -5,14 +5,37 @@
 // There the entry point is in `sys::entry`.
 #![cfg_attr(all(target_env = "gnu", not(test)), no_main)]
 
+mod agent;
 mod backlog;
+mod broker;
 mod cli;
+mod config;
+mod daemon;
+mod dispatcher;
 mod error;
+mod family;
+mod fault;
 mod foreground;
+mod git;
+mod hold;
 mod home;
+mod job;
+mod land;
+mod ledger;
+mod life;
+mod log;
+mod outcome;
 mod output;
+mod plan;
+mod project;
+mod random;
+mod repo;
+mod run;
+mod subprocess;
 mod sys;
 mod units;
+mod watch;
+mod worker;
 
 #[cfg(any(not(target_env = "gnu"), test))]
 fn main() -> std::process::ExitCode {

@@ -1,7 +1,17 @@
 //! The command line: one module a command, each with its `Args` and a `run`.
 
+mod control;
+mod demo;
+mod dispatch;
+mod internal;
+mod items;
 mod lease;
 mod lock;
+mod logs;
+mod place;
+mod plan;
+mod run;
+mod status;
 
 use std::ffi::OsString;
 
@@ -22,6 +32,28 @@ struct Cli {
 #[derive(Subcommand)]
 #[command(defer = true)]
 enum Command {
+    /// Watch Tenure work a scratch backlog, with a shell script as the agent
+    Demo(demo::Args),
+    /// Work the backlog until nothing more can start
+    Run(run::Args),
+    /// Show what `run` would start now, and why not more
+    Plan(plan::Args),
+    /// List every item with its state
+    Items(items::Args),
+    /// Show the workers of this host
+    Status(status::Args),
+    /// Print a worker's log
+    Logs(logs::Args),
+    /// Start one agent in a working tree as it stands
+    Dispatch(dispatch::Args),
+    /// Start nothing on this host until `resume`
+    Pause(control::PauseArgs),
+    /// Lift a pause
+    Resume(place::Format),
+    /// End a worker, and do not try its item again
+    Stop(control::StopArgs),
+    #[command(flatten)]
+    Internal(internal::Command),
     /// Run commands one at a time on this host
     Lock(lock::Args),
     /// Claim items in a git repository, so that each has one holder
@@ -51,6 +83,17 @@ fn parse() -> Command {
 
 fn run(command: Command) -> Result<Exit> {
     match command {
+        Command::Demo(args) => demo::run(args),
+        Command::Run(args) => run::run(args),
+        Command::Plan(args) => plan::run(args),
+        Command::Items(args) => items::run(args),
+        Command::Status(args) => status::run(args),
+        Command::Logs(args) => logs::run(args),
+        Command::Dispatch(args) => dispatch::run(args),
+        Command::Internal(args) => internal::run(args),
+        Command::Pause(args) => control::pause(args),
+        Command::Resume(args) => control::resume(args),
+        Command::Stop(args) => control::stop(args),
         Command::Lock(args) => lock::run(args),
         Command::Lease(args) => lease::run(args),
     }

@@ -1,7 +1,14 @@
-//! Calls to the operating system that need `unsafe`.
+//! Calls to the operating system. Only here may code be `unsafe`.
 
 #[cfg(all(target_env = "gnu", not(test)))]
 mod entry;
+#[cfg(target_os = "linux")]
+mod linux;
 #[cfg(target_env = "gnu")]
 mod maths;
 pub mod relay;
+mod unix;
+
+#[cfg(target_os = "linux")]
+pub use linux::*;
+pub use unix::*;

@@ -1,0 +1,138 @@
+//! The agent: which program it is, what environment it gets, and what it is told.
+
+mod environment;
+mod prompt;
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+pub use environment::Environment;
+pub use prompt::{Template, prompt, tell_of_previous};
+use serde::{Deserialize, Serialize};
+
+use crate::config::{self, AgentConfig};
+use crate::error::{Context, Error, Result};
+
+/// Programs whose first operand is a script. For any other program an argument that happens to
+/// name a file means that file in the attempt's tree, and is left alone.
+const INTERPRETERS: [&str; 15] = [
+    "sh", "bash", "dash", "zsh", "ksh", "fish", "python", "node", "deno", "bun", "tsx", "ruby",
+    "perl", "php", "uv",
+];
+
+/// A command that was found to be installed.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Agent {
+    /// For people: the program's or the script's file name.
+    pub name: String,
+    pub program: PathBuf,
+    pub args: Vec<String>,
+}
+
+impl Agent {
+    /// The command typed after `--`, else the configured one. Its program and script are fixed to
+    /// where the operator keeps them, so that no copy in an attempt's tree is ever run.
+    pub fn resolve(config: &AgentConfig, typed: &[String], root: &Path) -> Result<Agent> {
+        if !typed.is_empty() {
+            let here = std::env::current_dir().cannot("find the current directory")?;
+            return Agent::of(typed, &here, "the command after `--`");
+        }
+        let file = root.join(config::FILE);
+        if config.command.is_empty() {
+            return Err(Error::usage("no agent is set").hint(format!(
+                "give its command after `--`, or set `command` under [agent] in {}",
+                file.display()
+            )));
+        }
+        Agent::of(&config.command, root, &format!("`command` in {}", file.display()))
+    }
+
+    fn of(words: &[String], dir: &Path, place: &str) -> Result<Agent> {
+        let missing = |what: String| {
+            let spaced = words.len() == 1 && words[0].contains(' ');
+            let advice = if spaced { "split it into words" } else { "install it" };
+            Error::usage(format!("the agent is not installed: {what}"))
+                .hint(format!("{advice}, or correct {place}"))
+        };
+        let program = find_program(&words[0], dir).ok_or_else(|| match words[0].contains('/') {
+            true => missing(format!("{} is no executable file", dir.join(&words[0]).display())),
+            false => missing(format!("`{}` is not on PATH", words[0])),
+        })?;
+        let mut agent = Agent { name: file_name(&words[0]), program, args: words[1..].to_vec() };
+        if let Some(at) = script_position(words) {
+            let script: PathBuf = dir.join(&words[at]).components().collect();
+            if !script.exists() {
+                return Err(missing(format!("its script {} does not exist", script.display())));
+            }
+            agent.name = file_name(&words[at]);
+            agent.args[at - 1] = script.to_string_lossy().into_owned();
+        }
+        Ok(agent)
+    }
+}
+
+fn find_program(name: &str, dir: &Path) -> Option<PathBuf> {
+    let runs = |path: &PathBuf| {
+        path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+    };
+    if name.contains('/') {
+        return Some(dir.join(name).components().collect()).filter(runs);
+    }
+    let path = std::env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
+    std::env::split_paths(&path).map(|entry| dir.join(entry).join(name)).find(runs)
+}
+
+/// Which word is a script's path, as in `sh -e agent.sh` or `env A=1 python3 agent.py`.
+fn script_position(words: &[String]) -> Option<usize> {
+    let mut rest = words.iter().enumerate().peekable();
+    if rest.next_if(|(_, word)| file_name(word) == "env").is_some() {
+        while rest.next_if(|(_, word)| word.contains('=')).is_some() {}
+    }
+    let (start, program) = rest.next()?;
+    let program = file_name(program);
+    let family = program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+    if !INTERPRETERS.contains(&family) {
+        return (start > 0 && words[start].contains('/')).then_some(start);
+    }
+    let inline = if family.ends_with("sh") { "c" } else { "cemp" };
+    for (at, word) in rest {
+        match word.strip_prefix('-') {
+            Some("-eval" | "-print" | "-command") => return None,
+            Some(flags) if !flags.starts_with('-') && flags.contains(|c| inline.contains(c)) => {
+                return None;
+            }
+            // Subcommands and options' values, such as `run` or `pipefail`, do not look like this.
+            None if word.contains(['/', '.']) && !word.contains(':') => return Some(at),
+            None if at == start + 1 && family.ends_with("sh") => return Some(at),
+            _ => {}
+        }
+    }
+    None
+}
+
+fn file_name(word: &str) -> String {
+    word.rsplit('/').next().unwrap_or(word).to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_script_is_fixed_to_the_operators_copy() {
+        for (command, script) in [
+            ("sh agent.sh README.md", Some(1)),
+            ("/bin/bash -eu -o pipefail tools/agent", Some(4)),
+            ("sh agent", Some(1)),
+            ("env A=1 python3.11 -u agent.py", Some(4)),
+            ("env A=1 ./agent", Some(2)),
+            ("uv run agent.py", Some(2)),
+            ("sh -ec ./agent.sh", None),
+            ("python3 -m my.agent", None),
+            ("aider src/main.py", None),
+        ] {
+            let words: Vec<String> = command.split(' ').map(String::from).collect();
+            assert_eq!(script_position(&words), script, "{command}");
+        }
+    }
+}

@@ -1,0 +1,206 @@
+//! Whether one more worker may start, as a pure function of the facts.
+
+use std::path::Path;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::config::HostConfig;
+use crate::error::Error;
+use crate::ledger::{Pause, Spent, Stage, Worker};
+use crate::units::{show_duration, show_size};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Reason {
+    Paused,
+    Occupied,
+    Capacity,
+    Budget,
+    Nested,
+    /// Another dispatcher acted since this one planned. Only items are refused for this.
+    Raced,
+}
+
+/// Nothing is wrong; try later.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Refusal {
+    #[serde(rename = "refused")]
+    pub reason: Reason,
+    pub message: String,
+    pub hint: String,
+}
+
+impl Refusal {
+    pub fn new(reason: Reason, message: impl Into<String>, hint: impl Into<String>) -> Refusal {
+        Refusal { reason, message: message.into(), hint: hint.into() }
+    }
+
+    pub fn paused(pause: &Pause) -> Refusal {
+        let why = pause.why.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
+        Refusal::new(Reason::Paused, format!("the fleet is paused{why}"), "run `tenure resume`")
+    }
+
+    pub fn nested() -> Refusal {
+        let message = "this process runs under a worker, and workers may not start agents";
+        Refusal::new(
+            Reason::Nested,
+            message,
+            "describe the work in your result, for a person to add",
+        )
+    }
+
+    /// `how` is `live`, `reserved` or `foreign`.
+    pub fn occupied(tree: &Path, how: &str, by: &str, hint: impl Into<String>) -> Refusal {
+        let message = format!("{} is already occupied ({how})\n  by {by}", tree.display());
+        Refusal::new(Reason::Occupied, message, hint)
+    }
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Error {
+        Error::busy(refusal.message).hint(refusal.hint)
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Host {
+    pub pause: Option<Pause>,
+    /// One row for each reservation, booting process and worker.
+    pub workers: Vec<Worker>,
+    pub free_memory: u64,
+    pub free_disk: u64,
+    pub spent: Spent,
+    pub now: Timestamp,
+}
+
+/// How many more fit, and what the one after them would be told.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Limit {
+    pub left: usize,
+    pub then: Refusal,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Room {
+    pub workers: Limit,
+    /// Workers that run an agent. One that only checks or lands costs nothing.
+    pub launches: Limit,
+}
+
+impl Room {
+    pub fn of(config: &HostConfig, host: &Host) -> Room {
+        let workers = match &host.pause {
+            Some(pause) => Limit { left: 0, then: Refusal::paused(pause) },
+            None => capacity(config, host),
+        };
+        Room { workers, launches: budget(config, &host.spent) }
+    }
+}
+
+/// The questions in their order: paused, occupied, full, spent. `stranger` is what the tree itself
+/// showed of an occupant that the ledger does not know.
+pub fn decide(
+    config: &HostConfig,
+    host: &Host,
+    tree: Option<&Path>,
+    stranger: Option<Refusal>,
+    launches: bool,
+) -> Result<(), Refusal> {
+    if let Some(pause) = &host.pause {
+        return Err(Refusal::paused(pause));
+    }
+    if let Some(refusal) =
+        tree.and_then(|tree| occupant(&host.workers, tree, host.now)).or(stranger)
+    {
+        return Err(refusal);
+    }
+    let room = Room::of(config, host);
+    let limits = [Some(room.workers), launches.then_some(room.launches)];
+    limits
+        .into_iter()
+        .flatten()
+        .find(|limit| limit.left == 0)
+        .map_or(Ok(()), |limit| Err(limit.then))
+}
+
+pub fn occupant(workers: &[Worker], tree: &Path, now: Timestamp) -> Option<Refusal> {
+    let worker = workers.iter().find(|worker| worker.tree == tree)?;
+    let (id, subject, age) = (worker.id, worker.subject(), show_duration(worker.age(now)));
+    Some(match &worker.process {
+        Some(process) => Refusal::occupied(
+            tree,
+            "live",
+            &format!("worker {id} on {subject}, pid {}, for {age}", process.pid()),
+            format!("follow it with `tenure logs -f {id}`, or end it with `tenure stop {id}`"),
+        ),
+        None => Refusal::occupied(
+            tree,
+            "reserved",
+            &format!("reservation {id} for {subject}, made {age} ago"),
+            format!("wait for its worker or for the boot grace, or end it with `tenure stop {id}`"),
+        ),
+    })
+}
+
+fn capacity(config: &HostConfig, host: &Host) -> Limit {
+    let floors = [
+        ("memory", host.free_memory, config.min_free_memory),
+        ("disk", host.free_disk, config.min_free_disk),
+    ];
+    if let Some((what, free, floor)) = floors.into_iter().find(|(_, free, floor)| free < floor) {
+        let (free, floor) = (show_size(free), show_size(floor));
+        let message = format!("{free} of {what} is free, and min_free_{what} is {floor}");
+        let hint = format!("free some {what}, or lower min_free_{what} in the host's config.toml");
+        return Limit { left: 0, then: Refusal::new(Reason::Capacity, message, hint) };
+    }
+    let (taken, max) = (host.workers.len(), config.max_workers);
+    let reserved = host.workers.iter().filter(|worker| worker.stage == Stage::Reserved).count();
+    let message = match taken < max {
+        true => format!("the host has {taken} workers, and max_workers is {max}"),
+        false => format!(
+            "the host is full: {taken} of {max} workers (max_workers), {reserved} of them reserved"
+        ),
+    };
+    let hint = "wait for a worker to end, or raise max_workers in the host's config.toml";
+    Limit { left: max.saturating_sub(taken), then: Refusal::new(Reason::Capacity, message, hint) }
+}
+
+fn budget(config: &HostConfig, spent: &Spent) -> Limit {
+    let (budget, used) = (&config.budget, spent.usage);
+    let (left, figures) = if let Some(usd) = budget.usd.filter(|usd| used.usd >= *usd) {
+        (0, format!("${:.2} of ${usd:.2}", used.usd))
+    } else if let Some(tokens) = budget.tokens.filter(|tokens| used.tokens >= *tokens) {
+        (0, format!("{} of {tokens} tokens", used.tokens))
+    } else {
+        (budget.runs.saturating_sub(spent.runs), format!("{} of {} runs", spent.runs, budget.runs))
+    };
+    let state = if left == 0 { "is spent" } else { "allows no more than that" };
+    let message = format!("today's budget {state}: {figures} used");
+    let hint = "wait for midnight, or raise it under [budget] in the host's config.toml";
+    Limit { left, then: Refusal::new(Reason::Budget, message, hint) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_questions_are_asked_in_order() {
+        let config = HostConfig::default();
+        let pause = Some(Pause { since: Timestamp::UNIX_EPOCH, why: None });
+        let mut host =
+            Host { pause, spent: Spent { runs: 500, ..Spent::default() }, ..Host::default() };
+        let stranger = Some(Refusal::occupied(Path::new("/t"), "foreign", "claude", ""));
+        let ask = |host: &Host, stranger, launches| {
+            decide(&config, host, None, stranger, launches).map_err(|refusal| refusal.reason)
+        };
+        assert_eq!(ask(&host, stranger.clone(), true), Err(Reason::Paused));
+        host.pause = None;
+        assert_eq!(ask(&host, stranger, true), Err(Reason::Occupied));
+        assert_eq!(ask(&host, None, true), Err(Reason::Capacity));
+        (host.free_memory, host.free_disk) = (u64::MAX, u64::MAX);
+        assert_eq!(ask(&host, None, true), Err(Reason::Budget));
+        assert_eq!(ask(&host, None, false), Ok(()));
+    }
+}

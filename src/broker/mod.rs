@@ -1,0 +1,219 @@
+//! The broker: every launch passes through here, so pause and the caps bind every caller.
+//!
+//! The order is preflight, [`Broker::reserve`], claim the item if there is one, [`Broker::send`].
+//! A crash after the reservation leaves a row that [`Broker::reconcile`] revokes: at once if it
+//! was never sent, else when the boot grace is over.
+
+mod admission;
+mod reconcile;
+mod stop;
+pub mod stranger;
+
+use std::path::PathBuf;
+
+#[cfg(test)]
+pub use admission::Limit;
+pub use admission::{Reason, Refusal, Room, occupant};
+use jiff::Timestamp;
+use tenure_lock::Owner;
+
+use self::admission::Host;
+use crate::config::{Config, HostConfig};
+use crate::daemon::{self, Delivery, Reply};
+use crate::error::{Context, Error, Result};
+use crate::family::{self, Mark};
+use crate::home::Home;
+use crate::job::{Job, Work};
+use crate::ledger::{Ledger, Locked, Stage, Task, Worker, WorkerId};
+use crate::outcome::{Ending, Outcome, Progress};
+use crate::repo::Repo;
+use crate::sys::{self, Moment};
+use crate::units::show_duration;
+
+pub struct Broker {
+    pub config: HostConfig,
+    pub ledger: Ledger,
+}
+
+pub struct Ask {
+    pub task: Task,
+    pub repo: Repo,
+    pub agent: Option<String>,
+    /// For a start that a repository's own caps bear on.
+    pub spare: Option<Spare>,
+}
+
+/// A plan was made when `since` was the newest row, and holds while rivals have started at most
+/// `starts` workers in the repository since. This makes role caps and `max_review` exact.
+#[derive(Debug, Clone, Copy)]
+pub struct Spare {
+    pub since: WorkerId,
+    pub starts: usize,
+}
+
+impl Broker {
+    pub fn open(home: &Home) -> Result<Broker> {
+        Ok(Broker { config: HostConfig::read(home)?, ledger: Ledger::open(home)? })
+    }
+
+    /// For views: it can say what would be admitted, and creates nothing.
+    pub fn look(home: &Home) -> Result<Broker> {
+        Ok(Broker { config: HostConfig::read(home)?, ledger: Ledger::look(home)? })
+    }
+
+    /// Asked before anything else, even before a home is looked for.
+    pub fn refuse_nested() -> Result<(), Refusal> {
+        match family::under_worker(std::process::id()) {
+            Some(false) => Ok(()),
+            Some(true) | None => Err(Refusal::nested()),
+        }
+    }
+
+    /// What the host has room for beside `workers`. A forecast: only a reservation is a promise.
+    pub fn room(&self, workers: &[Worker]) -> Result<Room> {
+        Ok(Room::of(&self.config, &self.host(&self.ledger, workers.to_vec())?))
+    }
+
+    /// Decides and writes the reservation in one transaction.
+    pub fn reserve(&self, ask: &Ask) -> Result<Result<Worker, Refusal>> {
+        if let Err(refusal) = Broker::refuse_nested() {
+            return Ok(Err(refusal));
+        }
+        let home = self.ledger.home();
+        let tree = (ask.task == Task::Dispatch).then_some(ask.repo.root.as_path());
+        let stranger = tree.map(|tree| stranger::find_or_holder(home, tree)).transpose()?.flatten();
+        let trees = home.dir("trees")?.canonicalize().cannot("resolve the state directory")?;
+        let dispatcher = Owner::current().cannot("identify this process")?;
+        let mark = Mark::new()?;
+        self.locked(|locked| {
+            let host = self.host(locked, reconcile::revoke_lapsed(locked)?)?;
+            let verdict =
+                admission::decide(&self.config, &host, tree, stranger, ask.agent.is_some());
+            if let Err(refusal) = verdict {
+                return Ok(Err(refusal));
+            }
+            if raced(locked, ask, &host.workers, &dispatcher)? {
+                return Ok(Err(Refusal::new(Reason::Raced, "another dispatcher came first", "")));
+            }
+            let row = |id| Worker {
+                id,
+                stage: Stage::Reserved,
+                mark,
+                task: ask.task.clone(),
+                repo: ask.repo.clone(),
+                // Git names a worktree after its directory, and other homes have a w-41 too.
+                tree: tree.map_or_else(|| trees.join(format!("{id}-{mark:.6}")), PathBuf::from),
+                agent: ask.agent.clone(),
+                dispatcher,
+                sent: false,
+                grace_ends: Moment::now().plus(self.config.boot_grace),
+                process: None,
+                stop: None,
+                base: None,
+                progress: Progress::default(),
+                checkout: None,
+                exit_code: None,
+                usage: None,
+                outcome: None,
+                reserved_at: host.now,
+                ended_at: None,
+            };
+            locked.reserve(row).map(Ok)
+        })
+    }
+
+    /// Gives up a reservation. `false` if its worker registered first.
+    pub fn revoke(&self, id: WorkerId, outcome: Outcome) -> Result<bool> {
+        self.locked(|locked| locked.revoke(id, outcome))
+    }
+
+    /// Has the daemon start the reservation's worker. After a refusal the reservation is gone.
+    /// After an error it is gone too, unless the error says that the outcome is unknown.
+    pub fn send(&self, row: &Worker, config: &Config, work: Work) -> Result<Result<(), Refusal>> {
+        let (id, home) = (row.id, self.ledger.home());
+        let (host, config) = (self.config.clone(), config.clone());
+        let job = Job {
+            home: home.clone(),
+            worker: id,
+            mark: row.mark,
+            umask: sys::umask(),
+            host,
+            config,
+            work,
+        };
+        self.locked(|locked| locked.amend(id, |row| row.sent = true))?;
+        crate::fault::point("sending");
+        let nothing_started = match daemon::launch(home, &job, self.config.dispatch_timeout) {
+            Delivery::Answered(Reply::Accepted) => return Ok(Ok(())),
+            Delivery::Answered(Reply::Refused(refusal)) => Ok(refusal),
+            Delivery::Answered(Reply::Failed(cause)) => Err(Error::failed(cause)),
+            Delivery::NeverSent(error) => Err(error),
+            Delivery::Answered(Reply::Leaving) | Delivery::Unknown => {
+                return self.unanswered(id).map(Ok);
+            }
+        };
+        let cause = nothing_started.as_ref().map_or_else(|error| &error.message, |r| &r.message);
+        // An earlier try, whose answer was lost, may have started the worker after all.
+        if !self.revoke(id, Ending::Revoked.because(cause))? {
+            return Ok(Ok(()));
+        }
+        nothing_started.map(Err)
+    }
+
+    fn unanswered(&self, id: WorkerId) -> Result<()> {
+        if self.ledger.known(id)?.process.is_some() {
+            return Ok(());
+        }
+        let [waited, grace] =
+            [self.config.dispatch_timeout, self.config.boot_grace].map(show_duration);
+        Err(Error::failed(format!(
+            "the daemon did not answer within {waited}, so the outcome is unknown: {id} may still start"
+        ))
+        .hint(format!(
+            "its reservation stays for the boot grace ({grace}); look with `tenure status`, or \
+             end it with `tenure stop {id}`"
+        )))
+    }
+
+    /// The admission lock, for callers that cannot go on without it.
+    pub fn locked<T>(&self, write: impl FnOnce(&Locked<'_>) -> Result<T>) -> Result<T> {
+        let window = self.config.dispatch_timeout;
+        self.ledger.lock_within(window, write)?.ok_or_else(|| {
+            Error::failed(format!("the admission lock stayed busy for {}", show_duration(window)))
+                .hint(
+                    "a `tenure` process may be suspended while it holds it; resume or end that one",
+                )
+        })
+    }
+
+    fn host(&self, ledger: &Ledger, workers: Vec<Worker>) -> Result<Host> {
+        let now = jiff::ZonedDateTime::now();
+        let midnight = now.start_of_day().map_or(Timestamp::MIN, |start| start.timestamp());
+        // A floor of zero asks for no probe, which is the way out where a probe cannot work.
+        let probe = |floor: u64, free: &dyn Fn() -> std::io::Result<u64>, what: &str| match floor {
+            0 => Ok(0),
+            _ => free().cannot(format_args!("measure the free {what} for min_free_{what}")),
+        };
+        let state = ledger.home().state();
+        Ok(Host {
+            pause: ledger.pause()?,
+            workers,
+            free_memory: probe(self.config.min_free_memory, &sys::free_memory, "memory")?,
+            free_disk: probe(self.config.min_free_disk, &|| sys::free_disk(state), "disk")?,
+            spent: ledger.spent_since(midnight)?,
+            now: now.timestamp(),
+        })
+    }
+}
+
+fn raced(locked: &Locked<'_>, ask: &Ask, live: &[Worker], me: &Owner) -> Result<bool> {
+    let Task::Item { item, .. } = &ask.task else { return Ok(false) };
+    let here = |worker: &&Worker| worker.repo.git_dir == ask.repo.git_dir;
+    if live.iter().filter(here).any(|worker| worker.item() == Some(item)) {
+        return Ok(true);
+    }
+    let Some(spare) = ask.spare else { return Ok(false) };
+    let rival =
+        |w: &&Worker| w.dispatcher != *me && w.stage != Stage::Revoked && w.item().is_some();
+    Ok(locked.newer_than(spare.since)?.iter().filter(here).filter(rival).count() > spare.starts)
+}

@@ -1,0 +1,99 @@
+//! `tenure pause`, `resume` and `stop`.
+
+use serde_json::json;
+
+use super::place::{Format, RepoArg};
+use crate::broker::Broker;
+use crate::config::HostConfig;
+use crate::error::{Exit, Result};
+use crate::home::Home;
+use crate::ledger::{Ledger, Pause};
+use crate::outcome::Ending;
+use crate::output::{self, count};
+
+#[derive(clap::Args)]
+pub struct PauseArgs {
+    /// The reason, which each refusal repeats
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    why: Option<String>,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(clap::Args)]
+pub struct StopArgs {
+    #[command(flatten)]
+    repo: RepoArg,
+    #[command(flatten)]
+    format: Format,
+    /// A worker, or its item
+    id: String,
+}
+
+/// The brakes work even when the host's configuration does not.
+fn brakes() -> Result<Broker> {
+    let home = Home::find()?;
+    let config =
+        HostConfig::read(&home).inspect_err(|error| output::warn(error)).unwrap_or_default();
+    Ok(Broker { config, ledger: Ledger::open(&home)? })
+}
+
+pub fn pause(args: PauseArgs) -> Result<Exit> {
+    let broker = brakes()?;
+    broker.locked(|locked| {
+        let earlier = locked.pause()?;
+        let since = earlier.as_ref().map_or_else(jiff::Timestamp::now, |pause| pause.since);
+        locked.set_pause(Some(&Pause {
+            since,
+            why: args.why.or(earlier.and_then(|pause| pause.why)),
+        }))
+    })?;
+    let workers =
+        broker.ledger.counting()?.iter().filter(|worker| worker.process.is_some()).count();
+    args.format.print(&json!({"paused": true}), || match workers {
+        0 => "Paused: nothing starts until `tenure resume`.".into(),
+        n => format!(
+            "Paused: nothing starts until `tenure resume`, and {} will finish.",
+            count(n, "worker")
+        ),
+    })?;
+    Ok(Exit::Done)
+}
+
+pub fn resume(format: Format) -> Result<Exit> {
+    Broker::refuse_nested()?;
+    let was_paused = brakes()?.locked(|locked| match locked.pause()? {
+        Some(_) => locked.set_pause(None).map(|()| true),
+        None => Ok(false),
+    })?;
+    format.print(&json!({"paused": false}), || {
+        if was_paused { "Resumed." } else { "The fleet was not paused." }.into()
+    })?;
+    Ok(Exit::Done)
+}
+
+pub fn stop(args: StopArgs) -> Result<Exit> {
+    Broker::refuse_nested()?;
+    let broker = brakes()?;
+    let seen = args.repo.worker(&broker.ledger, &args.id)?;
+    broker.stop(seen.id, &Ending::Stopped.because("by `tenure stop`"))?;
+    let row = broker.wait_for(seen.id)?;
+    let outcome = row.outcome.as_ref();
+    let stopped =
+        seen.stage.is_live() && outcome.is_some_and(|outcome| outcome.ending == Ending::Stopped);
+    args.format.print(
+        &json!({"worker": row.id, "item": row.item(), "stopped": stopped, "outcome": outcome}),
+        || match (stopped, row.item()) {
+            (true, Some(item)) => {
+                format!("Stopped {}. {item} is parked until `tenure retry {item}`.", row.id)
+            }
+            (true, None) => format!("Stopped {}.", row.id),
+            (false, _) => format!(
+                "{} had already ended ({}).",
+                row.id,
+                outcome.map(ToString::to_string).unwrap_or_default()
+            ),
+        },
+    )?;
+    Ok(Exit::Done)
+}

@@ -1,0 +1,70 @@
+//! `tenure logs`.
+
+use std::io::{IsTerminal, Write};
+
+use super::place::{Format, RepoArg};
+use crate::broker::Broker;
+use crate::error::{Context, Exit, Result};
+use crate::home::Home;
+use crate::watch::Watch;
+use crate::{log, output};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Keep printing until the worker ends
+    #[arg(short, long)]
+    follow: bool,
+    #[command(flatten)]
+    repo: RepoArg,
+    #[command(flatten)]
+    format: Format,
+    /// A worker, or an item for its latest worker
+    id: String,
+}
+
+pub fn run(args: Args) -> Result<Exit> {
+    let home = Home::find()?;
+    // A broken configuration is no reason to withhold a log.
+    let broker = Broker { config: Default::default(), ledger: crate::ledger::Ledger::look(&home)? };
+    let id = args.repo.worker(&broker.ledger, &args.id)?.id;
+    let path = log::path(&home, id);
+    let mut reader = log::Reader::new(path.clone());
+    let mut watch = args.follow.then(Watch::new);
+    watch.iter_mut().for_each(|watch| watch.add_growing(&path));
+    let (terminal, mut whole) = (std::io::stdout().is_terminal(), Vec::new());
+    loop {
+        // Asked first, so that all that a worker wrote before it ended is still printed.
+        let row = broker.ledger.known(id)?;
+        let goes_on = row.counts(&crate::sys::Moment::now());
+        loop {
+            let mut piece = reader.next_piece().cannot(format_args!("read {}", path.display()))?;
+            if piece.is_empty() {
+                break;
+            } else if args.format.json {
+                whole.append(&mut piece);
+                continue;
+            } else if terminal {
+                piece = output::harmless(&String::from_utf8_lossy(&piece)).as_bytes().to_vec();
+            }
+            let mut out = std::io::stdout().lock();
+            match out.write_all(&piece).and_then(|()| out.flush()) {
+                Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => {
+                    return Ok(Exit::Done);
+                }
+                written => written.cannot("write to standard output")?,
+            }
+        }
+        match &mut watch {
+            Some(watch) if goes_on => broker.sleep(watch, &[row], &[], broker.config.tick)?,
+            _ if args.format.json => {
+                let log = String::from_utf8_lossy(&whole);
+                output::json(&serde_json::json!({
+                    "worker": id, "item": row.item(), "state": row.stage, "exit_code": row.exit_code,
+                    "outcome": row.outcome, "path": path, "log": log,
+                }))?;
+                return Ok(Exit::Done);
+            }
+            _ => return Ok(Exit::Done),
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! `tenure plan`.
+
+use std::collections::HashMap;
+
+use serde_json::json;
+
+use super::place::{BacklogArgs, Format, JobsArg};
+use crate::broker::Broker;
+use crate::error::{Exit, Result};
+use crate::home::Home;
+use crate::output::{self, count, one_line, table};
+use crate::plan::{self, Start};
+use crate::project::Lens;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    place: BacklogArgs,
+    #[command(flatten)]
+    jobs: JobsArg,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub fn run(args: Args) -> Result<Exit> {
+    let home = Home::find()?;
+    let mut project = args.place.project(&home, args.jobs.overrides())?;
+    let broker = Broker::look(&home)?;
+    let survey = project.survey(&broker.ledger, Lens::Look)?;
+    survey.backlog.notices.iter().for_each(output::warn);
+    let benched = HashMap::new();
+    let facts = survey.facts(&benched);
+    let plan = plan::plan(&facts, &plan::standings(&facts), 0, &broker.room(&survey.live)?);
+    let item = |start: &Start| &facts.items[start.index];
+    let start: Vec<_> =
+        plan.start.iter().map(|start| json!({"id": item(start).id, "role": start.role})).collect();
+    args.format.print(&json!({"start": start, "reason": plan.reason.to_string()}), || {
+        let cells = |start: &Start| {
+            vec![
+                format!("  {}", item(start).id),
+                start.role.clone(),
+                one_line(&item(start).title, 70),
+            ]
+        };
+        let rows: Vec<_> = plan.start.iter().map(cells).collect();
+        match rows.len() {
+            0 => format!("Would start nothing: {}.", plan.reason),
+            n => format!(
+                "Would start {}:\n{}\nNo more, because {}.",
+                count(n, "item"),
+                table(&rows),
+                plan.reason
+            ),
+        }
+    })?;
+    Ok(Exit::Done)
+}

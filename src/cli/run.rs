@@ -1,0 +1,32 @@
+//! `tenure run`.
+
+use super::place::{BacklogArgs, Format, JobsArg};
+use crate::broker::Broker;
+use crate::error::{Exit, Result};
+use crate::home::Home;
+use crate::output;
+use crate::project::Overrides;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    place: BacklogArgs,
+    #[command(flatten)]
+    jobs: JobsArg,
+    #[command(flatten)]
+    format: Format,
+    /// The agent, which gets its prompt on standard input [default: from tenure.toml]
+    #[arg(last = true, value_name = "CMD")]
+    command: Vec<String>,
+}
+
+pub fn run(args: Args) -> Result<Exit> {
+    Broker::refuse_nested()?;
+    let home = Home::find()?;
+    let project =
+        args.place.project(&home, Overrides { command: args.command, ..args.jobs.overrides() })?;
+    let summary = crate::run::run(Broker::open(&home)?, project)?;
+    args.format.print(&summary, || summary.text())?;
+    summary.refusal().iter().chain(&summary.error).for_each(output::error);
+    Ok(summary.exit())
+}

@@ -1,0 +1,9 @@
+//! Configuration: a repository's `tenure.toml` and the host's `config.toml`.
+
+mod file;
+mod host;
+mod repository;
+mod values;
+
+pub use host::HostConfig;
+pub use repository::{AgentConfig, Config, FILE, Land, Role, WorkConfig};

@@ -1,0 +1,115 @@
+//! A repository's `tenure.toml`.
+
+use std::path::Path;
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use super::values;
+use crate::agent::Template;
+use crate::backlog::{self, Filter};
+use crate::error::Result;
+
+pub const FILE: &str = "tenure.toml";
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub backlog: backlog::Settings,
+    pub agent: AgentConfig,
+    pub work: WorkConfig,
+    pub lease: LeaseConfig,
+    /// In the file's order.
+    pub role: IndexMap<String, Role>,
+}
+
+impl Config {
+    /// From the operator's tree, never from an attempt's.
+    pub fn read(root: &Path) -> Result<Config> {
+        super::file::read(&root.join(FILE))
+    }
+
+    #[cfg(test)]
+    pub fn sample(text: &str) -> Config {
+        super::file::parse(Path::new(FILE), text).unwrap()
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct AgentConfig {
+    pub command: Vec<String>,
+    #[serde(deserialize_with = "values::names")]
+    pub pass_env: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct WorkConfig {
+    #[serde(deserialize_with = "values::at_least_one")]
+    pub jobs: usize,
+    pub land: Land,
+    pub target: Option<String>,
+    pub remote: Option<String>,
+    pub setup: Option<String>,
+    pub check: Option<String>,
+    pub check_base: bool,
+    #[serde(deserialize_with = "values::at_least_one")]
+    pub attempts: usize,
+    #[serde(with = "values::duration")]
+    pub backoff: Duration,
+    /// For the agent, and again for each setup and check.
+    #[serde(with = "values::deadline")]
+    pub timeout: Duration,
+    pub max_review: usize,
+}
+
+impl Default for WorkConfig {
+    fn default() -> Self {
+        WorkConfig {
+            jobs: 4,
+            land: Land::Branch,
+            target: None,
+            remote: None,
+            setup: None,
+            check: None,
+            check_base: true,
+            attempts: 3,
+            backoff: Duration::from_secs(10),
+            timeout: Duration::from_secs(3600),
+            max_review: 20,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Land {
+    Branch,
+    Merge,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct LeaseConfig {
+    pub store: String,
+    #[serde(with = "values::deadline")]
+    pub ttl: Duration,
+}
+
+impl Default for LeaseConfig {
+    fn default() -> Self {
+        LeaseConfig { store: "local".into(), ttl: Duration::from_secs(3600) }
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Role {
+    /// Unset, the role takes what no other role matches.
+    #[serde(rename = "match")]
+    pub filter: Option<Filter>,
+    pub max: Option<usize>,
+    pub prompt: Option<Template>,
+}

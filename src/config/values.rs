@@ -1,0 +1,73 @@
+//! How single settings are written, for `#[serde(with = "…")]`.
+
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serializer};
+
+/// `"90s"`.
+pub mod duration {
+    use std::time::Duration;
+
+    use super::*;
+
+    pub fn serialize<S: Serializer>(duration: &Duration, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_str(&format!("{}.{:03}s", duration.as_secs(), duration.subsec_millis()))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Duration, D::Error> {
+        let text = String::deserialize(from)
+            .map_err(|_| D::Error::custom("a duration needs a unit and quotes, such as \"90s\""))?;
+        crate::units::parse_duration(&text).map_err(D::Error::custom)
+    }
+}
+
+/// A duration that nothing could be done in if it were zero.
+pub mod deadline {
+    use std::time::Duration;
+
+    pub use super::duration::serialize;
+    use super::*;
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Duration, D::Error> {
+        let duration = duration::deserialize(from)?;
+        if duration < Duration::from_millis(1) {
+            return Err(D::Error::custom("this duration must be longer than zero"));
+        }
+        Ok(duration)
+    }
+}
+
+/// `"50MB"`.
+pub mod size {
+    use super::*;
+
+    pub fn serialize<S: Serializer>(bytes: &u64, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_str(&format!("{bytes}B"))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<u64, D::Error> {
+        let text = String::deserialize(from)
+            .map_err(|_| D::Error::custom("a size needs a unit and quotes, such as \"50MB\""))?;
+        crate::units::parse_size(&text).map_err(D::Error::custom)
+    }
+}
+
+pub fn at_least_one<'de, D: Deserializer<'de>>(from: D) -> Result<usize, D::Error> {
+    match usize::deserialize(from) {
+        Ok(number) if number > 0 => Ok(number),
+        _ => Err(D::Error::custom("this must be a whole number, 1 or more")),
+    }
+}
+
+/// A list of names, or a single one.
+pub fn names<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "this must be a name in quotes, or a list of them")]
+    enum Names {
+        One(String),
+        Many(Vec<String>),
+    }
+    Ok(match Names::deserialize(from)? {
+        Names::One(name) => vec![name],
+        Names::Many(names) => names,
+    })
+}

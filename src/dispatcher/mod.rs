@@ -1,0 +1,179 @@
+//! Staffing one repository from its backlog. Each cycle gathers the facts, plans, and acts.
+//!
+//! A dispatcher keeps nothing that matters: if it dies, its workers finish and another goes on.
+
+mod baseline;
+mod bench;
+mod start;
+
+use std::collections::{BTreeSet, HashSet};
+use std::time::{Duration, Instant};
+
+use tenure_lease::{Change, ItemId, State as LeaseState, Swap};
+use tenure_lock::Verdict;
+
+use self::baseline::Baseline;
+use self::bench::Bench;
+use crate::broker::{Broker, Refusal};
+use crate::config::WorkConfig;
+use crate::error::{Error, Result};
+use crate::ledger::{Event, Kind, Ledger, Task, Worker, WorkerId};
+use crate::life::{History, Patience};
+use crate::plan::{self, Plan, Standing};
+use crate::project::{Lens, Project, Survey};
+
+pub struct Dispatcher {
+    pub project: Project,
+    /// The live workers that it started, or adopted from a dispatcher that died.
+    own: BTreeSet<WorkerId>,
+    bench: Bench,
+    baseline: Baseline,
+    patience: Patience,
+    warned: HashSet<String>,
+}
+
+/// What a cycle has to tell.
+pub enum News {
+    Started {
+        worker: Box<Worker>,
+        title: String,
+        attempt: u32,
+    },
+    Adopted(Box<Worker>),
+    Ended(Box<Worker>),
+    /// By this dispatcher's own write, for a worker or a branch that was gone.
+    Parked(ItemId),
+    /// Its prompt cannot be made.
+    Unfit(ItemId, Error),
+    Warning(String),
+}
+
+/// What a cycle saw and did.
+pub struct Cycle {
+    pub survey: Survey,
+    pub standings: Vec<Standing>,
+    pub plan: Plan,
+    /// The facts changed under it, so the next cycle should follow at once.
+    pub again: bool,
+    /// The broker's answer, if it differed from the plan's forecast.
+    pub refusal: Option<Refusal>,
+    /// When something is due that no event will announce.
+    pub wake: Option<Duration>,
+    /// Something will be tried again later without a person's help.
+    pub pending: bool,
+}
+
+impl Dispatcher {
+    pub fn new(project: Project) -> Dispatcher {
+        let (own, bench, baseline, warned) = Default::default();
+        Dispatcher {
+            project,
+            own,
+            bench,
+            baseline,
+            patience: Patience::of(&WorkConfig::default()),
+            warned,
+        }
+    }
+
+    pub fn own(&self) -> &BTreeSet<WorkerId> {
+        &self.own
+    }
+
+    /// Whether the last error was the base check's, which trying again does not mend.
+    pub fn base_fails(&self) -> bool {
+        self.baseline.has_failed()
+    }
+
+    /// Starts at most `most` workers. After an error, nothing has been claimed that is not free again.
+    pub fn cycle(
+        &mut self,
+        broker: &Broker,
+        most: usize,
+        tell: &mut dyn FnMut(News),
+    ) -> Result<Cycle> {
+        let survey = self.project.survey(&broker.ledger, Lens::Act);
+        let ended = self.reap(&broker.ledger, tell)?;
+        let mut survey = survey?;
+        self.patience = Patience::of(&survey.config.work);
+        let notices =
+            survey.backlog.notices.iter().filter(|notice| self.warned.insert((*notice).clone()));
+        notices.for_each(|notice| tell(News::Warning(notice.clone())));
+        self.adopt(&survey, tell);
+        let outdated = survey.live.iter().any(|worker| ended.contains(&worker.id));
+        let outdated = !self.do_chores(broker, &mut survey, tell)? || outdated;
+
+        let now = Instant::now();
+        let benched = self.bench.reasons(now);
+        let facts = survey.facts(&benched);
+        let standings = plan::standings(&facts);
+        let plan = plan::plan(&facts, &standings, self.own.len(), &broker.room(&survey.live)?);
+        let wake = [plan.next_retry, self.bench.next_return(now), survey.backlog.refresh]
+            .into_iter()
+            .flatten()
+            .min();
+        let pending = plan.next_retry.is_some() || self.bench.has_hope(now);
+        let mut cycle =
+            Cycle { survey, standings, plan, again: outdated, refusal: None, wake, pending };
+        if !outdated && most > 0 && !cycle.plan.start.is_empty() {
+            self.start(broker, &mut cycle, most, tell)?;
+        }
+        Ok(cycle)
+    }
+
+    /// Takes note of its workers that have ended, and returns them.
+    pub fn reap(&mut self, ledger: &Ledger, tell: &mut dyn FnMut(News)) -> Result<Vec<WorkerId>> {
+        let mut ended = Vec::new();
+        for id in self.own.clone() {
+            let row = ledger.known(id)?;
+            if !row.stage.is_live() {
+                self.own.remove(&id);
+                self.bench.after(&row, self.patience);
+                self.baseline.after(&row);
+                ended.push(id);
+                tell(News::Ended(Box::new(row)));
+            }
+        }
+        Ok(ended)
+    }
+
+    /// A dead dispatcher's items need someone to try them again, and still use their jobs.
+    fn adopt(&mut self, survey: &Survey, tell: &mut dyn FnMut(News)) {
+        for worker in &survey.live {
+            if matches!(worker.task, Task::Item { .. })
+                && worker.repo.git_dir == self.project.repo.git_dir
+                && !self.own.contains(&worker.id)
+                && worker.dispatcher.local_verdict() == Verdict::Dead
+            {
+                self.own.insert(worker.id);
+                tell(News::Adopted(Box::new(worker.clone())));
+            }
+        }
+    }
+
+    /// `false` if a rival wrote one of those leases first.
+    fn do_chores(
+        &self,
+        broker: &Broker,
+        survey: &mut Survey,
+        tell: &mut dyn FnMut(News),
+    ) -> Result<bool> {
+        for record in std::mem::take(&mut survey.chores) {
+            let (item, parked, history) =
+                (record.item.clone(), record.state == LeaseState::Parked, History::of(&record));
+            let change = Change::put(survey.versions.get(&item), record);
+            let Swap::Won(Some(version)) = self.project.leases.store().swap(change)? else {
+                return Ok(false);
+            };
+            survey.versions.insert(item.clone(), version);
+            if let Some(setback) = history.setback.filter(|_| parked) {
+                let (repo, about) = (Some(self.project.repo.root.clone()), Some(item.clone()));
+                broker.locked(|locked| {
+                    locked.record(&Event { repo, item: about, ..Event::new(Kind::Parked, setback) })
+                })?;
+                tell(News::Parked(item));
+            }
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,201 @@
+//! Carrying out a plan: preflight, reserve, claim, send.
+
+use tenure_lease::{Change, Holder, Record, Swap};
+
+use super::baseline::{Baseline, Verdict};
+use super::{Cycle, Dispatcher, News};
+use crate::agent::{self, Agent};
+use crate::broker::{Ask, Broker, Reason, Refusal, Spare};
+use crate::config::Config;
+use crate::error::{Error, Result};
+use crate::job::{Order, Work};
+use crate::land::Target;
+use crate::ledger::{Task, Worker};
+use crate::life::{self, History};
+use crate::outcome::Ending;
+use crate::plan::{self, Start};
+use crate::project::Survey;
+
+enum Started {
+    Yes,
+    /// The plan is out of date.
+    Replan,
+    Refused(Refusal),
+}
+
+/// What every start of one cycle shares.
+struct Launchpad<'a> {
+    broker: &'a Broker,
+    survey: &'a Survey,
+    agent: Agent,
+    target: Target,
+}
+
+impl Dispatcher {
+    /// Finds what would make every attempt fail, before anything is claimed.
+    pub fn preflight(&mut self, config: &Config) -> Result<(Agent, Target)> {
+        let target = self.project.target(config)?;
+        target.check_usable(&self.project.repo.git(), config.work.land)?;
+        let agent = Agent::resolve(
+            &config.agent,
+            &self.project.overrides.command,
+            &self.project.repo.root,
+        )?;
+        Ok((agent, target))
+    }
+
+    pub(super) fn start(
+        &mut self,
+        broker: &Broker,
+        cycle: &mut Cycle,
+        most: usize,
+        tell: &mut dyn FnMut(News),
+    ) -> Result<()> {
+        let (config, root) = (&cycle.survey.config, &self.project.repo.root);
+        let agent = Agent::resolve(&config.agent, &self.project.overrides.command, root)?;
+        let target = self.project.target(config)?;
+        let tip = self.project.tip(&target)?;
+        let pad = Launchpad { broker, survey: &cycle.survey, agent, target };
+        for start in cycle.plan.start.iter().take(most) {
+            let verdict = match start.launches && Baseline::applies(&config.work) {
+                true => self.baseline.verdict(
+                    &self.project.repo.git(),
+                    &config.work,
+                    &pad.target,
+                    &tip,
+                )?,
+                false => Verdict::Go,
+            };
+            let started = match verdict {
+                Verdict::Go => self.start_item(&pad, start, tell)?,
+                Verdict::Wait => continue,
+                Verdict::Check => {
+                    let ask = Ask {
+                        task: Task::Baseline,
+                        repo: self.project.repo.clone(),
+                        agent: None,
+                        spare: None,
+                    };
+                    match broker.reserve(&ask)? {
+                        Ok(row) => {
+                            self.baseline.started(row.id, tip.clone());
+                            self.send(
+                                &pad,
+                                row,
+                                Work::Baseline { commit: tip.clone() },
+                                (pad.target.to_string(), 0),
+                                tell,
+                            )?
+                        }
+                        Err(refusal) => Started::Refused(refusal),
+                    }
+                }
+            };
+            match started {
+                Started::Yes => {}
+                Started::Replan => cycle.again = true,
+                Started::Refused(refusal) if refusal.reason == Reason::Raced => cycle.again = true,
+                Started::Refused(refusal) => {
+                    cycle.refusal = Some(refusal);
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn start_item(
+        &mut self,
+        pad: &Launchpad<'_>,
+        start: &Start,
+        tell: &mut dyn FnMut(News),
+    ) -> Result<Started> {
+        let Launchpad { broker, survey, agent, target } = pad;
+        let (item, config) = (&survey.backlog.items[start.index], &survey.config);
+        let old = survey.record(&item.id);
+        if let Some((old, result)) = old.and_then(|old| Some((old, History::of(old).result?)))
+            && self.project.repo.git().commit(result.commit.as_str())?.is_none()
+        {
+            let change =
+                Change::put(survey.versions.get(&item.id), life::without_result(old, survey.now));
+            return self
+                .project
+                .leases
+                .store()
+                .swap(change)
+                .map(|_| Started::Replan)
+                .map_err(Error::from);
+        }
+        let attempt = old.map_or(0, |old| old.attempts) + u32::from(start.launches);
+        let template = plan::role_of(config, item).1.and_then(|role| role.prompt.as_ref());
+        let prompt = match agent::prompt(template, item, &start.role, attempt) {
+            Ok(prompt) => prompt,
+            Err(cause) => {
+                let why = format!("the prompt of the role {} does not fit it: {cause}", start.role);
+                let hint = "add that field to the item, or write `{{ item.FIELD | default('') }}` in tenure.toml";
+                tell(News::Unfit(
+                    item.id.clone(),
+                    Error::usage(format!("{}: {why}", item.id)).hint(hint),
+                ));
+                self.bench.seat(&item.id, why, 1, self.patience);
+                return Ok(Started::Replan);
+            }
+        };
+        let ask = Ask {
+            task: Task::Item {
+                item: item.id.clone(),
+                role: start.role.clone(),
+                store: config.lease.store.clone(),
+            },
+            repo: self.project.repo.clone(),
+            agent: start.launches.then(|| agent.name.clone()),
+            spare: start.spare.map(|starts| Spare { since: survey.since, starts }),
+        };
+        let row = match broker.reserve(&ask)? {
+            Ok(row) => row,
+            Err(refusal) => return Ok(Started::Refused(refusal)),
+        };
+        crate::fault::point("reserved");
+        let host = row.dispatcher.host().to_owned();
+        let holder =
+            Holder::Attempt { host, ledger: broker.ledger.id()?, worker: row.id.to_string() };
+        let record =
+            life::claim(Record::new(item.id.clone(), &start.role, holder, config.lease.ttl), old);
+        let token = record.token.clone();
+        let claimed =
+            self.project.leases.store().swap(Change::put(survey.versions.get(&item.id), record));
+        if !matches!(claimed, Ok(Swap::Won(_))) {
+            // If the claim did go through unbeknown to us, this frees it too: its attempt is over.
+            broker.revoke(row.id, Ending::Revoked.because("the claim was not won"))?;
+            return claimed.map(|_| Started::Replan).map_err(Error::from);
+        }
+        crate::fault::point("claimed");
+        let (title, backlog_paths) = (item.title.clone(), survey.backlog_paths.clone());
+        let order = Order {
+            token,
+            title,
+            agent: agent.clone(),
+            prompt,
+            target: target.clone(),
+            backlog_paths,
+        };
+        self.send(pad, row, Work::Attempt(Box::new(order)), (item.title.clone(), attempt), tell)
+    }
+
+    fn send(
+        &mut self,
+        pad: &Launchpad<'_>,
+        row: Worker,
+        work: Work,
+        (title, attempt): (String, u32),
+        tell: &mut dyn FnMut(News),
+    ) -> Result<Started> {
+        // Ours from here on, whatever comes of the send: an unknown outcome keeps the reservation.
+        self.own.insert(row.id);
+        if let Err(refusal) = pad.broker.send(&row, &pad.survey.config, work)? {
+            return Ok(Started::Refused(refusal));
+        }
+        tell(News::Started { worker: Box::new(row), title, attempt });
+        Ok(Started::Yes)
+    }
+}

@@ -1,0 +1,116 @@
+//! A worker's family: every process that descends from it, however it tried to get away.
+//!
+//! While the worker lives it is a subreaper, so parents lead back to it. They do not once it has
+//! been killed, so each member also inherits the worker's [`Mark`] twice: as an heirloom that
+//! survives `setsid` and `env -i`, and as a variable for systems that have no such thing.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use serde::{Deserialize, Serialize};
+use tenure_lock::{Owner, Process};
+
+use crate::error::{Context, Result};
+use crate::sys;
+
+pub const MARK_VARIABLE: &str = "TENURE_MARK";
+
+/// Above a mark's 48 random bits, this tells an heirloom from a limit that someone meant.
+const TAG: u64 = 0x7e4e;
+
+/// Names one worker's family among all processes of the machine.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mark(u64);
+
+impl Mark {
+    pub fn new() -> Result<Mark> {
+        Ok(Mark(crate::random::number()? >> 16))
+    }
+
+    /// Makes this process, and all that it starts from now on, a member.
+    pub fn wear(self) {
+        sys::set_heirloom(self.heirloom());
+    }
+
+    fn heirloom(self) -> u64 {
+        TAG << 48 | self.0
+    }
+
+    fn is_on(self, pid: u32) -> bool {
+        sys::heirloom(pid) == Some(self.heirloom())
+            || sys::variable(pid, MARK_VARIABLE) == Some(self.to_string())
+    }
+
+    /// The live members, without this process.
+    pub fn members(self) -> Result<Vec<Member>> {
+        let own = std::process::id();
+        let leads = sys::heirloom(own) == Some(self.heirloom()) || is_worker(own);
+        let is_root = |pid| if pid == own { leads } else { self.is_on(pid) };
+        let mut roots = HashMap::new();
+        let mut members = Vec::new();
+        for pid in sys::pids().cannot("list processes")?.into_iter().filter(|pid| *pid != own) {
+            if !lineage(pid).any(|pid| *roots.entry(pid).or_insert_with(|| is_root(pid))) {
+                continue;
+            }
+            let pin = || Owner::of(pid)?.map_or(Ok(None), |owner| owner.process());
+            let pinned = pin().cannot(format_args!("look at process {pid}"))?;
+            // Asked again now that the process is pinned: its pid may have gone to a stranger.
+            if let Some(process) = pinned.filter(|_| lineage(pid).any(is_root)) {
+                members.push(Member { pid, process });
+            }
+        }
+        Ok(members)
+    }
+}
+
+impl fmt::Display for Mark {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{:012x}", self.0))
+    }
+}
+
+pub struct Member {
+    pub pid: u32,
+    pub process: Process,
+}
+
+impl Member {
+    /// Asks it to end. A suspended process would not hear that, so it is resumed too.
+    pub fn terminate(&self) {
+        // One that became another user's cannot be signalled, and is waited for instead.
+        let _ = self.process.signal(libc::SIGTERM);
+        let _ = self.process.signal(libc::SIGCONT);
+    }
+
+    pub fn kill(&self) {
+        let _ = self.process.signal(libc::SIGKILL);
+    }
+}
+
+/// Whether a process runs under a worker of any home. `None` if it has gone and cannot be asked.
+pub fn under_worker(pid: u32) -> Option<bool> {
+    let found = lineage(pid).any(|pid| {
+        sys::heirloom(pid).is_some_and(|number| number >> 48 == TAG)
+            || sys::variable(pid, MARK_VARIABLE).is_some()
+            || is_worker(pid)
+    });
+    (found || sys::parent(pid).is_some()).then_some(found)
+}
+
+/// A process and its ancestors. Bounded, because reused pids could close a loop.
+fn lineage(pid: u32) -> impl Iterator<Item = u32> {
+    std::iter::successors(Some(pid), |pid| sys::parent(*pid).filter(|up| *up != 0)).take(4096)
+}
+
+fn is_worker(pid: u32) -> bool {
+    matches!(sys::arguments(pid).as_slice(), [name, role, ..] if name == "tenure" && role == "worker")
+}
+
+/// Another process of this same binary, such as `tenure daemon`.
+pub fn tenure(subcommand: &str) -> Command {
+    let mut command = Command::new(sys::own_executable());
+    command.arg0("tenure").arg(subcommand);
+    command
+}

@@ -1,0 +1,271 @@
+//! Running git so that the user's hooks, aliases and environment do not change what it does.
+
+use std::ffi::{OsStr, OsString};
+use std::fmt;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+use crate::subprocess;
+
+/// What a hook or a parent git leaves in the environment to name some other repository.
+const LOCATION_VARIABLES: [&str; 8] = [
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_COMMON_DIR",
+    "GIT_INDEX_FILE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_NAMESPACE",
+    "GIT_PREFIX",
+];
+
+/// Nothing may linger in the background, and what a ref points at has to survive a power cut.
+const SETTINGS: [&str; 6] = [
+    "gc.auto=0",
+    "maintenance.auto=false",
+    "core.fsmonitor=false",
+    "core.fsync=committed,reference",
+    "core.fsyncMethod=batch",
+    "log.showSignature=false",
+];
+
+/// The id of a git object.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Oid(String);
+
+impl Oid {
+    /// From git's own output.
+    pub fn new(text: &str) -> Oid {
+        Oid(text.trim().to_owned())
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub fn short(&self) -> &str {
+        self.0.get(..8).unwrap_or(&self.0)
+    }
+}
+
+impl fmt::Display for Oid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// Git, in one directory.
+#[derive(Debug, Clone)]
+pub struct Git {
+    dir: PathBuf,
+    variables: Vec<(&'static str, OsString)>,
+}
+
+impl Git {
+    pub fn at(dir: &Path) -> Git {
+        Git { dir: dir.to_owned(), variables: Vec::new() }
+    }
+
+    #[must_use]
+    pub fn with(mut self, variable: &'static str, value: impl AsRef<OsStr>) -> Git {
+        self.variables.push((variable, value.as_ref().to_owned()));
+        self
+    }
+
+    /// The same settings, in another directory.
+    #[must_use]
+    pub fn moved_to(&self, dir: &Path) -> Git {
+        Git { dir: dir.to_owned(), variables: self.variables.clone() }
+    }
+
+    pub fn call<'a>(&'a self, args: &'a [&'a str]) -> Call<'a> {
+        Call { git: self, args, input: &[], hooks: false, limit: None }
+    }
+
+    /// Its output, less the last line feed. Any exit code but 0 is an error.
+    pub fn run(&self, args: &[&str]) -> Result<String> {
+        self.call(args).run()
+    }
+
+    pub fn oid(&self, args: &[&str]) -> Result<Oid> {
+        self.call(args).oid()
+    }
+
+    /// For commands that answer "no" with exit code 1.
+    pub fn ask(&self, args: &[&str]) -> Result<Option<String>> {
+        let call = self.call(args);
+        let output = call.output()?;
+        match output.status.code() {
+            Some(0) => Ok(Some(text(&output.stdout))),
+            Some(1) => Ok(None),
+            _ => Err(call.failure(&output)),
+        }
+    }
+
+    /// The commit that a name stands for, if this repository has it.
+    pub fn commit(&self, name: &str) -> Result<Option<Oid>> {
+        let name = format!("{name}^{{commit}}");
+        let found = self.ask(&["rev-parse", "-q", "--verify", "--end-of-options", &name])?;
+        Ok(found.map(|oid| Oid::new(&oid)))
+    }
+
+    pub fn tree_of(&self, commit: &Oid) -> Result<Oid> {
+        self.oid(&["rev-parse", &format!("{commit}^{{tree}}")])
+    }
+
+    pub fn contains(&self, tip: &Oid, commit: &Oid) -> Result<bool> {
+        let args = ["merge-base", "--is-ancestor", commit.as_str(), tip.as_str()];
+        Ok(tip == commit || self.ask(&args)?.is_some())
+    }
+
+    pub fn commit_tree(&self, tree: &Oid, parent: &Oid, message: &str, sign: bool) -> Result<Oid> {
+        let sign = if sign { "--gpg-sign" } else { "--no-gpg-sign" };
+        let args = ["commit-tree", sign, "-p", parent.as_str(), tree.as_str()];
+        self.call(&args).input(message.as_bytes()).oid()
+    }
+}
+
+pub struct Call<'a> {
+    git: &'a Git,
+    args: &'a [&'a str],
+    input: &'a [u8],
+    hooks: bool,
+    limit: Option<Duration>,
+}
+
+impl<'a> Call<'a> {
+    #[must_use]
+    pub fn input(self, input: &'a [u8]) -> Self {
+        Call { input, ..self }
+    }
+
+    #[must_use]
+    pub fn with_hooks(self) -> Self {
+        Call { hooks: true, ..self }
+    }
+
+    /// For calls that cross a network.
+    #[must_use]
+    pub fn within(self, limit: Duration) -> Self {
+        Call { limit: Some(limit), ..self }
+    }
+
+    pub fn command(&self) -> Command {
+        let mut command = Command::new("git");
+        command.arg("-C").arg(&self.git.dir);
+        for setting in SETTINGS.iter().chain((!self.hooks).then_some(&"core.hooksPath=/dev/null")) {
+            command.args(["-c", setting]);
+        }
+        for variable in LOCATION_VARIABLES {
+            command.env_remove(variable);
+        }
+        command.envs([("LC_ALL", "C"), ("GIT_TERMINAL_PROMPT", "0"), ("GIT_OPTIONAL_LOCKS", "0")]);
+        command.envs(self.git.variables.iter().map(|(name, value)| (name, value))).args(self.args);
+        command
+    }
+
+    pub fn output(&self) -> Result<Output> {
+        subprocess::output(&mut self.command(), self.input, self.limit).map_err(|cause| {
+            if cause.kind() == ErrorKind::NotFound {
+                Error::failed("cannot run git: it is not on PATH").hint("install git 2.39 or newer")
+            } else {
+                Error::failed(format!("git {}: {cause}", self.verb()))
+            }
+        })
+    }
+
+    pub fn bytes(&self) -> Result<Vec<u8>> {
+        let output = self.output()?;
+        if output.status.success() { Ok(output.stdout) } else { Err(self.failure(&output)) }
+    }
+
+    pub fn run(&self) -> Result<String> {
+        Ok(text(&self.bytes()?))
+    }
+
+    pub fn oid(&self) -> Result<Oid> {
+        Ok(Oid::new(&self.run()?))
+    }
+
+    /// For commands that fail if they catch another git at the wrong instant: holding the index's
+    /// lock, or halfway through adding or removing a worktree. A lock of ours would not keep out
+    /// the user's or an agent's git, so these are simply tried again.
+    pub fn despite_rivals(&self) -> Result<String> {
+        let transient =
+            |error: &Error| ["worktrees/", ".lock"].iter().any(|s| error.message.contains(s));
+        for pause in [5, 20, 80, 320, 1000] {
+            match self.run() {
+                Err(error) if transient(&error) => std::thread::sleep(Duration::from_millis(pause)),
+                done => return done,
+            }
+        }
+        self.run()
+    }
+
+    pub fn failure(&self, output: &Output) -> Error {
+        let said = text(&output.stderr);
+        let cause = if said.is_empty() { output.status.to_string() } else { said };
+        Error::failed(format!("git {} failed in {}: {cause}", self.verb(), self.git.dir.display()))
+    }
+
+    fn verb(&self) -> &str {
+        self.args.first().unwrap_or(&"")
+    }
+}
+
+/// Whose name goes on commits: the user's, and Tenure's for whatever git has not been told.
+pub struct Author {
+    unset: Vec<(&'static str, &'static str)>,
+    /// The user has commits signed.
+    pub gpg: bool,
+}
+
+impl Author {
+    pub fn of(git: &Git) -> Result<Author> {
+        let keys = r"^((user|author|committer)\.(name|email)|commit\.gpgsign)$";
+        let found =
+            git.ask(&["config", "--type=bool-or-str", "--get-regexp", keys])?.unwrap_or_default();
+        let value = |key: &str| {
+            found.lines().rev().find_map(|line| line.strip_prefix(key)?.strip_prefix(' '))
+        };
+        let is_set = |variable: &str| {
+            let key = variable.trim_start_matches("GIT_").to_lowercase().replace('_', ".");
+            let general = format!("user.{}", key.rsplit('.').next().unwrap_or_default());
+            std::env::var_os(variable).is_some_and(|value| !value.is_empty())
+                || value(&key).or(value(&general)).is_some_and(|value| !value.is_empty())
+        };
+        let mut author =
+            Author { gpg: value("commit.gpgsign") == Some("true"), ..Author::nobody() };
+        author.unset.retain(|(variable, _)| !is_set(variable));
+        Ok(author)
+    }
+
+    pub fn nobody() -> Author {
+        let (name, email) = ("Tenure", "tenure@localhost");
+        let unset = vec![
+            ("GIT_AUTHOR_NAME", name),
+            ("GIT_AUTHOR_EMAIL", email),
+            ("GIT_COMMITTER_NAME", name),
+            ("GIT_COMMITTER_EMAIL", email),
+        ];
+        Author { unset, gpg: false }
+    }
+
+    /// The variables that fill the gaps.
+    pub fn stand_ins(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
+        self.unset.iter().copied()
+    }
+
+    pub fn signs(&self, git: Git) -> Git {
+        self.stand_ins().fold(git, |git, (variable, value)| git.with(variable, value))
+    }
+}
+
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes.strip_suffix(b"\n").unwrap_or(bytes)).into_owned()
+}

@@ -1,0 +1,111 @@
+//! A worker's grip on its item's lease. Every write is a swap on the version last seen, so a
+//! worker that was displaced changes nothing.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use tenure_lease::{
+    Change, Content, ItemId, Record, RefUpdate, State, Store, Swap, Token, Version,
+};
+
+use crate::error::Error;
+use crate::outcome::{Ending, Outcome};
+
+pub struct Hold {
+    store: Store,
+    record: Record,
+    version: Version,
+    /// When the last write that succeeded was begun.
+    renewed: Instant,
+    next_renewal: Instant,
+}
+
+impl Hold {
+    /// Picks up the claim that the dispatcher made.
+    pub fn take(root: &Path, store: &str, item: &ItemId, token: &Token) -> Result<Hold, Outcome> {
+        let store = Store::open(root, store).map_err(Error::from)?;
+        let (record, version) = read_own(&store, item, token)?;
+        // The claim was made on this host, so its clock and ours are the same one.
+        let age = Timestamp::now().duration_since(record.renewed_at).try_into().unwrap_or_default();
+        let renewed = Instant::now().checked_sub(age).unwrap_or_else(Instant::now);
+        Ok(Hold { next_renewal: renewed + record.ttl / 3, renewed, store, record, version })
+    }
+
+    pub fn record(&self) -> &Record {
+        &self.record
+    }
+
+    pub fn write(&mut self, record: Record) -> Result<(), Outcome> {
+        match self.write_with(record, &[])? {
+            true => Ok(()),
+            false => Err(Error::failed("the lease keeps changing under its holder").into()),
+        }
+    }
+
+    /// Moves the lease and the refs together. `false` if one of the refs was not as expected.
+    pub fn write_with(&mut self, mut record: Record, refs: &[RefUpdate]) -> Result<bool, Outcome> {
+        let begun = Instant::now();
+        record.renewed_at = Timestamp::now();
+        for _ in 0..3 {
+            let change = Change::put(Some(&self.version), record.clone());
+            if let Swap::Won(Some(version)) =
+                self.store.swap_with(change, refs).map_err(Error::from)?
+            {
+                (self.renewed, self.next_renewal) = (begun, begun + record.ttl / 3);
+                (self.record, self.version) = (record, version);
+                return Ok(true);
+            }
+            // An earlier write of ours, whose answer was lost, may be what we lost to.
+            let (_, version) = read_own(&self.store, &record.item, &record.token)?;
+            if std::mem::replace(&mut self.version, version) == self.version {
+                break;
+            }
+        }
+        Ok(false)
+    }
+
+    pub fn until_renewal(&self) -> Duration {
+        self.next_renewal.saturating_duration_since(Instant::now())
+    }
+
+    /// Renews if it is time. An outage is borne until the lease has only `reserve` left, which is
+    /// what the caller needs to end its agent before a successor may start.
+    pub fn keep(&mut self, reserve: Duration) -> Result<(), Outcome> {
+        if !self.until_renewal().is_zero() {
+            return Ok(());
+        }
+        let ttl = self.record.ttl;
+        let bearable = ttl - (reserve + ttl / 10).min(ttl / 3);
+        match self.write(self.record.clone()) {
+            Err(outage) if outage.ending == Ending::Error => {
+                if self.renewed.elapsed() >= bearable {
+                    return Err(Ending::Interrupted
+                        .because(format!("cannot renew the lease: {}", outage.cause)));
+                }
+                let again = Instant::now() + (ttl / 20).min(Duration::from_secs(30));
+                self.next_renewal = again.min(self.renewed + bearable);
+                Ok(())
+            }
+            renewed => renewed,
+        }
+    }
+}
+
+fn read_own(store: &Store, item: &ItemId, token: &Token) -> Result<(Record, Version), Outcome> {
+    let Some(entry) = store.read(item).map_err(Error::from)? else {
+        return Err(Ending::Displaced.because("the lease is gone"));
+    };
+    match entry.content {
+        Content::Record(record)
+            if record.token == *token
+                && matches!(record.state, State::Held | State::Landing { .. }) =>
+        {
+            Ok((*record, entry.version))
+        }
+        Content::Record(_) | Content::Foreign => {
+            Err(Ending::Displaced.because("the lease was taken over or released"))
+        }
+        Content::Unreadable(cause) => Err(Error::failed(cause).into()),
+    }
+}

@@ -1,0 +1,46 @@
+//! All that a worker needs to finish without its dispatcher. It travels through pipes and is never
+//! stored, so it may change with the protocol's version.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use tenure_lease::Token;
+
+use crate::agent::Agent;
+use crate::config::{Config, HostConfig};
+use crate::family::Mark;
+use crate::git::Oid;
+use crate::home::Home;
+use crate::land::Target;
+use crate::ledger::WorkerId;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Job {
+    pub home: Home,
+    pub worker: WorkerId,
+    /// The reservation's ticket.
+    pub mark: Mark,
+    pub umask: u32,
+    pub host: HostConfig,
+    pub config: Config,
+    pub work: Work,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Work {
+    Attempt(Box<Order>),
+    Dispatch { agent: Agent, prompt: Vec<u8> },
+    Baseline { commit: Oid },
+}
+
+/// An attempt at the item that the reservation names.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Order {
+    pub token: Token,
+    pub title: String,
+    pub agent: Agent,
+    pub prompt: String,
+    pub target: Target,
+    /// The backlog's files and directories, relative to the root.
+    pub backlog_paths: Vec<PathBuf>,
+}

@@ -1,0 +1,100 @@
+//! The event history: what happened on this host, newest last.
+
+use std::path::PathBuf;
+
+use tenure_lease::ItemId;
+
+use super::{Locked, Worker, WorkerId};
+use crate::error::Result;
+
+/// Older events are dropped.
+const KEPT: i64 = 100_000;
+const LONGEST_TEXT: usize = 1000;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Reserved,
+    Started,
+    Ended,
+    Revoked,
+    Stop,
+    Parked,
+    Paused,
+    Resumed,
+}
+
+impl Kind {
+    /// As stored and printed.
+    pub fn name(self) -> &'static str {
+        match self {
+            Kind::Reserved => "reserved",
+            Kind::Started => "started",
+            Kind::Ended => "ended",
+            Kind::Revoked => "revoked",
+            Kind::Stop => "stop",
+            Kind::Parked => "parked",
+            Kind::Paused => "paused",
+            Kind::Resumed => "resumed",
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Event {
+    pub kind: Kind,
+    pub worker: Option<WorkerId>,
+    /// The root of the operator's tree.
+    pub repo: Option<PathBuf>,
+    pub item: Option<ItemId>,
+    pub text: String,
+}
+
+impl Event {
+    pub fn new(kind: Kind, text: impl ToString) -> Event {
+        Event { kind, worker: None, repo: None, item: None, text: text.to_string() }
+    }
+
+    #[must_use]
+    pub fn of(self, worker: &Worker) -> Event {
+        let repo = Some(worker.repo.root.clone());
+        Event { worker: Some(worker.id), repo, item: worker.item().cloned(), ..self }
+    }
+}
+
+impl Locked<'_> {
+    pub fn record(&self, event: &Event) -> Result<()> {
+        let row = (
+            jiff::Timestamp::now().as_millisecond(),
+            event.kind.name(),
+            event.worker.map(|id| id.0),
+            event.repo.as_ref().map(|root| root.to_string_lossy()),
+            event.item.as_ref().map(ItemId::as_str),
+            crate::output::one_line(&event.text, LONGEST_TEXT),
+        );
+        let insert =
+            "INSERT INTO events (at, kind, worker, repo, item, text) VALUES (?, ?, ?, ?, ?, ?)";
+        self.checked(self.db.execute(insert, row))?;
+        let oldest = self.db.last_insert_rowid() - KEPT;
+        self.checked(self.db.execute("DELETE FROM events WHERE id <= ?", [oldest])).map(drop)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::home::Home;
+    use crate::ledger::Ledger;
+
+    #[test]
+    fn the_history_is_bounded() {
+        let dir = tempfile::tempdir().unwrap();
+        let ledger = Ledger::open(&Home::at(dir.path().to_owned())).unwrap();
+        let fill = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ?)
+                    INSERT INTO events (at, kind, text) SELECT i, 'paused', '' FROM n";
+        ledger.db.execute(fill, [KEPT + 5]).unwrap();
+        ledger.lock(|locked| locked.record(&Event::new(Kind::Resumed, "x".repeat(9999)))).unwrap();
+        let query = "SELECT count(*), max(length(text)) FROM events";
+        let kept = ledger.db.query_row(query, [], |row| Ok((row.get(0)?, row.get(1)?))).unwrap();
+        assert_eq!(kept, (KEPT, LONGEST_TEXT as i64));
+    }
+}

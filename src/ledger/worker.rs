@@ -1,0 +1,205 @@
+//! A ledger row: a reservation, and then the worker that redeemed it.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use tenure_lease::ItemId;
+use tenure_lock::{Owner, Verdict};
+
+use crate::family::Mark;
+use crate::git::Oid;
+use crate::outcome::{Ending, Outcome, Progress};
+use crate::repo::Repo;
+use crate::sys::Moment;
+
+/// `w-41`.
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+#[serde(into = "String", try_from = "String")]
+pub struct WorkerId(pub(super) i64);
+
+impl fmt::Display for WorkerId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "w-{}", self.0)
+    }
+}
+
+impl FromStr for WorkerId {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let number = text.strip_prefix("w-").and_then(|number| number.parse().ok());
+        number.map(WorkerId).ok_or_else(|| format!("`{text}` is not a worker's id, such as w-41"))
+    }
+}
+
+impl From<WorkerId> for String {
+    fn from(id: WorkerId) -> String {
+        id.to_string()
+    }
+}
+
+impl TryFrom<String> for WorkerId {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Stage {
+    Reserved,
+    Running,
+    /// The agent is over. What it left is being ended, saved, checked and landed.
+    Draining,
+    Ended,
+    Revoked,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Step {
+    Redeem,
+    Revoke,
+    Drain,
+    End,
+}
+
+impl Stage {
+    /// The whole life cycle. `None`: the step came too late, or too early.
+    pub fn after(self, step: Step) -> Option<Stage> {
+        match (self, step) {
+            (Stage::Reserved, Step::Redeem) => Some(Stage::Running),
+            (Stage::Reserved, Step::Revoke) => Some(Stage::Revoked),
+            (Stage::Reserved, Step::Drain | Step::End) => None,
+            (Stage::Running | Stage::Draining, Step::Drain) => Some(Stage::Draining),
+            (Stage::Running | Stage::Draining, Step::End) => Some(Stage::Ended),
+            (Stage::Running | Stage::Draining, Step::Redeem | Step::Revoke) => None,
+            (Stage::Ended | Stage::Revoked, Step::Redeem | Step::Revoke) => None,
+            (Stage::Ended | Stage::Revoked, Step::Drain | Step::End) => None,
+        }
+    }
+
+    pub fn is_live(self) -> bool {
+        !matches!(self, Stage::Ended | Stage::Revoked)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Stage::Reserved => "reserved",
+            Stage::Running => "running",
+            Stage::Draining => "draining",
+            Stage::Ended => "ended",
+            Stage::Revoked => "revoked",
+        }
+    }
+}
+
+/// What a worker is for.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Task {
+    /// An attempt at an item, in a tree of its own.
+    Item { item: ItemId, role: String, store: String },
+    /// One agent in one of the user's trees.
+    Dispatch,
+    /// Setup and check on the target as it is.
+    Baseline,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    pub usd: f64,
+    pub tokens: u64,
+}
+
+/// Recorded before a branch that is checked out is moved, so that recovery can bring the tree along.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Checkout {
+    pub tree: PathBuf,
+    pub from: Oid,
+    pub to: Oid,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Worker {
+    pub id: WorkerId,
+    pub stage: Stage,
+    /// The reservation's single-use ticket, and then the mark of the worker's family.
+    pub mark: Mark,
+    pub task: Task,
+    pub repo: Repo,
+    pub tree: PathBuf,
+    /// The agent that it is to run. Unset for a worker that only checks or lands.
+    pub agent: Option<String>,
+    pub dispatcher: Owner,
+    /// Set before the send. Without it, a dead dispatcher provably sent nothing.
+    pub sent: bool,
+    pub grace_ends: Moment,
+    /// Tenure's worker process, or the one that recovers it.
+    pub process: Option<Owner>,
+    /// Why it was asked to end.
+    pub stop: Option<Outcome>,
+    /// The commit that its tree started from.
+    pub base: Option<Oid>,
+    pub progress: Progress,
+    pub checkout: Option<Checkout>,
+    pub exit_code: Option<u8>,
+    pub usage: Option<Usage>,
+    pub outcome: Option<Outcome>,
+    pub reserved_at: Timestamp,
+    pub ended_at: Option<Timestamp>,
+}
+
+impl Worker {
+    pub fn item(&self) -> Option<&ItemId> {
+        match &self.task {
+            Task::Item { item, .. } => Some(item),
+            Task::Dispatch | Task::Baseline => None,
+        }
+    }
+
+    /// What it works on, in a word or two.
+    pub fn subject(&self) -> &str {
+        match &self.task {
+            Task::Item { item, .. } => item.as_str(),
+            Task::Dispatch => "a dispatch",
+            Task::Baseline => "the base check",
+        }
+    }
+
+    pub fn age(&self, now: Timestamp) -> std::time::Duration {
+        self.ended_at.unwrap_or(now).duration_since(self.reserved_at).try_into().unwrap_or_default()
+    }
+
+    /// Why this reservation is to be revoked, if it is.
+    pub fn lapsed(&self, now: &Moment) -> Option<Outcome> {
+        let cause = if self.stage != Stage::Reserved {
+            return None;
+        } else if self.grace_ends.left(now).is_zero() {
+            "no worker came within the boot grace"
+        } else if !self.sent && self.dispatcher.local_verdict() == Verdict::Dead {
+            "its dispatcher died before sending it"
+        } else {
+            return None;
+        };
+        Some(Ending::Revoked.because(cause))
+    }
+
+    /// Its process died without ending the row.
+    pub fn is_orphaned(&self) -> bool {
+        self.stage.is_live()
+            && self.process.as_ref().is_some_and(|p| p.local_verdict() == Verdict::Dead)
+    }
+
+    /// Whether it would still be live after a tidy-up. Views skip the rows that would not.
+    pub fn counts(&self, now: &Moment) -> bool {
+        let gone = || self.is_orphaned() && self.mark.members().is_ok_and(|left| left.is_empty());
+        self.stage.is_live() && self.lapsed(now).is_none() && !gone()
+    }
+}

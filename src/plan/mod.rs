@@ -1,0 +1,200 @@
+//! The planner: facts and a time in, a plan out. It reads nothing and changes nothing.
+
+mod standing;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt;
+use std::time::Duration;
+
+use jiff::Timestamp;
+pub use standing::{Lease, Next, Standing, State, standings};
+use tenure_lease::{ItemId, State as LeaseState};
+
+use crate::backlog::Item;
+use crate::broker::{Refusal, Room};
+use crate::config::{Config, Land, Role};
+use crate::life::History;
+use crate::output::count;
+
+/// The role of an item that no configured role takes.
+pub const DEFAULT_ROLE: &str = "default";
+
+pub struct Facts<'a> {
+    /// In working order.
+    pub items: &'a [Item],
+    pub leases: &'a HashMap<ItemId, Lease>,
+    /// Items that this dispatcher leaves alone for now, with the reason.
+    pub benched: &'a HashMap<ItemId, String>,
+    pub config: &'a Config,
+    pub now: Timestamp,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Plan {
+    pub start: Vec<Start>,
+    /// Why not more.
+    pub reason: Reason,
+    /// When the first back-off ends.
+    pub next_retry: Option<Duration>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Start {
+    /// Its place among the items.
+    pub index: usize,
+    pub role: String,
+    /// `false` if it has a result that only needs landing.
+    pub launches: bool,
+    /// How many starts by rivals would still leave room for this one, if any cap bears on it.
+    pub spare: Option<usize>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Reason {
+    /// With how many of the remaining items are in each state.
+    NothingReady(BTreeMap<State, usize>),
+    Jobs(usize),
+    Role {
+        name: String,
+        max: usize,
+    },
+    Review {
+        waiting: usize,
+        coming: usize,
+        max: usize,
+    },
+    Host(Refusal),
+}
+
+/// `busy` is how many of its `jobs` this dispatcher has in use.
+pub fn plan(facts: &Facts<'_>, standings: &[Standing], busy: usize, room: &Room) -> Plan {
+    let work = &facts.config.work;
+    let mut in_role: HashMap<&str, usize> = HashMap::new();
+    for lease in facts.leases.values() {
+        if let Lease::Taken { role, .. } = lease {
+            *in_role.entry(role).or_default() += 1;
+        }
+    }
+    // What is running will await a person too, unless it lands by itself.
+    let reviewed = work.land != Land::Merge;
+    let running = if reviewed { in_role.values().sum() } else { 0 };
+    let waiting = facts.leases.values().filter(|lease| awaits_a_person(lease)).count();
+
+    let (mut start, mut launched, mut reason) = (Vec::new(), 0, None);
+    for (index, standing) in standings.iter().enumerate() {
+        let launches = match standing.next {
+            Next::Launch => true,
+            Next::Land => false,
+            Next::Nothing | Next::Later(_) => continue,
+        };
+        if start.len() >= room.workers.left && room.workers.left == 0 {
+            reason = Some(Reason::Host(room.workers.then.clone()));
+            break;
+        } else if busy + start.len() >= work.jobs {
+            reason = Some(Reason::Jobs(work.jobs));
+            break;
+        } else if start.len() >= room.workers.left {
+            reason = Some(Reason::Host(room.workers.then.clone()));
+            break;
+        }
+        let (name, role) = role_of(facts.config, &facts.items[index]);
+        let mut spare = None;
+        if launches {
+            let coming = if reviewed { running + launched } else { 0 };
+            let review_room = work.max_review.saturating_sub(waiting + coming);
+            let max = role.and_then(|role| role.max);
+            let role_room =
+                max.map(|max| max.saturating_sub(in_role.get(name).copied().unwrap_or(0)));
+            if launched >= room.launches.left || review_room == 0 || role_room == Some(0) {
+                // Later items may be in another role, or need only landing, so the walk goes on.
+                reason.get_or_insert_with(|| match max {
+                    _ if launched >= room.launches.left => Reason::Host(room.launches.then.clone()),
+                    Some(max) if review_room > 0 => Reason::Role { name: name.to_owned(), max },
+                    Some(_) | None => Reason::Review { waiting, coming, max: work.max_review },
+                });
+                continue;
+            }
+            spare = role_room
+                .into_iter()
+                .chain(reviewed.then_some(review_room))
+                .min()
+                .map(|room| room - 1);
+            *in_role.entry(name).or_default() += 1;
+            launched += 1;
+        }
+        start.push(Start { index, role: name.to_owned(), launches, spare });
+    }
+    let later = |standing: &Standing| match standing.next {
+        Next::Later(rest) => Some(rest),
+        Next::Nothing | Next::Launch | Next::Land => None,
+    };
+    let rest =
+        standings.iter().filter(|standing| !matches!(standing.next, Next::Launch | Next::Land));
+    let reason = reason.unwrap_or_else(|| Reason::NothingReady(tally(rest)));
+    Plan { start, reason, next_retry: standings.iter().filter_map(later).min() }
+}
+
+/// The first role that matches, else the first that has no `match`.
+pub fn role_of<'a>(config: &'a Config, item: &Item) -> (&'a str, Option<&'a Role>) {
+    let mut roles = config.role.iter();
+    let matching =
+        roles.clone().find(|(_, role)| role.filter.as_ref().is_some_and(|f| f.matches_all(item)));
+    match matching.or_else(|| roles.find(|(_, role)| role.filter.is_none())) {
+        Some((name, role)) => (name, Some(role)),
+        None => (DEFAULT_ROLE, None),
+    }
+}
+
+fn awaits_a_person(lease: &Lease) -> bool {
+    let Lease::Settled(record) = lease else { return false };
+    match record.state {
+        LeaseState::Review => true,
+        LeaseState::Retry { .. } | LeaseState::Released => History::of(record).result.is_some(),
+        LeaseState::Held | LeaseState::Landing { .. } | LeaseState::Done | LeaseState::Parked => {
+            false
+        }
+    }
+}
+
+pub fn tally<'a>(standings: impl IntoIterator<Item = &'a Standing>) -> BTreeMap<State, usize> {
+    let mut tally = BTreeMap::new();
+    for standing in standings {
+        *tally.entry(standing.state).or_default() += 1;
+    }
+    tally
+}
+
+/// "2 running, 5 review, 40 done".
+pub fn show_tally(tally: &BTreeMap<State, usize>) -> String {
+    let words = |state: State| if state == State::Review { "in review" } else { state.name() };
+    let parts: Vec<String> =
+        tally.iter().map(|(state, n)| format!("{n} {}", words(*state))).collect();
+    if parts.is_empty() { "no items".into() } else { parts.join(", ") }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Reason::NothingReady(rest) if rest.is_empty() => {
+                f.write_str("nothing else is in the backlog")
+            }
+            Reason::NothingReady(rest) => write!(f, "nothing else is ready ({})", show_tally(rest)),
+            Reason::Jobs(jobs) => write!(f, "jobs is {jobs}"),
+            Reason::Role { name, max } => write!(f, "the role {name} has max = {max}"),
+            Reason::Review { waiting, coming, max } => {
+                write!(
+                    f,
+                    "max_review is {max}, with {} awaiting a person",
+                    count(*waiting, "result")
+                )?;
+                if *coming > 0 {
+                    write!(f, " and {coming} on the way")?;
+                }
+                Ok(())
+            }
+            Reason::Host(refusal) => f.write_str(&refusal.message),
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! A repository as the planner needs it: configuration, backlog and leases, read afresh each time.
+
+mod cached_backlog;
+mod closing;
+mod listings;
+mod survey;
+
+use std::path::PathBuf;
+
+pub use survey::{Lens, Survey};
+use tenure_lease::{Leases, Store};
+
+use self::cached_backlog::CachedBacklog;
+use self::listings::Listings;
+use crate::config::{self, Config};
+use crate::error::{Error, Result};
+use crate::home::Home;
+use crate::land::Target;
+use crate::land::review::Fates;
+use crate::repo::Repo;
+
+/// What the command line says over `tenure.toml`.
+#[derive(Debug, Clone, Default)]
+pub struct Overrides {
+    /// Absolute.
+    pub backlog: Option<PathBuf>,
+    pub jobs: Option<usize>,
+    pub command: Vec<String>,
+}
+
+pub struct Project {
+    pub repo: Repo,
+    pub overrides: Overrides,
+    /// What was checked out when the command was typed. Switching branches later changes nothing.
+    pub default_target: Option<String>,
+    pub leases: Leases,
+    /// Fixed for the life of this value: claims in two stores would not exclude each other.
+    store: String,
+    backlog: CachedBacklog,
+    listings: Listings,
+    fates: Fates,
+}
+
+impl Project {
+    pub fn open(home: &Home, repo: Repo, overrides: Overrides) -> Result<Project> {
+        let store = Config::read(&repo.root)?.lease.store;
+        let leases = Leases::new(Store::open(&repo.root, &store)?);
+        Ok(Project {
+            default_target: repo.branch()?,
+            leases: leases.judging_attempts(crate::ledger::attempt_judge(home)),
+            repo,
+            overrides,
+            store,
+            backlog: CachedBacklog::default(),
+            listings: Listings::default(),
+            fates: Fates::default(),
+        })
+    }
+
+    pub fn config_file(&self) -> PathBuf {
+        self.repo.root.join(config::FILE)
+    }
+
+    pub fn config(&self) -> Result<Config> {
+        let mut config = Config::read(&self.repo.root)?;
+        if config.lease.store != self.store {
+            let message =
+                format!("`store` in {} changed while Tenure ran", self.config_file().display());
+            return Err(
+                Error::usage(message).hint("let the workers finish, then start Tenure again")
+            );
+        }
+        if let Some(path) = &self.overrides.backlog {
+            config.backlog = config.backlog.only(path.clone());
+        }
+        config.work.jobs = self.overrides.jobs.unwrap_or(config.work.jobs);
+        Ok(config)
+    }
+
+    pub fn target(&self, config: &Config) -> Result<Target> {
+        let branch = config.work.target.clone().or_else(|| self.default_target.clone()).ok_or_else(|| {
+            Error::usage(format!("no branch is checked out in {}", self.repo.root.display()))
+                .hint("check out the branch that work should start from, or set `target` under [work] in tenure.toml")
+        })?;
+        Ok(Target { branch, remote: config.work.remote.clone() })
+    }
+}

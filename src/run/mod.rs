@@ -1,0 +1,202 @@
+//! `tenure run`: one dispatcher in the foreground, until nothing more can start.
+
+mod progress;
+mod summary;
+
+use std::os::fd::AsFd;
+use std::time::Duration;
+
+pub use summary::Summary;
+
+use self::progress::Progress;
+use crate::broker::{self, Broker};
+use crate::config::HostConfig;
+use crate::dispatcher::{Cycle, Dispatcher, News};
+use crate::error::{Error, Exit, Result};
+use crate::ledger::{Stage, Worker};
+use crate::outcome::Ending;
+use crate::output::count;
+use crate::plan::Reason;
+use crate::project::Project;
+use crate::watch::{Signals, Watch};
+
+/// How many cycles in a row may fail, a second or more apart, before an idle run gives up.
+const FAILED_CYCLES: u32 = 5;
+
+struct Run {
+    broker: Broker,
+    dispatcher: Dispatcher,
+    progress: Progress,
+    summary: Summary,
+    interrupts: Signals,
+    interrupted: usize,
+    watch: Watch,
+    /// The backlog's paths as last read.
+    watched: Vec<std::path::PathBuf>,
+    last: Option<Cycle>,
+    failures: u32,
+}
+
+enum Then {
+    Again,
+    Sleep(Duration),
+    End,
+}
+
+pub fn run(broker: Broker, project: Project) -> Result<Summary> {
+    let mut dispatcher = Dispatcher::new(project);
+    dispatcher
+        .project
+        .survey(&broker.ledger, crate::project::Lens::Look)
+        .and_then(|survey| dispatcher.preflight(&survey.config))?;
+    let mut run = Run {
+        summary: Summary::new(broker.ledger.home()),
+        broker,
+        dispatcher,
+        progress: Progress::new(),
+        interrupts: Signals::catch(&[libc::SIGINT])?,
+        interrupted: 0,
+        watch: Watch::new(),
+        watched: Vec::new(),
+        last: None,
+        failures: 0,
+    };
+    loop {
+        run.hear_interrupts()?;
+        match run.turn() {
+            Then::Again => {}
+            Then::Sleep(longest) => run.sleep(longest)?,
+            Then::End => break,
+        }
+    }
+    run.progress.clear();
+    run.summary.interrupted = run.interrupted > 0;
+    run.summary.conclude(&run.broker.ledger, &run.dispatcher.project.repo, run.last)
+}
+
+impl Run {
+    fn hear_interrupts(&mut self) -> Result<()> {
+        for _ in 0..self.interrupts.take() {
+            self.interrupted += 1;
+            let (own, workers) =
+                (self.dispatcher.own(), count(self.dispatcher.own().len(), "worker"));
+            if self.interrupted == 1 {
+                self.progress.line(format!("interrupted: starting nothing new, and waiting for {workers}; press Ctrl-C again to stop them"));
+                continue;
+            }
+            self.progress.line(format!(
+                "stopping {workers}; their work is saved, and the next run goes on from it"
+            ));
+            let why = Ending::Interrupted.because("by a second Ctrl-C");
+            own.iter().try_for_each(|id| self.broker.stop(*id, &why))?;
+        }
+        Ok(())
+    }
+
+    fn turn(&mut self) -> Then {
+        let cycle = self.cycle();
+        let (idle, tick) = (self.dispatcher.own().is_empty(), self.broker.config.tick);
+        let cycle = match cycle {
+            Ok(cycle) => cycle,
+            Err(error) => return self.after_failure(error, idle),
+        };
+        (self.failures, self.summary.error) = (0, None);
+        let unwatched = self.watched != cycle.survey.backlog.paths;
+        self.watched.clone_from(&cycle.survey.backlog.paths);
+        let reason = cycle.refusal.clone().map_or_else(|| cycle.plan.reason.clone(), Reason::Host);
+        let mut wake = cycle.wake.map_or(tick, |wake| wake.min(tick));
+        let here = |worker: &&Worker| {
+            worker.item().is_some() && worker.repo.git_dir == self.dispatcher.project.repo.git_dir
+        };
+        let mut rivals = cycle.survey.live.iter().filter(here);
+        let stays = match &reason {
+            Reason::Host(refusal) if refusal.reason == broker::Reason::Capacity => {
+                self.progress.once(format!("waiting: {}", refusal.message));
+                // Nothing announces that memory or disk has become free.
+                wake = wake.min(Duration::from_secs(2));
+                true
+            }
+            Reason::Host(_) | Reason::Review { .. } => false,
+            Reason::Role { max, .. } => cycle.pending || (*max > 0 && rivals.next().is_some()),
+            // A rival may yet die between its reservation and its send.
+            Reason::NothingReady(_) | Reason::Jobs(_) => {
+                cycle.pending || rivals.any(|w| w.stage == Stage::Reserved)
+            }
+        };
+        if idle && stays && !cycle.pending {
+            // A rival's worker registering rings no bell.
+            wake = wake.min(Duration::from_millis(if matches!(reason, Reason::NothingReady(_)) {
+                100
+            } else {
+                2000
+            }));
+        }
+        let again = cycle.again || unwatched;
+        self.last = Some(cycle);
+        match (again, idle && (self.interrupted > 0 || !stays)) {
+            (true, _) => Then::Again,
+            (false, true) => Then::End,
+            (false, false) => Then::Sleep(wake),
+        }
+    }
+
+    fn cycle(&mut self) -> Result<Cycle> {
+        let home = self.broker.ledger.home();
+        let files = [
+            home.config_file(),
+            self.dispatcher.project.config_file(),
+            crate::ledger::Bell::Room.path(home),
+        ];
+        files.iter().chain(&self.watched).for_each(|path| self.watch.add(path));
+        let mut tell = |news: News| {
+            self.progress.show(&news);
+            self.summary.note(news);
+        };
+        self.broker.reconcile()?;
+        match HostConfig::read(home) {
+            Ok(config) => self.broker.config = config,
+            Err(error) => {
+                return self.dispatcher.reap(&self.broker.ledger, &mut tell).and(Err(error));
+            }
+        }
+        self.dispatcher.cycle(
+            &self.broker,
+            if self.interrupted > 0 { 0 } else { usize::MAX },
+            &mut tell,
+        )
+    }
+
+    /// Nothing starts, and the workers go on. A file may be half-written, or a server may be back in
+    /// a moment, so even an idle run looks again before it gives up.
+    fn after_failure(&mut self, error: Error, idle: bool) -> Then {
+        self.failures += 1;
+        let patience = match error.exit {
+            _ if self.interrupted > 0 || self.dispatcher.base_fails() => 0,
+            Exit::Usage => 1,
+            _ if self.summary.is_empty() => 0,
+            _ => FAILED_CYCLES,
+        };
+        let then = if idle && self.failures > patience {
+            Then::End
+        } else {
+            self.progress.once(format!("warning: {error}"));
+            Then::Sleep(
+                Duration::from_secs(1 << (self.failures - 1).min(5)).min(self.broker.config.tick),
+            )
+        };
+        self.summary.error = Some(error);
+        then
+    }
+
+    fn sleep(&mut self, longest: Duration) -> Result<()> {
+        let mut live = self.broker.ledger.live()?;
+        // One that ended before the watch could see it must not be slept through.
+        if self.dispatcher.own().iter().any(|id| !live.iter().any(|worker| worker.id == *id)) {
+            return Ok(());
+        }
+        // Its own first: only so many descriptors are to be had, and the bell covers the rest.
+        live.sort_by_key(|worker| !self.dispatcher.own().contains(&worker.id));
+        live.truncate(200);
+        self.broker.sleep(&mut self.watch, &live, &[self.interrupts.as_fd()], longest)
+    }
+}

@@ -1,0 +1,66 @@
+//! Facts about other processes. One that has ended, or is closed to us, has none.
+
+use std::fs;
+use std::io;
+use std::path::PathBuf;
+
+use rustix::process::{Resource, Rlimit};
+
+pub fn pids() -> io::Result<Vec<u32>> {
+    let entries = fs::read_dir("/proc")?.collect::<io::Result<Vec<_>>>()?;
+    Ok(entries.iter().filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect())
+}
+
+pub fn parent(pid: u32) -> Option<u32> {
+    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    // The name comes first and may hold anything, so count from its closing bracket.
+    let rest = std::str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
+    rest.split_whitespace().nth(1)?.parse().ok()
+}
+
+pub fn working_directory(pid: u32) -> Option<PathBuf> {
+    fs::read_link(format!("/proc/{pid}/cwd")).ok()
+}
+
+pub fn arguments(pid: u32) -> Vec<String> {
+    strings(pid, "cmdline")
+}
+
+pub fn variable(pid: u32, name: &str) -> Option<String> {
+    let value = |entry: &String| Some(entry.strip_prefix(name)?.strip_prefix('=')?.to_owned());
+    strings(pid, "environ").iter().find_map(value)
+}
+
+fn strings(pid: u32, file: &str) -> Vec<String> {
+    let bytes = fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default();
+    String::from_utf8_lossy(&bytes).split_terminator('\0').map(String::from).collect()
+}
+
+/// Gives this process a number that every descendant inherits, whatever becomes of its parent,
+/// session, environment and descriptors. It is the limit on file locks, which the kernel has
+/// carried without enforcing since 2.4.25. Where that limit is already low, nothing happens.
+pub fn set_heirloom(number: u64) {
+    let limit = Rlimit { current: Some(number), maximum: Some(number) };
+    let _ = rustix::process::setrlimit(Resource::Locks, limit);
+}
+
+pub fn heirloom(pid: u32) -> Option<u64> {
+    let limits = fs::read_to_string(format!("/proc/{pid}/limits")).ok()?;
+    let line = limits.lines().find_map(|line| line.strip_prefix("Max file locks"))?;
+    line.split_whitespace().nth(1)?.parse().ok()
+}
+
+/// Orphaned descendants become this process's children instead of init's.
+pub fn adopt_orphans() -> io::Result<()> {
+    Ok(rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?)
+}
+
+/// This very binary, even after an upgrade replaced its file.
+pub fn own_executable() -> PathBuf {
+    "/proc/self/exe".into()
+}
+
+/// A process started through [`own_executable`] would otherwise be listed as `exe`.
+pub fn set_process_name() {
+    let _ = rustix::thread::set_name(c"tenure");
+}

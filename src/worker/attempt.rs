@@ -1,0 +1,281 @@
+//! One attempt at an item: a fresh tree, the agent, one commit, the check, the landing.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tenure_lease::{ItemId, State};
+use tenure_lock::{Guard, Lock};
+
+use super::result::{self, LeftOut};
+use super::seat::Seat;
+use super::supervisor::Supervisor;
+use super::tree::Tree;
+use crate::backlog::{self, Status};
+use crate::error::Error;
+use crate::git::{Author, Oid};
+use crate::hold::Hold;
+use crate::job::{Job, Order};
+use crate::land::{self, Landing, Site, Trailer};
+use crate::ledger::{Checkout, Event, Kind, Ledger, Task};
+use crate::life::{self, History, Patience};
+use crate::outcome::{Ending, Outcome, Saved};
+use crate::{agent, output, repo};
+
+/// How much of the last attempt's diff goes into the prompt.
+const DIFF_SHOWN: usize = 20_000;
+
+struct Attempt<'a> {
+    job: &'a Job,
+    order: &'a Order,
+    item: &'a ItemId,
+    landing: &'a Landing<'a>,
+    seat: &'a mut Seat,
+    supervisor: &'a mut Supervisor,
+    hold: Hold,
+    tree: Tree,
+}
+
+pub fn run(
+    job: &Job,
+    order: &Order,
+    seat: &mut Seat,
+    supervisor: &mut Supervisor,
+) -> Result<Outcome, Outcome> {
+    let (repo, task) = (seat.row.repo.clone(), seat.row.task.clone());
+    let Task::Item { item, store, .. } = &task else {
+        return Err(Error::failed("the reservation is not for an item").into());
+    };
+    let hold = Hold::take(&repo.root, store, item, &order.token)?;
+    let author = Author::of(&repo.git())?;
+    author.stand_ins().for_each(|(name, value)| supervisor.environment.set(name, value));
+    let git = author.signs(repo.git());
+    let tree = Tree::of(&seat.row, &git);
+    let trailer = Trailer::new(item, hold.record().generation);
+    let (target, config, sign) = (&order.target, &job.config, author.gpg);
+    let landing = Landing { repo: &repo, git, target, config, trailer, sign };
+    let mut attempt = Attempt { job, order, item, landing: &landing, seat, supervisor, hold, tree };
+    let outcome = attempt.work().unwrap_or_else(|outcome| outcome);
+    Ok(attempt.conclude(outcome))
+}
+
+impl Attempt<'_> {
+    fn work(&mut self) -> Result<Outcome, Outcome> {
+        let base = match self.landing.begin(self)? {
+            land::Start::Finished(outcome) => return Ok(outcome),
+            land::Start::From(base) => base,
+        };
+        let result = match History::of(self.hold.record()).result {
+            Some(result) => {
+                self.supervisor.log.note(format_args!("landing the saved result {}", result.name));
+                self.seat.drain(None)?;
+                result
+            }
+            None => self.make_result(&base)?,
+        };
+        crate::fault::point("saved");
+        self.landing.land(self, &result)
+    }
+
+    fn make_result(&mut self, base: &Oid) -> Result<Saved, Outcome> {
+        let number = self.hold.record().attempts + 1;
+        self.supervisor.log.note(format_args!(
+            "attempt {number} at {}, from {}",
+            self.item,
+            base.short()
+        ));
+        self.seat.note(|row| row.base = Some(base.clone()))?;
+        self.prepare(base, Ending::NotStarted)
+            .map_err(|outcome| outcome.error_means(Ending::NotStarted))?;
+        let mut left_out =
+            LeftOut { backlog: self.order.backlog_paths.clone(), ..LeftOut::default() };
+        if self.job.config.work.setup.is_some() {
+            left_out.by_setup = result::differences(&self.tree.git, base, &self.tree.snapshot()?)?;
+            self.tree.git.run(&["reset", "-q"])?;
+        }
+        let prompt = self.order.prompt.clone() + &self.recall(base);
+        let hold = Some(&mut self.hold);
+        super::launch(&self.order.agent, prompt.as_bytes(), self.seat, self.supervisor, hold)?;
+        self.collect(base, &left_out).map_err(|outcome| outcome.error_means(Ending::CommitFailed))
+    }
+
+    fn prepare(&mut self, commit: &Oid, failure: Ending) -> Result<(), Outcome> {
+        self.tree.show(commit)?;
+        let setup = self.job.config.work.setup.as_ref();
+        self.supervisor.shell("setup", setup, &self.tree.root, failure, Some(&mut self.hold))
+    }
+
+    /// What to tell of the last attempt. If that was interrupted, its work is put back as well.
+    fn recall(&self, base: &Oid) -> String {
+        let Some(previous) = History::of(self.hold.record()).previous else { return String::new() };
+        let git = &self.tree.git;
+        let restore = |saved: &Saved| {
+            let merged = land::replay(git, saved, base).ok()?.ok()?;
+            git.run(&["read-tree", "-m", "-u", "HEAD", merged.as_str()]).ok()
+        };
+        let saved = previous.saved.as_ref();
+        let continued =
+            previous.outcome.ending == Ending::Interrupted && saved.and_then(restore).is_some();
+        // The work may be on another host. The reason alone is still worth telling.
+        let diff = saved
+            .and_then(|s| git.run(&["diff-tree", "-p", s.base.as_str(), s.commit.as_str()]).ok());
+        let mut diff = diff.unwrap_or_default();
+        if diff.len() > DIFF_SHOWN {
+            diff.truncate(diff.floor_char_boundary(DIFF_SHOWN));
+            diff += "\n[the rest is cut]";
+        }
+        agent::tell_of_previous(&previous, &diff, continued)
+    }
+
+    /// Commits what the agent left, with the repository's hooks, and folds it all into one commit.
+    fn collect(&mut self, start: &Oid, left_out: &LeftOut) -> Result<Saved, Outcome> {
+        if let Some(command) = repo::unfinished(&self.tree.root) {
+            return Err(
+                Ending::CommitFailed.because(format!("the agent left a {command} unfinished"))
+            );
+        }
+        let git = self.tree.git.clone();
+        let mut all = self.tree.snapshot()?;
+        let tip = git.run(&["rev-parse", "HEAD", "HEAD^{tree}"])?;
+        let (mut head, head_tree) = tip
+            .split_once('\n')
+            .map(|(c, t)| (Oid::new(c), Oid::new(t)))
+            .unwrap_or((start.clone(), all.clone()));
+        let committed = head != *start;
+        let base = if committed { self.landing.fork_point(&head, start)? } else { start.clone() };
+        let mut messages = Vec::new();
+        if committed {
+            let log = git.run(&[
+                "log",
+                "-z",
+                "--reverse",
+                "--no-merges",
+                "--format=%B",
+                &format!("{base}..{head}"),
+            ])?;
+            messages
+                .extend(log.split('\0').map(Trailer::strip).filter(|message| !message.is_empty()));
+        }
+        result::refuse_nested_work(&self.tree, &base, &all)?;
+        let no_change = || {
+            Ending::NoChange
+                .because("the agent exited with 0 and changed nothing but the backlog, if that")
+        };
+        let mut own =
+            result::own_changes(&self.tree, &base, &all, left_out)?.ok_or_else(no_change)?;
+        let subject = output::one_line(&format!("{}: {}", self.item, self.order.title), 200);
+        if head_tree != all {
+            let mut command = git.call(&["commit", "-q", "-F", "-"]).with_hooks().command();
+            // Hooks are the project's own tools, and expect git's usual environment.
+            command.env_remove("LC_ALL").env_remove("GIT_DIR").env_remove("GIT_WORK_TREE");
+            command
+                .env("GIT_CEILING_DIRECTORIES", self.tree.root.parent().unwrap_or(&self.tree.root));
+            let finished =
+                self.supervisor.run(&mut command, subject.as_bytes(), Some(&mut self.hold))?;
+            finished.verdict("git commit", Ending::CommitFailed, Ending::CommitFailed)?;
+            // A hook may have rewritten both the files and the message.
+            let made = git.run(&["log", "-1", "--format=%H %T %B"])?;
+            let mut parts = made.splitn(3, ' ');
+            let mut next = || parts.next().unwrap_or_default();
+            let (commit, tree, message) =
+                (Oid::new(next()), Oid::new(next()), Trailer::strip(next()));
+            if tree != all {
+                own = result::own_changes(&self.tree, &base, &tree, left_out)?
+                    .ok_or_else(no_change)?;
+            }
+            if messages.is_empty() {
+                messages.push(message);
+            }
+            (head, all) = (commit, tree);
+        }
+        let message =
+            self.landing.trailer.append_to(&result::message(&Trailer::strip(&subject), &messages));
+        let commit = git.commit_tree(&own, &base, &message, self.landing.sign)?;
+        let save = |commit| result::save(&git, self.item, &self.seat.row, &base, commit);
+        crate::fault::point("committed");
+        let result = save(&commit)?;
+        let saved = if committed || own != all { save(&head)? } else { result.clone() };
+        self.seat.note(|row| {
+            (row.progress.saved, row.progress.result) = (Some(saved), Some(result.clone()))
+        })?;
+        Ok(result)
+    }
+
+    /// Saves what is not saved, settles the lease and removes the tree, in that order.
+    fn conclude(mut self, outcome: Outcome) -> Outcome {
+        let mut outcome = self.seat.as_asked(outcome);
+        let kept = super::recover::save_work(self.seat, &self.tree).err();
+        if let Some(error) = &kept {
+            outcome.cause += &format!("; {}", self.tree.kept(error));
+        }
+        crate::fault::point("settling");
+        let held = matches!(self.hold.record().state, State::Held | State::Landing { .. });
+        if held && outcome.ending != Ending::Displaced {
+            let (row, patience) = (&self.seat.row, Patience::of(&self.job.config.work));
+            let next = life::settle(
+                self.hold.record(),
+                &outcome,
+                &row.progress,
+                patience,
+                Timestamp::now(),
+            );
+            // If this fails, a dispatcher settles the lease from the row.
+            match self.hold.write(next) {
+                Ok(()) if self.hold.record().state == State::Parked => {
+                    let event = Event::new(Kind::Parked, &outcome).of(row);
+                    let _ = self.seat.ledger.lock(|locked| locked.record(&event));
+                }
+                Ok(()) => {}
+                Err(failure) => self.supervisor.log.note(failure),
+            }
+        }
+        crate::fault::point("settled");
+        if kept.is_none()
+            && let Err(error) = self.tree.remove()
+        {
+            self.supervisor.log.note(error);
+        }
+        outcome
+    }
+}
+
+impl Site for Attempt<'_> {
+    fn hold(&mut self) -> &mut Hold {
+        &mut self.hold
+    }
+
+    fn launched(&self) -> bool {
+        self.seat.row.progress.launched
+    }
+
+    fn ledger(&self) -> &Ledger {
+        &self.seat.ledger
+    }
+
+    fn wait_for(&mut self, lock: &Lock, longest: Duration) -> Result<Option<Guard>, Outcome> {
+        Ok(self.supervisor.wait_for(lock, longest, Some(&mut self.hold))?.ok())
+    }
+
+    /// The tree is emptied and set up again, so nothing that is not in the commit can help it pass.
+    fn verify(&mut self, commit: &Oid) -> Result<(), Outcome> {
+        if let Some(check) = &self.job.config.work.check {
+            self.prepare(commit, Ending::CheckFailed)?;
+            let (dir, hold) = (&self.tree.root, Some(&mut self.hold));
+            self.supervisor.shell("check", Some(check), dir, Ending::CheckFailed, hold)?;
+        }
+        self.supervisor.go_on(Some(&mut self.hold))?;
+        let backlog = backlog::read(&self.seat.row.repo.root, &self.job.config.backlog);
+        let backlog = backlog.map_err(|error| Ending::Undelivered.because(error.message))?;
+        match backlog.items.iter().find(|item| item.id == *self.item).map(|item| &item.status) {
+            Some(Status::Open | Status::Waiting(_)) => Ok(()),
+            Some(Status::Done) => {
+                Err(Ending::Withdrawn.because("the backlog says that it is done"))
+            }
+            Some(Status::Skipped(why)) => Err(Ending::Withdrawn.because(why)),
+            None => Err(Ending::Withdrawn.because("it is no longer in the backlog")),
+        }
+    }
+
+    fn intend(&mut self, checkout: Option<Checkout>) -> Result<(), Outcome> {
+        Ok(self.seat.note(|row| row.checkout = checkout)?)
+    }
+}

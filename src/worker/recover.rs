@@ -1,0 +1,108 @@
+//! Finishing for a worker that was killed: end what it left running, save its work, end its row.
+//!
+//! Until then its tree and item stay taken. Its lease is settled from the row by a dispatcher.
+
+use std::time::{Duration, Instant};
+
+use tenure_lease::{Content, Holder, State, Store};
+
+use super::drain::Drain;
+use super::result;
+use super::seat::Seat;
+use super::tree::Tree;
+use crate::config::HostConfig;
+use crate::error::{Context, Result};
+use crate::family::{MARK_VARIABLE, Mark, Member};
+use crate::git::Author;
+use crate::home::Home;
+use crate::ledger::{Task, WorkerId};
+use crate::life::History;
+use crate::log::Log;
+use crate::outcome::{Ending, Outcome};
+use crate::{land, sys};
+
+/// Closes standard output once the row is taken over or lost to a rival.
+pub fn recover(home: &Home, id: WorkerId) -> Result<()> {
+    sys::detach();
+    // A stop has nothing to add to what happens here.
+    let _unheard = crate::watch::Signals::catch(&[libc::SIGTERM])?;
+    let seat = Seat::inherit(home, id)?;
+    sys::close_stdout();
+    let Some(mut seat) = seat else { return Ok(()) };
+    // A broken configuration must not keep an orphaned agent alive.
+    let config = HostConfig::read(home).unwrap_or_default();
+    crate::fault::point("inherited");
+    seat.row.mark.wear();
+    end_family(seat.row.mark, config.stop_grace)?;
+
+    let mut outcome = finished(&seat).unwrap_or_else(|| Ending::Killed.because("its process died"));
+    outcome = seat.as_asked(outcome);
+    let git = seat.row.repo.git();
+    if let Some(Err(error)) = seat.row.checkout.as_ref().map(land::complete_checkout) {
+        outcome.cause += &format!("; {error}");
+    }
+    if seat.row.task != Task::Dispatch {
+        let tree =
+            Tree::of(&seat.row, &Author::of(&git).map_or(git.clone(), |author| author.signs(git)));
+        if let Err(error) = save_work(&mut seat, &tree).and_then(|()| tree.remove()) {
+            outcome.cause += &format!("; {}", tree.kept(&error));
+        }
+    }
+    if let Ok(mut log) = Log::open(home, id, config.max_log) {
+        log.note(&outcome);
+    }
+    seat.end(outcome)
+}
+
+/// After this has succeeded, the tree may go.
+pub fn save_work(seat: &mut Seat, tree: &Tree) -> Result<()> {
+    if seat.row.progress.saved.is_none()
+        && let Some(saved) = result::salvage(tree, &seat.row)?
+    {
+        seat.note(|row| row.progress.saved = Some(saved))?;
+    }
+    Ok(())
+}
+
+fn end_family(mark: Mark, grace: Duration) -> Result<()> {
+    // The worker's own git may be halfway through the user's tree, so it is left to finish. It never
+    // runs beside a step, and only steps have the mark's variable.
+    let is_own_git = |member: &Member| {
+        sys::arguments(member.pid).first().is_some_and(|program| program == "git")
+            && sys::variable(member.pid, MARK_VARIABLE).is_none()
+    };
+    let patience = Instant::now() + grace;
+    for git in mark.members()?.into_iter().filter(is_own_git) {
+        let left = patience.saturating_duration_since(Instant::now());
+        git.process.wait(Some(left)).cannot("wait for git")?;
+    }
+    let mut drain = Drain::new(mark, grace);
+    // A member can fork and exit while the list is being read, so one empty list is not proof.
+    let mut empty_rounds = 0;
+    while empty_rounds < 2 {
+        let members = drain.round()?;
+        empty_rounds = if members.is_empty() { empty_rounds + 1 } else { 0 };
+        if let Some(member) = members.first() {
+            member.process.wait(Some(drain.until_round())).cannot("wait for a process")?;
+        }
+    }
+    Ok(())
+}
+
+/// The outcome of a worker that had already finished its item when it was killed.
+fn finished(seat: &Seat) -> Option<Outcome> {
+    let Task::Item { item, store, .. } = &seat.row.task else { return None };
+    let entry = Store::open(&seat.row.repo.root, store).ok()?.read(item).ok()??;
+    let Content::Record(record) = entry.content else { return None };
+    let Holder::Attempt { ledger, worker, .. } = &record.holder else { return None };
+    if *worker != seat.row.id.to_string() || *ledger != seat.ledger.id().ok()? {
+        return None;
+    }
+    let history = History::of(&record);
+    match record.state {
+        State::Review => Some(Ending::Review.because(history.review?.branch)),
+        State::Done => Some(Ending::Landed.because(history.landed?.short())),
+        State::Retry { .. } | State::Parked => history.setback,
+        State::Held | State::Landing { .. } | State::Released => None,
+    }
+}
