@@ -3,6 +3,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::backlog_md;
+
+/// What trackers keep, below the root.
+const TRACKERS: [&str; 2] = [".beads/issues.jsonl", ".taskmaster/tasks/tasks.json"];
 const FOLDERS: [&str; 5] = ["", "docs", "doc", "_data", ".github"];
 const NAMES: [&str; 4] = ["backlog", "todo", "tasks", "roadmap"];
 const EXTENSIONS: [&str; 9] = ["yml", "yaml", "md", "json", "jsonl", "csv", "tsv", "txt", ""];
@@ -23,5 +27,21 @@ pub fn find(root: &Path) -> Vec<PathBuf> {
         }
     }
     ranked.sort();
-    ranked.into_iter().map(|(_, path)| path).collect()
+    // A tracker is in use where there is one, while a to-do file may be a leftover. Only a file
+    // at the root that is named `backlog` says more.
+    let (named, others): (Vec<_>, Vec<_>) =
+        ranked.into_iter().partition(|(rank, _)| *rank < (0, 1, 0));
+    let folders = ["backlog", ".backlog"].map(|name| root.join(name));
+    let folders = folders.into_iter().filter(|dir| backlog_md::home(dir).is_some());
+    let paths = |ranked: Vec<(_, PathBuf)>| ranked.into_iter().map(|(_, path)| path);
+    paths(named).chain(folders).chain(tracker_files(root)).chain(paths(others)).collect()
+}
+
+/// The file that is meant by a tracker's directory, such as `.beads`.
+pub fn tracker_file_in(dir: &Path) -> Option<PathBuf> {
+    dir.ancestors().skip(1).take(2).flat_map(tracker_files).find(|file| file.starts_with(dir))
+}
+
+fn tracker_files(root: &Path) -> impl Iterator<Item = PathBuf> {
+    TRACKERS.iter().map(|path| root.join(path)).filter(|path| path.is_file())
 }

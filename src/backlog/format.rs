@@ -4,35 +4,67 @@ use std::path::Path;
 
 use super::item::Item;
 use super::source::Source;
-use super::{checklist, json, layout, record, text, yaml};
+use super::tree::Node;
+use super::{beads, checklist, json, layout, record, table, task_master, text, yaml};
 use crate::error::Result;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Format {
     Yaml,
+    /// Also JSON Lines, Beads and Task Master.
     Json,
+    Table,
     Checklist,
 }
 
 impl Format {
     pub fn of(path: &Path, text: &str) -> Format {
         let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        let starts_with_box = |line| checklist::split_box(line).is_some() && !line.starts_with('[');
         match extension.as_str() {
             "yml" | "yaml" => Format::Yaml,
             "json" | "jsonl" | "ndjson" => Format::Json,
+            "csv" | "tsv" => Format::Table,
             "md" | "markdown" | "mdx" => Format::Checklist,
-            _ if text.lines().any(|line| checklist::split_box(line).is_some()) => Format::Checklist,
+            _ if text.trim_start().starts_with(['{', '[']) => Format::Json,
+            _ if table::header(text).is_some_and(|header| header.known_columns > 1) => {
+                Format::Table
+            }
+            _ if text.lines().any(starts_with_box) => Format::Checklist,
             _ => Format::Yaml,
         }
     }
 }
 
-pub fn parse(format: Format, text: &str, source: &mut Source) -> Result<Vec<Item>> {
+pub fn parse(format: Format, path: &Path, text: &str, source: &mut Source) -> Result<Vec<Item>> {
     text::check_whole(text, source)?;
-    let documents = match format {
-        Format::Checklist => return Ok(checklist::parse(text, source)?.0),
-        Format::Yaml => yaml::parse(text, source)?,
-        Format::Json => json::parse(text, source)?,
+    match format {
+        Format::Checklist => Ok(checklist::parse(text, source)?.0),
+        Format::Table => record::items(table::parse(text, source)?, source),
+        Format::Yaml => {
+            let records = layout::records(yaml::parse(text, source)?, source)?;
+            yaml::check_last_item(text, &records, source)?;
+            record::items(records, source)
+        }
+        Format::Json => json_items(path, json::parse(text, source)?, source),
+    }
+}
+
+fn json_items(path: &Path, mut documents: Vec<Node>, source: &mut Source) -> Result<Vec<Item>> {
+    let alone = documents.len() == 1;
+    let is_task_master = |document: &mut Node| {
+        alone && (task_master::home(path).is_some() || task_master::wrote(document))
     };
-    record::items(layout::records(documents, source)?, source)
+    if let Some(document) = documents.pop_if(is_task_master) {
+        return task_master::items(path, document, source);
+    }
+    if path.parent().is_some_and(|dir| dir.ends_with(".beads"))
+        || documents.iter().any(beads::wrote)
+    {
+        source.admit_items(0, documents.len())?;
+        return beads::items(documents, source);
+    }
+    let records = layout::records(documents, source)?;
+    let read = if records.iter().any(beads::wrote) { beads::items } else { record::items };
+    read(records, source)
 }

@@ -112,6 +112,11 @@ impl Item {
         }
     }
 
+    pub(super) fn add_field_as_section(&mut self, heading: &str, key: &str) {
+        let text = self.field(key).text().unwrap_or_default().to_owned();
+        self.add_section(heading, &text);
+    }
+
     #[cfg(test)]
     pub fn sample(id: &str) -> Item {
         let place = super::source::Source::new("sample").place(0);

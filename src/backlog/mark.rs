@@ -25,7 +25,7 @@ pub fn mark_done(path: &Path, content: &[u8], id: &ItemId) -> Result<Option<Vec<
     if !matches!(format, Format::Yaml | Format::Checklist) {
         return Ok(None);
     }
-    let before = format::parse(format, &clean, source)?;
+    let before = format::parse(format, path, &clean, source)?;
     let Some(index) = before.iter().position(|item| item.id == *id) else { return Ok(None) };
     if before[index].status == Status::Done {
         return Ok(Some(content.to_vec()));
@@ -42,7 +42,7 @@ pub fn mark_done(path: &Path, content: &[u8], id: &ItemId) -> Result<Option<Vec<
     for (range, new) in edits {
         let edited = decoded.encode(&[&text[..range.start], &new, &text[range.end..]].concat());
         let source = &mut Source::new(path.display());
-        let after = format::parse(format, &Decoded::new(&edited, source)?.clean(), source);
+        let after = format::parse(format, path, &Decoded::new(&edited, source)?.clean(), source);
         if after.is_ok_and(|after| only_marks(&before, &after, index, format)) {
             return Ok(Some(edited));
         }

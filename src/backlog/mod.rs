@@ -8,10 +8,14 @@
 //!                      └ checklist ─────────────────────────────────┘
 //! ```
 
+mod backlog_md;
+mod beads;
 mod checklist;
+mod command;
 mod filter;
 mod find;
 mod format;
+mod github;
 mod graph;
 mod ids;
 mod item;
@@ -22,10 +26,15 @@ mod mark;
 mod record;
 mod settings;
 mod source;
+mod table;
+mod task_master;
+#[cfg(test)]
+mod tests;
 mod text;
 mod tree;
 mod yaml;
 
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -57,14 +66,26 @@ pub struct Backlog {
 /// Reads every source that the settings name or, if they name none, the best that is found.
 pub fn read(root: &Path, settings: &Settings) -> Result<Backlog> {
     let mut backlog = Backlog::default();
-    let mut paths: Vec<PathBuf> = settings.path.iter().map(|path| root.join(path)).collect();
+    let mut paths: Vec<PathBuf> =
+        settings.path.iter().map(|path| root.join(path).components().collect()).collect();
     if paths.is_empty() && settings.command.0.is_empty() && settings.github.is_none() {
         paths.push(backlog.discover(root)?);
     }
     for path in paths {
         backlog.add_path(root, &path)?;
     }
-    Source::new(root.display()).admit_items(0, backlog.items.len())?;
+    if !settings.command.0.is_empty() {
+        backlog.add("the backlog command's output", |source| {
+            source.expires_in(settings.refresh());
+            command::items(root, settings, source)
+        })?;
+    }
+    if let Some(github) = &settings.github {
+        backlog.add("GitHub issues", |source| {
+            source.expires_in(settings.refresh());
+            github::items(root, github, settings.timeout(), source)
+        })?;
+    }
     backlog.skip(&settings.skip);
     graph::check(&backlog.items)?;
     backlog.items.sort_by_cached_key(|item| item.priority);
@@ -96,23 +117,34 @@ impl Backlog {
     }
 
     fn add_path(&mut self, root: &Path, path: &Path) -> Result<()> {
-        let mut source = Source::new(shown(root, path));
-        let bytes = text::load(path, &source)?;
-        let decoded = text::Decoded::new(&bytes, &mut source)?;
-        let text = decoded.clean();
-        let items = format::parse(Format::of(path, &text), &text, &mut source)?;
-        self.paths.push(path.components().collect());
-        self.add(items, source);
-        Ok(())
+        if let Some(home) = backlog_md::home(path) {
+            return self.add(shown(root, home), |source| backlog_md::items(home, source));
+        }
+        let path = if path.is_dir() { &file_in(root, path)? } else { path };
+        self.add(shown(root, path), |source| {
+            source.paths.push(path.to_owned());
+            let text = text::read(path, source)?;
+            format::parse(Format::of(path, &text), path, &text, source)
+        })
     }
 
-    fn add(&mut self, items: Vec<Item>, source: Source) {
+    fn add(
+        &mut self,
+        name: impl Display,
+        read: impl FnOnce(&mut Source) -> Result<Vec<Item>>,
+    ) -> Result<()> {
+        let mut source = Source::new(name);
+        let items = read(&mut source)?;
+        source.admit_items(0, self.items.len() + items.len())?;
         if self.items.is_empty() {
             self.items = items;
         } else {
             self.items.extend(items);
         }
         self.notices.extend(source.notices);
+        self.paths.extend(source.paths);
+        self.refresh = self.refresh.into_iter().chain(source.expiry).min();
+        Ok(())
     }
 
     fn skip(&mut self, filter: &Filter) {
@@ -125,6 +157,16 @@ impl Backlog {
             }
         }
     }
+}
+
+fn file_in(root: &Path, dir: &Path) -> Result<PathBuf> {
+    find::tracker_file_in(dir).ok_or_else(|| {
+        let hint = match find(dir).first() {
+            Some(file) => format!("name a file, such as {}", shown(root, file)),
+            None => "name a file, or the directory of Backlog.md, Beads or Task Master".to_owned(),
+        };
+        Error::usage(format!("{} is a directory, not a backlog", shown(root, dir))).hint(hint)
+    })
 }
 
 /// A path as the user would type it at the root.

@@ -1,7 +1,9 @@
 //! Where items come from, and how a reader complains about it.
 
 use std::fmt::{self, Display};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::limits;
 use crate::error::{Error, Result};
@@ -33,11 +35,29 @@ pub struct Source {
     name: Arc<str>,
     values: usize,
     pub notices: Vec<String>,
+    /// The files and directories that were read.
+    pub paths: Vec<PathBuf>,
+    /// How soon the items may change although none of those does.
+    pub expiry: Option<Duration>,
 }
 
 impl Source {
     pub fn new(name: impl Display) -> Source {
-        Source { name: name.to_string().into(), values: 0, notices: Vec::new() }
+        let name = name.to_string().into();
+        Source { name, values: 0, notices: Vec::new(), paths: Vec::new(), expiry: None }
+    }
+
+    /// Reads a file of this directory under its own name, and under the limits of the whole.
+    pub fn inside<T>(&mut self, file: &Path, read: impl FnOnce(&mut Source) -> T) -> T {
+        let name = Path::new(&*self.name).join(file).display().to_string().into();
+        let outer = std::mem::replace(&mut self.name, name);
+        let result = read(self);
+        self.name = outer;
+        result
+    }
+
+    pub fn expires_in(&mut self, time: Duration) {
+        self.expiry = Some(self.expiry.map_or(time, |sooner| sooner.min(time)));
     }
 
     pub fn place(&self, line: usize) -> Place {

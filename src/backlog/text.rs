@@ -10,7 +10,7 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
 use super::limits;
 use super::source::Source;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::units::show_size;
 
 pub const HALF_WRITTEN: &str = "if it was caught half-written, try again once it is saved";
@@ -20,8 +20,17 @@ pub const HALF_WRITTEN: &str = "if it was caught half-written, try again once it
 const REST: Duration = Duration::from_millis(30);
 const REST_TRIES: usize = 60;
 
+/// The clean text of a file.
+pub fn read(path: &Path, source: &mut Source) -> Result<String> {
+    decode(&load(path, source)?, source)
+}
+
+pub fn decode(bytes: &[u8], source: &mut Source) -> Result<String> {
+    Ok(Decoded::new(bytes, source)?.clean().into_owned())
+}
+
 /// Reads a file that nobody is in the middle of writing.
-pub fn load(path: &Path, source: &Source) -> Result<Vec<u8>> {
+fn load(path: &Path, source: &Source) -> Result<Vec<u8>> {
     let unreadable = |error: io::Error| match error.kind() {
         ErrorKind::NotFound => source.refuse(
             0,
@@ -39,7 +48,7 @@ pub fn load(path: &Path, source: &Source) -> Result<Vec<u8>> {
     for _ in 0..REST_TRIES {
         let before @ (size, modified) = stamp().map_err(unreadable)?;
         if size > limits::FILE_BYTES {
-            return Err(too_large(source));
+            return Err(source.too_much(0, show_size(limits::FILE_BYTES)));
         }
         let age = modified.and_then(|time| time.elapsed().ok()).unwrap_or(REST);
         std::thread::sleep(REST.saturating_sub(age));
@@ -51,10 +60,6 @@ pub fn load(path: &Path, source: &Source) -> Result<Vec<u8>> {
         }
     }
     Err(source.refuse(0, "the backlog is still being written", "try again once it is saved"))
-}
-
-pub fn too_large(source: &Source) -> Error {
-    source.too_much(0, show_size(limits::FILE_BYTES))
 }
 
 /// A file's text, and what it takes to save it again in the same form.
@@ -76,7 +81,7 @@ impl<'a> Decoded<'a> {
         if let Some(offset) = bad {
             let cause = format!("this is not {} text", encoding.name());
             let hint = format!("save the file as UTF-8; {HALF_WRITTEN}");
-            return Err(source.refuse(line_at(&text, offset), cause, hint));
+            return Err(source.refuse(Lines::new(&text).at(offset), cause, hint));
         }
         if encoding == WINDOWS_1252 {
             source.notice(0, "not UTF-8, so it was read as Windows-1252");
@@ -120,10 +125,6 @@ fn guess(bytes: &[u8]) -> &'static Encoding {
             _ => UTF_8,
         },
     }
-}
-
-pub fn line_at(text: &str, offset: usize) -> usize {
-    Lines::new(text).at(offset)
 }
 
 /// Numbers the lines of offsets that come in rising order, in one pass over the text.

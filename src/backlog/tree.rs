@@ -77,6 +77,21 @@ impl Value {
         entry.map_or(&Value::Null, |entry| &entry.node.value)
     }
 
+    pub fn get_mut(&mut self, key: &str) -> Option<&mut Value> {
+        let Value::Map(entries) = self else { return None };
+        entries
+            .iter_mut()
+            .find(|entry| same_word(&entry.key, key))
+            .map(|entry| &mut entry.node.value)
+    }
+
+    /// Replaces each element of the list under a key by a text, or drops it.
+    pub fn rewrite_list(&mut self, key: &str, mut rewrite: impl FnMut(&Value) -> Option<String>) {
+        if let Some(list @ Value::List(_)) = self.get_mut(key) {
+            *list = Value::texts(list.list().iter().filter_map(|node| rewrite(&node.value)));
+        }
+    }
+
     pub fn is_blank(&self) -> bool {
         match self {
             Value::Null => true,

@@ -6,6 +6,7 @@ use std::collections::{HashMap, HashSet};
 use saphyr_parser::{Event, Parser, ScalarStyle, ScanError};
 
 use super::limits;
+use super::record::Meaning;
 use super::source::Source;
 use super::text::HALF_WRITTEN;
 use super::tree::{At, Entry, Node, Value};
@@ -24,6 +25,7 @@ pub fn parse(text: &str, source: &mut Source) -> Result<Vec<Node>> {
     let mut documents = Vec::new();
     let mut open: Vec<Open> = Vec::new();
     let mut anchors = Anchors::default();
+    let cut_by_comment = references(text);
     for event in Parser::new_from_str(text) {
         let (event, span) = event.map_err(|error| malformed(&error, text, source))?;
         let at = At::new(span.start.line(), span.start.col());
@@ -45,6 +47,13 @@ pub fn parse(text: &str, source: &mut Source) -> Result<Vec<Node>> {
             }
             Event::Scalar(text, style, anchor, _) => {
                 source.admit(at.line(), open.len())?;
+                if style == ScalarStyle::Plain
+                    && cut_by_comment.contains(&(span.end.line(), span.end.col()))
+                {
+                    let notice =
+                        "YAML drops the text from `#` on; put the value in quotes to keep it";
+                    source.notice(span.end.line(), notice);
+                }
                 let value = match (style, &*text) {
                     (ScalarStyle::Plain, "" | "~") => Value::Null,
                     // Copied, because the parser's buffers are far larger than most scalars.
@@ -64,6 +73,37 @@ pub fn parse(text: &str, source: &mut Source) -> Result<Vec<Node>> {
         open.last_mut().map_or(&mut documents, |parent| &mut parent.children).push(node);
     }
     Ok(documents)
+}
+
+/// YAML that is cut off usually still parses, and an item that lost its `status: done` would be
+/// worked. The sign is a last line with no end, in an item that lacks what all the others have.
+pub fn check_last_item(text: &str, records: &[Node], source: &Source) -> Result<()> {
+    let [others @ .., last] = records else { return Ok(()) };
+    if others.is_empty() || text.ends_with(['\n', ']', '}']) {
+        return Ok(());
+    }
+    for (meaning, name) in [(Meaning::Title, "title"), (Meaning::Status, "status")] {
+        let has = |record: &Node| {
+            let mut entries = record.value.entries().iter();
+            entries
+                .any(|entry| Meaning::of(&entry.key).0 == meaning && !entry.node.value.is_blank())
+        };
+        if !has(last) && others.iter().all(has) {
+            let cause = format!("the file looks cut off: only its last item has no {name}");
+            let hint = format!("{HALF_WRITTEN}; if it is whole, end it with a line break");
+            return Err(source.refuse(last.at.line(), cause, hint));
+        }
+    }
+    Ok(())
+}
+
+/// The line and column of each first ` #` that a word follows at once, as in `Fix bug #12`.
+fn references(text: &str) -> HashSet<(usize, usize)> {
+    let reference = |(line, number): (&str, usize)| {
+        let (before, after) = line.split_once(" #")?;
+        after.starts_with(char::is_alphanumeric).then(|| (number, before.chars().count()))
+    };
+    text.lines().zip(1..).filter_map(reference).collect()
 }
 
 fn malformed(error: &ScanError, text: &str, source: &Source) -> Error {

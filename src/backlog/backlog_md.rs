@@ -1,0 +1,167 @@
+//! The folder of the Backlog.md tool: one Markdown file a task, with YAML front matter.
+//!
+//! Of its configuration only the statuses and the prefix are used. Its hooks are never run.
+
+use std::collections::HashMap;
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use tenure_lease::ItemId;
+
+use super::item::{Item, Status};
+use super::source::Source;
+use super::tree::{Value, same_word};
+use super::{record, text, yaml};
+use crate::error::Result;
+
+/// The backlog's folder, given it, its `tasks` or its `config.yml`.
+pub fn home(path: &Path) -> Option<&Path> {
+    let is_home = |dir: &&Path| {
+        let named = dir.ends_with("backlog") || dir.ends_with(".backlog");
+        let (tasks, config) = (dir.join("tasks").is_dir(), dir.join("config.yml").is_file());
+        (tasks && config) || (named && (tasks || config))
+    };
+    let inside = path.ends_with("tasks") || path.ends_with("config.yml");
+    Some(path).filter(is_home).or(path.parent().filter(|_| inside).filter(is_home))
+}
+
+struct Config {
+    statuses: Vec<String>,
+    prefix: String,
+}
+
+pub fn items(home: &Path, source: &mut Source) -> Result<Vec<Item>> {
+    let config = config(home, source)?;
+    let mut items = Vec::new();
+    for folder in ["tasks", "completed"] {
+        source.paths.push(home.join(folder));
+        for name in task_files(&home.join(folder), source)? {
+            let name = Path::new(folder).join(name);
+            let task = source.inside(&name, |file| task(&home.join(&name), file))?;
+            items.extend(task.map(|mut item| {
+                item.status =
+                    if folder == "completed" { Status::Done } else { config.status(&item) };
+                item
+            }));
+            source.admit_items(0, items.len())?;
+        }
+    }
+    let by_number: HashMap<Vec<u64>, ItemId> =
+        items.iter().filter_map(|item| Some((config.number(&item.id)?, item.id.clone()))).collect();
+    for id in items.iter_mut().flat_map(|item| &mut item.depends_on) {
+        if let Some(known) = config.number(id).and_then(|number| by_number.get(&number)) {
+            id.clone_from(known);
+        }
+    }
+    items.sort_by_cached_key(|item| {
+        let ordinal = item.field("ordinal").text().and_then(|text| text.parse::<f64>().ok());
+        (ordinal.map_or(i64::MAX, |ordinal| (ordinal * 1000.0) as i64), config.number(&item.id))
+    });
+    Ok(items)
+}
+
+fn config(home: &Path, source: &mut Source) -> Result<Config> {
+    let path = home.join("config.yml");
+    source.paths.push(path.clone());
+    let mut settings = Value::Null;
+    if path.exists() {
+        let parse = |file: &mut Source| yaml::parse(&text::read(&path, file)?, file);
+        let documents = source.inside(Path::new("config.yml"), parse)?;
+        settings = documents.into_iter().next().map(|node| node.value).unwrap_or_default();
+    }
+    let statuses = settings.get("statuses").list().iter().filter_map(|node| node.value.text());
+    Ok(Config {
+        statuses: statuses.map(String::from).collect(),
+        prefix: settings.get("task_prefix").text().unwrap_or("task").to_owned(),
+    })
+}
+
+impl Config {
+    /// The last status is done. The first is ready if none has a name that says so.
+    fn status(&self, item: &Item) -> Status {
+        let typed = item.field("status").text().unwrap_or_default();
+        let is = |status: Option<&String>| status.is_some_and(|status| same_word(status, typed));
+        let none_is_ready = self.statuses.iter().all(|name| Status::named(name) != Status::Open);
+        if is(self.statuses.last()) {
+            Status::Done
+        } else if is(self.statuses.first()) && none_is_ready {
+            Status::Open
+        } else {
+            item.status.clone()
+        }
+    }
+
+    /// `task-24.1`, `BACK-024.01` and `24.1` are all `[24, 1]`.
+    fn number(&self, id: &ItemId) -> Option<Vec<u64>> {
+        let (prefix, number) = id.as_str().rsplit_once('-').unwrap_or(("task", id.as_str()));
+        let ours = same_word(prefix, "task") || same_word(prefix, &self.prefix);
+        number.split('.').map(|part| part.parse().ok().filter(|_| ours)).collect()
+    }
+}
+
+fn task_files(folder: &Path, source: &Source) -> Result<Vec<PathBuf>> {
+    let listed = fs::read_dir(folder).and_then(|entries| {
+        entries.map(|entry| Ok(PathBuf::from(entry?.file_name()))).collect::<Result<Vec<_>, _>>()
+    });
+    let mut names = match listed {
+        Ok(names) => names,
+        Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+        Err(error) => {
+            let cause = format!("cannot list {}: {error}", folder.display());
+            return Err(source.refuse(0, cause, "make it readable"));
+        }
+    };
+    names.retain(|name| {
+        let name = name.to_string_lossy().to_lowercase();
+        name.ends_with(".md") && name != "readme.md" && !name.starts_with('.')
+    });
+    names.sort();
+    Ok(names)
+}
+
+fn task(path: &Path, file: &mut Source) -> Result<Option<Item>> {
+    let text = text::read(path, file)?;
+    text::check_whole(&text, file)?;
+    let mut lines = text.split_inclusive('\n');
+    let mut front: String = lines.by_ref().take(1).collect();
+    if front.trim_end() != "---" {
+        file.notice(
+            0,
+            "it does not start with `---` and front matter, so it is not read as a task",
+        );
+        return Ok(None);
+    }
+    loop {
+        match lines.next() {
+            None => return Err(file.refuse(1, "the front matter never ends", text::HALF_WRITTEN)),
+            Some(line) if line.trim_end() == "---" => break,
+            Some(line) => front += &quote_mentions(line),
+        }
+    }
+    let item = record::items(yaml::parse(&front, file)?, file)?.pop();
+    let mut item =
+        item.ok_or_else(|| file.refuse(1, "the front matter is empty", "add an `id`"))?;
+    let below: String = lines.collect();
+    let parts = [item.body.as_str(), below.trim_matches('\n')];
+    item.body = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n");
+    Ok(Some(item))
+}
+
+/// The tool accepts a bare `@name`, as a value or in a list, although YAML does not.
+fn quote_mentions(line: &str) -> String {
+    let quoted = |text: &str| match text.trim() {
+        name if name.starts_with('@') => format!("'{}'", name.replace('\'', "''")),
+        other => other.to_owned(),
+    };
+    let bullet = line.trim_start().strip_prefix("- ");
+    let Some(value) = bullet.or_else(|| Some(line.split_once(": ")?.1)) else { return line.into() };
+    let lead = &line[..line.len() - value.len()];
+    match value.trim().strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
+        Some(list) if list.contains('@') => {
+            format!("{lead}[{}]\n", list.split(',').map(quoted).collect::<Vec<_>>().join(", "))
+        }
+        _ if value.trim_start().starts_with('@') => format!("{lead}{}\n", quoted(value)),
+        _ => line.into(),
+    }
+}

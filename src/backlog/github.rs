@@ -1,0 +1,171 @@
+//! GitHub issues, through `gh`. Strangers write them, so only a labelled issue is an item.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use serde::Deserialize;
+use tenure_lease::ItemId;
+
+use super::command::{self, Failure};
+use super::ids;
+use super::item::{Item, Priority, Status};
+use super::settings::GitHub;
+use super::source::Source;
+use super::tree::Value;
+use crate::error::{Error, Result};
+
+const FIELDS: &str = "number,title,body,state,labels,assignees,url";
+/// `gh` filters by label through GitHub's search, which never yields more.
+const SEARCH_LIMIT: usize = 1000;
+const HINT: &str =
+    "check that `gh` is installed, and that `gh issue list` works in this repository";
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Issue {
+    number: u64,
+    title: String,
+    body: Option<String>,
+    state: String,
+    labels: Vec<Named>,
+    #[serde(default)]
+    assignees: Vec<User>,
+    #[serde(default)]
+    url: String,
+    blocked_by: Option<Blockers>,
+}
+
+#[derive(Deserialize)]
+struct Named {
+    name: String,
+}
+
+#[derive(Deserialize)]
+struct User {
+    login: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Blockers {
+    nodes: Option<Vec<Blocker>>,
+    #[serde(default)]
+    total_count: usize,
+}
+
+#[derive(Deserialize)]
+struct Blocker {
+    number: u64,
+    #[serde(default)]
+    state: String,
+    #[serde(default)]
+    url: String,
+}
+
+pub fn items(
+    root: &Path,
+    github: &GitHub,
+    timeout: Duration,
+    source: &mut Source,
+) -> Result<Vec<Item>> {
+    if github.label.trim().is_empty() {
+        let hint = "name the label with which maintainers hand an issue to agents";
+        return Err(Error::usage("`label` under [backlog.github] is empty").hint(hint));
+    }
+    let limit = github.limit.map_or(SEARCH_LIMIT, |limit| limit.get().min(SEARCH_LIMIT));
+    let list = |state: &str, fields: &str| {
+        let mut gh = Command::new("gh");
+        gh.args(["issue", "list", "--state", state, "--json", fields]);
+        // `gh` reads the value as CSV.
+        let label = if github.label.contains([',', '"']) {
+            format!("\"{}\"", github.label.replace('"', "\"\""))
+        } else {
+            github.label.clone()
+        };
+        gh.args(["--label", &label, "--limit", &limit.to_string()]);
+        gh.args(github.repo.iter().flat_map(|repo| ["--repo", repo]));
+        gh.current_dir(root).env("GH_PROMPT_DISABLED", "1").env("GH_NO_UPDATE_NOTIFIER", "1");
+        command::output(gh.env_remove("GH_FORCE_TTY").env_remove("CLICOLOR_FORCE"), timeout)
+    };
+    // Open and closed issues are asked for apart, so that old ones never crowd out work.
+    let open = match list("open", &format!("{FIELDS},blockedBy")) {
+        // An older `gh`, or an older server, refuses the field by name.
+        Err(Failure::Ended { complaint, .. }) if complaint.contains("blockedBy") => {
+            source
+                .notice(0, "this `gh` cannot list what blocks an issue, so none waits for another");
+            list("open", FIELDS)
+        }
+        answer => answer,
+    };
+    let open = parse(open)?;
+    let closed = parse(list("closed", FIELDS))?;
+    for (state, _) in
+        [("open", &open), ("closed", &closed)].iter().filter(|(_, l)| l.len() >= limit)
+    {
+        source
+            .notice(0, format!("the limit of {limit} {state} issues was reached; more may exist"));
+    }
+    // An issue that was closed between the two answers is in both, and the later counts.
+    let issues: BTreeMap<u64, Issue> =
+        open.into_iter().chain(closed).map(|i| (i.number, i)).collect();
+    issues.into_values().map(|issue| item(issue, &github.label, source)).collect()
+}
+
+fn parse(answer: Result<Vec<u8>, Failure>) -> Result<Vec<Issue>> {
+    let printed = answer.map_err(|failure| failure.error("`gh issue list`", HINT))?;
+    serde_json::from_slice(&printed).map_err(|cause| {
+        Error::failed(format!("`gh issue list` printed no list of issues: {cause}")).hint(HINT)
+    })
+}
+
+fn item(issue: Issue, label: &str, source: &Source) -> Result<Item> {
+    let place = source.place(0);
+    let id = |number: u64| -> Result<ItemId> { ids::parse(&format!("gh-{number}"), &place) };
+    let mut item = Item::new(id(issue.number)?, issue.title, place.clone());
+    item.issue_number = Some(issue.number);
+    item.body = issue.body.unwrap_or_default();
+    item.labels = issue.labels.into_iter().map(|label| label.name).collect();
+    item.priority = item.labels.iter().filter_map(|l| priority(l)).min().unwrap_or(Priority::Unset);
+    item.status = Status::named(&issue.state);
+
+    let Blockers { nodes, total_count } =
+        issue.blocked_by.unwrap_or(Blockers { nodes: None, total_count: 0 });
+    let blockers = nodes.unwrap_or_default();
+    let mut out_of_sight =
+        (total_count > blockers.len()).then_some("issues that `gh` does not list");
+    let repository =
+        |url: &'_ str| url.rsplit_once('/').map(|(repository, _)| repository.to_owned());
+    for blocker in blockers.iter().filter(|blocker| Status::named(&blocker.state) != Status::Done) {
+        if blocker.url.is_empty() || repository(&blocker.url) == repository(&issue.url) {
+            item.depends_on.push(id(blocker.number)?);
+        } else {
+            out_of_sight = Some(&blocker.url);
+        }
+    }
+    if item.status == Status::Open {
+        // The search is not trusted with this: its index lags behind a label's removal.
+        if !item.labels.iter().any(|name| name.to_lowercase() == label.to_lowercase()) {
+            item.status = Status::Skipped(format!("it lacks the label `{label}`"));
+        } else if let Some(blocker) = out_of_sight {
+            item.status = Status::Waiting(format!("it is blocked by {blocker}"));
+        }
+    }
+    item.fields = vec![
+        ("number".into(), Value::Bare(issue.number.to_string())),
+        ("status".into(), Value::Text(issue.state.to_lowercase())),
+        ("url".into(), Value::Text(issue.url)),
+        ("assignees".into(), Value::texts(issue.assignees.into_iter().map(|user| user.login))),
+    ];
+    Ok(item)
+}
+
+/// `P1`, `priority: high` or `priority/2`. A label such as `2025` or `minor` is none.
+fn priority(label: &str) -> Option<Priority> {
+    let label = label.to_lowercase();
+    match label.strip_prefix("priority") {
+        Some(rest) => Priority::named(rest.trim_start_matches([':', '/', '-', ' '])),
+        None => Priority::named(&label).filter(|_| label.starts_with('p')),
+    }
+}
