@@ -74,8 +74,8 @@ fn status(item: &Item, now: Timestamp, source: &mut Source) -> Status {
 }
 
 fn deferral(until: &str, now: Timestamp, source: &mut Source) -> Status {
-    let local = || until.parse::<jiff::civil::DateTime>()?.to_zoned(jiff::tz::TimeZone::system());
-    match until.parse::<Timestamp>().or_else(|_| local().map(|time| time.timestamp())) {
+    let local = || jiff::tz::TimeZone::system().to_timestamp(until.parse()?);
+    match until.parse::<Timestamp>().or_else(|_| local()) {
         Ok(time) if time > now => {
             source.expires_in(time.duration_since(now).unsigned_abs());
             Status::Waiting(format!("it is deferred until {until}"))

@@ -20,7 +20,7 @@ pub enum Format {
 impl Format {
     pub fn of(path: &Path, text: &str) -> Format {
         let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-        let starts_with_box = |line| checklist::split_box(line).is_some() && !line.starts_with('[');
+
         match extension.as_str() {
             "yml" | "yaml" => Format::Yaml,
             "json" | "jsonl" | "ndjson" => Format::Json,
@@ -30,10 +30,21 @@ impl Format {
             _ if table::header(text).is_some_and(|header| header.known_columns > 1) => {
                 Format::Table
             }
-            _ if text.lines().any(starts_with_box) => Format::Checklist,
+            _ if looks_like_checklist(text) => Format::Checklist,
             _ => Format::Yaml,
         }
     }
+}
+
+/// An indented box may also be a step in the body of a YAML item.
+fn looks_like_checklist(text: &str) -> bool {
+    let has_box = |line: &str| checklist::split_box(line).is_some();
+    let has_key = |line: &str| {
+        let line = line.trim_start_matches([' ', '-']);
+        line.starts_with("id:") || line.starts_with("title:")
+    };
+    text.lines().any(has_box)
+        || (text.lines().map(str::trim_start).any(has_box) && !text.lines().any(has_key))
 }
 
 pub fn parse(format: Format, path: &Path, text: &str, source: &mut Source) -> Result<Vec<Item>> {

@@ -16,8 +16,13 @@ pub fn records(mut documents: Vec<Node>, source: &mut Source) -> Result<Vec<Node
         return Err(source.refuse(0, "the backlog holds no list of items", SHAPE));
     }
     let mut records = Vec::new();
+    let several = documents.len() > 1;
     for document in documents {
-        collect(document, &mut records, source)?;
+        if several && has(&document.value, &[Meaning::Id]) {
+            records.push(document);
+        } else {
+            collect(document, &mut records, source)?;
+        }
     }
     source.admit_items(0, records.len())?;
     Ok(records)

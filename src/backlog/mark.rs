@@ -81,7 +81,8 @@ fn yaml_edits(text: &str, record: &Node) -> Vec<Edit> {
         )];
     };
     let mut edits = Vec::new();
-    for entry in record.value.entries() {
+    // What `<<` merged in stands earlier in the file, and is not this item's own.
+    for entry in record.value.entries().iter().filter(|entry| entry.key_at >= record.at) {
         match Meaning::of(&entry.key).0 {
             Meaning::Status => edits.extend(replacement(text, entry, "done")),
             Meaning::Done => edits.extend(replacement(text, entry, "true")),

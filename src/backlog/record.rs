@@ -105,9 +105,7 @@ impl Reader<'_> {
             match field.key.meaning {
                 Meaning::Labels => item.labels.extend(self.words(field, name_of)?),
                 Meaning::DependsOn => {
-                    for word in
-                        self.words(field, |value| value.text().or(value.get("id").text()))?
-                    {
+                    for word in self.words(field, reference)? {
                         item.depends_on.push(self.id(&word, field.line)?);
                     }
                 }
@@ -222,6 +220,10 @@ impl Reader<'_> {
                 let values = nodes.iter().map(|node| &node.value);
                 values.filter(|value| !matches!(value, Value::Null)).map(word).collect()
             }
+            // As GraphQL wraps a list.
+            other if matches!(other.get("nodes"), Value::List(_)) => {
+                other.get("nodes").list().iter().map(|node| word(&node.value)).collect()
+            }
             other => word(other).map(|word| vec![word]),
         };
         let words = words.ok_or_else(|| self.misshapen(field, "a list of words"))?;
@@ -232,6 +234,11 @@ impl Reader<'_> {
         let hint = "put text that starts with `[` or `{`, or holds `: `, in quotes";
         self.source.refuse(field.line, format!("`{}` must be {shape}", field.key.name), hint)
     }
+}
+
+/// A dependency is an id, or an object that has one.
+fn reference(value: &Value) -> Option<&str> {
+    value.text().or_else(|| ["number", "id", "key"].iter().find_map(|key| value.get(key).text()))
 }
 
 fn best(fields: &[Field], meaning: Meaning) -> Option<&Field> {

@@ -3,7 +3,7 @@
 use serde::{Serialize, Serializer};
 
 /// A line, from 1, and a column in characters, from 0. Only YAML gives columns.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, PartialOrd)]
 pub struct At {
     line: u32,
     column: u32,
