@@ -167,14 +167,17 @@ fn note_strays(
     for (line, number) in text.split_inclusive('\n').zip(1..) {
         offset += line.len();
         let example = examples.get(examples.partition_point(|example| example.end < offset - 1));
-        if split_box(line.trim_start()).is_some_and(|(_, rest)| !rest.trim().is_empty())
+        // Something invisible may stand before the bullet, or the box may be in a table.
+        let inner = line.find("- [ ]").filter(|_| !line.contains('`')).map(|start| &line[start..]);
+        let found = split_box(line.trim_start()).or_else(|| split_box(inner?));
+        if found.is_some_and(|(_, rest)| !rest.trim().is_empty())
             && tasks.binary_search_by_key(&number, |task| task.line).is_err()
             && example.is_none_or(|example| example.start >= offset)
         {
             first.get_or_insert(number);
             let text = format!(
-                "`{}` is not read as an item: check its `- `, its indentation, and for an open \
-                 code fence or HTML tag above",
+                "`{}` is not read as an item: start it with `-` and a plain space, and check its \
+                 indentation and for an open code fence or HTML tag above",
                 one_line(line, 40)
             );
             source.notice(number, text);

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::ids::canonical;
 use super::item::Item;
 use super::settings::Words;
 use super::tree::{Value, fold, same_word};
@@ -44,7 +45,8 @@ impl Filter {
 }
 
 fn has(item: &Item, key: &str, word: &str) -> bool {
-    let is = |text: &str| text.trim().to_lowercase() == word.trim().to_lowercase();
+    let word = &canonical(word);
+    let is = |text: &str| canonical(text) == *word;
     match fold(key).as_str() {
         "id" => is(item.id.as_str()),
         "title" => is(&item.title),

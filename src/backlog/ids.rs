@@ -4,6 +4,8 @@
 //! finished item worked again.
 
 use tenure_lease::ItemId;
+use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::char::is_combining_mark;
 
 use super::source::Place;
 use crate::error::Result;
@@ -21,11 +23,10 @@ pub fn parse(text: &str, place: &Place) -> Result<ItemId> {
 /// `Fix the login page` is `fix-the-login-page`. If that loses more than case and punctuation, a
 /// digest follows, so that `Support C` and `Support C++` differ whichever else are in the file.
 pub fn from_title(title: &str) -> String {
-    let title = title.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase();
+    let title = canonical(title);
     let plain = |c: char| c.is_ascii_alphanumeric() || " -_.,:;!?'\"`*~()[]/".contains(c);
     let mut whole = title.chars().all(plain);
-    let letters: String =
-        title.chars().filter(|c| !matches!(c, '\'' | '’')).map(unaccented).collect();
+    let letters = title.replace(|c| c == '\'' || is_combining_mark(c), "");
     let mut slug = String::new();
     for word in letters.split(|c: char| !c.is_ascii_alphanumeric()).filter(|w| !w.is_empty()) {
         if slug.len() + word.len() >= LONGEST_SLUG {
@@ -49,18 +50,17 @@ pub fn with_digest(slug: &str, text: &str) -> String {
     format!("{slug}-{:06x}", (hash >> 24) ^ (hash & 0xff_ffff))
 }
 
-fn unaccented(c: char) -> char {
-    match c {
-        'à'..='å' => 'a',
-        'ç' => 'c',
-        'è'..='ë' => 'e',
-        'ì'..='ï' => 'i',
-        'ñ' => 'n',
-        'ò'..='ö' | 'ø' => 'o',
-        'ß' => 's',
-        'ù'..='ü' => 'u',
+/// Text without what editors and keyboards vary: case, spacing, curly quotes and how accents
+/// are encoded.
+pub fn canonical(text: &str) -> String {
+    let straight = |c: char| match c {
+        '‘' | '’' => '\'',
+        '“' | '”' => '"',
+        '–' | '—' => '-',
         _ => c,
-    }
+    };
+    let text: String = text.nfkd().flat_map(char::to_lowercase).map(straight).collect();
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 /// The id written in a checklist line, and the title without it.

@@ -93,10 +93,10 @@ pub fn parse(text: &str, source: &mut Source) -> Result<Vec<Node>> {
             };
             return Err(source.refuse(line, cause, hint));
         }
-        if filled == 1 && columns.lacks_title(&cells) {
-            let row = one_line(cells.as_slice(), 40);
-            source
-                .notice(line, format!("`{row}` is alone in its row, so it is not read as an item"));
+        if (filled == 1 && columns.leave_empty(Meaning::Title, &cells)) || columns.is_total(&cells)
+        {
+            let row = one_line(&cells.iter().collect::<Vec<_>>().join(" "), 40);
+            source.notice(line, format!("`{row}` looks like a note or a total, so it is not read"));
             continue;
         }
         source.admit_items(line, records.len() + 1)?;
@@ -132,6 +132,8 @@ struct Column {
     meaning: Meaning,
     /// Its entry in the record. Trackers export a list as several columns of one name.
     entry: usize,
+    /// A body keeps its spaces, unless the header shows that they pad the table.
+    verbatim: bool,
 }
 
 struct Columns(Vec<Column>);
@@ -155,16 +157,29 @@ impl Columns {
                     "rename one",
                 ));
             }
-            columns.push(Column { key, meaning, entry });
+            let verbatim = meaning == Meaning::Body && !header.cells[number - 1].starts_with(' ');
+            columns.push(Column { key, meaning, entry, verbatim });
         }
         Ok(Columns(columns))
     }
 
-    /// Whether there is a title column, and this row leaves it empty.
-    fn lacks_title(&self, cells: &StringRecord) -> bool {
-        let titles = || self.0.iter().enumerate().filter(|(_, c)| c.meaning == Meaning::Title);
-        titles().next().is_some()
-            && titles().all(|(index, _)| cells.get(index).unwrap_or_default().trim().is_empty())
+    fn cells<'a>(&self, meaning: Meaning, row: &'a StringRecord) -> impl Iterator<Item = &'a str> {
+        let columns =
+            self.0.iter().enumerate().filter(move |(_, column)| column.meaning == meaning);
+        columns.map(|(index, _)| row.get(index).unwrap_or_default().trim())
+    }
+
+    /// Whether there is such a column, and this row has nothing in it.
+    fn leave_empty(&self, meaning: Meaning, row: &StringRecord) -> bool {
+        self.cells(meaning, row).next().is_some() && self.cells(meaning, row).all(str::is_empty)
+    }
+
+    fn is_total(&self, row: &StringRecord) -> bool {
+        let first = row.iter().map(fold).find(|cell| !cell.is_empty()).unwrap_or_default();
+        matches!(
+            first.trim_end_matches(':'),
+            "total" | "totals" | "subtotal" | "grandtotal" | "sum"
+        ) && self.cells(Meaning::Status, row).all(str::is_empty)
     }
 
     fn record(&self, cells: &StringRecord, line: usize, source: &mut Source) -> Result<Node> {
@@ -172,7 +187,7 @@ impl Columns {
         let mut entries: Vec<Entry> = Vec::with_capacity(self.0.len());
         for (column, cell) in self.0.iter().zip(cells.iter().chain(std::iter::repeat(""))) {
             source.admit(line, 1)?;
-            let text = if column.meaning == Meaning::Body { cell } else { unwrapped(cell) };
+            let text = if column.verbatim { cell } else { unwrapped(cell) };
             let node = Node { at, value: Value::Bare(text.to_owned()) };
             match entries.get_mut(column.entry).map(|entry| &mut entry.node.value) {
                 None => entries.push(Entry { key: column.key.clone(), key_at: at, node }),

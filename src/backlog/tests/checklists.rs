@@ -40,7 +40,9 @@ fn ids_are_explicit_or_made_from_the_text() {
         ("UTF-8 in `find(id: x)`", "utf-8-in-find-id-x", ""),
         ("Don't **break** the login.", "dont-break-the-login", ""),
         ("Support C++", "support-c-3d4d89", ""),
-        ("Übersetze das Menü", "ubersetze-das-menu-56094a", ""),
+        ("Übersetze das Menü", "ubersetze-das-menu-1c296a", ""),
+        ("U\u{308}bersetze das\u{a0}Menu\u{308}", "ubersetze-das-menu-1c296a", ""),
+        ("Don’t break the “login”", "dont-break-the-login", ""),
         ("日本語", "item-5f5c67", ""),
         (
             "Keep the worktree when the agent restarts in a city",
@@ -68,7 +70,14 @@ fn twins_are_told_apart_by_their_heading_not_their_order() {
 
 #[test]
 fn a_box_that_markdown_does_not_show_gets_a_notice() {
-    for stray in ["\n-[ ] b", "# H\n    - [ ] b", "```\n- [ ] b", "\n[ ] b", "<div>\n- [ ] b"] {
+    for stray in [
+        "\n-[ ] b",
+        "# H\n    - [ ] b",
+        "```\n- [ ] b",
+        "\n[ ] b",
+        "<div>\n- [ ] b",
+        "\n\u{feff}- [ ] b",
+    ] {
         let backlog = file("b.md", format!("- [ ] a\n{stray}\n"));
         assert_eq!(states(&backlog), "a");
         assert!(backlog.notices.first().is_some_and(|n| n.starts_with("b.md:3: `")), "{stray}");

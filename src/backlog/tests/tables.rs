@@ -23,14 +23,16 @@ fn repeated_columns_are_a_list_and_cells_may_span_lines() {
     let item = file("b.csv", text).items.remove(0);
     assert_eq!((item.id.as_str(), &*item.body), ("A-1", " one\n\"two\""));
     assert_eq!(item.labels, ["x", "y"]);
+    assert_eq!(file("b.csv", "id, body\na, padded\n").items[0].body, "padded");
 }
 
 #[test]
 fn rows_that_are_no_items_are_named() {
-    let backlog = file("b.csv", "Sprint 4,\nid,title\na,A\n2 rows,\n");
+    let backlog = file("b.csv", "Sprint 4,\nid,title\na,A\n2 rows,\nTotal,7\n");
     assert_eq!(states(&backlog), "a");
     assert!(backlog.notices[0].starts_with("b.csv:2: the rows above this header"));
-    assert!(backlog.notices[1].starts_with("b.csv:4: `2 rows` is alone in its row"));
+    assert!(backlog.notices[1].starts_with("b.csv:4: `2 rows` looks like a note"));
+    assert!(backlog.notices[2].starts_with("b.csv:5: `Total 7` looks like a note or a total"));
 }
 
 #[test]
