@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod backlog;
 #[allow(dead_code, reason = "the tests use the rest of it")]
 #[path = "../../tests/cli/harness.rs"]
 mod harness;
@@ -9,7 +10,8 @@ mod lease;
 mod lock;
 mod measure;
 
-const BENCHMARKS: &[(&str, fn())] = &[("lock", lock::run), ("lease", lease::run)];
+const BENCHMARKS: &[(&str, fn())] =
+    &[("backlog", backlog::run), ("lock", lock::run), ("lease", lease::run)];
 
 fn main() {
     let wanted: Vec<String> = std::env::args().skip(1).filter(|a| !a.starts_with('-')).collect();

@@ -15,11 +15,6 @@ use super::tree::{Value, fold, same_word};
 pub struct Filter(BTreeMap<String, Words>);
 
 impl Filter {
-    /// Whether some key matches.
-    pub fn matches_any(&self, item: &Item) -> bool {
-        self.first_match(item).is_some()
-    }
-
     /// Whether every key matches. An empty filter matches every item.
     pub fn matches_all(&self, item: &Item) -> bool {
         self.0.iter().all(|(key, words)| words.0.iter().any(|word| has(item, key, word)))
