@@ -13,6 +13,8 @@ use serde_json::json;
 use tenure_lease::{Claim, Holder, ItemId, Leases, Owner, Store, Sweep, Terms, Token};
 
 use crate::error::{Context, Error, Exit, Result};
+use crate::home::Home;
+use crate::ledger::attempt_judge;
 use crate::output;
 use crate::units::parse_duration;
 
@@ -129,7 +131,11 @@ struct Format {
 
 pub fn run(args: Args) -> Result<Exit> {
     let store = Store::open(&args.repo.unwrap_or_else(|| ".".into()), &args.store)?;
-    let leases = args.logbook.into_iter().fold(Leases::new(store), Leases::with_logbook);
+    let mut leases = args.logbook.into_iter().fold(Leases::new(store), Leases::with_logbook);
+    // With no home there is no ledger to ask, and an attempt lives by its TTL.
+    if let Ok(home) = Home::find() {
+        leases = leases.judging_attempts(attempt_judge(&home));
+    }
     match args.action {
         Action::Claim { wish, owner, max, format, ids } => {
             let terms = wish.terms(owner.map_or(Ok(Holder::Detached), process)?);

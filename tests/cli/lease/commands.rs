@@ -129,6 +129,22 @@ fn a_holder_that_cannot_be_seen_keeps_its_lease_for_its_ttl() {
 }
 
 #[test]
+fn an_attempt_is_judged_by_this_hosts_ledger_and_by_its_ttl_elsewhere() {
+    let s = Scratch::new();
+    s.write("todo.yml", "- id: X\n  title: Wait\n");
+    s.commit();
+    let agent = r#"echo >"$HOME/started"; exec sleep 600"#;
+    let _run = s.spawn(&["run", "--backlog", "todo.yml", "--", "sh", "-c", agent]);
+    s.lines("started", 1);
+    lease(&s, "claim X").exits(75).says("X is held by worker").says("alive");
+    s.sh("TENURE_HOME=$S/other tenure lease claim X").exits(75).says("left)");
+    assert!(!s.root.join("other").exists());
+
+    forge(&s, "X", |record| record["holder"]["worker"] = json!("w-999"));
+    assert_eq!(listed(&s)[0]["verdict"], "dead");
+}
+
+#[test]
 fn linked_worktrees_and_subdirectories_share_their_repositorys_leases() {
     let s = Scratch::new();
     s.git(&["worktree", "add", "-q", "../linked"]);
