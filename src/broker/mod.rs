@@ -95,6 +95,7 @@ impl Broker {
             if raced(locked, ask, &host.workers, &dispatcher)? {
                 return Ok(Err(Refusal::new(Reason::Raced, "another dispatcher came first", "")));
             }
+            crate::fault::point("admitting");
             let row = |id| Worker {
                 id,
                 stage: Stage::Reserved,

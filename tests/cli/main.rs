@@ -3,6 +3,11 @@
 #![allow(clippy::unwrap_used)]
 
 mod backlog;
+mod attempt;
+mod broker;
+mod daemon;
+mod fleet;
 mod harness;
 mod lease;
 mod lock;
+mod run;
