@@ -45,16 +45,28 @@ fn beside_pueue(s: &Scratch, daemon: u32) {
         assert!(child.wait().unwrap().success());
         took
     };
-    let ours = || to_first_instruction(&mut s.tenure_command(&["dispatch", "--wait", "--", "sh", "-c", &task]));
+    let ours = || {
+        to_first_instruction(
+            &mut s.tenure_command(&["dispatch", "--wait", "--", "sh", "-c", &task]),
+        )
+    };
     for (flags, target) in [(&[][..], 0.25), (&["--immediate"], 1.0)] {
         let peer = || {
             let took = to_first_instruction(pueue("pueue", &["add"]).args(flags).arg(&task));
-            until("pueue is idle", || !ran(&mut pueue("pueue", &["status"])).stdout.contains("Running"));
+            until("pueue is idle", || {
+                !ran(&mut pueue("pueue", &["status"])).stdout.contains("Running")
+            });
             // Or each task would be added at the same point of pueued's polling period.
             std::thread::sleep(Duration::from_millis(took.as_micros() as u64 % 300));
             took
         };
-        compare(&format!("dispatch to first instruction / pueue add {}", flags.join("")), target, 21, ours, peer);
+        compare(
+            &format!("dispatch to first instruction / pueue add {}", flags.join("")),
+            target,
+            21,
+            ours,
+            peer,
+        );
     }
     let resident = |pid| field(pid, "status", "VmRSS:") / 1000.0;
     report("idle daemon / pueued, resident", "MB", resident(daemon), resident(pueued.pid()), 1.0);
@@ -68,9 +80,22 @@ fn crowded(s: &Scratch) {
         s.git(&["worktree", "add", "-q", "--detach", &tree]);
         s.tenure(&["dispatch", "--repo", &tree, "--", "sleep", "600"]).ok();
     }
-    let is_ours = |pid: &u32| fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|words| words.starts_with(b"tenure\0"));
-    let total: f64 = s.processes().into_iter().filter(is_ours).map(|pid| field(pid, "smaps_rollup", "Pss:")).sum();
-    report("proportional memory for each of 200 agents / 3MB", "MB", total / 1000.0 / SLEEPERS as f64, 3.0, 1.0);
+    let is_ours = |pid: &u32| {
+        fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|words| words.starts_with(b"tenure\0"))
+    };
+    let total: f64 = s
+        .processes()
+        .into_iter()
+        .filter(is_ours)
+        .map(|pid| field(pid, "smaps_rollup", "Pss:"))
+        .sum();
+    report(
+        "proportional memory for each of 200 agents / 3MB",
+        "MB",
+        total / 1000.0 / SLEEPERS as f64,
+        3.0,
+        1.0,
+    );
     let status = |s: &Scratch| time(&mut s.tenure_command(&["status", "--json"]));
     compare("status with 200 agents / with none", 10.0, 31, || status(s), || status(&empty));
 }

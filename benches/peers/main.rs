@@ -3,15 +3,22 @@
 #![allow(clippy::unwrap_used)]
 
 mod backlog;
+mod dispatch;
 #[allow(dead_code, reason = "the tests use the rest of it")]
 #[path = "../../tests/cli/harness.rs"]
 mod harness;
 mod lease;
 mod lock;
 mod measure;
+mod run;
 
-const BENCHMARKS: &[(&str, fn())] =
-    &[("backlog", backlog::run), ("lock", lock::run), ("lease", lease::run)];
+const BENCHMARKS: &[(&str, fn())] = &[
+    ("backlog", backlog::run),
+    ("lock", lock::run),
+    ("lease", lease::run),
+    ("run", run::run),
+    ("dispatch", dispatch::run),
+];
 
 fn main() {
     let wanted: Vec<String> = std::env::args().skip(1).filter(|a| !a.starts_with('-')).collect();

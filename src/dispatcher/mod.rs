@@ -93,13 +93,15 @@ impl Dispatcher {
         tell: &mut dyn FnMut(News),
     ) -> Result<Cycle> {
         let survey = self.project.survey(&broker.ledger, Lens::Act);
+        if let Ok(survey) = &survey {
+            self.adopt(survey, tell);
+        }
         let ended = self.reap(&broker.ledger, tell)?;
         let mut survey = survey?;
         self.patience = Patience::of(&survey.config.work);
         let notices =
             survey.backlog.notices.iter().filter(|notice| self.warned.insert((*notice).clone()));
         notices.for_each(|notice| tell(News::Warning(notice.clone())));
-        self.adopt(&survey, tell);
         let outdated = survey.live.iter().any(|worker| ended.contains(&worker.id));
         let outdated = !self.do_chores(broker, &mut survey, tell)? || outdated;
 

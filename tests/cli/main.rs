@@ -2,8 +2,8 @@
 
 #![allow(clippy::unwrap_used)]
 
-mod backlog;
 mod attempt;
+mod backlog;
 mod broker;
 mod daemon;
 mod fleet;
