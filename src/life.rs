@@ -206,6 +206,24 @@ pub fn rejected(old: &Record, cause: String, now: Timestamp) -> Record {
     history.into_record(old, State::Parked, now)
 }
 
+/// New attempts, at once. A result that waits still lands, and the next agent is still told what
+/// went wrong.
+pub fn retried(old: &Record, now: Timestamp) -> Record {
+    let History { previous, result, .. } = History::of(old);
+    let history = History { previous, result, ..History::default() };
+    let mut record = history.into_record(old, State::Released, now);
+    record.attempts = 0;
+    record
+}
+
+/// A finished item is worked again. The new generation keeps its first result, on a branch or in
+/// the target, from being taken for the second.
+pub fn again(old: &Record, now: Timestamp) -> Record {
+    let mut record = History::default().into_record(old, State::Released, now);
+    (record.attempts, record.generation) = (0, old.generation + 1);
+    record
+}
+
 /// The backlog says done. Only the generation is kept, so that the trailer of what has landed is
 /// not mistaken for the work of a reopened item.
 pub fn close(old: &Record, closed: Closed, now: Timestamp) -> Record {

@@ -80,7 +80,7 @@ impl Broker {
             return Ok(Err(refusal));
         }
         let home = self.ledger.home();
-        let tree = (ask.task == Task::Dispatch).then_some(ask.repo.root.as_path());
+        let tree = ask.task.in_users_tree().then_some(ask.repo.root.as_path());
         let stranger = tree.map(|tree| stranger::find_or_holder(home, tree)).transpose()?.flatten();
         let trees = home.dir("trees")?.canonicalize().cannot("resolve the state directory")?;
         let dispatcher = Owner::current().cannot("identify this process")?;

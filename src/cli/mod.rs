@@ -10,6 +10,7 @@ mod lock;
 mod logs;
 mod place;
 mod plan;
+mod retry;
 mod run;
 mod status;
 
@@ -52,6 +53,8 @@ enum Command {
     Resume(place::Format),
     /// End a worker, and do not try its item again
     Stop(control::StopArgs),
+    /// Give a parked item new attempts
+    Retry(retry::Args),
     #[command(flatten)]
     Internal(internal::Command),
     /// Run commands one at a time on this host
@@ -94,6 +97,7 @@ fn run(command: Command) -> Result<Exit> {
         Command::Pause(args) => control::pause(args),
         Command::Resume(args) => control::resume(args),
         Command::Stop(args) => control::stop(args),
+        Command::Retry(args) => retry::run(args),
         Command::Lock(args) => lock::run(args),
         Command::Lease(args) => lease::run(args),
     }

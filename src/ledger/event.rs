@@ -10,6 +10,8 @@ use crate::error::Result;
 /// Older events are dropped.
 const KEPT: i64 = 100_000;
 const LONGEST_TEXT: usize = 1000;
+/// Facts under this prefix name the events that the `notify` command has yet to hear of.
+const UNTOLD: &str = "untold/";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -21,6 +23,7 @@ pub enum Kind {
     Parked,
     Paused,
     Resumed,
+    Retried,
 }
 
 impl Kind {
@@ -35,6 +38,22 @@ impl Kind {
             Kind::Parked => "parked",
             Kind::Paused => "paused",
             Kind::Resumed => "resumed",
+            Kind::Retried => "retried",
+        }
+    }
+
+    /// Whether the `notify` command hears of it. Record such an event once for each occasion.
+    pub fn needs_a_person(self) -> bool {
+        match self {
+            Kind::Parked => true,
+            Kind::Reserved
+            | Kind::Started
+            | Kind::Ended
+            | Kind::Revoked
+            | Kind::Stop
+            | Kind::Paused
+            | Kind::Resumed
+            | Kind::Retried => false,
         }
     }
 }
@@ -74,8 +93,12 @@ impl Locked<'_> {
         let insert =
             "INSERT INTO events (at, kind, worker, repo, item, text) VALUES (?, ?, ?, ?, ?, ?)";
         self.checked(self.db.execute(insert, row))?;
-        let oldest = self.db.last_insert_rowid() - KEPT;
-        self.checked(self.db.execute("DELETE FROM events WHERE id <= ?", [oldest])).map(drop)
+        let id = self.db.last_insert_rowid();
+        if event.kind.needs_a_person() {
+            self.set_fact(&format!("{UNTOLD}{id:020}"), Some(&id))?;
+            self.make_room();
+        }
+        self.checked(self.db.execute("DELETE FROM events WHERE id <= ?", [id - KEPT])).map(drop)
     }
 }
 

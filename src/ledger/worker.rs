@@ -108,8 +108,24 @@ pub enum Task {
     Item { item: ItemId, role: String, store: String },
     /// One agent in one of the user's trees.
     Dispatch,
+    /// A firing of a timer: one agent in the tree that the timer names.
+    Timer {
+        name: String,
+        /// The branch that it may fast-forward through `tenure push`.
+        publish: Option<String>,
+    },
     /// Setup and check on the target as it is.
     Baseline,
+}
+
+impl Task {
+    /// Whether it works in a tree of the user's, which Tenure neither makes nor removes.
+    pub fn in_users_tree(&self) -> bool {
+        match self {
+            Task::Dispatch | Task::Timer { .. } => true,
+            Task::Item { .. } | Task::Baseline => false,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -160,7 +176,7 @@ impl Worker {
     pub fn item(&self) -> Option<&ItemId> {
         match &self.task {
             Task::Item { item, .. } => Some(item),
-            Task::Dispatch | Task::Baseline => None,
+            Task::Dispatch | Task::Timer { .. } | Task::Baseline => None,
         }
     }
 
@@ -169,6 +185,7 @@ impl Worker {
         match &self.task {
             Task::Item { item, .. } => item.as_str(),
             Task::Dispatch => "a dispatch",
+            Task::Timer { name, .. } => name,
             Task::Baseline => "the base check",
         }
     }

@@ -41,7 +41,7 @@ pub fn recover(home: &Home, id: WorkerId) -> Result<()> {
     if let Some(Err(error)) = seat.row.checkout.as_ref().map(land::complete_checkout) {
         outcome.cause += &format!("; {error}");
     }
-    if seat.row.task != Task::Dispatch {
+    if !seat.row.task.in_users_tree() {
         let tree =
             Tree::of(&seat.row, &Author::of(&git).map_or(git.clone(), |author| author.signs(git)));
         if let Err(error) = save_work(&mut seat, &tree).and_then(|()| tree.remove()) {

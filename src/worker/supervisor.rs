@@ -78,7 +78,7 @@ impl Supervisor {
     pub fn introduce(&mut self, row: &Worker, home: &Home) {
         let (item, role) = match &row.task {
             Task::Item { item, role, .. } => (item.as_str(), role.as_str()),
-            Task::Dispatch | Task::Baseline => ("", ""),
+            Task::Dispatch | Task::Timer { .. } | Task::Baseline => ("", ""),
         };
         self.environment.set("TENURE_ITEM", item);
         self.environment.set("TENURE_ROLE", role);

@@ -10,4 +10,5 @@ mod fleet;
 mod harness;
 mod lease;
 mod lock;
+mod retry;
 mod run;
