@@ -28,6 +28,8 @@ struct Task<'a> {
 
 /// The items, and for each where its box's mark is.
 pub fn parse(text: &str, source: &mut Source) -> Result<(Vec<Item>, Vec<At>)> {
+    let boxes = text.lines().filter(|line| split_box(line.trim_start()).is_some());
+    source.admit_items(0, boxes.count())?;
     let tasks = tasks(text, source)?;
     let mut named: Vec<(String, String, bool)> = Vec::with_capacity(tasks.len());
     for task in &tasks {
@@ -86,7 +88,7 @@ fn tasks<'a>(text: &'a str, source: &mut Source) -> Result<Vec<Task<'a>>> {
             Event::Start(Tag::Item) => {
                 let (line, parent) = (lines.at(range.start), open.last().copied().flatten());
                 source.admit(line, open.len() + 1)?;
-                source.admit_items(line, tasks.len())?;
+
                 match task(text, range, line, heading, parent) {
                     Some(task) if !task.text.is_empty() => {
                         open.push(Some(tasks.len()));

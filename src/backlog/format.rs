@@ -5,8 +5,9 @@ use std::path::Path;
 use super::item::Item;
 use super::source::Source;
 use super::tree::Node;
-use super::{beads, checklist, json, layout, record, table, task_master, text, yaml};
+use super::{beads, checklist, json, layout, limits, record, table, task_master, text, yaml};
 use crate::error::Result;
+use crate::units::show_size;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Format {
@@ -48,6 +49,12 @@ fn looks_like_checklist(text: &str) -> bool {
 }
 
 pub fn parse(format: Format, path: &Path, text: &str, source: &mut Source) -> Result<Vec<Item>> {
+    if matches!(format, Format::Yaml | Format::Checklist)
+        && text.len() as u64 > limits::MARKUP_BYTES
+    {
+        let limit = show_size(limits::MARKUP_BYTES);
+        return Err(source.too_much(0, format_args!("{limit} for YAML and Markdown")));
+    }
     text::check_whole(text, source)?;
     match format {
         Format::Checklist => Ok(checklist::parse(text, source)?.0),
@@ -72,7 +79,6 @@ fn json_items(path: &Path, mut documents: Vec<Node>, source: &mut Source) -> Res
     if path.parent().is_some_and(|dir| dir.ends_with(".beads"))
         || documents.iter().any(beads::wrote)
     {
-        source.admit_items(0, documents.len())?;
         return beads::items(documents, source);
     }
     let records = layout::records(documents, source)?;

@@ -14,13 +14,32 @@ use crate::error::{Error, Result};
 
 /// One tree for each top-level value.
 pub fn parse(text: &str, source: &mut Source) -> Result<Vec<Node>> {
-    let mut builder = Builder { start: text.as_ptr().addr(), lines: Lines::new(text), source };
-    let mut documents = Vec::new();
-    for raw in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
-        let raw = raw.map_err(|error| malformed(&error, 1, builder.source))?;
-        documents.push(builder.node(raw.get(), 1)?);
+    if let Some(offset) = too_deep_at(text) {
+        return Err(source.too_deep(Lines::new(text).at(offset)));
     }
-    Ok(documents)
+    let mut raws = Vec::new();
+    for raw in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
+        raws.push(raw.map_err(|error| malformed(&error, 1, source))?);
+        source.admit_items(0, raws.len())?;
+    }
+    let mut builder = Builder { start: text.as_ptr().addr(), lines: Lines::new(text), source };
+    raws.into_iter().map(|raw| builder.node(raw.get(), 1)).collect()
+}
+
+/// Each level costs a pass over what it holds, so depth is checked first, in one.
+fn too_deep_at(text: &str) -> Option<usize> {
+    let (mut depth, mut quoted, mut escaped) = (0_usize, false, false);
+    text.bytes().position(|byte| {
+        match byte {
+            _ if escaped => escaped = false,
+            b'\\' => escaped = true,
+            b'"' => quoted = !quoted,
+            b'[' | b'{' if !quoted => depth += 1,
+            b']' | b'}' if !quoted => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        depth > limits::NESTING
+    })
 }
 
 fn malformed(error: &serde_json::Error, first_line: usize, source: &Source) -> Error {

@@ -63,11 +63,9 @@ fn has_text(map: &Value) -> bool {
 
 /// A map with a title may also be a titled backlog, which holds a list of items.
 fn is_item(map: &Value) -> bool {
-    has(map, &[Meaning::Id, Meaning::Title])
-        && !map
-            .entries()
-            .iter()
-            .any(|entry| is_list_key(entry) || (!has(map, &[Meaning::Id]) && holds_items(entry)))
+    let has_id = has(map, &[Meaning::Id]);
+    let is_list = |entry: &Entry| is_list_key(entry) || (!has_id && holds_items(entry));
+    (has_id || has(map, &[Meaning::Title])) && !map.entries().iter().any(is_list)
 }
 
 fn is_list_key(entry: &Entry) -> bool {

@@ -43,7 +43,6 @@ pub use find::find;
 pub use item::{Item, Status};
 pub use mark::mark_done;
 pub use settings::Settings;
-pub use tenure_lease::ItemId;
 
 use crate::error::{Error, Result};
 use format::Format;

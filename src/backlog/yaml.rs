@@ -17,6 +17,7 @@ use crate::units::show_size;
 struct Open {
     at: At,
     anchor: usize,
+    is_map: bool,
     children: Vec<Node>,
 }
 
@@ -32,12 +33,12 @@ pub fn parse(text: &str, source: &mut Source) -> Result<Vec<Node>> {
         let (node, anchor) = match event {
             Event::SequenceStart(anchor, _) | Event::MappingStart(anchor, _) => {
                 source.admit(at.line(), open.len() + 1)?;
-                open.push(Open { at, anchor, children: Vec::new() });
+                let is_map = matches!(event, Event::MappingStart(..));
+                open.push(Open { at, anchor, is_map, children: Vec::new() });
                 continue;
             }
             Event::SequenceEnd | Event::MappingEnd => {
-                let Some(Open { at, anchor, children }) = open.pop() else { continue };
-                let is_map = event == Event::MappingEnd;
+                let Some(Open { at, anchor, is_map, children }) = open.pop() else { continue };
                 let value = if is_map { map(children, source)? } else { Value::List(children) };
                 (Node { at, value }, anchor)
             }
@@ -70,7 +71,10 @@ pub fn parse(text: &str, source: &mut Source) -> Result<Vec<Node>> {
         if anchor != 0 {
             anchors.define(anchor, &node, source)?;
         }
-        open.last_mut().map_or(&mut documents, |parent| &mut parent.children).push(node);
+        let in_map = open.last().is_some_and(|parent| parent.is_map);
+        let siblings = open.last_mut().map_or(&mut documents, |parent| &mut parent.children);
+        siblings.push(node);
+        source.admit_items(at.line(), siblings.len() / if in_map { 2 } else { 1 })?;
     }
     Ok(documents)
 }

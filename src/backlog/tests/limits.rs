@@ -22,6 +22,12 @@ fn deep_nesting_is_refused() {
 }
 
 #[test]
+fn brackets_in_text_are_no_nesting() {
+    let text = format!(r#"[{{"id": "a", "body": "\"{}\\"}}]"#, "[".repeat(99));
+    assert_eq!(states(&file("b.json", text)), "a");
+}
+
+#[test]
 fn a_huge_file_is_refused_unread() {
     let repo = Repo::with(&[]);
     File::create(repo.0.path().join("backlog.yml")).unwrap().set_len(1 << 33).unwrap();
@@ -32,6 +38,8 @@ fn a_huge_file_is_refused_unread() {
 fn too_many_items_are_refused() {
     let text = format!("[{}0]", "0,".repeat(500_000));
     refused("b.json", text, "b.json:1: the backlog is larger than the limit of 500000 items");
+    refused("b.jsonl", "{}\n".repeat(500_001), "b.jsonl: the backlog is larger");
+    refused("b.md", "- [ ] a\n".repeat(500_001), "b.md: the backlog is larger");
 }
 
 #[test]

@@ -12,6 +12,8 @@ mod trackers;
 use std::fs::{self, File};
 use std::time::SystemTime;
 
+use tenure_lease::ItemId;
+
 use super::*;
 use crate::error::Exit;
 
