@@ -17,6 +17,7 @@ mod family;
 mod fault;
 mod foreground;
 mod git;
+mod guard;
 mod hold;
 mod home;
 mod job;

@@ -83,7 +83,7 @@ fn find_program(name: &str, dir: &Path) -> Option<PathBuf> {
 }
 
 /// Which word is a script's path, as in `sh -e agent.sh` or `env A=1 python3 agent.py`.
-fn script_position(words: &[String]) -> Option<usize> {
+pub fn script_position(words: &[String]) -> Option<usize> {
     let mut rest = words.iter().enumerate().peekable();
     if rest.next_if(|(_, word)| file_name(word) == "env").is_some() {
         while rest.next_if(|(_, word)| word.contains('=')).is_some() {}

@@ -30,6 +30,9 @@ pub struct HostConfig {
     pub min_free_memory: u64,
     #[serde(with = "values::size")]
     pub min_free_disk: u64,
+    /// The installed hook command. Empty, it is `tenure guard hook`.
+    #[serde(deserialize_with = "values::names")]
+    pub guard: Vec<String>,
     pub budget: Budget,
 }
 
@@ -44,6 +47,7 @@ impl Default for HostConfig {
             max_log: 50_000_000,
             min_free_memory: 512_000_000,
             min_free_disk: 1_000_000_000,
+            guard: Vec::new(),
             budget: Budget::default(),
         }
     }

@@ -10,6 +10,7 @@ use super::values;
 use crate::agent::Template;
 use crate::backlog::{self, Filter};
 use crate::error::Result;
+use crate::guard::Pattern;
 
 pub const FILE: &str = "tenure.toml";
 
@@ -20,6 +21,7 @@ pub struct Config {
     pub agent: AgentConfig,
     pub work: WorkConfig,
     pub lease: LeaseConfig,
+    pub guard: GuardConfig,
     /// In the file's order.
     pub role: IndexMap<String, Role>,
 }
@@ -102,6 +104,13 @@ impl Default for LeaseConfig {
     fn default() -> Self {
         LeaseConfig { store: "local".into(), ttl: Duration::from_secs(3600) }
     }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct GuardConfig {
+    /// Judges beyond the built-in ones.
+    pub protect: Vec<Pattern>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
