@@ -54,9 +54,7 @@ impl Home {
 
     /// One of Tenure's own locks, named after a resolved path.
     pub fn lock_on(&self, kind: &str, path: &Path) -> Result<tenure_lock::Lock> {
-        // FNV-1a, because workers of two releases must arrive at the same name.
-        let step = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
-        let hash = path.as_os_str().as_encoded_bytes().iter().fold(0xcbf2_9ce4_8422_2325, step);
+        let hash = stable_hash(path.as_os_str().as_encoded_bytes());
         Ok(tenure_lock::Lock::new(self.dir("run")?.join(format!("{kind}-{hash:016x}.lock"))))
     }
 
@@ -71,4 +69,10 @@ impl Home {
             .map_err(|error| error.hint("set TENURE_HOME to a directory that you can write to"))?;
         Ok(dir)
     }
+}
+
+/// FNV-1a, because workers of two releases must arrive at the same name.
+pub fn stable_hash(bytes: &[u8]) -> u64 {
+    let step = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
+    bytes.iter().fold(0xcbf2_9ce4_8422_2325, step)
 }

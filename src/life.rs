@@ -173,7 +173,9 @@ pub fn settle(
     };
     let spent = progress.launched && counts;
     let failed = (spent || result.is_some()) && counts && !(stands && result.is_some());
-    if progress.launched || failed {
+    // A run that was cut short before it made anything has nothing to tell the next one.
+    let idle = outcome.ending == Ending::Interrupted && progress.saved.is_none();
+    if (progress.launched && !idle) || failed {
         let earlier = history.previous.take().filter(|_| !counts).and_then(|past| past.saved);
         let saved = progress.saved.clone().or(result.clone()).or(earlier);
         history.previous = Some(Previous { outcome: outcome.clone(), saved });

@@ -1,17 +1,28 @@
 //! The agent: which program it is, what environment it gets, and what it is told.
 
+mod claude;
+mod codex;
 mod environment;
+mod preset;
 mod prompt;
+mod steps;
+mod stream;
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 pub use environment::Environment;
+pub use preset::Preset;
 pub use prompt::{Template, prompt, tell_of_previous};
 use serde::{Deserialize, Serialize};
+pub use steps::{Steps, steps};
+pub use stream::{Cause, Lines, Report, Trouble, Verdict};
 
-use crate::config::{self, AgentConfig};
+use self::preset::Setting;
+use crate::config::{self, AgentConfig, HostConfig};
 use crate::error::{Context, Error, Result};
+use crate::repo::{self, Repo};
 
 /// Programs whose first operand is a script. For any other program an argument that happens to
 /// name a file means that file in the attempt's tree, and is left alone.
@@ -26,7 +37,18 @@ pub struct Agent {
     /// For people: the program's or the script's file name.
     pub name: String,
     pub program: PathBuf,
+    /// For a preset, only those that the operator added.
     pub args: Vec<String>,
+    pub preset: Option<Preset>,
+}
+
+/// What the ledger knows an agent by.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Identity {
+    pub name: String,
+    /// Agents with one key rest together. It covers the whole command and the login, so that a
+    /// script does not rest for a namesake's faults, nor one account for another's.
+    pub key: String,
 }
 
 impl Agent {
@@ -38,13 +60,73 @@ impl Agent {
             return Agent::of(typed, &here, "the command after `--`");
         }
         let file = root.join(config::FILE);
+        if let Some(preset) = config.preset {
+            return Agent::of_preset(preset, config, root);
+        }
+        if config.model.is_some() || !config.args.is_empty() {
+            let message = format!("`model` and `args` in {} need `use`", file.display());
+            return Err(Error::usage(message).hint("set `use`, or make them part of `command`"));
+        }
         if config.command.is_empty() {
             return Err(Error::usage("no agent is set").hint(format!(
-                "give its command after `--`, or set `command` under [agent] in {}",
+                "give its command after `--`, or set `use` or `command` under [agent] in {}",
                 file.display()
             )));
         }
         Agent::of(&config.command, root, &format!("`command` in {}", file.display()))
+    }
+
+    fn of_preset(preset: Preset, config: &AgentConfig, root: &Path) -> Result<Agent> {
+        let (name, file) = (preset.name(), root.join(config::FILE));
+        let file = file.display();
+        if !config.command.is_empty() {
+            return Err(Error::usage(format!("{file} sets both `use` and `command`"))
+                .hint("keep one of them; a preset takes extra arguments in `args`"));
+        }
+        if let Some((word, harm)) = preset.harmful(&config.args) {
+            return Err(Error::usage(format!("`{word}` among `args` in {file} {}", harm.words()))
+                .hint(format!("remove it, or run {name} through `command`, without the hook")));
+        }
+        let program = find_program(name, root).ok_or_else(|| {
+            Error::usage(format!("the agent is not installed: `{name}` is not on PATH")).hint(
+                format!("run `npm install -g {}`, or correct `use` in {file}", preset.package()),
+            )
+        })?;
+        let model = config.model.iter().flat_map(|model| ["--model".to_owned(), model.clone()]);
+        let args = model.chain(config.args.iter().cloned()).collect();
+        Ok(Agent { name: name.to_owned(), program, args, preset: Some(preset) })
+    }
+
+    pub fn identity(&self, config: &AgentConfig) -> Identity {
+        // A preset is the same agent wherever a caller's PATH finds it.
+        let place = match self.preset {
+            Some(preset) => std::env::var_os(preset.home_variable()).unwrap_or_default(),
+            None => self.program.clone().into(),
+        };
+        let words = [place.to_string_lossy().into_owned()];
+        let words = [&words[..], &self.args, &config.pass_env].concat().join("\0");
+        let key = format!("{}-{:016x}", self.name, crate::home::stable_hash(words.as_bytes()));
+        Identity { name: self.name.clone(), key }
+    }
+
+    /// The command for one run in `tree`. A preset gets the guard and its login here, so setups
+    /// and checks never see that login, and no file is written for either.
+    pub fn command(&self, host: &HostConfig, repo: &Repo, tree: &Path) -> Result<Command> {
+        let mut command = Command::new(&self.program);
+        command.current_dir(tree);
+        let Some(preset) = self.preset else {
+            command.args(&self.args);
+            return Ok(command);
+        };
+        // Codex's sandbox keeps a linked worktree's own directory read-only unless it is named too.
+        let own = repo::tree_of(tree).map(|(_, own)| own).filter(|own| *own != repo.git_dir);
+        let git_dirs = [repo.git_dir.clone()].into_iter().chain(own).collect();
+        let hook = preset::shell_line(&crate::guard::hook_command(host)?);
+        command.args(preset.arguments(&Setting { hook, git_dirs }, &self.args));
+        let login =
+            preset.login_variables().filter_map(|name| Some((name, std::env::var_os(name)?)));
+        command.envs(login);
+        Ok(command)
     }
 
     fn of(words: &[String], dir: &Path, place: &str) -> Result<Agent> {
@@ -58,7 +140,8 @@ impl Agent {
             true => missing(format!("{} is no executable file", dir.join(&words[0]).display())),
             false => missing(format!("`{}` is not on PATH", words[0])),
         })?;
-        let mut agent = Agent { name: file_name(&words[0]), program, args: words[1..].to_vec() };
+        let mut agent =
+            Agent { name: file_name(&words[0]), program, args: words[1..].to_vec(), preset: None };
         if let Some(at) = script_position(words) {
             let script: PathBuf = dir.join(&words[at]).components().collect();
             if !script.exists() {

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use tenure_lease::ItemId;
 
 use crate::config::HostConfig;
 use crate::error::Error;
@@ -29,11 +30,14 @@ pub struct Refusal {
     pub reason: Reason,
     pub message: String,
     pub hint: String,
+    /// When its cause ends by itself, if that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retry_at: Option<Timestamp>,
 }
 
 impl Refusal {
     pub fn new(reason: Reason, message: impl Into<String>, hint: impl Into<String>) -> Refusal {
-        Refusal { reason, message: message.into(), hint: hint.into() }
+        Refusal { reason, message: message.into(), hint: hint.into(), retry_at: None }
     }
 
     pub fn paused(pause: &Pause) -> Refusal {
@@ -71,6 +75,8 @@ pub struct Host {
     pub free_memory: u64,
     pub free_disk: u64,
     pub spent: Spent,
+    /// What a rest leaves to the agent that is asked about.
+    pub rest: Option<Limit>,
     pub now: Timestamp,
 }
 
@@ -86,6 +92,8 @@ pub struct Room {
     pub workers: Limit,
     /// Workers that run an agent. One that only checks or lands costs nothing.
     pub launches: Limit,
+    /// Items that are to start after all others.
+    pub last: Vec<ItemId>,
 }
 
 impl Room {
@@ -94,11 +102,13 @@ impl Room {
             Some(pause) => Limit { left: 0, then: Refusal::paused(pause) },
             None => capacity(config, host),
         };
-        Room { workers, launches: budget(config, &host.spent) }
+        let budget = budget(config, &host.spent);
+        let rest = host.rest.clone().filter(|rest| rest.left < budget.left);
+        Room { workers, launches: rest.unwrap_or(budget), last: Vec::new() }
     }
 }
 
-/// The questions in their order: paused, occupied, full, spent. `stranger` is what the tree itself
+/// The questions in their order: paused, occupied, full, spent, resting. `stranger` is what the tree itself
 /// showed of an occupant that the ledger does not know.
 pub fn decide(
     config: &HostConfig,

@@ -6,6 +6,7 @@
 
 mod admission;
 mod reconcile;
+pub mod rest;
 mod stop;
 pub mod stranger;
 
@@ -18,6 +19,8 @@ use jiff::Timestamp;
 use tenure_lock::Owner;
 
 use self::admission::Host;
+use self::rest::Health;
+use crate::agent::Identity;
 use crate::config::{Config, HostConfig};
 use crate::daemon::{self, Delivery, Reply};
 use crate::error::{Context, Error, Result};
@@ -38,7 +41,7 @@ pub struct Broker {
 pub struct Ask {
     pub task: Task,
     pub repo: Repo,
-    pub agent: Option<String>,
+    pub agent: Option<Identity>,
     /// For a start that a repository's own caps bear on.
     pub spare: Option<Spare>,
 }
@@ -70,8 +73,9 @@ impl Broker {
     }
 
     /// What the host has room for beside `workers`. A forecast: only a reservation is a promise.
-    pub fn room(&self, workers: &[Worker]) -> Result<Room> {
-        Ok(Room::of(&self.config, &self.host(&self.ledger, workers.to_vec())?))
+    pub fn room(&self, workers: &[Worker], agent: Option<&Identity>) -> Result<Room> {
+        let room = Room::of(&self.config, &self.host(&self.ledger, workers.to_vec(), agent)?);
+        Ok(Room { last: Health::of(&self.ledger, agent)?.suspects(), ..room })
     }
 
     /// Decides and writes the reservation in one transaction.
@@ -86,7 +90,7 @@ impl Broker {
         let dispatcher = Owner::current().cannot("identify this process")?;
         let mark = Mark::new()?;
         self.locked(|locked| {
-            let host = self.host(locked, reconcile::revoke_lapsed(locked)?)?;
+            let host = self.host(locked, reconcile::revoke_lapsed(locked)?, ask.agent.as_ref())?;
             let verdict =
                 admission::decide(&self.config, &host, tree, stranger, ask.agent.is_some());
             if let Err(refusal) = verdict {
@@ -104,7 +108,8 @@ impl Broker {
                 repo: ask.repo.clone(),
                 // Git names a worktree after its directory, and other homes have a w-41 too.
                 tree: tree.map_or_else(|| trees.join(format!("{id}-{mark:.6}")), PathBuf::from),
-                agent: ask.agent.clone(),
+                agent: ask.agent.as_ref().map(|agent| agent.name.clone()),
+                agent_key: ask.agent.as_ref().map(|agent| agent.key.clone()),
                 dispatcher,
                 sent: false,
                 grace_ends: Moment::now().plus(self.config.boot_grace),
@@ -187,7 +192,12 @@ impl Broker {
         })
     }
 
-    fn host(&self, ledger: &Ledger, workers: Vec<Worker>) -> Result<Host> {
+    fn host(
+        &self,
+        ledger: &Ledger,
+        workers: Vec<Worker>,
+        agent: Option<&Identity>,
+    ) -> Result<Host> {
         let now = jiff::ZonedDateTime::now();
         let midnight = now.start_of_day().map_or(Timestamp::MIN, |start| start.timestamp());
         // A floor of zero asks for no probe, which is the way out where a probe cannot work.
@@ -198,6 +208,7 @@ impl Broker {
         let state = ledger.home().state();
         Ok(Host {
             pause: ledger.pause()?,
+            rest: Health::of(ledger, agent)?.limit(&workers, now.timestamp()),
             workers,
             free_memory: probe(self.config.min_free_memory, &sys::free_memory, "memory")?,
             free_disk: probe(self.config.min_free_disk, &|| sys::free_disk(state), "disk")?,

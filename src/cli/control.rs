@@ -66,8 +66,11 @@ pub fn resume(format: Format) -> Result<Exit> {
         Some(_) => locked.set_pause(None).map(|()| true),
         None => Ok(false),
     })?;
-    format.print(&json!({"paused": false}), || {
-        if was_paused { "Resumed." } else { "The fleet was not paused." }.into()
+    let woken = brakes()?.locked(crate::broker::rest::cut_short)?;
+    format.print(&json!({"paused": false, "woken": woken}), || {
+        let trials = woken.iter().map(|agent| format!("\n{agent} gets its trial run now."));
+        let fleet = if was_paused { "Resumed." } else { "The fleet was not paused." };
+        fleet.to_owned() + &trials.collect::<String>()
     })?;
     Ok(Exit::Done)
 }

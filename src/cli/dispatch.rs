@@ -65,7 +65,8 @@ fn dispatch(args: &Args) -> Result<Result<(Broker, WorkerId), Refusal>> {
         None => args.prompt.clone().unwrap_or_default().into_vec(),
     };
     let broker = Broker::open(&Home::find()?)?;
-    let ask = Ask { task: Task::Dispatch, repo, agent: Some(agent.name.clone()), spare: None };
+    let ask =
+        Ask { task: Task::Dispatch, repo, agent: Some(agent.identity(&config.agent)), spare: None };
     let mut reserved = broker.reserve(&ask)?;
     // What is in the way may be a dead worker. That is looked into only now, so that a dispatch
     // with room costs no probe of the whole fleet.

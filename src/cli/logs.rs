@@ -3,6 +3,7 @@
 use std::io::{IsTerminal, Write};
 
 use super::place::{Format, RepoArg};
+use crate::agent::{Preset, Steps};
 use crate::broker::Broker;
 use crate::error::{Context, Exit, Result};
 use crate::home::Home;
@@ -14,6 +15,9 @@ pub struct Args {
     /// Keep printing until the worker ends
     #[arg(short, long)]
     follow: bool,
+    /// Print an agent's structured stream as it came, and not as steps
+    #[arg(long)]
+    raw: bool,
     #[command(flatten)]
     repo: RepoArg,
     #[command(flatten)]
@@ -26,7 +30,9 @@ pub fn run(args: Args) -> Result<Exit> {
     let home = Home::find()?;
     // A broken configuration is no reason to withhold a log.
     let broker = Broker { config: Default::default(), ledger: crate::ledger::Ledger::look(&home)? };
-    let id = args.repo.worker(&broker.ledger, &args.id)?.id;
+    let worker = args.repo.worker(&broker.ledger, &args.id)?;
+    let (id, preset) = (worker.id, worker.agent.as_deref().and_then(Preset::named));
+    let mut steps = preset.filter(|_| !args.raw).map(Steps::new);
     let path = log::path(&home, id);
     let mut reader = log::Reader::new(path.clone());
     let mut watch = args.follow.then(Watch::new);
@@ -36,11 +42,14 @@ pub fn run(args: Args) -> Result<Exit> {
         // Asked first, so that all that a worker wrote before it ended is still printed.
         let row = broker.ledger.known(id)?;
         let goes_on = row.counts(&crate::sys::Moment::now());
-        loop {
+        let mut caught_up = false;
+        while !caught_up {
             let mut piece = reader.next_piece().cannot(format_args!("read {}", path.display()))?;
-            if piece.is_empty() {
-                break;
-            } else if args.format.json {
+            caught_up = piece.is_empty();
+            if let Some(steps) = &mut steps {
+                piece = steps.render(&piece, caught_up && !(args.follow && goes_on));
+            }
+            if args.format.json {
                 whole.append(&mut piece);
                 continue;
             } else if terminal {
@@ -60,7 +69,7 @@ pub fn run(args: Args) -> Result<Exit> {
                 let log = String::from_utf8_lossy(&whole);
                 output::json(&serde_json::json!({
                     "worker": id, "item": row.item(), "state": row.stage, "exit_code": row.exit_code,
-                    "outcome": row.outcome, "path": path, "log": log,
+                    "outcome": row.outcome, "usage": row.usage, "path": path, "log": log,
                 }))?;
                 return Ok(Exit::Done);
             }

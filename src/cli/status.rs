@@ -24,11 +24,13 @@ pub fn run(args: Args) -> Result<Exit> {
     let home = Home::find()?;
     let ledger = Ledger::look(&home)?;
     let (pause, daemon, workers) = (ledger.pause()?, daemon::owner(&home)?, ledger.counting()?);
+    let resting = crate::broker::rest::resting(&ledger)?;
     let pid = |worker: &Worker| worker.process.as_ref().map(|process| process.pid());
     let describe = |w: &Worker| json!({"id": w.id, "state": w.stage, "tree": w.tree, "item": w.item(), "pid": pid(w), "repo": w.repo.root, "since": w.reserved_at});
     let status = json!({
         "paused": pause.is_some(),
         "pause": pause,
+        "resting": resting,
         "daemon": daemon.as_ref().map(|owner| json!({"pid": owner.pid()})),
         "keeper": Value::Null,
         "watchdog": Value::Null,
@@ -63,7 +65,11 @@ pub fn run(args: Args) -> Result<Exit> {
             ["WORKER", "STATE", "ITEM", "AGE", "PID", "REPOSITORY"].map(String::from).to_vec(),
         );
         let workers = if workers.is_empty() { "No workers.".into() } else { table(&rows) };
-        format!("fleet   {fleet}\ndaemon  {daemon}\n\n{workers}")
+        let line = |rest: &crate::broker::rest::Rest| {
+            format!("agent   {}\n", rest.describe(Timestamp::now()))
+        };
+        let resting: String = resting.iter().map(line).collect();
+        format!("fleet   {fleet}\ndaemon  {daemon}\n{resting}\n{workers}")
     })?;
     Ok(Exit::Done)
 }

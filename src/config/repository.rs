@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::values;
-use crate::agent::Template;
+use crate::agent::{Preset, Template};
 use crate::backlog::{self, Filter};
 use crate::error::Result;
 use crate::guard::Pattern;
@@ -41,6 +41,11 @@ impl Config {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct AgentConfig {
+    #[serde(rename = "use")]
+    pub preset: Option<Preset>,
+    pub model: Option<String>,
+    /// For a preset's CLI, after Tenure's own.
+    pub args: Vec<String>,
     pub command: Vec<String>,
     #[serde(deserialize_with = "values::names")]
     pub pass_env: Vec<String>,

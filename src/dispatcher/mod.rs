@@ -109,8 +109,11 @@ impl Dispatcher {
         let benched = self.bench.reasons(now);
         let facts = survey.facts(&benched);
         let standings = plan::standings(&facts);
-        let plan = plan::plan(&facts, &standings, self.own.len(), &broker.room(&survey.live)?);
-        let wake = [plan.next_retry, self.bench.next_return(now), survey.backlog.refresh]
+        let room = broker.room(&survey.live, self.project.agent(&survey.config).as_ref())?;
+        let plan = plan::plan(&facts, &standings, self.own.len(), &room);
+        let rest =
+            room.launches.then.retry_at.map(|end| end.duration_since(survey.now).unsigned_abs());
+        let wake = [plan.next_retry, rest, self.bench.next_return(now), survey.backlog.refresh]
             .into_iter()
             .flatten()
             .min();

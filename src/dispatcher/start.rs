@@ -148,7 +148,7 @@ impl Dispatcher {
                 store: config.lease.store.clone(),
             },
             repo: self.project.repo.clone(),
-            agent: start.launches.then(|| agent.name.clone()),
+            agent: start.launches.then(|| agent.identity(&config.agent)),
             spare: start.spare.map(|starts| Spare { since: survey.since, starts }),
         };
         let row = match broker.reserve(&ask)? {

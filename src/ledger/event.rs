@@ -21,6 +21,13 @@ pub enum Kind {
     Revoked,
     Stop,
     Parked,
+    /// An agent began to rest.
+    Rested,
+    /// The same, for a login or a bill that a person has to see to.
+    LockedOut,
+    Recovered,
+    /// A CLI ran a tool without the hook that it was given.
+    Unguarded,
     Paused,
     Resumed,
     Retried,
@@ -36,6 +43,10 @@ impl Kind {
             Kind::Revoked => "revoked",
             Kind::Stop => "stop",
             Kind::Parked => "parked",
+            Kind::Rested => "rested",
+            Kind::LockedOut => "locked_out",
+            Kind::Recovered => "recovered",
+            Kind::Unguarded => "unguarded",
             Kind::Paused => "paused",
             Kind::Resumed => "resumed",
             Kind::Retried => "retried",
@@ -45,12 +56,15 @@ impl Kind {
     /// Whether the `notify` command hears of it. Record such an event once for each occasion.
     pub fn needs_a_person(self) -> bool {
         match self {
-            Kind::Parked => true,
+            Kind::Parked | Kind::LockedOut => true,
             Kind::Reserved
             | Kind::Started
             | Kind::Ended
             | Kind::Revoked
             | Kind::Stop
+            | Kind::Rested
+            | Kind::Recovered
+            | Kind::Unguarded
             | Kind::Paused
             | Kind::Resumed
             | Kind::Retried => false,

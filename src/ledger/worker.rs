@@ -153,6 +153,9 @@ pub struct Worker {
     pub tree: PathBuf,
     /// The agent that it is to run. Unset for a worker that only checks or lands.
     pub agent: Option<String>,
+    /// What that agent rests under.
+    #[serde(default)]
+    pub agent_key: Option<String>,
     pub dispatcher: Owner,
     /// Set before the send. Without it, a dead dispatcher provably sent nothing.
     pub sent: bool,

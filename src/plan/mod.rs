@@ -83,7 +83,11 @@ pub fn plan(facts: &Facts<'_>, standings: &[Standing], busy: usize, room: &Room)
     let waiting = facts.leases.values().filter(|lease| awaits_a_person(lease)).count();
 
     let (mut start, mut launched, mut reason) = (Vec::new(), 0, None);
-    for (index, standing) in standings.iter().enumerate() {
+    let in_turn = |last: bool| {
+        let all = standings.iter().enumerate();
+        all.filter(move |(index, _)| room.last.contains(&facts.items[*index].id) == last)
+    };
+    for (index, standing) in in_turn(false).chain(in_turn(true)) {
         let launches = match standing.next {
             Next::Launch => true,
             Next::Land => false,

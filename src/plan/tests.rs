@@ -26,8 +26,12 @@ fn planned(
     let facts =
         Facts { items, leases: &leases, benched: &HashMap::new(), config: &config, now: NOW };
     let limit = |left| Limit { left, then: Refusal::new(broker::Reason::Capacity, "full", "") };
-    let plan =
-        plan(&facts, &standings(&facts), 0, &Room { workers: limit(room), launches: limit(99) });
+    let plan = plan(
+        &facts,
+        &standings(&facts),
+        0,
+        &Room { workers: limit(room), launches: limit(99), last: Vec::new() },
+    );
     let started =
         plan.start.iter().map(|start| format!("{}:{}", items[start.index].id, start.role));
     (started.collect::<Vec<_>>().join(" ").replace(":default", ""), plan)

@@ -12,6 +12,7 @@ use tenure_lease::{Leases, Store};
 
 use self::cached_backlog::CachedBacklog;
 use self::listings::Listings;
+use crate::agent::{Agent, Identity};
 use crate::config::{self, Config};
 use crate::error::{Error, Result};
 use crate::home::Home;
@@ -75,6 +76,12 @@ impl Project {
         }
         config.work.jobs = self.overrides.jobs.unwrap_or(config.work.jobs);
         Ok(config)
+    }
+
+    /// `None` if there is no usable agent. Whoever starts one is told why.
+    pub fn agent(&self, config: &Config) -> Option<Identity> {
+        let agent = Agent::resolve(&config.agent, &self.overrides.command, &self.repo.root);
+        Some(agent.ok()?.identity(&config.agent))
     }
 
     pub fn target(&self, config: &Config) -> Result<Target> {

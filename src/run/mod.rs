@@ -111,9 +111,11 @@ impl Run {
         let mut rivals = cycle.survey.live.iter().filter(here);
         let stays = match &reason {
             Reason::Host(refusal) if refusal.reason == broker::Reason::Capacity => {
-                self.progress.once(format!("waiting: {}", refusal.message));
+                self.progress.once(format!("waiting: {}\nhint: {}", refusal.message, refusal.hint));
                 // Nothing announces that memory or disk has become free.
-                wake = wake.min(Duration::from_secs(2));
+                if refusal.retry_at.is_none() || cycle.refusal.is_some() {
+                    wake = wake.min(Duration::from_secs(2));
+                }
                 true
             }
             Reason::Host(_) | Reason::Review { .. } => false,
@@ -123,7 +125,8 @@ impl Run {
                 cycle.pending || rivals.any(|w| w.stage == Stage::Reserved)
             }
         };
-        if idle && stays && !cycle.pending {
+        let resting = matches!(&reason, Reason::Host(refusal) if refusal.retry_at.is_some());
+        if idle && stays && !cycle.pending && !resting {
             // A rival's worker registering rings no bell.
             wake = wake.min(Duration::from_millis(if matches!(reason, Reason::NothingReady(_)) {
                 100

@@ -94,7 +94,14 @@ impl Attempt<'_> {
         }
         let prompt = self.order.prompt.clone() + &self.recall(base);
         let hold = Some(&mut self.hold);
-        super::launch(&self.order.agent, prompt.as_bytes(), self.seat, self.supervisor, hold)?;
+        super::launch(
+            self.job,
+            &self.order.agent,
+            prompt.as_bytes(),
+            self.seat,
+            self.supervisor,
+            hold,
+        )?;
         self.collect(base, &left_out).map_err(|outcome| outcome.error_means(Ending::CommitFailed))
     }
 

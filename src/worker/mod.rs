@@ -7,6 +7,7 @@
 mod attempt;
 mod baseline;
 mod drain;
+mod launch;
 mod recover;
 mod result;
 mod seat;
@@ -14,10 +15,10 @@ mod supervisor;
 mod tree;
 
 use std::io::Read;
-use std::process::Command;
 
 pub use recover::recover;
 
+use self::launch::launch;
 use self::seat::Seat;
 use self::supervisor::Supervisor;
 use crate::agent::Agent;
@@ -79,32 +80,6 @@ fn dispatch(
     let _tree = supervisor.wait_for(&lock, job.host.boot_grace, None)?.map_err(|holder| {
         Ending::NotStarted.because(format!("the tree's lock stayed with {holder}"))
     })?;
-    launch(agent, prompt, seat, supervisor, None)?;
+    launch(job, agent, prompt, seat, supervisor, None)?;
     Ok(Ending::Finished.because("the agent exited with 0"))
-}
-
-/// Runs the agent in the worker's tree until it and all that it started are gone.
-fn launch(
-    agent: &Agent,
-    prompt: &[u8],
-    seat: &mut Seat,
-    supervisor: &mut Supervisor,
-    mut hold: Option<&mut crate::hold::Hold>,
-) -> Result<(), Outcome> {
-    supervisor.go_on(hold.as_deref_mut())?;
-    seat.note(|row| row.progress.launched = true)?;
-    crate::fault::point("launching");
-    let mut command = Command::new(&agent.program);
-    command.args(&agent.args).current_dir(&seat.row.tree);
-    let step = match supervisor.start(&mut command, prompt) {
-        Ok(step) => step,
-        Err(error) => {
-            seat.note(|row| row.progress.launched = false)?;
-            return Err(Ending::NotStarted.because(error));
-        }
-    };
-    let finished = supervisor.finish(step, hold, |code| seat.drain(code))?;
-    seat.drain(Some(finished.code))?;
-    crate::fault::point("drained");
-    finished.verdict("the agent", Ending::AgentFailed, Ending::TimedOut)
 }

@@ -22,7 +22,7 @@ use crate::job::Job;
 use crate::ledger::{Task, Worker};
 use crate::log::Log;
 use crate::outcome::{Ending, Outcome};
-use crate::subprocess::Pipes;
+use crate::subprocess::{Pipes, Stream};
 use crate::sys;
 use crate::units::show_duration;
 use crate::watch::Signals;
@@ -50,13 +50,54 @@ pub struct Finished {
     /// 128 + N for a death by signal N.
     pub code: u8,
     cut: Option<Cut>,
-    tail: Vec<u8>,
+    pub tail: Tail,
 }
+
+/// The last of what a step printed.
+#[derive(Default)]
+pub struct Tail(Vec<u8>);
+
+impl Tail {
+    pub fn push(&mut self, bytes: &[u8]) {
+        self.0.extend_from_slice(&bytes[bytes.len().saturating_sub(TAIL)..]);
+        self.0.drain(..self.0.len().saturating_sub(TAIL));
+    }
+}
+
+/// Follows a step while it runs.
+pub trait Observer {
+    fn hear(&mut self, _: Stream, bytes: &[u8], log: &mut Log) {
+        log.write(bytes);
+    }
+
+    /// Called after each round of output, until the step drains.
+    fn attend(&mut self) -> Attention {
+        Attention::None
+    }
+
+    /// The step's processes are being ended. The exit code is given if it is known.
+    fn draining(&mut self, _code: Option<u8>) {}
+}
+
+pub enum Attention {
+    None,
+    /// It wants to be called again by then.
+    At(Instant),
+    /// The step has said all that it will.
+    Over,
+}
+
+/// For a step whose output is only logged.
+struct Logged;
+
+impl Observer for Logged {}
 
 /// Why a step was not left to end by itself.
 enum Cut {
     Deadline(Duration),
     Halt(Outcome),
+    /// It gave its result and stayed.
+    Lingered,
 }
 
 impl Supervisor {
@@ -144,7 +185,7 @@ impl Supervisor {
     ) -> Result<Finished, Outcome> {
         self.go_on(hold.as_deref_mut())?;
         let step = self.start(command, input)?;
-        Ok(self.finish(step, hold, |_| Ok(()))?)
+        Ok(self.finish(step, hold, &mut Logged)?)
     }
 
     pub fn start<'a>(&mut self, command: &mut Command, input: &'a [u8]) -> Result<Running<'a>> {
@@ -154,16 +195,15 @@ impl Supervisor {
         Ok(Running { pid: Pid::from_child(&child), pipes })
     }
 
-    /// Returns only when the step has no process left. `draining` is called, with the exit code if
-    /// it is known, before any has to be ended.
+    /// Returns only when the step has no process left.
     pub fn finish(
         &mut self,
         Running { pid, mut pipes }: Running<'_>,
         mut hold: Option<&mut Hold>,
-        mut draining: impl FnMut(Option<u8>) -> Result<()>,
+        observer: &mut dyn Observer,
     ) -> Result<Finished> {
         let deadline = Instant::now() + self.timeout;
-        let (mut code, mut cut, mut tail) = (None, None, Vec::new());
+        let (mut code, mut cut, mut tail) = (None, None, Tail::default());
         let mut drain: Option<Drain> = None;
         loop {
             self.children.take();
@@ -171,22 +211,30 @@ impl Supervisor {
             if let Some(code) = code.filter(|_| alone) {
                 // A process outside the family may hold a pipe open, so this does not wait.
                 let mut reads = 0..64;
-                while reads.next().is_some() && self.pump(&mut pipes, Duration::ZERO, &mut tail) {}
+                while reads.next().is_some()
+                    && self.pump(&mut pipes, Duration::ZERO, &mut tail, observer)
+                {}
                 return Ok(Finished { code, cut, tail });
             }
             let halt = self.go_on(hold.as_deref_mut()).err();
             if halt.is_some() {
                 hold = None;
             }
+            let mut due = deadline;
             if drain.is_none() {
-                let late = (Instant::now() >= deadline).then_some(Cut::Deadline(self.timeout));
+                let mut late = (Instant::now() >= deadline).then_some(Cut::Deadline(self.timeout));
+                match observer.attend() {
+                    Attention::None => {}
+                    Attention::At(time) => due = due.min(time),
+                    Attention::Over => late = Some(Cut::Lingered),
+                }
                 cut = halt.map(Cut::Halt).or(late).filter(|_| code.is_none());
                 drain = (cut.is_some() || code.is_some())
                     .then(|| Drain::new(self.mark, self.stop_grace));
                 if let Some(drain) = &mut drain {
                     // Signals go first. Neither a busy ledger nor a broken one may keep it alive.
                     let _ = drain.round();
-                    let _ = draining(code);
+                    observer.draining(code);
                 }
             }
             if let Some(drain) = drain.as_mut().filter(|drain| drain.until_round().is_zero())
@@ -197,18 +245,23 @@ impl Supervisor {
             }
             let wake = drain
                 .as_ref()
-                .map_or(deadline.saturating_duration_since(Instant::now()), Drain::until_round);
+                .map_or(due.saturating_duration_since(Instant::now()), Drain::until_round);
             let wake = hold.as_ref().map_or(wake, |hold| hold.until_renewal().min(wake));
-            self.pump(&mut pipes, wake, &mut tail);
+            self.pump(&mut pipes, wake, &mut tail, observer);
         }
     }
 
-    fn pump(&mut self, pipes: &mut Pipes<'_>, timeout: Duration, tail: &mut Vec<u8>) -> bool {
+    fn pump(
+        &mut self,
+        pipes: &mut Pipes<'_>,
+        timeout: Duration,
+        tail: &mut Tail,
+        observer: &mut dyn Observer,
+    ) -> bool {
         let signals = [self.children.as_fd(), self.stops.as_fd()];
-        let pumped = pipes.pump(&signals, Some(timeout), |_, bytes| {
-            self.log.write(bytes);
-            tail.extend_from_slice(&bytes[bytes.len().saturating_sub(TAIL)..]);
-            tail.drain(..tail.len().saturating_sub(TAIL));
+        let pumped = pipes.pump(&signals, Some(timeout), |stream, bytes| {
+            observer.hear(stream, bytes, &mut self.log);
+            tail.push(bytes);
         });
         pumped.unwrap_or(false)
     }
@@ -231,15 +284,39 @@ fn reap(step: Pid, code: &mut Option<u8>) -> bool {
 }
 
 impl Finished {
+    pub fn halted(&self) -> bool {
+        matches!(self.cut, Some(Cut::Halt(_)))
+    }
+
+    pub fn timed_out(&self) -> bool {
+        matches!(self.cut, Some(Cut::Deadline(_)))
+    }
+
+    pub fn lingered(&self) -> bool {
+        matches!(self.cut, Some(Cut::Lingered))
+    }
+
+    /// For a step that reported its own result. That stands over an exit code that came of being
+    /// ended, and a failure stands over 0.
+    pub fn take_its_word(&mut self, succeeded: bool) {
+        if self.cut.take().is_some() || self.code == 0 {
+            self.code = u8::from(!succeeded);
+        }
+    }
+
     pub fn verdict(self, what: &str, failed: Ending, timed_out: Ending) -> Result<(), Outcome> {
         let outcome = match (self.cut, self.code) {
             (Some(Cut::Halt(outcome)), _) => return Err(outcome),
             (Some(Cut::Deadline(limit)), _) => timed_out
                 .because(format!("{what} was still running after {}", show_duration(limit))),
-            (None, 0) => return Ok(()),
-            (None, 137) => failed.because(format!("{what} was killed (exit code 137)")),
-            (None, code) => failed.because(format!("{what} exited with {code}")),
+            (None | Some(Cut::Lingered), 0) => return Ok(()),
+            (None | Some(Cut::Lingered), 137) => {
+                failed.because(format!("{what} was killed (exit code 137)"))
+            }
+            (None | Some(Cut::Lingered), code) => {
+                failed.because(format!("{what} exited with {code}"))
+            }
         };
-        Err(outcome.with_output(String::from_utf8_lossy(&self.tail).trim_end().to_owned()))
+        Err(outcome.with_output(String::from_utf8_lossy(&self.tail.0).trim_end().to_owned()))
     }
 }
