@@ -156,9 +156,8 @@ impl Dispatcher {
             Err(refusal) => return Ok(Started::Refused(refusal)),
         };
         crate::fault::point("reserved");
-        let host = row.dispatcher.host().to_owned();
         let holder =
-            Holder::Attempt { host, ledger: broker.ledger.id()?, worker: row.id.to_string() };
+            Holder::attempt(row.dispatcher.host(), &broker.ledger.id()?, &row.id.to_string());
         let record =
             life::claim(Record::new(item.id.clone(), &start.role, holder, config.lease.ttl), old);
         let token = record.token.clone();

@@ -152,6 +152,8 @@ impl Project {
             }
             Holder::Process(owner) => (format!("claimed by {owner}"), None),
             Holder::Detached => ("claimed by a detached lease".into(), None),
+            Holder::Command { process, .. } => (format!("claimed by {process}"), None),
+            _ => ("claimed by an unknown kind of holder".into(), None),
         };
         let gone = match own {
             Some(id) => !survey.live.iter().any(|worker| worker.id == id),

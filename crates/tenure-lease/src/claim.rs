@@ -10,7 +10,8 @@ use jiff::Timestamp;
 
 use crate::leases::{HOUR, freeing};
 use crate::{
-    Change, Content, Entry, Error, Holder, ItemId, Leases, Record, Status, Swap, Sweep, Token,
+    Change, Content, Entry, Error, Holder, ItemId, Lease, Leases, Outcome, Record, State, Status,
+    Swap, Sweep, Token, Value, Verdict,
 };
 
 /// What a claim asks for.
@@ -27,7 +28,8 @@ impl Terms {
         Terms { role: role.to_owned(), holder, ttl: HOUR }
     }
 
-    /// Sets how long the lease lasts with no renewal, where its holder cannot be asked after.
+    /// Sets how long the lease lasts with no renewal, where its holder cannot be asked after. With
+    /// zero, such a lease has expired as soon as it is won.
     #[must_use]
     pub fn ttl(self, ttl: Duration) -> Terms {
         Terms { ttl, ..self }
@@ -51,76 +53,16 @@ impl Terms {
 /// How a claim ended.
 #[derive(Debug)]
 #[must_use = "a lease that was won is released when it is dropped"]
-pub enum Claim<'a> {
+pub enum Claim {
     /// The item is the caller's.
-    Won(Lease<'a>),
+    Won(Lease),
     /// It is taken, as described.
     Lost(Status),
 }
 
-/// A lease that was won. Dropping it releases it, and ignores any error.
-#[derive(Debug)]
-#[must_use = "a lease is released when it is dropped"]
-pub struct Lease<'a> {
-    leases: &'a Leases,
-    item: ItemId,
-    token: Token,
-    release_on_drop: bool,
-}
-
-impl Lease<'_> {
-    /// What is leased.
-    pub fn item(&self) -> &ItemId {
-        &self.item
-    }
-
-    /// Names this claim.
-    pub fn token(&self) -> &Token {
-        &self.token
-    }
-
-    /// Whether it is still held, at the moment of reading. To make a write depend on that, use
-    /// [`Store::swap_with`](crate::Store::swap_with).
-    pub fn is_held(&self) -> Result<bool, Error> {
-        Ok(self.leases.held_by(&self.item, &self.token)?.is_some())
-    }
-
-    /// Starts the TTL again. `false` means that the lease was lost: stop working on the item.
-    pub fn renew(&self) -> Result<bool, Error> {
-        self.leases.renew(&self.item, &self.token)
-    }
-
-    /// Renews the lease in the name of another holder, such as a child process. The token stays.
-    pub fn transfer(&self, to: &Holder) -> Result<bool, Error> {
-        self.leases.amend(&self.item, &self.token, |entry, record| {
-            renewing(entry, Record { holder: to.clone(), ..record.clone() })
-        })
-    }
-
-    /// Releases it. `false` means that it had already been lost.
-    pub fn release(mut self) -> Result<bool, Error> {
-        self.release_on_drop = false;
-        self.leases.release(&self.item, &self.token)
-    }
-
-    /// Leaves the lease in place, for whoever is given the token.
-    pub fn keep(mut self) -> Token {
-        self.release_on_drop = false;
-        self.token.clone()
-    }
-}
-
-impl Drop for Lease<'_> {
-    fn drop(&mut self) {
-        if self.release_on_drop {
-            let _ = self.leases.release(&self.item, &self.token);
-        }
-    }
-}
-
 impl Leases {
     /// Claims the item if it is free, taking over from a holder that lost the right to it.
-    pub fn claim(&self, item: &ItemId, terms: &Terms) -> Result<Claim<'_>, Error> {
+    pub fn claim(&self, item: &ItemId, terms: &Terms) -> Result<Claim, Error> {
         self.claim_batch(std::slice::from_ref(item), terms, 1)?.remove(0)
     }
 
@@ -133,7 +75,7 @@ impl Leases {
         items: &[ItemId],
         terms: &Terms,
         max: usize,
-    ) -> Result<Vec<Result<Claim<'_>, Error>>, Error> {
+    ) -> Result<Vec<Result<Claim, Error>>, Error> {
         let mut seen = HashSet::new();
         let mut open: Vec<ItemId> =
             items.iter().filter(|item| seen.insert(*item)).cloned().collect();
@@ -169,7 +111,7 @@ impl Leases {
                     Ok(Swap::Won(_)) => {
                         wanted -= 1;
                         let item = item.clone();
-                        Ok(Claim::Won(Lease { leases: self, item, token, release_on_drop: true }))
+                        Ok(Claim::Won(Lease::new(self.clone(), item, token)))
                     }
                     Err(error) => Err(error),
                 };
@@ -191,22 +133,30 @@ impl Leases {
         Ok(items.iter().filter_map(|item| outcomes.remove(item)).collect())
     }
 
-    /// Starts the TTL again. `false`, with nothing changed, if the token no longer holds the item.
-    pub fn renew(&self, item: &ItemId, token: &Token) -> Result<bool, Error> {
-        self.amend(item, token, |entry, record| renewing(entry, record.clone()))
+    /// Starts the TTL again. It is lost if the token no longer holds the item, or its holder is dead.
+    pub fn renew(&self, item: &ItemId, token: &Token) -> Result<Outcome, Error> {
+        self.amend(item, token, |entry, record| self.renewing(entry, record.clone()))
     }
 
-    /// Frees the item. `false`, with nothing changed, if the token no longer holds it.
-    pub fn release(&self, item: &ItemId, token: &Token) -> Result<bool, Error> {
-        self.amend(item, token, |entry, _| freeing(entry))
+    /// Frees the item. It is lost if the token no longer holds it.
+    pub fn release(&self, item: &ItemId, token: &Token) -> Result<Outcome, Error> {
+        self.amend(item, token, |entry, _| Some(freeing(entry)))
     }
 
-    /// The operator's override: removes the item's entry, whatever its state, with its history.
-    /// Returns what was removed.
+    /// The operator's override: frees the item, whatever its state, and forgets its attempts and
+    /// outcome. Its generation stays, or work that landed before a reopening would count again.
+    ///
+    /// Returns what was there. After [`ErrorKind::StaleLogbook`](crate::ErrorKind) it is free too.
     pub fn force_release(&self, item: &ItemId) -> Result<Option<Entry>, Error> {
-        let entry = self.store().read(item)?;
+        let entry = self.store().read(item)?.filter(|entry| {
+            entry.record().is_none_or(|record| forgotten(record).as_ref() != Some(record))
+        });
         if let Some(entry) = &entry {
-            if self.store().swap(Change::delete(item.clone(), &entry.version))? == Swap::Lost {
+            let change = match entry.record().and_then(forgotten) {
+                Some(record) => Change::put(Some(&entry.version), record),
+                None => Change::delete(item.clone(), &entry.version),
+            };
+            if self.store().swap(change)? == Swap::Lost {
                 return self.force_release(item);
             }
             if entry.content == Content::Foreign {
@@ -217,30 +167,45 @@ impl Leases {
         Ok(entry)
     }
 
-    fn amend(
+    pub(crate) fn amend(
         &self,
         item: &ItemId,
         token: &Token,
-        change: impl Fn(&Entry, &Record) -> Change,
-    ) -> Result<bool, Error> {
+        change: impl Fn(&Entry, &Record) -> Option<Change>,
+    ) -> Result<Outcome, Error> {
         while let Some(entry) = self.held_by(item, token)?
-            && let Some(record) = entry.record()
+            && let Some(change) = entry.record().and_then(|record| change(&entry, record))
         {
-            if self.store().swap(change(&entry, record))? != Swap::Lost {
-                self.update_logbook().map_err(|error| error.after_changing(item))?;
-                return Ok(true);
+            if self.store().swap(change)? != Swap::Lost {
+                return Ok(match self.update_logbook() {
+                    Ok(()) => Outcome::Done,
+                    Err(error) => Outcome::StaleLogbook(error.after_changing(item)),
+                });
             }
         }
-        Ok(false)
+        Ok(Outcome::Lost)
     }
 
-    fn held_by(&self, item: &ItemId, token: &Token) -> Result<Option<Entry>, Error> {
+    pub(crate) fn held_by(&self, item: &ItemId, token: &Token) -> Result<Option<Entry>, Error> {
         let Some(entry) = self.store().read(item)? else { return Ok(None) };
         let held = entry.record().is_some_and(|it| it.token == *token && it.state.is_held());
         entry.error().map_or(Ok(held.then_some(entry)), Err)
     }
+
+    /// No time can be given to a dead holder: the next claim would win all the same.
+    pub(crate) fn renewing(&self, entry: &Entry, record: Record) -> Option<Change> {
+        (self.verdict(&record.holder) != Verdict::Dead).then(|| {
+            Change::put(Some(&entry.version), Record { renewed_at: Timestamp::now(), ..record })
+        })
+    }
 }
 
-fn renewing(entry: &Entry, record: Record) -> Change {
-    Change::put(Some(&entry.version), Record { renewed_at: Timestamp::now(), ..record })
+/// What a forced release leaves of a record, if anything.
+fn forgotten(record: &Record) -> Option<Record> {
+    (record.generation > 1).then(|| Record {
+        state: State::Released,
+        attempts: 0,
+        detail: Value::Null,
+        ..record.clone()
+    })
 }

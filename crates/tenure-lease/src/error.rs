@@ -20,6 +20,8 @@ pub enum ErrorKind {
     Unreadable,
     /// The store could not be reached or written.
     Store,
+    /// The leases were changed as asked, but the logbook could not be brought up to date.
+    StaleLogbook,
 }
 
 impl Error {
@@ -40,7 +42,12 @@ impl Error {
     }
 
     pub(crate) fn after_changing(self, item: &crate::ItemId) -> Error {
-        Error { message: format!("the lease on {item} was changed, but {self}"), ..self }
+        let message = format!("the lease on {item} was changed, but {self}");
+        Error { message, ..self.stale() }
+    }
+
+    pub(crate) fn stale(self) -> Error {
+        Error { kind: ErrorKind::StaleLogbook, ..self }
     }
 
     /// What sort of thing went wrong.

@@ -1,6 +1,7 @@
 //! Judging, listing and sweeping the leases of a store.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -14,11 +15,13 @@ pub(crate) const HOUR: Duration = Duration::from_secs(3600);
 
 type Judge = dyn Fn(&str, &str) -> Verdict + Send + Sync;
 
-/// The leases of one store, and the rules for who may claim, renew and release them.
+/// The leases of one store, and the rules for who may claim, renew and release them. Clones share
+/// the store.
+#[derive(Clone)]
 pub struct Leases {
-    store: Store,
-    judge: Box<Judge>,
-    logbook: Option<PathBuf>,
+    store: Arc<Store>,
+    judge: Arc<Judge>,
+    logbook: Option<Arc<Path>>,
 }
 
 /// An entry, as it was judged at one moment.
@@ -49,7 +52,7 @@ pub struct Sweep {
 impl Leases {
     /// The leases that this store keeps.
     pub fn new(store: Store) -> Leases {
-        Leases { store, judge: Box::new(|_, _| Verdict::Unknown), logbook: None }
+        Leases { store: Arc::new(store), judge: Arc::new(|_, _| Verdict::Unknown), logbook: None }
     }
 
     /// The store underneath.
@@ -64,14 +67,14 @@ impl Leases {
         self,
         judge: impl Fn(&str, &str) -> Verdict + Send + Sync + 'static,
     ) -> Leases {
-        Leases { judge: Box::new(judge), ..self }
+        Leases { judge: Arc::new(judge), ..self }
     }
 
     /// Shares a YAML logbook with a script that makes plain refs. The script's refs are judged by
     /// their entries, and the file is brought up to date after every change made through `self`.
     #[must_use]
     pub fn with_logbook(self, file: impl Into<PathBuf>) -> Leases {
-        Leases { logbook: Some(file.into()), ..self }
+        Leases { logbook: Some(file.into().into()), ..self }
     }
 
     /// Whether the entry has a holder that lost the right to it. An unreadable one is an error.
@@ -89,6 +92,7 @@ impl Leases {
     }
 
     /// The held leases as a logbook: a YAML list of `id`, `role`, `ref` and `claimed_at`.
+    #[doc(hidden)]
     pub fn to_logbook(statuses: &[Status]) -> String {
         logbook::of(statuses)
     }
@@ -111,7 +115,8 @@ impl Leases {
                 Err(error) => outcomes.push(Err(error)),
             }
         }
-        outcomes.extend(self.forget_departed().and(self.update_logbook()).err().map(Err));
+        let tidied = self.forget_departed().and(self.update_logbook().map_err(Error::stale));
+        outcomes.extend(tidied.err().map(Err));
         Ok(outcomes)
     }
 
@@ -130,11 +135,7 @@ impl Leases {
         logbook: &Logbook,
         sweep: &Sweep,
     ) -> Result<Status, Error> {
-        let verdict = |holder: &Holder| match holder {
-            Holder::Process(owner) => owner.verdict(),
-            Holder::Attempt { ledger, worker, .. } => (self.judge)(ledger, worker),
-            Holder::Detached => Verdict::Unknown,
-        };
+        let verdict = |holder: &Holder| self.verdict(holder);
         let timed = |since, span: Option<Duration>, then| {
             Standing::timed(since, span.unwrap_or(HOUR), Timestamp::now(), then)
         };
@@ -154,6 +155,19 @@ impl Leases {
             (Content::Unreadable(_), _) => (Standing::Unreadable, None, None),
         };
         Ok(Status { entry, standing, role, claimed_at })
+    }
+
+    pub(crate) fn verdict(&self, holder: &Holder) -> Verdict {
+        match holder {
+            Holder::Process(owner) => owner.verdict(),
+            Holder::Command { process, wrapper } => match (process.verdict(), wrapper.verdict()) {
+                (Verdict::Alive, _) | (_, Verdict::Alive) => Verdict::Alive,
+                (Verdict::Unknown, _) | (_, Verdict::Unknown) => Verdict::Unknown,
+                (Verdict::Dead, Verdict::Dead) => Verdict::Dead,
+            },
+            Holder::Attempt { ledger, worker, .. } => (self.judge)(ledger, worker),
+            Holder::Detached => Verdict::Unknown,
+        }
     }
 
     pub(crate) fn read_logbook(&self) -> Result<Logbook, Error> {

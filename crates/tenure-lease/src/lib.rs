@@ -29,7 +29,7 @@
 //!     Claim::Won(lease) => {
 //!         // The item is ours until `lease` is dropped or this process dies.
 //!         assert!(matches!(leases.claim(&item, &terms)?, Claim::Lost(_)));
-//!         lease.release()?;
+//!         assert!(!lease.renew()?.is_lost());
 //!     }
 //!     Claim::Lost(status) => println!("{item} is taken: {:?}", status.standing),
 //! }
@@ -38,13 +38,14 @@
 //! ```
 //!
 //! [`Leases`] holds the rules. The [`Store`] under it is for programs that keep an item's whole
-//! life in its [`Record`], or that fence a branch with [`Store::swap_with`].
+//! life in its [`Record`]. To move a branch only while holding the item, use [`Lease::fence`].
 
 #![warn(missing_docs)]
 
 mod claim;
 mod error;
 mod id;
+mod lease;
 mod leases;
 mod local;
 mod logbook;
@@ -52,11 +53,14 @@ mod record;
 mod standing;
 mod store;
 
-pub use claim::{Claim, Lease, Terms};
+pub use claim::{Claim, Terms};
 pub use error::{Error, ErrorKind};
 pub use id::{ItemId, Token};
+pub use jiff::Timestamp;
+pub use lease::{Fence, Lease, Outcome};
 pub use leases::{Leases, Status, Sweep};
 pub use record::{Holder, Record, State};
+pub use serde_json::Value;
 pub use standing::Standing;
 pub use store::{Change, Content, Entry, RefUpdate, Store, Swap, Version};
 pub use tenure_lock::{Owner, Verdict};

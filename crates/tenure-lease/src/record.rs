@@ -15,10 +15,21 @@ const FORMAT: u32 = 1;
 /// Who holds a lease, which decides how it can end without a release.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Holder {
     /// A process. The lease lasts exactly as long, wherever that can be seen.
     Process(Owner),
-    /// An attempt, whose ledger knows whether it is over.
+    /// A command and the process that runs it. The lease lasts while either lives. Made by
+    /// [`Holder::command`].
+    #[non_exhaustive]
+    Command {
+        /// The command's own process.
+        process: Box<Owner>,
+        /// The one that started it, and clears up after it.
+        wrapper: Box<Owner>,
+    },
+    /// An attempt, whose ledger knows whether it is over. Made by [`Holder::attempt`].
+    #[non_exhaustive]
     Attempt {
         /// The host's name, for people.
         host: String,
@@ -29,6 +40,18 @@ pub enum Holder {
     },
     /// Nobody that can be asked after. The lease lasts for its TTL from the last renewal.
     Detached,
+}
+
+impl Holder {
+    /// A [`Holder::Command`].
+    pub fn command(process: Owner, wrapper: Owner) -> Holder {
+        Holder::Command { process: Box::new(process), wrapper: Box::new(wrapper) }
+    }
+
+    /// A [`Holder::Attempt`].
+    pub fn attempt(host: &str, ledger: &str, worker: &str) -> Holder {
+        Holder::Attempt { host: host.into(), ledger: ledger.into(), worker: worker.into() }
+    }
 }
 
 /// Where an item is in its life. A new state would be a new format.

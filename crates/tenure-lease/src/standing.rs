@@ -65,7 +65,7 @@ impl Standing {
                 Verdict::Unknown => {
                     let ttl = match record.holder {
                         Holder::Detached => ttl.unwrap_or(record.ttl),
-                        Holder::Process(_) | Holder::Attempt { .. } => {
+                        Holder::Process(_) | Holder::Command { .. } | Holder::Attempt { .. } => {
                             ttl.unwrap_or_default().max(record.ttl)
                         }
                     };

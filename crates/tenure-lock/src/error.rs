@@ -14,6 +14,7 @@ pub enum Error {
         /// The lock file.
         path: PathBuf,
         /// What the operating system said.
+        #[source]
         cause: io::Error,
     },
     /// The filesystem refuses locks, or grants the same one twice.
@@ -23,6 +24,7 @@ pub enum Error {
         /// The lock file.
         path: PathBuf,
         /// How that showed.
+        #[source]
         cause: io::Error,
     },
     /// The file holds a record whose rules this version does not know.

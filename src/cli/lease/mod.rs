@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use clap::Subcommand;
 use serde_json::json;
-use tenure_lease::{Claim, Holder, ItemId, Leases, Owner, Store, Sweep, Terms, Token};
+use tenure_lease::{Claim, Holder, ItemId, Leases, Outcome, Owner, Store, Sweep, Terms, Token};
 
 use crate::error::{Context, Error, Exit, Result};
 use crate::home::Home;
@@ -198,12 +198,14 @@ fn claim(
     Ok(show::errors(errors))
 }
 
-fn changed(id: &ItemId, verb: &str, held: bool, format: Format) -> Result<Exit> {
+fn changed(id: &ItemId, verb: &str, outcome: Outcome, format: Format) -> Result<Exit> {
     if format.json {
-        output::json(&json!({"id": id, verb: held}))?;
+        output::json(&json!({"id": id, verb: !outcome.is_lost()}))?;
     }
-    if held {
-        return Ok(Exit::Done);
+    match outcome {
+        Outcome::Done => return Ok(Exit::Done),
+        Outcome::StaleLogbook(error) => return Err(error.into()),
+        Outcome::Lost => {}
     }
     Err(Error::busy(format!("this token no longer holds {id}, so nothing was {verb}"))
         .hint("stop working on the item; `tenure lease list` shows whether someone else has it"))

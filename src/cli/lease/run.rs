@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::time::{Duration, Instant};
 
-use tenure_lease::{Claim, ItemId, Lease, Leases};
+use tenure_lease::{Claim, ItemId, Lease, Leases, Outcome};
 
 use super::{Wish, process, show};
 use crate::error::{Error, Exit, Result};
@@ -35,27 +35,36 @@ pub fn run(leases: &Leases, id: &ItemId, wish: &Wish, words: &[OsString]) -> Res
         Err(error) => return command.end(STOP_GRACE).and(Err(error)),
     };
     // The holder is dead now, so the item is free even if this fails or someone else was quicker.
-    if let Err(error) = lease.release() {
+    if let Err(error) | Ok(Outcome::StaleLogbook(error)) = lease.release() {
         output::warn(Error::from(error));
     }
     Ok(exit)
 }
 
 fn transfer_to_this_process(lease: &Lease) -> Result<()> {
-    if lease.transfer(&process(std::process::id())?)? { Ok(()) } else { Err(lost(lease)) }
+    if lease.transfer(&process(std::process::id())?)?.is_lost() { Err(lost(lease)) } else { Ok(()) }
 }
 
 /// Renews until the command ends. An error means that it must not go on.
 fn watch(command: &mut Foreground, lease: &Lease, ttl: Duration) -> Result<Exit> {
     let renew_every = ttl / 4;
-    let (mut renewed, mut warned) = (Instant::now(), false);
+    let (mut renewed, mut warned, mut was_stale) = (Instant::now(), false, false);
     loop {
         let turn = renew_every.clamp(SHORTEST_TURN, LOOK_EVERY);
         if let Some(exit) = command.wait_until(Instant::now() + turn)? {
             return Ok(exit);
         }
         let (now, due) = (Instant::now(), renewed.elapsed() >= renew_every);
-        let error = match if due { lease.renew() } else { lease.is_held() } {
+        let renew = |outcome: Outcome| {
+            if let Outcome::StaleLogbook(error) = &outcome
+                && !was_stale
+            {
+                output::warn(Error::from(error.clone()));
+            }
+            was_stale = matches!(outcome, Outcome::StaleLogbook(_));
+            !outcome.is_lost()
+        };
+        let error = match if due { lease.renew().map(renew) } else { lease.is_held() } {
             Ok(true) => {
                 (renewed, warned) = (if due { now } else { renewed }, false);
                 continue;

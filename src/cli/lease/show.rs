@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 
 use jiff::Timestamp;
 use serde_json::json;
-use tenure_lease::{Content, Entry, Holder, ItemId, Standing, State, Status};
+use tenure_lease::{Content, Entry, Holder, ItemId, Owner, Standing, State, Status, Verdict};
 
 use crate::error::{Error, Exit, Result};
 use crate::output;
@@ -64,12 +64,24 @@ pub fn entry(entry: &Entry) -> String {
     }
 }
 
+/// The command, unless only its wrapper is left.
+fn foremost<'a>(process: &'a Owner, wrapper: &'a Owner) -> &'a Owner {
+    if process.verdict() == Verdict::Dead && wrapper.verdict() == Verdict::Alive {
+        wrapper
+    } else {
+        process
+    }
+}
+
 fn holder(entry: &Entry) -> String {
+    let named = |owner: &Owner| format!("pid {} on {}", owner.pid(), owner.host());
     match &entry.content {
         Content::Record(record) if record.state.is_held() => match &record.holder {
-            Holder::Process(owner) => format!("pid {} on {}", owner.pid(), owner.host()),
+            Holder::Process(owner) => named(owner),
+            Holder::Command { process, wrapper, .. } => named(foremost(process, wrapper)),
             Holder::Attempt { host, worker, .. } => format!("worker {worker} on {host}"),
             Holder::Detached => "a detached claim".to_owned(),
+            _ => "an unknown kind of holder".to_owned(),
         },
         Content::Foreign => "a script".to_owned(),
         Content::Record(_) | Content::Unreadable(_) => "-".to_owned(),
@@ -125,16 +137,17 @@ pub fn table(statuses: &[Status]) -> String {
 }
 
 pub fn json(statuses: &[Status]) -> Result<()> {
+    let named =
+        |owner: &Owner| json!({"kind": "process", "host": owner.host(), "pid": owner.pid()});
     let object = |status: &Status| {
         let (entry, record) = (&status.entry, status.entry.record());
         let owner = match record.filter(|record| record.state.is_held()).map(|it| &it.holder) {
-            Some(Holder::Process(owner)) => {
-                json!({"kind": "process", "host": owner.host(), "pid": owner.pid()})
-            }
+            Some(Holder::Process(owner)) => named(owner),
+            Some(Holder::Command { process, wrapper, .. }) => named(foremost(process, wrapper)),
             Some(Holder::Attempt { host, worker, .. }) => {
                 json!({"kind": "attempt", "host": host, "worker": worker})
             }
-            Some(Holder::Detached) | None => json!(null),
+            Some(_) | None => json!(null),
         };
         json!({
             "id": entry.item,

@@ -31,10 +31,7 @@ fn a_swap_wins_only_against_the_version_that_is_there() {
 #[test]
 fn a_record_comes_back_as_it_was_written() {
     let repo = Repo::new();
-    let holders = [
-        Holder::Process(Owner::current().unwrap()),
-        Holder::Attempt { host: "h".into(), ledger: "l".into(), worker: "w-1".into() },
-    ];
+    let holders = [Holder::Process(Owner::current().unwrap()), Holder::attempt("h", "l", "w-1")];
     for (item, holder) in ["a", "b"].into_iter().zip(holders) {
         let mut written = record(item);
         written.holder = holder;
