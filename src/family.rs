@@ -29,6 +29,18 @@ impl Mark {
         Ok(Mark(crate::random::number()? >> 16))
     }
 
+    /// The mark of the worker that this process runs under.
+    pub fn of_this_process() -> Option<Mark> {
+        lineage(std::process::id()).find_map(|pid| {
+            let heirloom = sys::heirloom(pid)
+                .filter(|number| number >> 48 == TAG)
+                .map(|number| number ^ (TAG << 48));
+            heirloom
+                .or_else(|| u64::from_str_radix(&sys::variable(pid, MARK_VARIABLE)?, 16).ok())
+                .map(Mark)
+        })
+    }
+
     /// Makes this process, and all that it starts from now on, a member.
     pub fn wear(self) {
         sys::set_heirloom(self.heirloom());

@@ -20,7 +20,7 @@ pub struct Job {
     pub worker: WorkerId,
     /// The reservation's ticket.
     pub mark: Mark,
-    pub umask: u32,
+    pub conditions: crate::sys::Conditions,
     pub host: HostConfig,
     pub config: Config,
     pub work: Work,
@@ -37,7 +37,7 @@ pub enum Work {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Order {
     pub token: Token,
-    pub title: String,
+    pub description: crate::land::Description,
     pub agent: Agent,
     pub prompt: String,
     pub target: Target,

@@ -52,10 +52,28 @@ pub struct Previous {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Review {
+    pub target: crate::land::Target,
+    pub published: Option<Published>,
+    pub packs: Vec<crate::pack::PackId>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Published {
     pub branch: String,
     pub commit: Oid,
     pub base: Oid,
-    pub target: crate::land::Target,
+    /// The address of its pull request.
+    pub pull: Option<String>,
+}
+
+/// Where a person has to look.
+impl std::fmt::Display for Review {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let published = self.published.iter().map(|p| p.pull.as_ref().unwrap_or(&p.branch).clone());
+        let places: Vec<String> =
+            published.chain(self.packs.iter().map(|id| format!("pack {id}"))).collect();
+        f.write_str(&places.join(", "))
+    }
 }
 
 /// Where the backlog said done. A checkout that is behind that point still shows the item as
@@ -125,6 +143,15 @@ pub fn landing(
     History { result: Some(result.clone()), ..History::of(held) }.into_record(held, state, now)
 }
 
+/// Still held, and whoever finds it abandoned runs no agent.
+pub fn with_result(held: &Record, result: &Saved, now: Timestamp) -> Record {
+    History { result: Some(result.clone()), ..History::of(held) }.into_record(
+        held,
+        State::Held,
+        now,
+    )
+}
+
 pub fn in_review(held: &Record, launched: bool, review: Review, now: Timestamp) -> Record {
     let history = History { review: Some(review), ..History::default() };
     let mut record = history.into_record(held, State::Review, now);
@@ -169,7 +196,8 @@ pub fn settle(
         | Ending::Displaced => (true, true),
         Ending::NotStarted | Ending::Revoked => (false, true),
         Ending::Interrupted => (result.is_some(), true),
-        Ending::Withdrawn => (false, false),
+        // It may come back, as when the user was on another branch for a while.
+        Ending::Withdrawn => (true, true),
     };
     let spent = progress.launched && counts;
     let failed = (spent || result.is_some()) && counts && !(stands && result.is_some());
@@ -202,10 +230,9 @@ pub fn without_result(old: &Record, now: Timestamp) -> Record {
     record
 }
 
-/// A person turned the result down, so it is not redone unasked.
-pub fn rejected(old: &Record, cause: String, now: Timestamp) -> Record {
-    let history = History { setback: Some(Ending::Withdrawn.because(cause)), ..History::of(old) };
-    history.into_record(old, State::Parked, now)
+/// A person stopped the item or turned its result down, so it is not redone unasked.
+pub fn parked(old: &Record, why: Outcome, now: Timestamp) -> Record {
+    History { setback: Some(why), ..History::of(old) }.into_record(old, State::Parked, now)
 }
 
 /// New attempts, at once. A result that waits still lands, and the next agent is still told what
@@ -215,6 +242,8 @@ pub fn retried(old: &Record, now: Timestamp) -> Record {
     let history = History { previous, result, ..History::default() };
     let mut record = history.into_record(old, State::Released, now);
     record.attempts = 0;
+    // A result that was turned down may still be on its branch, and is not to be taken for the next.
+    record.generation += u32::from(History::of(old).review.is_some());
     record
 }
 

@@ -42,6 +42,15 @@ impl Repo {
 
     /// The branch that is checked out here.
     pub fn branch(&self) -> Result<Option<String>> {
+        // Git is asked only where the file does not say, as under reftable.
+        let file =
+            own_git_dir(&self.root).and_then(|own| std::fs::read_to_string(own.join("HEAD")).ok());
+        if let Some(branch) =
+            file.as_ref().and_then(|head| head.trim_end().strip_prefix("ref: refs/heads/"))
+            && branch != ".invalid"
+        {
+            return Ok(Some(branch.to_owned()));
+        }
         let head = self.git().ask(&["symbolic-ref", "-q", "HEAD"])?;
         Ok(head.and_then(|head| head.strip_prefix("refs/heads/").map(String::from)))
     }

@@ -43,6 +43,18 @@ impl Environment {
         self.0.insert(name.into(), value.as_ref().to_owned());
     }
 
+    /// Adds a setting for every git that runs in it.
+    pub fn configure_git(&mut self, key: &str, value: impl AsRef<OsStr>) {
+        let count = self
+            .0
+            .get(OsStr::new("GIT_CONFIG_COUNT"))
+            .and_then(|count| count.to_str()?.parse().ok());
+        let next: usize = count.unwrap_or(0);
+        self.set(&format!("GIT_CONFIG_KEY_{next}"), key);
+        self.set(&format!("GIT_CONFIG_VALUE_{next}"), value);
+        self.set("GIT_CONFIG_COUNT", (next + 1).to_string());
+    }
+
     /// Replaces what the command would inherit. What was set on the command itself stays.
     pub fn apply(&self, command: &mut Command) {
         let own = |(name, value): (&OsStr, Option<&OsStr>)| Some((name.into(), value?.into()));

@@ -129,6 +129,16 @@ impl Agent {
         Ok(command)
     }
 
+    /// Its program and its script, which are judges wherever a repository holds them.
+    pub fn files(&self) -> Vec<PathBuf> {
+        let words = [&[self.program.to_string_lossy().into_owned()], &self.args[..]].concat();
+        [Some(0), script_position(&words)]
+            .into_iter()
+            .flatten()
+            .map(|at| words[at].clone().into())
+            .collect()
+    }
+
     fn of(words: &[String], dir: &Path, place: &str) -> Result<Agent> {
         let missing = |what: String| {
             let spaced = words.len() == 1 && words[0].contains(' ');
@@ -140,6 +150,16 @@ impl Agent {
             true => missing(format!("{} is no executable file", dir.join(&words[0]).display())),
             false => missing(format!("`{}` is not on PATH", words[0])),
         })?;
+        let wrapped = words[1..]
+            .iter()
+            .find(|word| !word.contains('='))
+            .filter(|_| file_name(&words[0]) == "env");
+        if let Some(name) = wrapped.filter(|name| !name.starts_with('-') && !name.contains('/'))
+            && !words.iter().any(|word| word.starts_with("PATH="))
+            && find_program(name, dir).is_none()
+        {
+            return Err(missing(format!("`{name}` is not on PATH")));
+        }
         let mut agent =
             Agent { name: file_name(&words[0]), program, args: words[1..].to_vec(), preset: None };
         if let Some(at) = script_position(words) {
@@ -178,8 +198,14 @@ pub fn script_position(words: &[String]) -> Option<usize> {
         return (start > 0 && words[start].contains('/')).then_some(start);
     }
     let inline = if family.ends_with("sh") { "c" } else { "cemp" };
-    for (at, word) in rest {
+    while let Some((at, word)) = rest.next() {
         match word.strip_prefix('-') {
+            Some(
+                "r" | "X" | "W" | "I" | "-require" | "-import" | "-loader" | "-python" | "-with"
+                | "-project" | "-config" | "-env-file",
+            ) if !family.ends_with("sh") && (family, word.as_str()) != ("python", "-I") => {
+                drop(rest.next())
+            }
             Some("-eval" | "-print" | "-command") => return None,
             Some(flags) if !flags.starts_with('-') && flags.contains(|c| inline.contains(c)) => {
                 return None;
@@ -210,6 +236,9 @@ mod tests {
             ("env A=1 python3.11 -u agent.py", Some(4)),
             ("env A=1 ./agent", Some(2)),
             ("uv run agent.py", Some(2)),
+            ("node -r ts-node/register x.js", Some(3)),
+            ("uv run --python 3.12 agent.py", Some(4)),
+            ("python3 -X pycache_prefix=/tmp/x -c pass", None),
             ("sh -ec ./agent.sh", None),
             ("python3 -m my.agent", None),
             ("aider src/main.py", None),

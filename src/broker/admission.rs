@@ -41,6 +41,14 @@ impl Refusal {
     }
 
     pub fn paused(pause: &Pause) -> Refusal {
+        if let Some(id) = &pause.pack {
+            let hint = format!("read it with `tenure pack show {id}`, then apply or drop it");
+            return Refusal::new(
+                Reason::Paused,
+                format!("the pack {id} halts this repository"),
+                hint,
+            );
+        }
         let why = pause.why.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
         Refusal::new(Reason::Paused, format!("the fleet is paused{why}"), "run `tenure resume`")
     }
@@ -198,7 +206,7 @@ mod tests {
     #[test]
     fn the_questions_are_asked_in_order() {
         let config = HostConfig::default();
-        let pause = Some(Pause { since: Timestamp::UNIX_EPOCH, why: None });
+        let pause = Some(Pause { since: Timestamp::UNIX_EPOCH, why: None, pack: None });
         let mut host =
             Host { pause, spent: Spent { runs: 500, ..Spent::default() }, ..Host::default() };
         let stranger = Some(Refusal::occupied(Path::new("/t"), "foreign", "claude", ""));

@@ -73,8 +73,8 @@ impl Broker {
     }
 
     /// What the host has room for beside `workers`. A forecast: only a reservation is a promise.
-    pub fn room(&self, workers: &[Worker], agent: Option<&Identity>) -> Result<Room> {
-        let room = Room::of(&self.config, &self.host(&self.ledger, workers.to_vec(), agent)?);
+    pub fn room(&self, repo: &Repo, workers: &[Worker], agent: Option<&Identity>) -> Result<Room> {
+        let room = Room::of(&self.config, &self.host(&self.ledger, repo, workers.to_vec(), agent)?);
         Ok(Room { last: Health::of(&self.ledger, agent)?.suspects(), ..room })
     }
 
@@ -90,7 +90,12 @@ impl Broker {
         let dispatcher = Owner::current().cannot("identify this process")?;
         let mark = Mark::new()?;
         self.locked(|locked| {
-            let host = self.host(locked, reconcile::revoke_lapsed(locked)?, ask.agent.as_ref())?;
+            let host = self.host(
+                locked,
+                &ask.repo,
+                reconcile::revoke_lapsed(locked)?,
+                ask.agent.as_ref(),
+            )?;
             let verdict =
                 admission::decide(&self.config, &host, tree, stranger, ask.agent.is_some());
             if let Err(refusal) = verdict {
@@ -118,6 +123,7 @@ impl Broker {
                 base: None,
                 progress: Progress::default(),
                 checkout: None,
+                push: None,
                 exit_code: None,
                 usage: None,
                 outcome: None,
@@ -142,7 +148,7 @@ impl Broker {
             home: home.clone(),
             worker: id,
             mark: row.mark,
-            umask: sys::umask(),
+            conditions: sys::Conditions::current(),
             host,
             config,
             work,
@@ -195,6 +201,7 @@ impl Broker {
     fn host(
         &self,
         ledger: &Ledger,
+        repo: &Repo,
         workers: Vec<Worker>,
         agent: Option<&Identity>,
     ) -> Result<Host> {
@@ -207,7 +214,7 @@ impl Broker {
         };
         let state = ledger.home().state();
         Ok(Host {
-            pause: ledger.pause()?,
+            pause: ledger.pause()?.or(crate::pack::halt(ledger, repo)?),
             rest: Health::of(ledger, agent)?.limit(&workers, now.timestamp()),
             workers,
             free_memory: probe(self.config.min_free_memory, &sys::free_memory, "memory")?,

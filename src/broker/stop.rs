@@ -1,8 +1,10 @@
 //! Ending a worker on purpose, and waiting for one to end.
 
+use tenure_lease::{Change, State, Store, Swap};
+
 use super::Broker;
 use crate::error::{Context, Result};
-use crate::ledger::{Event, Kind, Stage, Worker, WorkerId};
+use crate::ledger::{Event, Kind, Stage, Task, Worker, WorkerId};
 use crate::outcome::Outcome;
 use crate::sys::Moment;
 use crate::watch::Watch;
@@ -28,6 +30,28 @@ impl Broker {
             process.signal(libc::SIGTERM).and_then(|()| process.signal(libc::SIGCONT))
         };
         signal().cannot(format_args!("signal worker {id} ({owner})"))
+    }
+
+    /// Parks the item of a worker that has ended, if it is waiting to be tried again.
+    pub fn park_if_due_again(&self, row: &Worker) -> Result<bool> {
+        let Task::Item { item, store, .. } = &row.task else { return Ok(false) };
+        let store = Store::open(&row.repo.root, store)?;
+        let Some(entry) = store.read(item)? else { return Ok(false) };
+        let Some(record) =
+            entry.record().filter(|record| matches!(record.state, State::Retry { .. }))
+        else {
+            return Ok(false);
+        };
+        let why = crate::outcome::Ending::Stopped.because("by `tenure stop`");
+        let parked = crate::life::parked(record, why.clone(), jiff::Timestamp::now());
+        if !matches!(store.swap(Change::put(Some(&entry.version), parked))?, Swap::Won(_)) {
+            return Err(crate::error::Error::busy(format!("{item} was claimed again just now"))
+                .hint(format!("run `tenure stop {item}` once more")));
+        }
+        self.locked(|locked| {
+            locked.make_room();
+            locked.record(&Event::new(Kind::Stop, why).of(row)).map(|()| true)
+        })
     }
 
     /// Returns the row once it has ended. A worker that dies meanwhile is recovered.

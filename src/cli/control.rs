@@ -45,6 +45,7 @@ pub fn pause(args: PauseArgs) -> Result<Exit> {
         let since = earlier.as_ref().map_or_else(jiff::Timestamp::now, |pause| pause.since);
         locked.set_pause(Some(&Pause {
             since,
+            pack: None,
             why: args.why.or(earlier.and_then(|pause| pause.why)),
         }))
     })?;
@@ -82,8 +83,10 @@ pub fn stop(args: StopArgs) -> Result<Exit> {
     broker.stop(seen.id, &Ending::Stopped.because("by `tenure stop`"))?;
     let row = broker.wait_for(seen.id)?;
     let outcome = row.outcome.as_ref();
-    let stopped =
-        seen.stage.is_live() && outcome.is_some_and(|outcome| outcome.ending == Ending::Stopped);
+    let parked = row.item().is_some_and(|item| item.as_str() == args.id)
+        && broker.park_if_due_again(&row)?;
+    let stopped = parked
+        || seen.stage.is_live() && outcome.is_some_and(|outcome| outcome.ending == Ending::Stopped);
     args.format.print(
         &json!({"worker": row.id, "item": row.item(), "stopped": stopped, "outcome": outcome}),
         || match (stopped, row.item()) {

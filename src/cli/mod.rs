@@ -1,5 +1,7 @@
 //! The command line: one module a command, each with its `Args` and a `run`.
 
+mod attempts;
+mod clean;
 mod control;
 mod demo;
 mod dispatch;
@@ -8,6 +10,7 @@ mod items;
 mod lease;
 mod lock;
 mod logs;
+mod pack;
 mod place;
 mod plan;
 mod retry;
@@ -55,6 +58,14 @@ enum Command {
     Stop(control::StopArgs),
     /// Give a parked item new attempts
     Retry(retry::Args),
+    /// List saved attempts, or check one out
+    Attempts(attempts::Args),
+    /// Remove trees whose work is saved, and what is past its retention
+    Clean(clean::Args),
+    /// Changes to judges that wait for a person
+    Pack(pack::Args),
+    /// The guarded push, for dispatched and timer workers
+    Push(pack::Common),
     #[command(flatten)]
     Internal(internal::Command),
     /// Run commands one at a time on this host
@@ -94,6 +105,10 @@ fn run(command: Command) -> Result<Exit> {
         Command::Logs(args) => logs::run(args),
         Command::Dispatch(args) => dispatch::run(args),
         Command::Internal(args) => internal::run(args),
+        Command::Attempts(args) => attempts::run(args),
+        Command::Clean(args) => clean::run(args),
+        Command::Pack(args) => pack::run(args),
+        Command::Push(args) => pack::push(args),
         Command::Pause(args) => control::pause(args),
         Command::Resume(args) => control::resume(args),
         Command::Stop(args) => control::stop(args),

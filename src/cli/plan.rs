@@ -30,7 +30,7 @@ pub fn run(args: Args) -> Result<Exit> {
     survey.backlog.notices.iter().for_each(output::warn);
     let benched = HashMap::new();
     let facts = survey.facts(&benched);
-    let room = broker.room(&survey.live, project.agent(&survey.config).as_ref())?;
+    let room = broker.room(&project.repo, &survey.live, project.agent(&survey.config).as_ref())?;
     let plan = plan::plan(&facts, &plan::standings(&facts), 0, &room);
     let item = |start: &Start| &facts.items[start.index];
     let start: Vec<_> =

@@ -29,7 +29,11 @@ pub struct Config {
 impl Config {
     /// From the operator's tree, never from an attempt's.
     pub fn read(root: &Path) -> Result<Config> {
-        super::file::read(&root.join(FILE))
+        let mut config: Config = super::file::read(&root.join(FILE))?;
+        if config.work.land == Land::Pr {
+            config.work.remote.get_or_insert_with(|| "origin".into());
+        }
+        Ok(config)
     }
 
     #[cfg(test)]
@@ -59,6 +63,9 @@ pub struct WorkConfig {
     pub land: Land,
     pub target: Option<String>,
     pub remote: Option<String>,
+    /// Untracked files and directories, relative to the root, that each tree gets a copy of.
+    #[serde(deserialize_with = "values::inner_paths")]
+    pub copy: Vec<std::path::PathBuf>,
     pub setup: Option<String>,
     pub check: Option<String>,
     pub check_base: bool,
@@ -70,6 +77,8 @@ pub struct WorkConfig {
     #[serde(with = "values::deadline")]
     pub timeout: Duration,
     pub max_review: usize,
+    #[serde(with = "values::duration")]
+    pub keep_attempts: Duration,
 }
 
 impl Default for WorkConfig {
@@ -79,6 +88,7 @@ impl Default for WorkConfig {
             land: Land::Branch,
             target: None,
             remote: None,
+            copy: Vec::new(),
             setup: None,
             check: None,
             check_base: true,
@@ -86,6 +96,7 @@ impl Default for WorkConfig {
             backoff: Duration::from_secs(10),
             timeout: Duration::from_secs(3600),
             max_review: 20,
+            keep_attempts: Duration::from_secs(30 * 86_400),
         }
     }
 }
@@ -95,6 +106,7 @@ impl Default for WorkConfig {
 pub enum Land {
     Branch,
     Merge,
+    Pr,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -71,3 +71,21 @@ pub fn names<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error
         Names::Many(names) => names,
     })
 }
+
+/// Paths that lie below the repository's root, and outside `.git`.
+pub fn inner_paths<'de, D: Deserializer<'de>>(
+    from: D,
+) -> Result<Vec<std::path::PathBuf>, D::Error> {
+    use std::path::{Component, Path, PathBuf};
+    let inner = |name: String| {
+        let path: PathBuf =
+            Path::new(&name).components().filter(|part| *part != Component::CurDir).collect();
+        let plain =
+            path.components().all(|part| matches!(part, Component::Normal(name) if name != ".git"));
+        match plain && path.file_name().is_some() {
+            true => Ok(path),
+            false => Err(D::Error::custom(format!("`{name}` is not a path inside the repository"))),
+        }
+    };
+    names(from)?.into_iter().map(inner).collect()
+}

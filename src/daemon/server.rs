@@ -119,7 +119,9 @@ impl Daemon {
         // A dispatcher that has gone changes nothing: its reservation outlives it.
         let _ = protocol::write(&stream, &reply);
         drop(stream);
-        self.leaving.fetch_or(matches!(reply, Reply::Leaving), SeqCst);
+        if matches!(reply, Reply::Leaving) {
+            self.leaving.store(true, SeqCst);
+        }
         if let Some((mut child, worker, environment)) = started
             && !child.wait().is_ok_and(|status| status.success())
         {

@@ -61,6 +61,14 @@ impl Baseline {
                 self.state = State::Passed(Some(tip.clone()));
                 Ok(Verdict::Go)
             }
+            State::Failed(at, id, outcome)
+                if at == tip && outcome.ending != Ending::CheckFailed =>
+            {
+                Err(Error::failed(format!(
+                    "nothing starts, because the check of {target} came to no verdict ({outcome})"
+                ))
+                .hint(format!("see `tenure logs {id}`, and start again")))
+            }
             State::Failed(at, id, outcome) if at == tip => {
                 let output: String = outcome
                     .output

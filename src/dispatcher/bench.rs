@@ -33,7 +33,7 @@ impl Bench {
         let unpaid = !row.progress.launched || row.progress.result.is_some();
         let tries = match outcome.ending {
             // It waits for a person.
-            Ending::Blocked => 1,
+            Ending::Blocked | Ending::Withdrawn => 1,
             Ending::Undelivered | Ending::NotStarted => 3,
             Ending::Error if unpaid => 3,
             Ending::Killed | Ending::Displaced if unpaid => 10,
@@ -50,7 +50,6 @@ impl Bench {
             | Ending::Killed
             | Ending::Error
             | Ending::Stopped
-            | Ending::Withdrawn
             | Ending::Displaced => return drop(self.0.remove(item)),
         };
         self.seat(item, outcome.to_string(), tries, patience);

@@ -109,7 +109,11 @@ impl Dispatcher {
         let benched = self.bench.reasons(now);
         let facts = survey.facts(&benched);
         let standings = plan::standings(&facts);
-        let room = broker.room(&survey.live, self.project.agent(&survey.config).as_ref())?;
+        let room = broker.room(
+            &self.project.repo,
+            &survey.live,
+            self.project.agent(&survey.config).as_ref(),
+        )?;
         let plan = plan::plan(&facts, &standings, self.own.len(), &room);
         let rest =
             room.launches.then.retry_at.map(|end| end.duration_since(survey.now).unsigned_abs());

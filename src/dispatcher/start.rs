@@ -41,6 +41,16 @@ impl Dispatcher {
             &self.project.overrides.command,
             &self.project.repo.root,
         )?;
+        if let Some(path) =
+            config.work.copy.iter().find(|path| !self.project.repo.root.join(path).exists())
+        {
+            let message = format!(
+                "`copy` in {} names {}, which does not exist",
+                self.project.config_file().display(),
+                path.display()
+            );
+            return Err(Error::usage(message).hint("create it, or take it off the list"));
+        }
         Ok((agent, target))
     }
 
@@ -169,10 +179,12 @@ impl Dispatcher {
             return claimed.map(|_| Started::Replan).map_err(Error::from);
         }
         crate::fault::point("claimed");
-        let (title, backlog_paths) = (item.title.clone(), survey.backlog_paths.clone());
+        let issues = config.backlog.github.as_ref().and_then(|github| github.repo.as_deref());
+        let (description, backlog_paths) =
+            (crate::land::Description::of(item, issues), survey.backlog_paths.clone());
         let order = Order {
             token,
-            title,
+            description,
             agent: agent.clone(),
             prompt,
             target: target.clone(),

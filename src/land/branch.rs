@@ -1,11 +1,13 @@
-//! `land = "branch"`: the result becomes `tenure/<id>`, and a person keeps the merge button.
+//! Results that await a person: the branch `tenure/<id>`, and with `land = "pr"` its pull request.
 
 use jiff::Timestamp;
 use tenure_lease::{ItemId, Record};
 
+use super::pull::Forge;
 use super::{Landing, Site};
+use crate::config::Land;
 use crate::git::Oid;
-use crate::life::{self, Review};
+use crate::life::{self, Published, Review};
 use crate::outcome::{Ending, Outcome, Saved};
 
 pub fn name(item: &ItemId) -> String {
@@ -18,17 +20,31 @@ pub fn publish(
     result: &Saved,
 ) -> Result<Outcome, Outcome> {
     site.verify(&result.commit)?;
-    let (branch, record) = in_review(landing, site, &result.base, &result.commit);
+    let item = site.hold().record().item.clone();
+    let published = Published {
+        branch: name(&item),
+        commit: result.commit.clone(),
+        base: result.base.clone(),
+        pull: None,
+    };
+    let wants_pull = landing.config.work.land == Land::Pr;
+    let (outcome, record) = in_review(landing, site, Some(published.clone()))?;
+    // A branch is not yet all of it if a pull request is to follow, so the item then stays held.
+    let record = if wants_pull {
+        life::with_result(site.hold().record(), result, Timestamp::now())
+    } else {
+        record
+    };
     crate::fault::point("publishing");
     // There is nearly always no such branch, and the swap itself finds out if there is.
-    let mut old = None;
+    let (branch, mut old) = (&published.branch, None);
     for _ in 0..3 {
-        if landing.fence(site.hold(), record.clone(), &branch, old.as_ref(), &result.commit)? {
-            return Ok(Ending::Review.because(branch));
+        if landing.fence(site.hold(), record.clone(), branch, old.as_ref(), &result.commit)? {
+            return if wants_pull { announce(landing, site, published) } else { Ok(outcome) };
         }
-        old = landing.target.tip_and(&landing.git, &branch)?.1;
+        old = landing.target.tip_and(&landing.git, branch)?.1;
         if let Some(old) = &old {
-            make_way(landing, &record.item, &branch, old)?;
+            make_way(landing, &item, branch, old)?;
         }
     }
     Err(Ending::Undelivered.because(format!("someone keeps moving the branch {branch}")))
@@ -44,23 +60,40 @@ pub fn adopt(
     let Some(commit) = landing.trailer.find(&landing.git, &[&format!("{base}..{tip}")])? else {
         return Ok(None);
     };
-    let parent = landing.git.oid(&["rev-parse", &format!("{commit}^")])?;
-    let (branch, record) = in_review(landing, site, &parent, &commit);
-    site.hold().write(record)?;
-    Ok(Some(Ending::Review.because(branch)))
+    let base = landing.git.oid(&["rev-parse", &format!("{commit}^")])?;
+    let published =
+        Published { branch: name(&site.hold().record().item), commit, base, pull: None };
+    announce(landing, site, published)
+        .map(Some)
+        .map_err(|outcome| outcome.error_means(Ending::Undelivered))
 }
 
-fn in_review(
+/// For a branch that is already there.
+fn announce(
     landing: &Landing<'_>,
     site: &mut dyn Site,
-    base: &Oid,
-    commit: &Oid,
-) -> (String, Record) {
-    let (branch, launched) = (name(&site.hold().record().item), site.launched());
-    let target = landing.target.clone();
-    let review =
-        Review { branch: branch.clone(), commit: commit.clone(), base: base.clone(), target };
-    (branch, life::in_review(site.hold().record(), launched, review, Timestamp::now()))
+    mut published: Published,
+) -> Result<Outcome, Outcome> {
+    if landing.config.work.land == Land::Pr {
+        crate::fault::point("pushed");
+        let forge = Forge::new(landing.repo, landing.target);
+        published.pull =
+            Some(forge.ensure(&published.branch, &published.commit, landing.description)?);
+        crate::fault::point("requested");
+    }
+    let (outcome, record) = in_review(landing, site, Some(published))?;
+    site.hold().write(record).map(|()| outcome)
+}
+
+/// The outcome and the record of an item that awaits a person for this, and for its packs.
+pub fn in_review(
+    landing: &Landing<'_>,
+    site: &mut dyn Site,
+    published: Option<Published>,
+) -> Result<(Outcome, Record), Outcome> {
+    let review = Review { target: landing.target.clone(), published, packs: site.packs().clone() };
+    let (outcome, launched) = (Ending::Review.because(&review), site.launched());
+    Ok((outcome, life::in_review(site.hold().record(), launched, review, Timestamp::now())))
 }
 
 /// The branch is from an earlier generation, or a person's. What it holds stays reachable.

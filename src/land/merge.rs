@@ -29,7 +29,7 @@ pub fn land(
         {
             return landing.done(site, commit);
         }
-        let candidate = candidate(landing, result, &base)?;
+        let candidate = candidate(landing, &site.hold().record().item, result, &base)?;
         if landing.config.work.check.is_some() {
             // Asked early too, so that a result which has to wait costs no check.
             checkout::prepare(landing, site, &base, &candidate)?;
@@ -65,9 +65,15 @@ pub fn land(
 }
 
 /// The result as one commit on `base`.
-fn candidate(landing: &Landing<'_>, result: &Saved, base: &Oid) -> Result<Oid, Outcome> {
+fn candidate(
+    landing: &Landing<'_>,
+    item: &tenure_lease::ItemId,
+    result: &Saved,
+    base: &Oid,
+) -> Result<Oid, Outcome> {
     let Landing { git, target, .. } = landing;
-    if *base == result.base {
+    let marks = landing.config.backlog.mark_done;
+    if *base == result.base && !marks {
         return Ok(result.commit.clone());
     }
     let tree = replay(git, result, base)?.map_err(|paths| {
@@ -76,6 +82,8 @@ fn candidate(landing: &Landing<'_>, result: &Saved, base: &Oid) -> Result<Oid, O
     if tree == git.tree_of(base)? {
         return Err(Ending::NoChange.because(format!("{target} already has all of its changes")));
     }
+    let tree =
+        if marks { super::mark::done_in(git, tree, landing.backlog_paths, item)? } else { tree };
     let message = git.run(&["log", "-1", "--format=format:%B", result.commit.as_str()])?;
     Ok(git.commit_tree(&tree, base, &format!("{message}\n"), landing.sign)?)
 }

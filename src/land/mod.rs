@@ -5,16 +5,23 @@
 
 mod branch;
 mod checkout;
+mod gate;
+mod mark;
 mod merge;
+mod pull;
+mod push;
 pub mod review;
 mod target;
 mod trailer;
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 pub use checkout::complete as complete_checkout;
 use jiff::Timestamp;
 pub use merge::replay;
+pub use pull::Description;
+pub use push::{closing_settings, push};
 pub use target::{NETWORK, Target};
 use tenure_lease::{Record, RefUpdate};
 use tenure_lock::{Guard, Lock};
@@ -23,17 +30,24 @@ pub use trailer::Trailer;
 use crate::config::{Config, Land};
 use crate::error::Result;
 use crate::git::{Git, Oid};
+use crate::guard::Judges;
 use crate::hold::Hold;
-use crate::ledger::{Checkout, Ledger};
+use crate::ledger::{Checkout, Ledger, Worker};
 use crate::life;
 use crate::outcome::{Ending, Outcome, Saved};
+use crate::pack::{self, Origin, PackId, Packs};
 use crate::repo::Repo;
 
 /// What a landing needs from the worker that it runs in.
 pub trait Site {
     fn hold(&mut self) -> &mut Hold;
+    fn row(&self) -> &Worker;
     /// Whether this worker ran the agent.
-    fn launched(&self) -> bool;
+    fn launched(&self) -> bool {
+        self.row().progress.launched
+    }
+    /// The packs that the item is to wait for.
+    fn packs(&mut self) -> &mut Vec<PackId>;
     fn ledger(&self) -> &Ledger;
     /// `None` if the lock stayed taken.
     fn wait_for(&mut self, lock: &Lock, longest: Duration) -> Result<Option<Guard>, Outcome>;
@@ -50,6 +64,10 @@ pub struct Landing<'a> {
     pub config: &'a Config,
     pub trailer: Trailer,
     pub sign: bool,
+    pub description: &'a Description,
+    pub backlog_paths: &'a [PathBuf],
+    /// The agent's own files, which are judges.
+    pub scripts: Vec<PathBuf>,
 }
 
 pub enum Start {
@@ -78,11 +96,63 @@ impl Landing<'_> {
     }
 
     pub fn land(&self, site: &mut dyn Site, result: &Saved) -> Result<Outcome, Outcome> {
-        let landed = match self.config.work.land {
-            Land::Branch => branch::publish(self, site, result),
-            Land::Merge => merge::land(self, site, result),
+        let mut land = || {
+            let judges = Judges::of(self.repo, self.config, &self.scripts)?;
+            if let Some(touch) = gate::between(&self.git, &judges, &result.base, &result.commit)? {
+                self.pack(site, result, &touch)?;
+                return self.await_packs(site);
+            }
+            match self.config.work.land {
+                // Beside a proposal a result is only half of the work, so it does not land by itself.
+                Land::Merge if site.packs().is_empty() => merge::land(self, site, result),
+                Land::Merge | Land::Branch | Land::Pr => branch::publish(self, site, result),
+            }
         };
-        landed.map_err(|outcome| outcome.error_means(Ending::Undelivered))
+        land().map_err(|outcome| outcome.error_means(Ending::Undelivered))
+    }
+
+    /// Puts the item in review with nothing published.
+    pub fn await_packs(&self, site: &mut dyn Site) -> Result<Outcome, Outcome> {
+        let (outcome, record) = branch::in_review(self, site, None)?;
+        site.hold().write(record).map(|()| outcome)
+    }
+
+    /// A result that changed a judge is neither checked nor published. All of it becomes a pack.
+    fn pack(&self, site: &mut dyn Site, result: &Saved, touch: &gate::Touch) -> Result<()> {
+        let (base, commit) = (result.base.as_str(), result.commit.as_str());
+        let patch = self
+            .git
+            .call(&["diff-tree", "-p", "--binary", "--full-index", base, commit])
+            .bytes()?;
+        let (row, packs) = (site.row(), Packs::of(self.repo));
+        // After a crash it may be there already.
+        let same = |pack: &pack::Pack| {
+            pack.origin.item.as_ref() == row.item()
+                && packs.patch(pack).is_ok_and(|other| other == patch)
+        };
+        let pack = match packs.readable(pack::State::Waiting)?.into_iter().find(same) {
+            Some(pack) => pack,
+            None => {
+                let origin = Origin {
+                    why: format!(
+                        "the attempt changed {}, a judge, so its result is not checked or published",
+                        touch.path.display()
+                    ),
+                    halt: false,
+                    worker: Some(row.id),
+                    mark: Some(row.mark),
+                    item: row.item().cloned(),
+                    message: Some(self.git.run(&["log", "-1", "--format=%B", commit])?),
+                    at: Timestamp::now(),
+                };
+                packs.propose(origin, &patch)?
+            }
+        };
+        pack::announce(site.ledger(), self.repo, &pack)?;
+        if !site.packs().contains(&pack.id) {
+            site.packs().push(pack.id);
+        }
+        Ok(())
     }
 
     /// Where an agent's commits leave the target. It may have rebased since it started.

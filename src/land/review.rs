@@ -1,47 +1,137 @@
 //! What a person did with a result that awaited them.
 
 use std::collections::HashMap;
+use std::time::{Duration, Instant};
 
-use super::{Trailer, merge};
+use super::pull::{self, Forge, Pull};
+use super::{Target, Trailer, merge};
 use crate::error::Result;
 use crate::git::{Git, Oid};
-use crate::life::Review;
+use crate::life::{Published, Review};
 use crate::outcome::Saved;
+use crate::pack::{self, Packs};
+use crate::repo::Repo;
+
+/// How long the forge's list of open pull requests is used before it is asked again.
+const FORGE_AGE: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Fate {
     Pending,
     /// The target holds it as of this commit.
     Merged(Oid),
-    /// Its branch is gone, and the target does not hold it.
-    Rejected,
+    /// With the cause.
+    Rejected(String),
 }
 
 /// Remembers each answer until the target or the branch moves.
 #[derive(Default)]
-pub struct Fates(HashMap<Oid, ((Oid, Option<Oid>), Fate)>);
+pub struct Fates {
+    by_git: HashMap<Oid, (Tips, Option<Oid>)>,
+    forges: HashMap<Target, Asked>,
+}
+
+/// Of the target and of the result's branch.
+type Tips = (Oid, Option<Oid>);
+
+struct Asked {
+    at: Instant,
+    /// By address. `None` if the forge did not answer.
+    states: Option<HashMap<String, Option<pull::State>>>,
+}
 
 impl Fates {
     /// `tips` are the branches where the review's target lives, listed after its lease was read.
     pub fn of(
         &mut self,
-        git: &Git,
+        repo: &Repo,
         review: &Review,
         trailer: &Trailer,
         tips: &HashMap<String, Oid>,
     ) -> Result<Fate> {
-        let Some(target) = tips.get(&review.target.branch) else { return Ok(Fate::Pending) };
-        let seen = (target.clone(), tips.get(&review.branch).cloned());
-        if let Some((_, fate)) = self.0.get(&review.commit).filter(|(known, _)| *known == seen) {
-            return Ok(fate.clone());
-        }
-        let fate = match merged(git, review, trailer, target, seen.1.as_ref())? {
-            Some(commit) => Fate::Merged(commit),
-            None if seen.1.is_some() => Fate::Pending,
-            None => Fate::Rejected,
+        let Some(tip) = tips.get(&review.target.branch) else { return Ok(Fate::Pending) };
+        let fate = match &review.published {
+            Some(published) => self.of_branch(
+                repo,
+                &review.target,
+                published,
+                trailer,
+                (tip.clone(), tips.get(&published.branch).cloned()),
+            )?,
+            None => Fate::Merged(tip.clone()),
         };
-        self.0.insert(review.commit.clone(), (seen, fate.clone()));
-        Ok(fate)
+        let mut decided = true;
+        for id in &review.packs {
+            match Packs::of(repo).state(id)? {
+                Some(pack::State::Applied) => {}
+                // With its branch merged, the item is done whatever became of a proposal beside it.
+                Some(pack::State::Dropped) if review.published.is_some() => {}
+                Some(pack::State::Dropped) => {
+                    return Ok(Fate::Rejected(format!("its pack {id} was dropped")));
+                }
+                // One that is not here is in another clone.
+                Some(pack::State::Waiting) | None => decided = false,
+            }
+        }
+        Ok(if decided || matches!(fate, Fate::Rejected(_)) { fate } else { Fate::Pending })
+    }
+
+    fn of_branch(
+        &mut self,
+        repo: &Repo,
+        target: &Target,
+        published: &Published,
+        trailer: &Trailer,
+        tips: Tips,
+    ) -> Result<Fate> {
+        let merged = match self.by_git.get(&published.commit) {
+            Some((seen, merged)) if *seen == tips => merged.clone(),
+            Some(_) | None => merged(&repo.git(), target, published, trailer, &tips)?,
+        };
+        self.by_git.insert(published.commit.clone(), (tips.clone(), merged.clone()));
+        let deleted = || {
+            Fate::Rejected(format!(
+                "its branch {} was deleted without being merged",
+                published.branch
+            ))
+        };
+        Ok(match (merged, &published.pull) {
+            (Some(commit), _) => Fate::Merged(commit),
+            (None, None) => tips.1.map_or_else(deleted, |_| Fate::Pending),
+            (None, Some(url)) => match self.of_pull(repo, target, &published.branch, url) {
+                Some(pull::State::Merged) => Fate::Merged(tips.0),
+                Some(pull::State::Closed) => Fate::Rejected(format!(
+                    "its pull request {url} was closed without being merged"
+                )),
+                Some(pull::State::Open) | None => Fate::Pending,
+            },
+        })
+    }
+
+    /// `None` if that is not known. One listing answers for all that are open.
+    fn of_pull(
+        &mut self,
+        repo: &Repo,
+        target: &Target,
+        branch: &str,
+        url: &str,
+    ) -> Option<pull::State> {
+        let forge = Forge::new(repo, target);
+        self.forges.retain(|_, asked| asked.at.elapsed() < FORGE_AGE);
+        let asked = self.forges.entry(target.clone()).or_insert_with(|| {
+            let by_url = |pulls: Vec<Pull>| {
+                pulls.into_iter().map(|pull| (pull.url, Some(pull.state))).collect()
+            };
+            Asked { at: Instant::now(), states: forge.open().ok().map(by_url) }
+        });
+        *asked.states.as_mut()?.entry(url.to_owned()).or_insert_with(|| {
+            forge
+                .of_branch(branch)
+                .ok()?
+                .into_iter()
+                .find(|pull| pull.url == url)
+                .map(|pull| pull.state)
+        })
     }
 }
 
@@ -49,34 +139,42 @@ impl Fates {
 /// change itself is looked for: as a patch in the history, or as content that is already there.
 fn merged(
     git: &Git,
-    review: &Review,
+    place: &Target,
+    published: &Published,
     trailer: &Trailer,
-    target: &Oid,
-    branch: Option<&Oid>,
+    (target, branch): &Tips,
 ) -> Result<Option<Oid>> {
-    if *target == review.base {
+    let Published { commit, base, .. } = published;
+    if target == base {
         return Ok(None);
     }
-    review.target.fetch(git, &review.target.branch, target)?;
+    place.fetch(git, &place.branch, target)?;
     if let Some(branch) = branch {
-        review.target.fetch(git, &review.branch, branch)?;
+        place.fetch(git, &published.branch, branch)?;
     }
     // A fresh clone has neither the base nor the result if the branch is gone.
-    let known = git.commit(review.commit.as_str())?.is_some();
-    let range = if known { format!("{}..{target}", review.base) } else { target.to_string() };
+    let known = git.commit(commit.as_str())?.is_some();
+    let range = if known { format!("{base}..{target}") } else { target.to_string() };
     if let Some(commit) = trailer.find(git, &[&range])? {
         return Ok(Some(commit));
     }
-    let (base, commit) = (review.base.as_str(), review.commit.as_str());
-    if known && !git.run(&["cherry", target.as_str(), commit, base])?.starts_with('+') {
+    if known
+        && !git.run(&["cherry", target.as_str(), commit.as_str(), base.as_str()])?.starts_with('+')
+    {
         return Ok(Some(target.clone()));
     }
     // A person may have added to the branch or rebased it, so its tip is what would be merged.
-    let Some(tip) = branch.or(known.then_some(&review.commit)) else { return Ok(None) };
-    let Some(fork) = git.ask(&["merge-base", target.as_str(), tip.as_str()])? else {
+    let Some(tip) = branch.as_ref().or(known.then_some(commit)) else { return Ok(None) };
+    let Some(fork) =
+        git.ask(&["merge-base", target.as_str(), tip.as_str()])?.map(|oid| Oid::new(&oid))
+    else {
         return Ok(None);
     };
-    let changes = Saved { name: review.branch.clone(), commit: tip.clone(), base: Oid::new(&fork) };
+    if fork == *tip {
+        // The target holds the branch. That is a merge, unless the branch was reset to before its work.
+        return Ok((!known || !git.contains(base, tip)?).then(|| target.clone()));
+    }
+    let changes = Saved { name: published.branch.clone(), commit: tip.clone(), base: fork };
     let adds_nothing = merge::replay(git, &changes, target)? == Ok(git.tree_of(target)?);
     Ok(adds_nothing.then(|| target.clone()))
 }

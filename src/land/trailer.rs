@@ -22,11 +22,12 @@ impl Trailer {
 
     /// Removes every line that could be read as a trailer of ours. Only Tenure may write one.
     pub fn strip(message: &str) -> String {
-        let ours = |line: &&str| {
-            let key = line.split_once(':').map(|(key, _)| key.trim());
-            key.is_some_and(|key| key.eq_ignore_ascii_case(KEY))
-        };
-        message.lines().filter(|line| !ours(line)).collect::<Vec<_>>().join("\n").trim().to_owned()
+        let kept: Vec<&str> = message.lines().filter(|line| !Trailer::is_line(line)).collect();
+        kept.join("\n").trim().to_owned()
+    }
+
+    pub fn is_line(line: &str) -> bool {
+        line.split_once(':').is_some_and(|(key, _)| key.trim().eq_ignore_ascii_case(KEY))
     }
 
     /// Joins the message's own trailers, if it ends with some, so that git still sees those too.

@@ -31,6 +31,12 @@ pub enum Kind {
     Paused,
     Resumed,
     Retried,
+    /// A pack began to wait.
+    Pack,
+    /// A person applied or dropped a pack.
+    Decision,
+    /// A guarded push, made or refused.
+    Push,
 }
 
 impl Kind {
@@ -50,13 +56,16 @@ impl Kind {
             Kind::Paused => "paused",
             Kind::Resumed => "resumed",
             Kind::Retried => "retried",
+            Kind::Pack => "pack",
+            Kind::Decision => "decision",
+            Kind::Push => "push",
         }
     }
 
     /// Whether the `notify` command hears of it. Record such an event once for each occasion.
     pub fn needs_a_person(self) -> bool {
         match self {
-            Kind::Parked | Kind::LockedOut => true,
+            Kind::Parked | Kind::LockedOut | Kind::Pack => true,
             Kind::Reserved
             | Kind::Started
             | Kind::Ended
@@ -67,6 +76,8 @@ impl Kind {
             | Kind::Unguarded
             | Kind::Paused
             | Kind::Resumed
+            | Kind::Decision
+            | Kind::Push
             | Kind::Retried => false,
         }
     }

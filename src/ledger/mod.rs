@@ -22,7 +22,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tenure_lease::ItemId;
 use tenure_lock::Verdict;
-pub use worker::{Checkout, Stage, Step, Task, Usage, Worker, WorkerId};
+pub use worker::{Checkout, PushRules, Stage, Step, Task, Usage, Worker, WorkerId};
 
 use crate::error::{Error, Result};
 use crate::home::Home;
@@ -42,6 +42,9 @@ pub struct Ledger {
 pub struct Pause {
     pub since: Timestamp,
     pub why: Option<String>,
+    /// The pack that halts one repository. Unset for the fleet-wide pause.
+    #[serde(skip)]
+    pub pack: Option<crate::pack::PackId>,
 }
 
 /// Agents launched or about to be, and what they reported.

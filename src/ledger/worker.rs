@@ -134,6 +134,17 @@ pub struct Usage {
     pub tokens: u64,
 }
 
+/// What `tenure push` goes by, as of the worker's start.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PushRules {
+    pub protect: Vec<crate::guard::Pattern>,
+    pub scripts: Vec<PathBuf>,
+    pub remote: Option<String>,
+    pub target: Option<String>,
+    /// The branch that it was started on, and those that it has pushed.
+    pub own: Vec<String>,
+}
+
 /// Recorded before a branch that is checked out is moved, so that recovery can bring the tree along.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Checkout {
@@ -168,6 +179,7 @@ pub struct Worker {
     pub base: Option<Oid>,
     pub progress: Progress,
     pub checkout: Option<Checkout>,
+    pub push: Option<PushRules>,
     pub exit_code: Option<u8>,
     pub usage: Option<Usage>,
     pub outcome: Option<Outcome>,

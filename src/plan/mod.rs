@@ -155,7 +155,11 @@ fn awaits_a_person(lease: &Lease) -> bool {
     let Lease::Settled(record) = lease else { return false };
     match record.state {
         LeaseState::Review => true,
-        LeaseState::Retry { .. } | LeaseState::Released => History::of(record).result.is_some(),
+        LeaseState::Retry { .. } | LeaseState::Released => {
+            let History { result, setback, .. } = History::of(record);
+            result.is_some()
+                && setback.is_none_or(|setback| setback.ending != crate::outcome::Ending::Withdrawn)
+        }
         LeaseState::Held | LeaseState::Landing { .. } | LeaseState::Done | LeaseState::Parked => {
             false
         }

@@ -146,7 +146,10 @@ fn of_record(record: &Record, patience: Patience, now: Timestamp) -> Standing {
     };
     let rest = match record.state {
         LeaseState::Review => {
-            return idle(State::Review, history.review.map(|r| r.branch).unwrap_or_default());
+            return idle(
+                State::Review,
+                history.review.map(|review| review.to_string()).unwrap_or_default(),
+            );
         }
         LeaseState::Done => {
             return idle(

@@ -232,20 +232,26 @@ impl Project {
             let news = history.closed.is_none() || here.only_in.is_none();
             return Ok(if news { life::close(record, here, survey.now) } else { record.clone() });
         }
-        let Some(review) = history.review.filter(|_| record.state == State::Review) else {
+        let Some(mut review) = history.review.filter(|_| record.state == State::Review) else {
             return Ok(record.clone());
         };
         let (git, trailer) = (self.repo.git(), Trailer::new(&record.item, record.generation));
-        let Some(tips) = self.listings.covering(&git, &review.target, &review.commit)? else {
-            return Ok(record.clone());
+        // Its target may have been merged away or renamed since. Today's then stands in.
+        if !self.listings.of(&git, &review.target)?.contains_key(&review.target.branch)
+            && let Ok(today) = self.target(&survey.config)
+        {
+            review.target.branch = today.branch;
+        }
+        let tips = match &review.published {
+            Some(published) => self.listings.covering(&git, &review.target, &published.commit)?,
+            None => Some(self.listings.of(&git, &review.target)?),
         };
-        Ok(match self.fates.of(&git, &review, &trailer, tips)? {
+        let Some(tips) = tips else { return Ok(record.clone()) };
+        Ok(match self.fates.of(&self.repo, &review, &trailer, tips)? {
             Fate::Pending => record.clone(),
             Fate::Merged(commit) => life::done(record, false, commit, survey.now),
-            Fate::Rejected => {
-                let cause =
-                    format!("its branch {} was deleted without being merged", review.branch);
-                life::rejected(record, cause, survey.now)
+            Fate::Rejected(cause) => {
+                life::parked(record, Ending::Withdrawn.because(cause), survey.now)
             }
         })
     }

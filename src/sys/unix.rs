@@ -8,7 +8,6 @@ use std::path::Path;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec};
-use rustix::fs::Mode;
 use serde::{Deserialize, Serialize};
 
 /// A time that every process of this boot agrees on. Setting the clock does not move it, and it
@@ -82,17 +81,6 @@ pub fn close_stdout() {
     if let Ok(null) = std::fs::OpenOptions::new().write(true).open("/dev/null") {
         let _ = rustix::stdio::dup2_stdout(null);
     }
-}
-
-pub fn umask() -> u32 {
-    // It can be read only by setting it. Another thread meanwhile gets the stricter mask.
-    let mask = rustix::process::umask(Mode::RWXG | Mode::RWXO);
-    rustix::process::umask(mask);
-    mask.bits() as _
-}
-
-pub fn set_umask(mask: u32) {
-    rustix::process::umask(Mode::from_bits_truncate(mask as _));
 }
 
 /// Bytes that this user may still write on the filesystem holding `path`, which need not exist.

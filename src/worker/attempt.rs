@@ -6,10 +6,11 @@ use jiff::Timestamp;
 use tenure_lease::{ItemId, State};
 use tenure_lock::{Guard, Lock};
 
-use super::result::{self, LeftOut};
+use super::result::LeftOut;
 use super::seat::Seat;
 use super::supervisor::Supervisor;
 use super::tree::Tree;
+use crate::agent;
 use crate::backlog::{self, Status};
 use crate::error::Error;
 use crate::git::{Author, Oid};
@@ -19,20 +20,22 @@ use crate::land::{self, Landing, Site, Trailer};
 use crate::ledger::{Checkout, Event, Kind, Ledger, Task};
 use crate::life::{self, History, Patience};
 use crate::outcome::{Ending, Outcome, Saved};
-use crate::{agent, output, repo};
+use crate::pack::{PackId, Packs};
 
 /// How much of the last attempt's diff goes into the prompt.
 const DIFF_SHOWN: usize = 20_000;
 
-struct Attempt<'a> {
+pub struct Attempt<'a> {
     job: &'a Job,
-    order: &'a Order,
-    item: &'a ItemId,
-    landing: &'a Landing<'a>,
-    seat: &'a mut Seat,
-    supervisor: &'a mut Supervisor,
-    hold: Hold,
-    tree: Tree,
+    pub(super) order: &'a Order,
+    pub(super) item: &'a ItemId,
+    pub(super) landing: &'a Landing<'a>,
+    pub(super) seat: &'a mut Seat,
+    pub(super) supervisor: &'a mut Supervisor,
+    pub(super) hold: Hold,
+    pub(super) tree: Tree,
+    /// What the agent proposed.
+    packs: Vec<PackId>,
 }
 
 pub fn run(
@@ -51,9 +54,29 @@ pub fn run(
     let git = author.signs(repo.git());
     let tree = Tree::of(&seat.row, &git);
     let trailer = Trailer::new(item, hold.record().generation);
-    let (target, config, sign) = (&order.target, &job.config, author.gpg);
-    let landing = Landing { repo: &repo, git, target, config, trailer, sign };
-    let mut attempt = Attempt { job, order, item, landing: &landing, seat, supervisor, hold, tree };
+    super::confine::close_push(seat, supervisor)?;
+    let landing = Landing {
+        repo: &repo,
+        git,
+        target: &order.target,
+        config: &job.config,
+        trailer,
+        sign: author.gpg,
+        description: &order.description,
+        backlog_paths: &order.backlog_paths,
+        scripts: order.agent.files(),
+    };
+    let mut attempt = Attempt {
+        job,
+        order,
+        item,
+        landing: &landing,
+        seat,
+        supervisor,
+        hold,
+        tree,
+        packs: Vec::new(),
+    };
     let outcome = attempt.work().unwrap_or_else(|outcome| outcome);
     Ok(attempt.conclude(outcome))
 }
@@ -68,9 +91,21 @@ impl Attempt<'_> {
             Some(result) => {
                 self.supervisor.log.note(format_args!("landing the saved result {}", result.name));
                 self.seat.drain(None)?;
+                let waiting =
+                    Packs::of(&self.seat.row.repo).readable(crate::pack::State::Waiting)?;
+                let own =
+                    waiting.into_iter().filter(|pack| pack.origin.item.as_ref() == Some(self.item));
+                self.packs = own.map(|pack| pack.id).collect();
                 result
             }
-            None => self.make_result(&base)?,
+            None => match self.make_result(&base) {
+                Ok(result) => result,
+                // A proposal counts as the attempt's result.
+                Err(outcome) if outcome.ending == Ending::NoChange && !self.packs.is_empty() => {
+                    return self.landing.await_packs(self);
+                }
+                Err(outcome) => return Err(outcome),
+            },
         };
         crate::fault::point("saved");
         self.landing.land(self, &result)
@@ -86,27 +121,37 @@ impl Attempt<'_> {
         self.seat.note(|row| row.base = Some(base.clone()))?;
         self.prepare(base, Ending::NotStarted)
             .map_err(|outcome| outcome.error_means(Ending::NotStarted))?;
-        let mut left_out =
-            LeftOut { backlog: self.order.backlog_paths.clone(), ..LeftOut::default() };
+        let mut left_out = LeftOut {
+            paths: [&self.order.backlog_paths[..], &self.job.config.work.copy].concat(),
+            by_setup: Vec::new(),
+        };
         if self.job.config.work.setup.is_some() {
-            left_out.by_setup = result::differences(&self.tree.git, base, &self.tree.snapshot()?)?;
+            left_out.by_setup = self.tree.git.differences(base, &self.tree.snapshot()?)?;
             self.tree.git.run(&["reset", "-q"])?;
         }
         let prompt = self.order.prompt.clone() + &self.recall(base);
         let hold = Some(&mut self.hold);
-        super::launch(
+        let launched = super::launch(
             self.job,
             &self.order.agent,
             prompt.as_bytes(),
             self.seat,
             self.supervisor,
             hold,
-        )?;
+        );
+        let proposals = super::confine::proposals(self.seat);
+        launched?;
+        self.packs = proposals?.into_iter().map(|pack| pack.id).collect();
         self.collect(base, &left_out).map_err(|outcome| outcome.error_means(Ending::CommitFailed))
     }
 
     fn prepare(&mut self, commit: &Oid, failure: Ending) -> Result<(), Outcome> {
         self.tree.show(commit)?;
+        if let Some(file) =
+            self.tree.furnish(&self.seat.row.repo.root, &self.job.config.work.copy)?
+        {
+            self.supervisor.environment.configure_git("core.excludesFile", file);
+        }
         let setup = self.job.config.work.setup.as_ref();
         self.supervisor.shell("setup", setup, &self.tree.root, failure, Some(&mut self.hold))
     }
@@ -133,86 +178,12 @@ impl Attempt<'_> {
         agent::tell_of_previous(&previous, &diff, continued)
     }
 
-    /// Commits what the agent left, with the repository's hooks, and folds it all into one commit.
-    fn collect(&mut self, start: &Oid, left_out: &LeftOut) -> Result<Saved, Outcome> {
-        if let Some(command) = repo::unfinished(&self.tree.root) {
-            return Err(
-                Ending::CommitFailed.because(format!("the agent left a {command} unfinished"))
-            );
-        }
-        let git = self.tree.git.clone();
-        let mut all = self.tree.snapshot()?;
-        let tip = git.run(&["rev-parse", "HEAD", "HEAD^{tree}"])?;
-        let (mut head, head_tree) = tip
-            .split_once('\n')
-            .map(|(c, t)| (Oid::new(c), Oid::new(t)))
-            .unwrap_or((start.clone(), all.clone()));
-        let committed = head != *start;
-        let base = if committed { self.landing.fork_point(&head, start)? } else { start.clone() };
-        let mut messages = Vec::new();
-        if committed {
-            let log = git.run(&[
-                "log",
-                "-z",
-                "--reverse",
-                "--no-merges",
-                "--format=%B",
-                &format!("{base}..{head}"),
-            ])?;
-            messages
-                .extend(log.split('\0').map(Trailer::strip).filter(|message| !message.is_empty()));
-        }
-        result::refuse_nested_work(&self.tree, &base, &all)?;
-        let no_change = || {
-            Ending::NoChange
-                .because("the agent exited with 0 and changed nothing but the backlog, if that")
-        };
-        let mut own =
-            result::own_changes(&self.tree, &base, &all, left_out)?.ok_or_else(no_change)?;
-        let subject = output::one_line(&format!("{}: {}", self.item, self.order.title), 200);
-        if head_tree != all {
-            let mut command = git.call(&["commit", "-q", "-F", "-"]).with_hooks().command();
-            // Hooks are the project's own tools, and expect git's usual environment.
-            command.env_remove("LC_ALL").env_remove("GIT_DIR").env_remove("GIT_WORK_TREE");
-            command
-                .env("GIT_CEILING_DIRECTORIES", self.tree.root.parent().unwrap_or(&self.tree.root));
-            let finished =
-                self.supervisor.run(&mut command, subject.as_bytes(), Some(&mut self.hold))?;
-            finished.verdict("git commit", Ending::CommitFailed, Ending::CommitFailed)?;
-            // A hook may have rewritten both the files and the message.
-            let made = git.run(&["log", "-1", "--format=%H %T %B"])?;
-            let mut parts = made.splitn(3, ' ');
-            let mut next = || parts.next().unwrap_or_default();
-            let (commit, tree, message) =
-                (Oid::new(next()), Oid::new(next()), Trailer::strip(next()));
-            if tree != all {
-                own = result::own_changes(&self.tree, &base, &tree, left_out)?
-                    .ok_or_else(no_change)?;
-            }
-            if messages.is_empty() {
-                messages.push(message);
-            }
-            (head, all) = (commit, tree);
-        }
-        let message =
-            self.landing.trailer.append_to(&result::message(&Trailer::strip(&subject), &messages));
-        let commit = git.commit_tree(&own, &base, &message, self.landing.sign)?;
-        let save = |commit| result::save(&git, self.item, &self.seat.row, &base, commit);
-        crate::fault::point("committed");
-        let result = save(&commit)?;
-        let saved = if committed || own != all { save(&head)? } else { result.clone() };
-        self.seat.note(|row| {
-            (row.progress.saved, row.progress.result) = (Some(saved), Some(result.clone()))
-        })?;
-        Ok(result)
-    }
-
     /// Saves what is not saved, settles the lease and removes the tree, in that order.
     fn conclude(mut self, outcome: Outcome) -> Outcome {
         let mut outcome = self.seat.as_asked(outcome);
         let kept = super::recover::save_work(self.seat, &self.tree).err();
         if let Some(error) = &kept {
-            outcome.cause += &format!("; {}", self.tree.kept(error));
+            self.tree.tell_kept(&mut outcome.cause, error);
         }
         crate::fault::point("settling");
         let held = matches!(self.hold.record().state, State::Held | State::Landing { .. });
@@ -250,8 +221,12 @@ impl Site for Attempt<'_> {
         &mut self.hold
     }
 
-    fn launched(&self) -> bool {
-        self.seat.row.progress.launched
+    fn row(&self) -> &crate::ledger::Worker {
+        &self.seat.row
+    }
+
+    fn packs(&mut self) -> &mut Vec<PackId> {
+        &mut self.packs
     }
 
     fn ledger(&self) -> &Ledger {

@@ -16,6 +16,7 @@ pub fn run(
     let tree = Tree::of(&seat.row, &seat.row.repo.git());
     let work = &job.config.work;
     let checked = tree.show(commit).map_err(Outcome::from).and_then(|()| {
+        tree.furnish(&seat.row.repo.root, &work.copy)?;
         supervisor.shell("setup", work.setup.as_ref(), &tree.root, Ending::CheckFailed, None)?;
         supervisor.shell("check", work.check.as_ref(), &tree.root, Ending::CheckFailed, None)
     });

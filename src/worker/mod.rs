@@ -6,6 +6,7 @@
 
 mod attempt;
 mod baseline;
+mod confine;
 mod drain;
 mod launch;
 mod recover;
@@ -17,6 +18,7 @@ mod tree;
 use std::io::Read;
 
 pub use recover::recover;
+pub use tree::Tree;
 
 use self::launch::launch;
 use self::seat::Seat;
@@ -57,7 +59,10 @@ fn begin() -> Result<Result<(Job, Seat, Supervisor), Reply>> {
     let mut text = String::new();
     std::io::stdin().read_to_string(&mut text).cannot("read the job")?;
     let job: Job = serde_json::from_str(&text).cannot("read the job")?;
-    sys::set_umask(job.umask);
+    if !job.conditions.take_on() {
+        // The daemon was started under stricter limits, so this dispatcher has to start its own.
+        return Ok(Err(Reply::Leaving));
+    }
     // Made first, so that a stop which arrives right after registering is heard.
     let mut supervisor = Supervisor::new(&job)?;
     crate::fault::point("booting");
@@ -80,6 +85,12 @@ fn dispatch(
     let _tree = supervisor.wait_for(&lock, job.host.boot_grace, None)?.map_err(|holder| {
         Ending::NotStarted.because(format!("the tree's lock stayed with {holder}"))
     })?;
-    launch(job, agent, prompt, seat, supervisor, None)?;
+    confine::close_push(seat, supervisor)?;
+    confine::fix_push_rules(job, agent, seat)?;
+    let launched = launch(job, agent, prompt, seat, supervisor, None);
+    if let Err(error) = confine::proposals(seat) {
+        supervisor.log.note(error);
+    }
+    launched?;
     Ok(Ending::Finished.because("the agent exited with 0"))
 }

@@ -45,9 +45,10 @@ pub fn recover(home: &Home, id: WorkerId) -> Result<()> {
         let tree =
             Tree::of(&seat.row, &Author::of(&git).map_or(git.clone(), |author| author.signs(git)));
         if let Err(error) = save_work(&mut seat, &tree).and_then(|()| tree.remove()) {
-            outcome.cause += &format!("; {}", tree.kept(&error));
+            tree.tell_kept(&mut outcome.cause, &error);
         }
     }
+    let _ = super::confine::proposals(&seat);
     if let Ok(mut log) = Log::open(home, id, config.max_log) {
         log.note(&outcome);
     }
@@ -100,7 +101,7 @@ fn finished(seat: &Seat) -> Option<Outcome> {
     }
     let history = History::of(&record);
     match record.state {
-        State::Review => Some(Ending::Review.because(history.review?.branch)),
+        State::Review => Some(Ending::Review.because(history.review?)),
         State::Done => Some(Ending::Landed.because(history.landed?.short())),
         State::Retry { .. } | State::Parked => history.setback,
         State::Held | State::Landing { .. } | State::Released => None,

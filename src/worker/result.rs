@@ -1,146 +1,157 @@
 //! From what an agent left in its tree to refs: its work as it was, and the one commit to land.
 
 use std::collections::HashMap;
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use tenure_lease::ItemId;
-
+use super::attempt::Attempt;
 use super::tree::Tree;
-use crate::error::{Error, Result};
-use crate::git::{Git, Oid};
+use crate::error::Result;
+use crate::git::{Difference, Entry, Git, Oid};
+use crate::land::Trailer;
 use crate::ledger::Worker;
-use crate::outcome::Saved;
-
-const GITLINK: &str = "160000";
-
-/// A mode and an object id, as `diff-tree` prints them. Both are zeros for an absent path.
-type Entry = (String, String);
-
-pub struct Difference {
-    pub path: PathBuf,
-    old: Entry,
-    new: Entry,
-}
-
-pub fn differences(git: &Git, from: &Oid, to: &Oid) -> Result<Vec<Difference>> {
-    let args = [
-        "diff-tree",
-        "-r",
-        "-z",
-        "--no-renames",
-        "--ignore-submodules=none",
-        from.as_str(),
-        to.as_str(),
-    ];
-    let listing = git.call(&args).bytes()?;
-    let fields: Vec<&[u8]> = listing.split(|byte| *byte == 0).collect();
-    let parse = |pair: &[&[u8]]| {
-        let words: Vec<&str> =
-            str::from_utf8(pair[0]).ok()?.strip_prefix(':')?.split(' ').collect();
-        let [old_mode, new_mode, old, new, _] = words[..] else { return None };
-        let path = OsStr::from_bytes(pair[1]).into();
-        Some(Difference {
-            path,
-            old: (old_mode.into(), old.into()),
-            new: (new_mode.into(), new.into()),
-        })
-    };
-    let parsed: Option<Vec<_>> = fields.chunks_exact(2).map(parse).collect();
-    parsed.ok_or_else(|| Error::failed("git diff-tree printed something unexpected"))
-}
+use crate::outcome::{Ending, Outcome, Saved};
+use crate::{repo, saved};
 
 /// What is in a tree but is not the agent's result.
-#[derive(Default)]
 pub struct LeftOut {
-    /// Files and directories, whatever was done to them.
-    pub backlog: Vec<PathBuf>,
+    /// The backlog and what was copied in: files and directories, whatever was done to them.
+    pub paths: Vec<PathBuf>,
     /// What setup made, as long as the agent did not change it further.
     pub by_setup: Vec<Difference>,
 }
 
+/// A commit, and its tree object.
+struct Head {
+    commit: Oid,
+    tree: Oid,
+}
+
+impl Attempt<'_> {
+    /// Commits what the agent left, with the repository's hooks, and folds it all into one commit.
+    pub(super) fn collect(&mut self, start: &Oid, left_out: &LeftOut) -> Result<Saved, Outcome> {
+        if let Some(command) = repo::unfinished(&self.tree.root) {
+            return Err(
+                Ending::CommitFailed.because(format!("the agent left a {command} unfinished"))
+            );
+        }
+        let git = self.tree.git.clone();
+        let all = self.tree.snapshot()?;
+        let mut head = detach(&git)?;
+        let detours = self.tree.detours(&head.commit)?;
+        let committed = head.commit != *start;
+        let base =
+            if committed { self.landing.fork_point(&head.commit, start)? } else { start.clone() };
+        let mut messages =
+            if committed { messages(&git, &base, &head.commit)? } else { Vec::new() };
+        self.tree.refuse_nested_work(&base, &all)?;
+        let no_change = Ending::NoChange.because(match committed && base == head.commit {
+            true => format!("the agent ended on a commit that {} already has", self.landing.target),
+            false => "the agent exited with 0 and changed nothing, or only the backlog".into(),
+        });
+        let mut own = own_changes(&git, &base, &all, left_out)?.ok_or(no_change.clone())?;
+        if head.tree != all {
+            let message;
+            (head, message) = self.commit_leftovers()?;
+            // A hook may have rewritten both the files and the message.
+            if head.tree != all {
+                own = own_changes(&git, &base, &head.tree, left_out)?.ok_or(no_change)?;
+            }
+            if messages.is_empty() {
+                messages.push(message);
+            }
+        }
+        let message =
+            self.landing.trailer.append_to(&fold(&self.order.description.title, &messages));
+        let commit = git.commit_tree(&own, &base, &message, self.landing.sign)?;
+        crate::fault::point("committed");
+        let save =
+            |commit: &Oid| saved::save(&git, Some(self.item), self.seat.row.id, &base, commit);
+        let result = save(&commit)?;
+        let saved = match committed || own != head.tree || !detours.is_empty() {
+            true => save(&self.tree.also_reaching(&head.commit, &detours)?)?,
+            false => result.clone(),
+        };
+        self.seat.note(|row| {
+            (row.progress.saved, row.progress.result) = (Some(saved), Some(result.clone()))
+        })?;
+        Ok(result)
+    }
+
+    fn commit_leftovers(&mut self) -> Result<(Head, String), Outcome> {
+        let Tree { git, root, .. } = &self.tree;
+        let mut command = git.call(&["commit", "-q", "-F", "-"]).with_hooks().command();
+        // Hooks are the project's own tools, and expect git's usual environment.
+        command.env_remove("LC_ALL").env_remove("GIT_DIR").env_remove("GIT_WORK_TREE");
+        command.env("GIT_CEILING_DIRECTORIES", root.parent().unwrap_or(root));
+        let subject = self.order.description.title.as_bytes();
+        let finished = self.supervisor.run(&mut command, subject, Some(&mut self.hold))?;
+        finished.verdict("git commit", Ending::CommitFailed, Ending::CommitFailed)?;
+        let made = git.run(&["log", "-1", "--format=%H %T %B"])?;
+        let mut parts = made.splitn(3, ' ');
+        let mut next = || parts.next().unwrap_or_default();
+        Ok((Head { commit: Oid::new(next()), tree: Oid::new(next()) }, Trailer::strip(next())))
+    }
+}
+
+/// Takes HEAD off whatever branch the agent switched to, so that no commit of ours can move it.
+fn detach(git: &Git) -> Result<Head> {
+    let shown = git.run(&["rev-parse", "HEAD", "HEAD^{tree}", "--symbolic-full-name", "HEAD"])?;
+    let mut lines = shown.lines();
+    let mut next = || lines.next().unwrap_or_default();
+    let head = Head { commit: Oid::new(next()), tree: Oid::new(next()) };
+    if next() != "HEAD" {
+        git.run(&["update-ref", "--no-deref", "HEAD", head.commit.as_str()])?;
+    }
+    Ok(head)
+}
+
+fn messages(git: &Git, base: &Oid, head: &Oid) -> Result<Vec<String>> {
+    let log = git.run(&[
+        "log",
+        "-z",
+        "--reverse",
+        "--no-merges",
+        "--format=%B",
+        &format!("{base}..{head}"),
+    ])?;
+    Ok(log.split('\0').map(Trailer::strip).filter(|message| !message.is_empty()).collect())
+}
+
+/// The agent's words if it made one commit, else the item's title above whatever it wrote.
+fn fold(title: &str, messages: &[String]) -> String {
+    match messages {
+        [only] => only.clone(),
+        _ => {
+            messages.iter().fold(Trailer::strip(title), |text, next| format!("{text}\n\n* {next}"))
+        }
+    }
+}
+
 /// The tree object with the agent's own changes alone, or `None` if there are none.
-pub fn own_changes(tree: &Tree, base: &Oid, all: &Oid, left_out: &LeftOut) -> Result<Option<Oid>> {
+fn own_changes(git: &Git, base: &Oid, all: &Oid, left_out: &LeftOut) -> Result<Option<Oid>> {
     let by_setup: HashMap<&Path, &Entry> =
         left_out.by_setup.iter().map(|d| (&*d.path, &d.new)).collect();
     let (dropped, kept): (Vec<_>, Vec<_>) =
-        differences(&tree.git, base, all)?.into_iter().partition(|d| {
-            left_out.backlog.iter().any(|path| d.path.starts_with(path))
+        git.differences(base, all)?.into_iter().partition(|d| {
+            left_out.paths.iter().any(|path| d.path.starts_with(path))
                 || by_setup.get(&*d.path) == Some(&&d.new)
         });
     if kept.is_empty() || dropped.is_empty() {
         return Ok((!kept.is_empty()).then(|| all.clone()));
     }
-    let mut restore = Vec::new();
-    for Difference { path, old: (mode, oid), .. } in &dropped {
-        restore.extend(
-            [format!("{mode} {oid}\t").as_bytes(), path.as_os_str().as_bytes(), b"\0"].concat(),
-        );
-    }
-    let git = tree.with_scratch_index();
-    git.run(&["read-tree", all.as_str()])?;
-    git.call(&["update-index", "-z", "--index-info"]).input(&restore).run()?;
-    git.oid(&["write-tree"]).map(Some)
+    git.edit_tree(all, dropped.iter().map(|d| (&*d.path, &d.old))).map(Some)
 }
 
-/// Fails if the tree holds work inside a submodule or another nested repository. A commit here
-/// records only a pointer to that, so removing the tree would lose it.
-pub fn refuse_nested_work(tree: &Tree, base: &Oid, all: &Oid) -> Result<()> {
-    let moved = differences(&tree.git, base, all)?.into_iter().filter(|d| d.new.0 == GITLINK);
-    let unpublished = |path: &PathBuf| {
-        let dir = tree.root.join(path);
-        let unpushed = ["rev-list", "-1", "HEAD", "--not", "--remotes"];
-        dir.join(".git").exists()
-            && !Git::at(&dir).run(&unpushed).is_ok_and(|found| found.is_empty())
-    };
-    let mut nested: Vec<String> =
-        moved.map(|d| d.path).filter(unpublished).map(|p| p.display().to_string()).collect();
-    if tree.root.join(".gitmodules").exists() {
-        let dirty = tree.git.run(&["diff-files", "--name-only", "--ignore-submodules=none"])?;
-        nested.extend(dirty.lines().map(String::from));
-    }
-    match nested.first() {
-        None => Ok(()),
-        Some(path) => Err(Error::failed(format!(
-            "{path} is a repository of its own, and the work inside it is in no commit that others can fetch"
-        ))),
-    }
-}
-
-/// Makes commits reachable, under `refs/tenure/attempts/<item>/`. A name holds part of the commit's
-/// id, so saving twice is harmless and no name is ever taken from other work.
-pub fn save(git: &Git, item: &ItemId, row: &Worker, base: &Oid, commit: &Oid) -> Result<Saved> {
-    let name = format!("refs/tenure/attempts/{}/{}-{}", item.encoded(), row.id, commit.short());
-    git.run(&["update-ref", &name, commit.as_str()])?;
-    Ok(Saved { name, commit: commit.clone(), base: base.clone() })
-}
-
-/// Saves a tree as it is, with no hooks to refuse it. `None` if the agent changed nothing.
-/// After an error the tree must be kept.
+/// Saves a tree as it is. `None` if the agent changed nothing. After an error the tree must be kept.
 pub fn salvage(tree: &Tree, row: &Worker) -> Result<Option<Saved>> {
-    let (Some(item), Some(base), true) =
-        (row.item(), &row.base, row.progress.launched && tree.exists())
-    else {
+    let Some(base) = row.base.as_ref().filter(|_| row.progress.launched && tree.exists()) else {
         return Ok(None);
     };
-    let all = tree.snapshot()?;
     let head = tree.git.commit("HEAD")?.unwrap_or_else(|| base.clone());
-    let commit = match tree.git.tree_of(&head)? == all {
-        true => head,
-        false => {
-            tree.git.commit_tree(&all, &head, &format!("Unfinished work of {}\n", row.id), false)?
-        }
-    };
-    let saved = (commit != *base).then(|| save(&tree.git, item, row, base, &commit)).transpose()?;
-    refuse_nested_work(tree, base, &all)?;
+    let (commit, all) = tree.commit_all(&head, row.id)?;
+    let saved = (commit != *base)
+        .then(|| saved::save(&tree.git, row.item(), row.id, base, &commit))
+        .transpose()?;
+    tree.refuse_nested_work(base, &all)?;
     Ok(saved)
-}
-
-/// The agent's words if it made one commit, else the item's title above whatever it wrote.
-pub fn message(subject: &str, agents: &[String]) -> String {
-    match agents {
-        [only] => only.clone(),
-        _ => agents.iter().fold(subject.to_owned(), |text, next| format!("{text}\n\n* {next}")),
-    }
 }

@@ -134,7 +134,8 @@ impl Supervisor {
     pub fn go_on(&mut self, hold: Option<&mut Hold>) -> Result<(), Outcome> {
         self.stopped |= self.stops.take() > 0;
         if self.stopped {
-            return Err(Ending::Interrupted.because("the worker was told to end"));
+            // If Tenure asked for this, the row says why, and that takes this outcome's place.
+            return Err(Ending::Killed.because("something sent it a signal to end"));
         }
         hold.map_or(Ok(()), |hold| hold.keep(self.stop_grace))
     }

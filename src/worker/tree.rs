@@ -3,12 +3,15 @@
 //! It has no branch, so making it writes no configuration and leaves nothing stray behind.
 
 use std::fs;
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use crate::error::{Context, Error, Result};
 use crate::git::{Git, Oid};
-use crate::ledger::Worker;
+use crate::ledger::{Worker, WorkerId};
+use crate::repo::Repo;
+
+const GITLINK: &str = "160000";
 
 pub struct Tree {
     pub root: PathBuf,
@@ -22,11 +25,16 @@ pub struct Tree {
 impl Tree {
     /// The tree that belongs to a row. It need not exist yet. `git` is the repository's.
     pub fn of(row: &Worker, git: &Git) -> Tree {
-        let own_dir =
-            row.repo.git_dir.join("worktrees").join(row.tree.file_name().unwrap_or_default());
+        Tree::at(&row.tree, &row.repo, git)
+    }
+
+    pub fn at(root: &Path, repo: &Repo, git: &Git) -> Tree {
+        let own_dir = repo.git_dir.join("worktrees").join(root.file_name().unwrap_or_default());
+        // The user's sparse checkout would be copied to the new tree, and hide most of it.
+        let repository = git.clone().configured("core.sparseCheckout=false");
         let inside =
-            git.moved_to(&row.tree).with("GIT_DIR", &own_dir).with("GIT_WORK_TREE", &row.tree);
-        Tree { root: row.tree.clone(), git: inside, own_dir, repository: git.clone() }
+            repository.moved_to(root).with("GIT_DIR", &own_dir).with("GIT_WORK_TREE", root);
+        Tree { root: root.to_owned(), git: inside, own_dir, repository }
     }
 
     pub fn exists(&self) -> bool {
@@ -35,9 +43,17 @@ impl Tree {
 
     /// Makes the tree hold this commit and nothing else, ignored files included.
     pub fn show(&self, commit: &Oid) -> Result<()> {
-        if self.exists() {
+        let used = self.exists();
+        if used {
             self.unlock();
-            self.git.run(&["checkout", "-q", "-f", "--detach", commit.as_str()])?;
+            self.git.run(&[
+                "checkout",
+                "-q",
+                "-f",
+                "--detach",
+                "--no-recurse-submodules",
+                commit.as_str(),
+            ])?;
             self.git.run(&["clean", "-qffdx"])?;
         } else {
             let root = self.root.to_string_lossy();
@@ -50,13 +66,55 @@ impl Tree {
             let git = self.repository.moved_to(&self.root);
             let update = ["submodule", "update", "-q", "--init", "--recursive", "--force"];
             git.call(&update).within(crate::land::NETWORK).despite_rivals()?;
+            if used {
+                git.run(&["submodule", "foreach", "-q", "--recursive", "git clean -qffdx"])?;
+            }
         }
         Ok(())
     }
 
+    /// Copies untracked files from the operator's tree. Returns an ignore file that keeps them out
+    /// of commits, in addition to what the user's own does.
+    pub fn furnish(&self, from: &Path, paths: &[PathBuf]) -> Result<Option<PathBuf>> {
+        if paths.is_empty() {
+            return Ok(None);
+        }
+        let users = self
+            .repository
+            .ask(&["config", "--type=path", "core.excludesFile"])?
+            .map(PathBuf::from);
+        let usual = || {
+            Some(
+                etcetera::BaseStrategy::config_dir(&etcetera::base_strategy::Xdg::new().ok()?)
+                    .join("git/ignore"),
+            )
+        };
+        let mut ignored =
+            users.or_else(usual).and_then(|file| fs::read_to_string(file).ok()).unwrap_or_default();
+        for path in paths {
+            let literal = |c: char| {
+                if c.is_alphanumeric() || c == '/' { c.to_string() } else { format!("\\{c}") }
+            };
+            ignored += &format!(
+                "\n/{}\n",
+                path.to_string_lossy().chars().map(literal).collect::<String>()
+            );
+        }
+        fs::write(self.ignore_file(), ignored).cannot("write the tree's ignore file")?;
+        for path in paths {
+            copy(&from.join(path), &self.root.join(path))
+                .cannot(format_args!("copy {} into the tree", path.display()))?;
+        }
+        Ok(Some(self.ignore_file()))
+    }
+
+    fn ignore_file(&self) -> PathBuf {
+        self.own_dir.join("tenure-ignore")
+    }
+
     /// Removes the lock files of a git that was killed here. Only after draining: then no process
     /// can own them.
-    pub fn unlock(&self) {
+    fn unlock(&self) {
         for lock in ["index.lock", "HEAD.lock", "ORIG_HEAD.lock", "reftable/tables.list.lock"] {
             let _ = fs::remove_file(self.own_dir.join(lock));
         }
@@ -65,15 +123,101 @@ impl Tree {
     /// Stages all that is not ignored, and returns it as a tree object.
     pub fn snapshot(&self) -> Result<Oid> {
         self.unlock();
-        self.git.run(&["add", "-A"])?;
-        self.git.oid(&["write-tree"])
+        let ignoring = format!("core.excludesFile={}", self.ignore_file().display());
+        let git = if self.ignore_file().exists() {
+            self.git.clone().configured(&ignoring)
+        } else {
+            self.git.clone()
+        };
+        git.run(&["add", "-A", "--sparse"])?;
+        git.oid(&["write-tree"])
     }
 
-    /// Git, with a scratch index in place of the tree's.
-    pub fn with_scratch_index(&self) -> Git {
-        let index = self.own_dir.join("tenure-index");
-        let _ = fs::remove_file(&index);
-        self.git.clone().with("GIT_INDEX_FILE", index)
+    /// The tree as it is, as a commit on `head` that no hook can refuse, and its tree object.
+    pub fn commit_all(&self, head: &Oid, worker: WorkerId) -> Result<(Oid, Oid)> {
+        let all = self.snapshot()?;
+        let commit = match self.git.tree_of(head)? == all {
+            true => head.clone(),
+            false => self.git.commit_tree(
+                &all,
+                head,
+                &format!("Unfinished work of {worker}\n"),
+                false,
+            )?,
+        };
+        Ok((self.also_reaching(&commit, &self.detours(head)?)?, all))
+    }
+
+    /// Commits that were made here and that neither `head` nor any ref reaches: the agent went back,
+    /// or was halfway through a rebase. Only the tree's reflog knows them, and that goes with it.
+    pub fn detours(&self, head: &Oid) -> Result<Vec<Oid>> {
+        let visited =
+            self.git.run(&["rev-list", "--walk-reflogs", "HEAD", "--"]).unwrap_or_default();
+        let others: String = visited
+            .lines()
+            .filter(|oid| *oid != head.as_str())
+            .map(|oid| format!("{oid}\n"))
+            .collect();
+        if others.is_empty() {
+            return Ok(Vec::new());
+        }
+        let unreached =
+            ["rev-list", "--parents", "--stdin", "--not", head.as_str(), "--glob=refs/*"];
+        let lost = self.git.call(&unreached).input(others.as_bytes()).run()?;
+        let parents: Vec<&str> = lost.lines().flat_map(|line| line.split(' ').skip(1)).collect();
+        let tips = lost
+            .lines()
+            .filter_map(|line| line.split(' ').next())
+            .filter(|oid| !parents.contains(oid));
+        Ok(tips.map(Oid::new).collect())
+    }
+
+    /// A commit with the content of `commit`, from which the others can be reached too.
+    pub fn also_reaching(&self, commit: &Oid, others: &[Oid]) -> Result<Oid> {
+        if others.is_empty() {
+            return Ok(commit.clone());
+        }
+        let tree = format!("{commit}^{{tree}}");
+        let mut args = vec![
+            "commit-tree",
+            "--no-gpg-sign",
+            "-m",
+            "The work as it was left, and the commits that it had moved away from",
+            &tree,
+        ];
+        args.extend([commit].into_iter().chain(others).flat_map(|parent| ["-p", parent.as_str()]));
+        self.git.oid(&args)
+    }
+
+    /// Fails if the tree holds work inside a submodule or another nested repository. A commit here
+    /// records only a pointer to that, so removing the tree would lose it.
+    pub fn refuse_nested_work(&self, base: &Oid, all: &Oid) -> Result<()> {
+        let moved = self.git.differences(base, all)?.into_iter().filter(|d| d.new.0 == GITLINK);
+        let unpublished = |path: &PathBuf| {
+            let dir = self.root.join(path);
+            let unpushed = ["rev-list", "-1", "HEAD", "--not", "--remotes"];
+            dir.join(".git").exists()
+                && !Git::at(&dir).run(&unpushed).is_ok_and(|found| found.is_empty())
+        };
+        let mut nested: Vec<String> =
+            moved.map(|d| d.path).filter(unpublished).map(|p| p.display().to_string()).collect();
+        if self.root.join(".gitmodules").exists() {
+            let dirty = [
+                "submodule",
+                "foreach",
+                "-q",
+                r#"test -z "$(git status --porcelain)" || echo "$sm_path""#,
+            ];
+            nested.extend(
+                self.repository.moved_to(&self.root).run(&dirty)?.lines().map(String::from),
+            );
+        }
+        match nested.first() {
+            None => Ok(()),
+            Some(path) => Err(Error::failed(format!(
+                "{path} is a repository of its own, and the work inside it is in no commit that others can fetch"
+            ))),
+        }
     }
 
     /// The caller has made sure that all work in it is reachable from a ref.
@@ -84,9 +228,35 @@ impl Tree {
         remove_all(&self.own_dir)
     }
 
-    pub fn kept(&self, why: &Error) -> String {
-        format!("its tree is kept at {}: {}", self.root.display(), why.message)
+    /// Adds to an outcome's cause that the tree stays, and why unless the cause says so already.
+    pub fn tell_kept(&self, cause: &mut String, why: &Error) {
+        let why =
+            if cause.contains(&why.message) { String::new() } else { format!(": {}", why.message) };
+        *cause += &format!("; its tree is kept at {}{why}", self.root.display());
     }
+}
+
+/// A file that the commit has is not replaced.
+fn copy(from: &Path, to: &Path) -> io::Result<()> {
+    if from.metadata()?.is_dir() {
+        return from.read_dir()?.try_for_each(|entry| {
+            let entry = entry?;
+            let to = to.join(entry.file_name());
+            match fs::read_link(entry.path()) {
+                Ok(link) if to.symlink_metadata().is_err() => {
+                    fs::create_dir_all(to.parent().unwrap_or(&to))
+                        .and_then(|()| std::os::unix::fs::symlink(link, to))
+                }
+                Ok(_) => Ok(()),
+                Err(_) => copy(&entry.path(), &to),
+            }
+        });
+    }
+    if to.symlink_metadata().is_err() {
+        fs::create_dir_all(to.parent().unwrap_or(to))?;
+        fs::copy(from, to)?;
+    }
+    Ok(())
 }
 
 fn remove_all(dir: &Path) -> Result<()> {

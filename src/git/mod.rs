@@ -1,5 +1,9 @@
 //! Running git so that the user's hooks, aliases and environment do not change what it does.
 
+mod author;
+mod diff;
+mod remotes;
+
 use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::io::ErrorKind;
@@ -7,6 +11,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::time::Duration;
 
+pub use author::Author;
+pub use diff::{Difference, Entry};
+pub use remotes::remotes;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
@@ -64,11 +71,12 @@ impl fmt::Display for Oid {
 pub struct Git {
     dir: PathBuf,
     variables: Vec<(&'static str, OsString)>,
+    settings: Vec<String>,
 }
 
 impl Git {
     pub fn at(dir: &Path) -> Git {
-        Git { dir: dir.to_owned(), variables: Vec::new() }
+        Git { dir: dir.to_owned(), variables: Vec::new(), settings: Vec::new() }
     }
 
     #[must_use]
@@ -77,10 +85,17 @@ impl Git {
         self
     }
 
+    /// With `key=value` over the configuration.
+    #[must_use]
+    pub fn configured(mut self, setting: &str) -> Git {
+        self.settings.push(setting.to_owned());
+        self
+    }
+
     /// The same settings, in another directory.
     #[must_use]
     pub fn moved_to(&self, dir: &Path) -> Git {
-        Git { dir: dir.to_owned(), variables: self.variables.clone() }
+        Git { dir: dir.to_owned(), ..self.clone() }
     }
 
     pub fn call<'a>(&'a self, args: &'a [&'a str]) -> Call<'a> {
@@ -161,6 +176,7 @@ impl<'a> Call<'a> {
         for setting in SETTINGS.iter().chain((!self.hooks).then_some(&"core.hooksPath=/dev/null")) {
             command.args(["-c", setting]);
         }
+        command.args(self.git.settings.iter().flat_map(|setting| ["-c", setting]));
         for variable in LOCATION_VARIABLES {
             command.env_remove(variable);
         }
@@ -215,54 +231,6 @@ impl<'a> Call<'a> {
 
     fn verb(&self) -> &str {
         self.args.first().unwrap_or(&"")
-    }
-}
-
-/// Whose name goes on commits: the user's, and Tenure's for whatever git has not been told.
-pub struct Author {
-    unset: Vec<(&'static str, &'static str)>,
-    /// The user has commits signed.
-    pub gpg: bool,
-}
-
-impl Author {
-    pub fn of(git: &Git) -> Result<Author> {
-        let keys = r"^((user|author|committer)\.(name|email)|commit\.gpgsign)$";
-        let found =
-            git.ask(&["config", "--type=bool-or-str", "--get-regexp", keys])?.unwrap_or_default();
-        let value = |key: &str| {
-            found.lines().rev().find_map(|line| line.strip_prefix(key)?.strip_prefix(' '))
-        };
-        let is_set = |variable: &str| {
-            let key = variable.trim_start_matches("GIT_").to_lowercase().replace('_', ".");
-            let general = format!("user.{}", key.rsplit('.').next().unwrap_or_default());
-            std::env::var_os(variable).is_some_and(|value| !value.is_empty())
-                || value(&key).or(value(&general)).is_some_and(|value| !value.is_empty())
-        };
-        let mut author =
-            Author { gpg: value("commit.gpgsign") == Some("true"), ..Author::nobody() };
-        author.unset.retain(|(variable, _)| !is_set(variable));
-        Ok(author)
-    }
-
-    pub fn nobody() -> Author {
-        let (name, email) = ("Tenure", "tenure@localhost");
-        let unset = vec![
-            ("GIT_AUTHOR_NAME", name),
-            ("GIT_AUTHOR_EMAIL", email),
-            ("GIT_COMMITTER_NAME", name),
-            ("GIT_COMMITTER_EMAIL", email),
-        ];
-        Author { unset, gpg: false }
-    }
-
-    /// The variables that fill the gaps.
-    pub fn stand_ins(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
-        self.unset.iter().copied()
-    }
-
-    pub fn signs(&self, git: Git) -> Git {
-        self.stand_ins().fold(git, |git, (variable, value)| git.with(variable, value))
     }
 }
 

@@ -1,0 +1,166 @@
+//! Clearing away what workers left: trees whose work is saved, and what is past its retention.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::Serialize;
+use tenure_lease::{Content, State, Store};
+
+use crate::config::Config;
+use crate::error::{Context, Result};
+use crate::git::Author;
+use crate::ledger::{Ledger, Worker, WorkerId};
+use crate::repo::Repo;
+use crate::units::show_duration;
+use crate::worker::Tree;
+use crate::{saved, sys};
+
+const LOGS_KEPT: Duration = Duration::from_secs(30 * 86_400);
+
+#[derive(Debug, Serialize)]
+pub struct Finding {
+    /// A tree, a log or a ref.
+    pub path: PathBuf,
+    /// Whether it went, or in a dry run would go.
+    pub removed: bool,
+    pub reason: String,
+    pub bytes: u64,
+}
+
+/// Every tree under the state directory.
+pub fn trees(ledger: &Ledger, dry_run: bool) -> Result<Vec<Finding>> {
+    let entries = ledger.home().state().join("trees").read_dir().into_iter().flatten().flatten();
+    let mut paths: Vec<PathBuf> =
+        entries.filter_map(|entry| entry.path().canonicalize().ok()).collect();
+    paths.sort();
+    let mut findings = Vec::new();
+    // The rows are read after the directory, so a tree's worker is sure to be known.
+    for path in paths {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let id = name.rsplit_once('-').and_then(|(id, _)| id.parse::<WorkerId>().ok());
+        let row =
+            id.map(|id| ledger.worker(id)).transpose()?.flatten().filter(|row| row.tree == path);
+        let bytes = size(&path);
+        let (removed, reason) = match tree(&path, id.unwrap_or_default(), row.as_ref(), dry_run) {
+            Ok(verdict) => verdict,
+            Err(error) => (false, error.message),
+        };
+        findings.push(Finding { path, removed, reason, bytes });
+    }
+    Ok(findings)
+}
+
+fn tree(path: &Path, id: WorkerId, row: Option<&Worker>, dry_run: bool) -> Result<(bool, String)> {
+    // A real run has recovered the dead first, so a row that is still live keeps its tree.
+    let dead = dry_run && row.is_some_and(Worker::is_orphaned);
+    if let Some(row) = row.filter(|row| row.stage.is_live() && !dead) {
+        return Ok((false, format!("worker {} is at work on {}", row.id, row.subject())));
+    }
+    let inside = |pid: &u32| sys::working_directory(*pid).is_some_and(|dir| dir.starts_with(path));
+    if let Some(pid) =
+        sys::pids().cannot("list processes")?.into_iter().find(inside).filter(|_| !dead)
+    {
+        return Ok((false, format!("process {pid} is in it")));
+    }
+    let repo = match row {
+        Some(row) => row.repo.clone(),
+        None => Repo::find(Some(path)).ok().filter(|repo| repo.root == path).ok_or_else(|| {
+            crate::error::Error::failed(
+                "it belongs to no repository, so nothing in it can be saved",
+            )
+        })?,
+    };
+    let git = crate::git::Git::at(&repo.git_dir);
+    let tree = Tree::at(path, &repo, &Author::of(&git)?.signs(git));
+    let head = tree.git.oid(&["rev-parse", "HEAD"])?;
+    let dirty = !tree
+        .git
+        .run(&["status", "--porcelain", "--untracked-files=normal", "--ignore-submodules=none"])?
+        .is_empty();
+    let reachable =
+        !tree.git.run(&["for-each-ref", "--count=1", "--contains", head.as_str()])?.is_empty();
+    let base = row.and_then(|row| row.base.clone()).unwrap_or_else(|| head.clone());
+    let mut reason = match (dirty, reachable) {
+        (true, _) => "it has changes that are not committed",
+        (false, false) => "it has commits that no ref reaches",
+        (false, true) => "all that it holds is reachable from a ref",
+    }
+    .to_owned();
+    if dry_run {
+        tree.refuse_nested_work(&base, &head)?;
+        return Ok((
+            true,
+            if dirty || !reachable { reason + "; they would be saved first" } else { reason },
+        ));
+    }
+    let (commit, all) = tree.commit_all(&head, id)?;
+    if dirty || !reachable {
+        let saved = saved::save(&tree.git, row.and_then(Worker::item), id, &base, &commit)?;
+        reason += &format!("; saved as {}", saved.name);
+    }
+    tree.refuse_nested_work(&base, &all)?;
+    tree.remove().map(|()| (true, reason))
+}
+
+/// Saved attempts that are older than `keep_attempts`, unless their item is still unfinished.
+pub fn attempts(repo: &Repo, config: &Config, dry_run: bool) -> Result<Vec<Finding>> {
+    let (git, keep, now) = (repo.git(), config.work.keep_attempts, Timestamp::now());
+    let mut old = saved::list(&git)?;
+    old.retain(|saved| saved.at.checked_add(keep).is_ok_and(|end| end <= now));
+    if old.is_empty() {
+        return Ok(Vec::new());
+    }
+    let leases = Store::open(&repo.root, &config.lease.store)?.list()?;
+    let finished = |content: &Content| matches!(content, Content::Record(r) if r.state == State::Done || crate::life::History::of(r).closed.is_some());
+    let unfinished: HashSet<String> = leases
+        .iter()
+        .filter(|entry| !finished(&entry.content))
+        .map(|entry| entry.item.encoded())
+        .collect();
+    old.retain(|saved| !unfinished.contains(&saved.encoded));
+    if !dry_run {
+        let deletions: String =
+            old.iter().map(|saved| format!("delete {} {}\n", saved.name, saved.commit)).collect();
+        git.call(&["update-ref", "--stdin"]).input(deletions.as_bytes()).despite_rivals()?;
+    }
+    let reason = format!("older than keep_attempts ({})", show_duration(keep));
+    Ok(old
+        .into_iter()
+        .map(|saved| Finding {
+            path: saved.name.into(),
+            removed: true,
+            reason: reason.clone(),
+            bytes: 0,
+        })
+        .collect())
+}
+
+pub fn logs(ledger: &Ledger, dry_run: bool) -> Result<Vec<Finding>> {
+    let live: HashSet<PathBuf> =
+        ledger.live()?.iter().map(|row| crate::log::path(ledger.home(), row.id)).collect();
+    let mut findings = Vec::new();
+    for entry in ledger.home().state().join("logs").read_dir().into_iter().flatten().flatten() {
+        let (path, Ok(file)) = (entry.path(), entry.metadata()) else { continue };
+        let age = file.modified().ok().and_then(|time| time.elapsed().ok()).unwrap_or_default();
+        if age > LOGS_KEPT
+            && !live.contains(&path)
+            && (dry_run || std::fs::remove_file(&path).is_ok())
+        {
+            let reason = format!("older than {}", show_duration(LOGS_KEPT));
+            findings.push(Finding { path, removed: true, reason, bytes: file.len() });
+        }
+    }
+    Ok(findings)
+}
+
+fn size(path: &Path) -> u64 {
+    match path.symlink_metadata() {
+        Ok(file) if file.is_dir() => {
+            path.read_dir().into_iter().flatten().flatten().map(|entry| size(&entry.path())).sum()
+        }
+        Ok(file) => file.len(),
+        Err(_) => 0,
+    }
+}

@@ -1,0 +1,52 @@
+//! Whose name goes on commits.
+
+use super::Git;
+use crate::error::Result;
+
+/// The user's, and Tenure's for whatever git has not been told.
+pub struct Author {
+    unset: Vec<(&'static str, &'static str)>,
+    /// The user has commits signed.
+    pub gpg: bool,
+}
+
+impl Author {
+    pub fn of(git: &Git) -> Result<Author> {
+        let keys = r"^((user|author|committer)\.(name|email)|commit\.gpgsign)$";
+        let found =
+            git.ask(&["config", "--type=bool-or-str", "--get-regexp", keys])?.unwrap_or_default();
+        let value = |key: &str| {
+            found.lines().rev().find_map(|line| line.strip_prefix(key)?.strip_prefix(' '))
+        };
+        let is_set = |variable: &str| {
+            let key = variable.trim_start_matches("GIT_").to_lowercase().replace('_', ".");
+            let general = format!("user.{}", key.rsplit('.').next().unwrap_or_default());
+            std::env::var_os(variable).is_some_and(|value| !value.is_empty())
+                || value(&key).or(value(&general)).is_some_and(|value| !value.is_empty())
+        };
+        let mut author =
+            Author { gpg: value("commit.gpgsign") == Some("true"), ..Author::nobody() };
+        author.unset.retain(|(variable, _)| !is_set(variable));
+        Ok(author)
+    }
+
+    pub fn nobody() -> Author {
+        let (name, email) = ("Tenure", "tenure@localhost");
+        let unset = vec![
+            ("GIT_AUTHOR_NAME", name),
+            ("GIT_AUTHOR_EMAIL", email),
+            ("GIT_COMMITTER_NAME", name),
+            ("GIT_COMMITTER_EMAIL", email),
+        ];
+        Author { unset, gpg: false }
+    }
+
+    /// The variables that fill the gaps.
+    pub fn stand_ins(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
+        self.unset.iter().copied()
+    }
+
+    pub fn signs(&self, git: Git) -> Git {
+        self.stand_ins().fold(git, |git, (variable, value)| git.with(variable, value))
+    }
+}

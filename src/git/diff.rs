@@ -1,0 +1,66 @@
+//! Comparing and editing trees without a working tree.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use super::{Git, Oid};
+use crate::error::{Context, Error, Result};
+
+/// A mode and an object id, as `diff-tree` prints them. Both are zeros for an absent path.
+pub type Entry = (String, String);
+
+pub struct Difference {
+    pub path: PathBuf,
+    pub old: Entry,
+    pub new: Entry,
+}
+
+impl Git {
+    /// Each path that differs. A rename is a removal and an addition.
+    pub fn differences(&self, from: &Oid, to: &Oid) -> Result<Vec<Difference>> {
+        let args = [
+            "diff-tree",
+            "-r",
+            "-z",
+            "--no-renames",
+            "--ignore-submodules=none",
+            from.as_str(),
+            to.as_str(),
+        ];
+        let listing = self.call(&args).bytes()?;
+        let fields: Vec<&[u8]> = listing.split(|byte| *byte == 0).collect();
+        let parse = |pair: &[&[u8]]| {
+            let words: Vec<&str> =
+                str::from_utf8(pair[0]).ok()?.strip_prefix(':')?.split(' ').collect();
+            let [old_mode, new_mode, old, new, _] = words[..] else { return None };
+            let path = OsStr::from_bytes(pair[1]).into();
+            Some(Difference {
+                path,
+                old: (old_mode.into(), old.into()),
+                new: (new_mode.into(), new.into()),
+            })
+        };
+        let parsed: Option<Vec<_>> = fields.chunks_exact(2).map(parse).collect();
+        parsed.ok_or_else(|| Error::failed("git diff-tree printed something unexpected"))
+    }
+
+    /// A tree object like `tree`, but with these entries.
+    pub fn edit_tree<'a>(
+        &self,
+        tree: &Oid,
+        entries: impl IntoIterator<Item = (&'a Path, &'a Entry)>,
+    ) -> Result<Oid> {
+        let mut edits = Vec::new();
+        for (path, (mode, oid)) in entries {
+            edits.extend(
+                [format!("{mode} {oid}\t").as_bytes(), path.as_os_str().as_bytes(), b"\0"].concat(),
+            );
+        }
+        let scratch = tempfile::tempdir().cannot("make a scratch directory")?;
+        let git = self.clone().with("GIT_INDEX_FILE", scratch.path().join("index"));
+        git.run(&["read-tree", "--no-sparse-checkout", tree.as_str()])?;
+        git.call(&["update-index", "-z", "--index-info"]).input(&edits).run()?;
+        git.oid(&["write-tree"])
+    }
+}

@@ -1,0 +1,171 @@
+//! The guarded push, for workers in the user's trees, and the closing of the unguarded one.
+
+use serde::Serialize;
+
+use super::{Target, Trailer, gate};
+use crate::config::Config;
+use crate::error::{Error, Result};
+use crate::git::{self, Git, Oid};
+use crate::guard::Judges;
+use crate::ledger::{Ledger, Task, Worker};
+use crate::repo::Repo;
+use crate::sys;
+
+/// What git needs to log in. The worker has it from its dispatcher, and the agent does not.
+const CREDENTIALS: [&str; 8] = [
+    "SSH_AUTH_SOCK",
+    "GIT_SSH",
+    "GIT_SSH_COMMAND",
+    "GIT_ASKPASS",
+    "GH_TOKEN",
+    "GITHUB_TOKEN",
+    "GH_CONFIG_DIR",
+    "DBUS_SESSION_BUS_ADDRESS",
+];
+
+/// Git prints this when it finds no repository there.
+const CLOSED: &str =
+    "/workers do not push: use `tenure push`, or leave an item's result to Tenure/";
+
+#[derive(Serialize)]
+pub struct Pushed {
+    pub branch: String,
+    pub commit: Oid,
+}
+
+/// Pushes the commit that is checked out in `here`, on behalf of the live worker `row`.
+pub fn push(ledger: &Ledger, row: &Worker, here: &Repo) -> Result<Pushed> {
+    let named = match &row.task {
+        Task::Item { .. } | Task::Baseline => {
+            return Err(Error::failed("an item's result is published by Tenure itself")
+                .hint("commit your work, or leave it in the tree, and exit"));
+        }
+        Task::Timer { publish, .. } => publish.clone(),
+        Task::Dispatch => None,
+    };
+    if here.root != row.tree {
+        let message =
+            format!("{} holds {}, and not {}", row.id, row.tree.display(), here.root.display());
+        return Err(
+            Error::failed(message).hint("run `tenure push` in the tree that you were started in")
+        );
+    }
+    // As it was when the worker started. The copy in this tree is within the agent's reach.
+    let rules = row
+        .push
+        .as_ref()
+        .ok_or_else(|| Error::failed(format!("{} has no rules to push by", row.id)))?;
+    let mut config = Config::default();
+    config.guard.protect.clone_from(&rules.protect);
+    let git = with_credentials(here.git(), row);
+    let remote = rules.remote.clone().unwrap_or_else(|| "origin".into());
+    let own = here.branch()?;
+    let branch = named.clone().or(own).ok_or_else(|| not_own("no branch is checked out"))?;
+    let place = Target { branch: branch.clone(), remote: Some(remote.clone()) };
+    let tips = place.branches(&git, &["*"])?;
+    if named.is_none() {
+        let head = git
+            .call(&["ls-remote", "--symref", "--", &remote, "HEAD"])
+            .within(super::NETWORK)
+            .run()?;
+        let is_default = head.starts_with(&format!("ref: refs/heads/{branch}\t"));
+        if is_default
+            || rules.target.as_ref() == Some(&branch)
+            || ["main", "master"].contains(&&*branch)
+            || branch.starts_with("tenure/")
+        {
+            return Err(not_own(&format!("{branch} is a branch that others build on")));
+        }
+        if tips.contains_key(&branch) && !rules.own.contains(&branch) {
+            return Err(not_own(&format!(
+                "{branch} is on the remote, and is not the branch that you were started on"
+            )));
+        }
+    }
+    let commit = git.commit("HEAD")?.ok_or_else(|| Error::failed("there is no commit to push"))?;
+    let old = tips.get(&branch);
+    if let Some(old) = old {
+        place.fetch(&git, &branch, old)?;
+        if !git.contains(&commit, old)? {
+            return Err(Error::failed(format!(
+                "{place} has commits that yours lacks, and a push only fast-forwards"
+            ))
+            .hint("fetch it, rebase on it, and push again"));
+        }
+    }
+    let published: Vec<Oid> = tips.values().cloned().collect();
+    let judges = Judges::of(&row.repo, &config, &rules.scripts)?;
+    if let Some(touch) = gate::in_range(&git, &judges, &commit, &published)? {
+        return Err(Error::failed(format!("not pushed: {touch}")).hint("take that change out of your commits, and hand it in with `git diff | tenure pack propose`"));
+    }
+    let messages = gate::unpublished(&git, &["log", "--format=%B"], &commit, &published)?;
+    if messages.lines().any(Trailer::is_line) {
+        return Err(Error::failed(
+            "not pushed: a commit has a Tenure-Item trailer, which only Tenure may publish",
+        )
+        .hint("remove that line from its message"));
+    }
+    // Asked as late as can be: the checks above may have taken a while.
+    let still_holds = |locked: &crate::ledger::Locked<'_>| {
+        let now = locked.amend(row.id, |row| {
+            row.push
+                .iter_mut()
+                .filter(|rules| !rules.own.contains(&branch))
+                .for_each(|rules| rules.own.push(branch.clone()))
+        })?;
+        Ok(now.stage == crate::ledger::Stage::Running && now.stop.is_none() && !now.is_orphaned())
+    };
+    if !ledger.lock(still_holds)? {
+        return Err(Error::failed(format!("not pushed: {} no longer holds its tree", row.id)));
+    }
+    match place.swap(&git, &branch, old, &commit)? {
+        true => Ok(Pushed { branch, commit }),
+        false => Err(Error::failed(format!("{place} moved meanwhile"))
+            .hint("fetch it, rebase on it, and push again")),
+    }
+}
+
+fn not_own(cause: &str) -> Error {
+    Error::failed(format!("not pushed: {cause}"))
+        .hint("make a branch of your own with `git switch -c NAME`, and push again")
+}
+
+/// Git with the worker's login and configuration in place of the agent's.
+fn with_credentials(git: Git, row: &Worker) -> Git {
+    let theirs = |name: &str| sys::variable(row.process.as_ref()?.pid(), name);
+    let git = CREDENTIALS.into_iter().fold(git, |git, name| match theirs(name) {
+        Some(value) => git.with(name, value),
+        None => git,
+    });
+    git.with("GIT_CONFIG_COUNT", "0")
+}
+
+/// Git settings under which a plain `git push` to the repository's remotes fails. They go by
+/// address, so a project's own tests can still push between scratch repositories.
+pub fn closing_settings(git: &Git) -> Result<Vec<(String, String)>> {
+    let mut settings = Vec::new();
+    let remotes = git::remotes(git)?;
+    let fetched = |prefix: &String| {
+        remotes.iter().flat_map(|remote| &remote.urls).any(|url| url.starts_with(prefix))
+    };
+    for remote in &remotes {
+        for url in remote.urls.iter().chain(&remote.push_urls) {
+            settings.push((format!("url.{CLOSED}.pushInsteadOf"), url.clone()));
+        }
+        // `pushInsteadOf` does not apply to a remote's `pushurl`.
+        for url in &remote.push_urls {
+            if fetched(url) {
+                // An empty value drops the earlier ones from git 2.46 on. Before that, the command
+                // that would receive the push fails, which covers ssh and paths.
+                let key = |name| format!("remote.{}.{name}", remote.name);
+                settings.extend([
+                    (key("pushurl"), String::new()),
+                    (key("receivepack"), "false".into()),
+                ]);
+            } else {
+                settings.push((format!("url.{CLOSED}.insteadOf"), url.clone()));
+            }
+        }
+    }
+    Ok(settings)
+}

@@ -1,0 +1,54 @@
+//! What a process inherits besides its environment: umask, niceness and resource limits.
+
+use rustix::fs::Mode;
+use rustix::process::{self, Resource, Rlimit};
+use serde::{Deserialize, Serialize};
+
+const RESOURCES: [Resource; 8] = [
+    Resource::Cpu,
+    Resource::Fsize,
+    Resource::Data,
+    Resource::Stack,
+    Resource::Core,
+    Resource::Nproc,
+    Resource::Nofile,
+    Resource::As,
+];
+
+/// A worker takes its dispatcher's, not those of whoever started the daemon.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Conditions {
+    umask: u32,
+    niceness: i32,
+    /// Soft and hard, for each of `RESOURCES`. `None` is no limit.
+    limits: Vec<(Option<u64>, Option<u64>)>,
+}
+
+impl Conditions {
+    pub fn current() -> Conditions {
+        // It can be read only by setting it. Another thread meanwhile gets the stricter mask.
+        let umask = process::umask(Mode::RWXG | Mode::RWXO);
+        process::umask(umask);
+        let limits =
+            RESOURCES.map(process::getrlimit).map(|limit| (limit.current, limit.maximum)).to_vec();
+        Conditions {
+            umask: umask.bits() as _,
+            niceness: process::getpriority_process(None).unwrap_or(0),
+            limits,
+        }
+    }
+
+    /// `false` if this process is under stricter ones, which it may not lift.
+    pub fn take_on(&self) -> bool {
+        process::umask(Mode::from_bits_truncate(self.umask as _));
+        let set = |(resource, &(current, maximum)): (Resource, &(Option<u64>, Option<u64>))| {
+            // A lower ceiling does no harm while the limit in force fits under it.
+            let ceilings = [maximum, process::getrlimit(resource).maximum];
+            ceilings
+                .into_iter()
+                .any(|maximum| process::setrlimit(resource, Rlimit { current, maximum }).is_ok())
+        };
+        RESOURCES.into_iter().zip(&self.limits).all(set)
+            && process::setpriority_process(None, self.niceness).is_ok()
+    }
+}
