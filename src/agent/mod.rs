@@ -204,7 +204,7 @@ pub fn script_position(words: &[String]) -> Option<usize> {
                 "r" | "X" | "W" | "I" | "-require" | "-import" | "-loader" | "-python" | "-with"
                 | "-project" | "-config" | "-env-file",
             ) if !family.ends_with("sh") && (family, word.as_str()) != ("python", "-I") => {
-                drop(rest.next())
+                rest.next();
             }
             Some("-eval" | "-print" | "-command") => return None,
             Some(flags) if !flags.starts_with('-') && flags.contains(|c| inline.contains(c)) => {
