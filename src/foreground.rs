@@ -18,6 +18,9 @@ use crate::sys::relay;
 pub struct Foreground {
     child: Pid,
     exit: Option<Exit>,
+    /// Set if orphans are adopted: the children that this process had before the command, such as
+    /// the `tee` of a script that ends in `exec tenure`.
+    bystanders: Option<Vec<u32>>,
 }
 
 impl Foreground {
@@ -25,7 +28,7 @@ impl Foreground {
     /// and 126 if it cannot be run. Call this before any thread is started.
     ///
     /// `prepare` runs in the command's own process, a fork of this one, before its program is loaded.
-    pub fn start_with(
+    fn start_with(
         words: &[OsString],
         variables: &[(&str, &str)],
         prepare: &(dyn Fn() + Sync),
@@ -33,7 +36,23 @@ impl Foreground {
         Foreground::started(words, || relay::spawn(words, variables, prepare))
     }
 
-    /// The same without the cost of a fork. `prepare` may share this process's memory, so it must
+    /// The same, and the command's orphans become this process's children, so that
+    /// [`Foreground::end`] finds them.
+    pub fn start_adopting(
+        words: &[OsString],
+        variables: &[(&str, &str)],
+        prepare: &(dyn Fn() + Sync),
+    ) -> Result<Foreground> {
+        crate::sys::adopt_orphans().cannot("become a subreaper")?;
+        let mut earlier = Vec::new();
+        if relay::ended_child().is_ok() {
+            earlier.extend(below(std::process::id(), &[]).into_iter().map(|(pid, _)| pid));
+        }
+        let command = Foreground::start_with(words, variables, prepare)?;
+        Ok(Foreground { bystanders: Some(earlier), ..command })
+    }
+
+    /// Starts it without the cost of a fork. `prepare` may share this process's memory, so it must
     /// not panic, exit, or start a thread or a process.
     pub fn start_quickly(words: &[OsString], prepare: &(dyn Fn() + Sync)) -> Result<Foreground> {
         Foreground::started(words, || relay::spawn_quickly(words, prepare))
@@ -43,7 +62,11 @@ impl Foreground {
         let Some(program) = words.first() else {
             return Err(Error::usage("there is no command to run").hint("give one after `--`"));
         };
-        Ok(Foreground { child: spawn().map_err(|e| cannot_start(program, &e))?, exit: None })
+        Ok(Foreground {
+            child: spawn().map_err(|e| cannot_start(program, &e))?,
+            exit: None,
+            bystanders: None,
+        })
     }
 
     pub fn pid(&self) -> u32 {
@@ -70,6 +93,11 @@ impl Foreground {
 
     /// Blocks until the command ends, or gives `None` at the deadline.
     pub fn wait_until(&mut self, deadline: Instant) -> Result<Option<Exit>> {
+        while self.bystanders.is_some()
+            && let Ok(Some(orphan)) = relay::ended_child()
+            && orphan != self.child
+            && waitid(WaitId::Pid(orphan), WaitIdOptions::EXITED).is_ok()
+        {}
         if let Some(process) = self.process()?
             && !process.wait(Some(time_left(deadline))).cannot("wait for the command")?
         {
@@ -78,23 +106,41 @@ impl Foreground {
         self.wait().map(Some)
     }
 
+    /// Whether the command was told to end, or died of a signal, as opposed to finishing.
+    pub fn was_cut_short(&self) -> bool {
+        relay::told_to_end() || matches!(self.exit, Some(Exit::Passed(129..=192)))
+    }
+
     /// Ends the command and its descendants: TERM, and after `grace`, KILL.
     pub fn end(&mut self, grace: Duration) -> Result<Exit> {
         let deadline = Instant::now() + grace;
-        // Listed before any is signalled, because the children of the dead are no longer found.
-        let mut family: Vec<_> = self.process()?.map(|it| (self.pid(), it)).into_iter().collect();
-        add_descendants(&mut family);
-        for (_, process) in &family {
+        // Each round finds those that were started during the last.
+        loop {
+            let mut family = self.family()?;
+            let patience = Some(deadline).filter(|deadline| Instant::now() < *deadline);
             // One that runs as another user refuses. A suspended one has to wake to hear TERM.
-            let _ = process.signal(libc::SIGTERM).and_then(|()| process.signal(libc::SIGCONT));
+            family.retain(|process| match patience {
+                Some(_) => {
+                    let _ =
+                        process.signal(libc::SIGTERM).and_then(|()| process.signal(libc::SIGCONT));
+                    true
+                }
+                None => process.signal(libc::SIGKILL).is_ok(),
+            });
+            if family.is_empty() {
+                return self.wait();
+            }
+            for process in &family {
+                process.wait(patience.map(time_left)).cannot("wait for the command")?;
+            }
         }
-        family.retain(|(_, process)| !process.wait(Some(time_left(deadline))).unwrap_or(false));
-        add_descendants(&mut family);
-        family.retain(|(_, process)| process.signal(libc::SIGKILL).is_ok());
-        for (_, process) in &family {
-            process.wait(None).cannot("wait for the command")?;
-        }
-        self.wait()
+    }
+
+    fn family(&self) -> Result<Vec<Process>> {
+        let found = self.bystanders.as_ref().map(|spared| below(std::process::id(), spared));
+        // The command is known even where `/proc` shows nothing.
+        let others = found.into_iter().flatten().filter(|(pid, _)| *pid != self.pid());
+        Ok(self.process()?.into_iter().chain(others.map(|(_, process)| process)).collect())
     }
 
     fn process(&self) -> Result<Option<Process>> {
@@ -133,26 +179,28 @@ fn live(pid: u32) -> io::Result<Option<Process>> {
     Owner::of(pid)?.map_or(Ok(None), |owner| owner.process())
 }
 
-/// Adds every process below those listed, as far as `/proc` shows them.
-fn add_descendants(family: &mut Vec<(u32, Process)>) {
+/// Every live process below `root` that `/proc` shows, but for the `spared` and those below them.
+fn below(root: u32, spared: &[u32]) -> Vec<(u32, Process)> {
     // The `/proc` of an outer pid namespace numbers processes differently.
     let own = std::process::id().to_string();
     if !std::fs::read_link("/proc/self").is_ok_and(|link| link == *own) {
-        return;
+        return Vec::new();
     }
     let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
     let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    let mut others: Vec<(u32, u32)> = pids.filter_map(|pid| Some((pid, parent(pid)?))).collect();
-    others.retain(|(pid, _)| family.iter().all(|(member, _)| member != pid));
-    let mut next = 0;
-    while let Some(&(member, _)) = family.get(next) {
+    let pids = pids.filter(|pid| !spared.contains(pid));
+    let others: Vec<(u32, u32)> = pids.filter_map(|pid| Some((pid, parent(pid)?))).collect();
+    let (mut found, mut members) = (Vec::new(), vec![root]);
+    while let Some(member) = members.pop() {
         for &(pid, _) in others.iter().filter(|(_, parent)| *parent == member) {
-            // The parent is read again once the handle is open, in case the pid was reused.
-            let process = live(pid).ok().flatten().filter(|_| parent(pid) == Some(member));
-            family.extend(process.map(|process| (pid, process)));
+            // The parent is read again once the handle is open, in case the pid was reused. If it
+            // has died meanwhile, `root` has adopted the child.
+            let is_ours = |_: &Process| parent(pid).is_some_and(|now| now == member || now == root);
+            found.extend(live(pid).ok().flatten().filter(is_ours).map(|process| (pid, process)));
+            members.push(pid);
         }
-        next += 1;
     }
+    found
 }
 
 fn parent(pid: u32) -> Option<u32> {
@@ -174,25 +222,5 @@ mod tests {
         let mut command = Foreground::start_with(&["true".into()], &[], &prepare).unwrap();
         assert_eq!(command.wait(), Ok(Exit::Passed(0)));
         assert!(!touched.into_inner());
-    }
-
-    #[test]
-    fn ending_a_command_ends_descendants_that_ignore_term() {
-        let dir = tempfile::tempdir().unwrap();
-        let file = dir.path().join("pid");
-        let script = r#"(trap '' TERM; sleep 600 & echo $! > "$FILE"; wait) & wait"#;
-        let words = ["sh", "-c", script].map(OsString::from);
-        let variables = [("FILE", file.to_str().unwrap())];
-        let mut command = Foreground::start_with(&words, &variables, &|| {}).unwrap();
-        let grandchild = loop {
-            let soon = Instant::now() + Duration::from_millis(2);
-            assert_eq!(command.wait_until(soon), Ok(None));
-            if let Ok(pid) = std::fs::read_to_string(&file).unwrap_or_default().trim().parse() {
-                break live(pid).unwrap().unwrap();
-            }
-        };
-        command.end(Duration::from_millis(50)).unwrap();
-        assert!(grandchild.wait(Some(Duration::ZERO)).unwrap());
-        assert!(command.wait_until(Instant::now()).unwrap().is_some());
     }
 }

@@ -20,6 +20,7 @@ use rustix::process::Pid;
 const RELAYED: [c_int; 7] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM];
 
 static TARGET: AtomicI32 = AtomicI32::new(0);
+static TOLD_TO_END: AtomicBool = AtomicBool::new(false);
 static CTRL_C: AtomicBool = AtomicBool::new(false);
 
 /// Forks, runs `prepare` in the child, and loads the program there. There is at least one word.
@@ -142,6 +143,7 @@ extern "C" fn relay(signal: c_int, info: *mut libc::siginfo_t, _: *mut libc::c_v
     // SAFETY: the kernel passes a valid `info`, and these calls are async-signal-safe.
     unsafe {
         let typed = matches!(signal, SIGINT | SIGQUIT) && from_terminal(&*info);
+        TOLD_TO_END.fetch_or(matches!(signal, SIGTERM | SIGHUP), SeqCst);
         CTRL_C.fetch_or(typed && signal == SIGINT, SeqCst);
         // A key reaches the whole group, and many programs take a second Ctrl-C as "abort".
         if target != 0 && !(typed && libc::getpgid(target) == libc::getpgrp()) {
@@ -158,6 +160,24 @@ fn from_terminal(info: &libc::siginfo_t) -> bool {
 #[cfg(not(target_os = "linux"))]
 fn from_terminal(info: &libc::siginfo_t) -> bool {
     info.si_pid == 0
+}
+
+/// Whether TERM or HUP has come since the command started.
+pub fn told_to_end() -> bool {
+    TOLD_TO_END.load(SeqCst)
+}
+
+/// A child that has ended, which is left unreaped. It is an error if there is no child at all.
+pub fn ended_child() -> io::Result<Option<Pid>> {
+    // SAFETY: a zeroed `info` is valid, and its pid stays zero if no child has ended.
+    unsafe {
+        let mut info: libc::siginfo_t = zeroed();
+        match libc::waitid(libc::P_ALL, 0, &mut info, libc::WEXITED | libc::WNOHANG | libc::WNOWAIT)
+        {
+            0 => Ok(Pid::from_raw(info.si_pid())),
+            _ => Err(io::Error::last_os_error()),
+        }
+    }
 }
 
 /// Dies of SIGINT if Ctrl-C was typed while the command ran.

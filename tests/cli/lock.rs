@@ -321,3 +321,12 @@ fn one_ctrl_c_reaches_the_command_once() {
     terminal.wait().ok();
     assert_eq!(s.lines("log", 3)[1..], ["INT", "USR1"]);
 }
+
+#[test]
+fn a_script_can_be_its_own_lock() {
+    let s = Scratch::new();
+    s.write("text", "#!/bin/sh\nflock -n \"$0\" true || echo held\n");
+    s.sh("install text s.sh; tenure lock run --debris-after 0s ./s.sh -- ./s.sh")
+        .ok()
+        .prints("held");
+}

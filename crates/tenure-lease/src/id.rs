@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use crate::Error;
 
@@ -66,7 +67,7 @@ impl ItemId {
     }
 
     /// The item that a name under `refs/lease/` stands for. A name that no id encodes to, such as
-    /// a script's `a/b`, stands for itself.
+    /// a script's `a/b`, stands for itself, abridged if it is too long for an id.
     pub(crate) fn of_ref(name: &str) -> Option<ItemId> {
         let name = name.strip_prefix(REF_PREFIX)?;
         let joined = name.replace(CONTINUED, "");
@@ -77,7 +78,22 @@ impl ItemId {
             rest = if escaped.is_some() { &tail[2..] } else { tail };
         }
         let decoded = String::from_utf8(bytes).ok().and_then(|id| ItemId::try_from(id).ok());
-        decoded.filter(|id| id.encoded() == name).or_else(|| name.parse().ok())
+        decoded
+            .filter(|id| id.encoded() == name)
+            .or_else(|| name.parse().ok())
+            .or_else(|| ItemId::abridged(name))
+    }
+
+    /// The start of an over-long name, and a digest to keep it apart from others.
+    fn abridged(name: &str) -> Option<ItemId> {
+        let end = format!("...{}", hex(&Sha256::digest(name)[..8]));
+        let start = (0..=LONGEST_ID - end.len()).rev().find_map(|length| name.get(..length))?;
+        (name.len() > LONGEST_ID).then(|| ItemId(format!("{start}{end}")))
+    }
+
+    /// Whether this id is only a stand-in for the ref with this full name.
+    pub(crate) fn is_abridged(&self, name: &str) -> bool {
+        name.strip_prefix(REF_PREFIX).and_then(ItemId::abridged).as_ref() == Some(self)
     }
 
     /// The ref that a plain script would make for this id, if that is not the item's own.

@@ -139,7 +139,9 @@ impl Leases {
         let timed = |since, span: Option<Duration>, then| {
             Standing::timed(since, span.unwrap_or(HOUR), Timestamp::now(), then)
         };
-        let (standing, role, claimed_at) = match (&entry.content, logbook.row(&entry)) {
+        let written_at = |entry: &Entry| self.store.backend.written_at(entry);
+        let row = logbook.row(&entry, written_at, logbook::BETWEEN_WRITES);
+        let (standing, role, claimed_at) = match (&entry.content, row) {
             (Content::Record(record), _) => {
                 let standing = Standing::of_record(record, verdict, sweep.ttl, Timestamp::now());
                 (standing, Some(record.role.clone()), Some(record.claimed_at))
@@ -175,7 +177,7 @@ impl Leases {
     }
 
     pub(crate) fn update_logbook(&self) -> Result<(), Error> {
-        self.logbook.as_deref().map_or(Ok(()), |file| logbook::update(file, || self.store.list()))
+        self.logbook.as_deref().map_or(Ok(()), |file| logbook::update(file, &*self.store.backend))
     }
 
     /// A script's next claim may point at the same commit, and must not inherit a spent grace.

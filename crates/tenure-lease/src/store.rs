@@ -139,6 +139,11 @@ pub(crate) trait Backend: Send + Sync {
     /// When this host first saw a script's ref as it is now, which may be this moment.
     fn first_seen(&self, entry: &Entry) -> Result<Timestamp, Error>;
 
+    /// When a ref was last written, by this host's clock, where the store can tell.
+    fn written_at(&self, _: &Entry) -> Option<Timestamp> {
+        None
+    }
+
     /// Forgets when it saw any ref but these, so that a script's next claim has a new grace.
     fn remember_only(&self, entries: &[&Entry]) -> Result<(), Error>;
 }

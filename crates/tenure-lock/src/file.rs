@@ -20,6 +20,13 @@ pub(crate) struct LockFile {
 impl LockFile {
     /// Opens or creates it. As with `flock(1)`, a directory or a read-only file will do.
     pub fn create(path: &Path) -> Result<LockFile, Error> {
+        // A program cannot be run while anyone, even a waiter, has it open for writing.
+        if path.metadata().is_ok_and(|it| it.is_file() && it.mode() & 0o111 != 0)
+            && let Ok(Some(program)) = LockFile::existing(path)
+            && program.content()? == Content::Foreign
+        {
+            return Ok(program);
+        }
         let file = sys::open(path, Access::Create)
             .or_else(|cause| sys::open(path, Access::Read).map_err(|_| cause));
         LockFile::new(path, file)

@@ -79,7 +79,7 @@ enum Action {
         #[command(flatten)]
         wish: Wish,
         /// The item
-        #[arg(allow_hyphen_values = true)]
+        #[arg(allow_hyphen_values = true, value_parser = id_unlike_an_option)]
         id: ItemId,
         /// The command and its arguments
         #[arg(last = true, required = true, value_name = "CMD")]
@@ -130,7 +130,12 @@ struct Format {
 }
 
 pub fn run(args: Args) -> Result<Exit> {
-    let store = Store::open(&args.repo.unwrap_or_else(|| ".".into()), &args.store)?;
+    // To the store, a plain `.` means that no repository was named.
+    let repo = args.repo.map_or_else(
+        || ".".into(),
+        |repo| if repo.as_os_str() == "." { "./".into() } else { repo },
+    );
+    let store = Store::open(&repo, &args.store)?;
     let mut leases = args.logbook.into_iter().fold(Leases::new(store), Leases::with_logbook);
     // With no home there is no ledger to ask, and an attempt lives by its TTL.
     if let Ok(home) = Home::find() {
@@ -156,6 +161,14 @@ pub fn run(args: Args) -> Result<Exit> {
             reclaim(&leases, &sweep, format)
         }
     }
+}
+
+/// In `run`, `--` starts the command, so nothing can mark an id off from a mistyped option.
+fn id_unlike_an_option(text: &str) -> Result<ItemId, String> {
+    if text.starts_with("--") {
+        return Err("`lease run` has no such option; for an id like this, use `lease claim`".into());
+    }
+    text.parse().map_err(|error: tenure_lease::Error| error.to_string())
 }
 
 fn process(pid: u32) -> Result<Holder> {

@@ -3,10 +3,10 @@
 use std::ffi::OsString;
 use std::time::{Duration, Instant};
 
-use tenure_lease::{Claim, ItemId, Lease, Leases, Outcome};
+use tenure_lease::{Claim, Holder, ItemId, Lease, Leases, Outcome, Owner};
 
-use super::{Wish, process, show};
-use crate::error::{Error, Exit, Result};
+use super::{Wish, show};
+use crate::error::{Context, Error, Exit, Result};
 use crate::foreground::Foreground;
 use crate::output;
 
@@ -16,33 +16,45 @@ const SHORTEST_TURN: Duration = Duration::from_millis(100);
 const STOP_GRACE: Duration = Duration::from_secs(10);
 
 pub fn run(leases: &Leases, id: &ItemId, wish: &Wish, words: &[OsString]) -> Result<Exit> {
-    let lease = match leases.claim(id, &wish.terms(process(std::process::id())?))? {
+    let wrapper = this_process()?;
+    let lease = match leases.claim(id, &wish.terms(Holder::Process(wrapper.clone())))? {
         Claim::Won(lease) => lease,
         Claim::Lost(status) => return Err(show::refusal(&[status])),
     };
-    // The command becomes the holder before its program is loaded. So there is no moment at which
-    // it runs and killing this process alone would free its item.
+    // The command joins this process as holder before its program is loaded. So there is no moment
+    // at which it runs and killing this process alone would free its item. This process stays a
+    // holder, so that the item is not free while it ends what the command left behind.
     let become_holder = || {
-        if let Err(error) = transfer_to_this_process(&lease) {
+        if let Err(error) = join(&lease, &wrapper) {
             output::error(&error);
             std::process::exit(error.exit.code().into());
         }
     };
     let variables = [("TENURE_ITEM", id.as_str()), ("TENURE_TOKEN", lease.token().as_str())];
-    let mut command = Foreground::start_with(words, &variables, &become_holder)?;
+    let mut command = Foreground::start_adopting(words, &variables, &become_holder)?;
     let exit = match watch(&mut command, &lease, wish.ttl) {
         Ok(exit) => exit,
         Err(error) => return command.end(STOP_GRACE).and(Err(error)),
     };
-    // The holder is dead now, so the item is free even if this fails or someone else was quicker.
+    if command.was_cut_short() {
+        command.end(STOP_GRACE)?;
+    }
+    // Even if this fails, the item is free once this process has ended.
     if let Err(error) | Ok(Outcome::StaleLogbook(error)) = lease.release() {
         output::warn(Error::from(error));
     }
     Ok(exit)
 }
 
-fn transfer_to_this_process(lease: &Lease) -> Result<()> {
-    if lease.transfer(&process(std::process::id())?)?.is_lost() { Err(lost(lease)) } else { Ok(()) }
+fn this_process() -> Result<Owner> {
+    // Asked by pid, since this also runs in a fork.
+    let owner = Owner::of(std::process::id()).cannot("identify this process")?;
+    owner.ok_or_else(|| Error::failed("cannot identify this process"))
+}
+
+fn join(lease: &Lease, wrapper: &Owner) -> Result<()> {
+    let both = Holder::command(this_process()?, wrapper.clone());
+    if lease.transfer(&both)?.is_lost() { Err(lost(lease)) } else { Ok(()) }
 }
 
 /// Renews until the command ends. An error means that it must not go on.
@@ -82,8 +94,12 @@ fn watch(command: &mut Foreground, lease: &Lease, ttl: Duration) -> Result<Exit>
                 continue;
             }
         };
-        // A command that has just ended gave its lease up, and was not robbed of it.
-        return command.wait_until(Instant::now())?.ok_or(error);
+        // A command that has just ended keeps its own status.
+        return if command.wait_until(Instant::now())?.is_some() {
+            command.end(STOP_GRACE)
+        } else {
+            Err(error)
+        };
     }
 }
 

@@ -169,3 +169,33 @@ fn hooks_signing_and_an_inherited_git_dir_disturb_nothing() {
     assert_eq!(listed(&s)[0]["id"], "é");
     assert_eq!(s.read("hook") + &s.git(&["-C", "../other", "for-each-ref"]), "");
 }
+
+#[test]
+fn a_dead_owners_lease_cannot_be_renewed_but_can_be_released() {
+    let s = Scratch::new();
+    let owner = sleeper(&s);
+    let token = claim(&s, &format!("--owner {} X", owner.pid()));
+    drop(owner);
+    lease(&s, &format!("renew --token {token} X")).exits(75);
+    lease(&s, &format!("release --token {token} X")).ok();
+}
+
+#[test]
+fn a_bare_repository_that_is_named_counts_as_explicit() {
+    let s = Scratch::new();
+    s.sh("git init -q --bare b.git && git config --global safe.bareRepository explicit").ok();
+    claim(&s, "--repo b.git X");
+    s.sh("cd b.git && tenure lease claim --repo . Y").ok();
+    s.sh("cd b.git && tenure lease claim Z").exits(1).says("safe.bareRepository");
+}
+
+#[test]
+fn the_manuals_shell_recipe_starts_no_item_after_its_script_is_killed() {
+    let s = Scratch::new();
+    let blocks = include_str!("../../../docs/lease.md").split("```");
+    let recipe = blocks.filter_map(|it| it.strip_prefix("sh\n")).find(|it| it.contains("todo.txt"));
+    s.write("copy.sh", format!("export COPY=$$\n{}", recipe.unwrap()));
+    s.write("todo.txt", "a b c\n");
+    s.write("work", "#!/bin/sh\necho \"$1\"; kill -KILL \"$COPY\"\n");
+    assert_eq!(s.sh("install work work.sh; sh copy.sh | cat").stdout, "a\n");
+}

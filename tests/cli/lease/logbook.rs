@@ -1,7 +1,11 @@
 //! Beside a script that makes plain refs and keeps a YAML logbook.
 
+use std::fs::File;
+use std::io::Write;
+use std::time::{Duration, Instant, SystemTime};
+
 use super::{claim, forge, ids, lease, listed, overtaken};
-use crate::harness::Scratch;
+use crate::harness::{Scratch, until};
 
 const HEADER: &str = "# Claims in flight.\n#   Edit with care.\n\n";
 const LONG_AGO: &str = "2020-01-01T00:00:00Z";
@@ -92,7 +96,7 @@ fn the_sweep_frees_an_orphaned_ref_after_the_grace_and_drops_an_entry_with_no_re
     s.git(&["update-ref", "-d", "refs/lease/gone"]);
     s.git(&["update-ref", "refs/lease/orphan", "HEAD", ""]);
     assert_eq!(lease(&s, "reclaim --logbook ../book.yml --ttl 0s").ok().stdout, "");
-    assert_eq!(s.read("book.yml"), format!("{HEADER}[]\n"));
+    assert_eq!(s.read("book.yml"), HEADER);
 
     // The time of the first sighting outlasts the process, and the ref's own file.
     let seen = listed(&s)[0]["claimed_at"].clone();
@@ -153,4 +157,94 @@ fn a_linked_logbook_stays_linked_with_its_mode_and_nothing_beside_it() {
     s.sh("test -L link.yml && ls -l ../book.yml && ! ls -A . .. | grep draft")
         .ok()
         .prints("-rw-r-----");
+}
+
+#[test]
+fn a_left_over_entry_does_not_age_the_scripts_next_claim() {
+    let s = with_logbook();
+    script_claims(&s, "A", LONG_AGO);
+    s.sh("git update-ref -d refs/lease/A && touch -d '1 minute ago' ../book.yml").ok();
+    s.git(&["update-ref", "refs/lease/A", "HEAD", ""]);
+    lease(&s, "claim --logbook ../book.yml A").exits(75);
+    claim(&s, "--logbook ../book.yml B");
+    lease(&s, "claim --logbook ../book.yml A").exits(75);
+}
+
+#[test]
+fn an_entry_that_is_written_just_before_its_ref_counts() {
+    let s = with_logbook();
+    script_claims(&s, "A", &now());
+    s.sh("touch -d '1 second ago' ../book.yml").ok();
+    claim(&s, "--logbook ../book.yml B");
+    lease(&s, "claim --logbook ../book.yml A").exits(75).says("role docs");
+}
+
+#[test]
+fn a_logbook_with_no_entries_goes_back_to_the_form_that_it_had() {
+    let s = Scratch::new();
+    for empty in [HEADER.to_owned(), format!("{HEADER}[]\n")] {
+        s.write("../book.yml", &empty);
+        lease(&s, "run --logbook ../book.yml X -- grep -q '^- id: X' ../book.yml").ok();
+        assert_eq!(s.read("book.yml"), empty);
+    }
+    let appended = script_claims(&s, "A", &now());
+    lease(&s, "run --logbook ../book.yml X -- true").ok();
+    assert_eq!(s.read("book.yml"), format!("{HEADER}{appended}"));
+}
+
+#[test]
+fn a_logbook_that_a_script_is_rewriting_is_waited_for() {
+    let s = with_logbook();
+    script_claims(&s, "theirs", &now());
+    let text = s.read("book.yml");
+    let mut rewriting = File::create(s.root.join("book.yml")).unwrap();
+    // However long the claim takes to start, the file has only just been emptied.
+    let later = SystemTime::now() + Duration::from_secs(600);
+    rewriting.set_modified(later).unwrap();
+    let run = s.spawn(&["lease", "claim", "--logbook", "../book.yml", "ours"]);
+    let is_replaced = || !s.read("book.yml").is_empty();
+    let is_locked = || File::open(s.root.join("book.yml")).unwrap().try_lock().is_err();
+    until("the claim has come to the logbook", || is_locked() || is_replaced());
+    // The script is slow: long enough for a claim that does not wait to have replaced the file.
+    let slow = Instant::now() + Duration::from_millis(500);
+    until("the script goes on", || is_replaced() || Instant::now() > slow);
+    rewriting.write_all(text.as_bytes()).unwrap();
+    run.wait().ok();
+    assert!(s.read("book.yml").starts_with(&text));
+    assert_eq!(entries(&s), ["theirs", "ours"]);
+}
+
+#[test]
+fn a_scripts_new_claim_has_a_new_grace_once_its_ref_was_seen_to_be_gone() {
+    let s = Scratch::new();
+    for look in ["list", "run A -- true", "renew --token t A"] {
+        let first_seen = || {
+            s.sh("git update-ref refs/lease/A HEAD '' && git pack-refs --all").ok();
+            let seen = listed(&s)[0]["claimed_at"].clone();
+            s.git(&["update-ref", "-d", "refs/lease/A"]);
+            lease(&s, look);
+            seen
+        };
+        assert_ne!(first_seen(), first_seen(), "{look}");
+    }
+}
+
+#[test]
+fn a_scripts_ref_below_an_id_is_named_as_what_is_in_the_way() {
+    let s = Scratch::new();
+    s.git(&["update-ref", "refs/lease/a/b", "HEAD", ""]);
+    assert_eq!(ids(&lease(&s, "claim a c").exits(1).says("a script's lease on a/b")), ["c"]);
+}
+
+#[test]
+fn a_scripts_ref_that_is_too_long_for_an_id_is_listed_kept_and_swept() {
+    let s = with_logbook();
+    let long = "x".repeat(230);
+    s.git(&["update-ref", &format!("refs/lease/{long}"), "HEAD", ""]);
+    s.write("../book.yml", format!("- id: {long}\n  claimed_at: {LONG_AGO}\n"));
+    assert_eq!(listed(&s)[0]["ref"], format!("refs/lease/{long}"));
+    claim(&s, "--logbook ../book.yml B");
+    assert_eq!(entries(&s), [&long, "B"]);
+    lease(&s, "reclaim --logbook ../book.yml").ok().prints("\texpired");
+    assert_eq!(listed(&s).len(), 1);
 }

@@ -82,3 +82,54 @@ fn killing_only_the_wrapper_frees_nothing() {
     until("the command is dead", || !alive(command));
     claim(&s, "X");
 }
+
+#[test]
+fn a_lost_lease_ends_the_commands_orphans_and_no_bystander() {
+    let s = Scratch::new();
+    let script = "sleep 600 >&- 2>&- & echo $!; \
+        exec tenure lease run X -- sh -c '(sleep 600 >&- 2>&- & echo $!); exec sleep 600'";
+    let mut run = Running::start(s.command("sh").args(["-c", script]));
+    let (bystander, orphan) = (run.line().parse().unwrap(), run.line().parse().unwrap());
+    lease(&s, "release --force X").ok();
+    until("the wrapper has ended", || !alive(run.pid()));
+    assert_eq!((alive(bystander), alive(orphan)), (true, false));
+}
+
+#[test]
+fn after_term_the_item_is_held_until_the_commands_children_have_ended() {
+    let s = Scratch::new();
+    s.write("child", "trap 'echo >\"$S/heard\"' TERM; echo $$; while :; do sleep 0.05; done");
+    let mut run = s.spawn(&["lease", "run", "X", "--", "sh", "-c", "sh child; :"]);
+    let child = run.line().parse().unwrap();
+    run.signal(Signal::TERM);
+    until("the child hears of it", || s.root.join("heard").exists() || !alive(run.pid()));
+    lease(&s, "claim X").exits(75);
+    // It goes on regardless, until the KILL.
+    run.wait().exits(143);
+    assert!(!alive(child));
+    claim(&s, "X");
+}
+
+#[test]
+fn orphans_that_end_are_reaped_while_the_command_runs() {
+    let s = Scratch::new();
+    let script = "(sleep 0.1 & echo $!); exec sleep 600";
+    let mut run = s.spawn(&["lease", "run", "--ttl", "2s", "X", "--", "sh", "-c", script]);
+    let orphan = std::path::Path::new("/proc").join(run.line());
+    until("it is reaped", || !orphan.exists());
+}
+
+#[test]
+fn a_corrupt_logbook_does_not_end_a_command_whose_lease_is_renewed() {
+    let s = Scratch::new();
+    let script = "echo 'not: a list' > ../book.yml; sleep 3; exit 7";
+    lease(&s, &format!("run --ttl 2s --logbook ../book.yml X -- sh -c \"{script}\""))
+        .exits(7)
+        .says("cannot read the logbook");
+    assert!(listed(&s).is_empty());
+}
+
+#[test]
+fn an_unknown_option_is_not_taken_for_the_id() {
+    assert_eq!(lease(&Scratch::new(), "run --json -- echo ran").exits(2).stdout, "");
+}

@@ -36,11 +36,17 @@ const ONE_WRITE: usize = 4096;
 
 pub struct Git {
     dir: PathBuf,
+    named_bare: bool,
 }
 
 impl Git {
     pub fn new(dir: PathBuf) -> Git {
-        Git { dir }
+        Git { dir, named_bare: false }
+    }
+
+    /// `--git-dir` would do too, but it skips git's check of who owns the repository.
+    pub fn named_bare(self, named_bare: bool) -> Git {
+        Git { named_bare, ..self }
     }
 
     pub fn dir(&self) -> &Path {
@@ -62,6 +68,9 @@ impl Git {
     fn spawn(&self, args: &[&str], stdout: Stdio) -> Result<Started, Error> {
         let mut command = Command::new("git");
         command.arg("-C").arg(&self.dir);
+        if self.named_bare {
+            command.args(["-c", "safe.bareRepository=all"]);
+        }
         command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting])).args(args);
         for variable in INHERITED {
             command.env_remove(variable);

@@ -36,7 +36,8 @@ impl Local {
             Error::invalid(format!("cannot open the repository {}: {cause}", repo.display()))
         })?;
         Ok(Local {
-            git: Git::new(dir),
+            // Under `safe.bareRepository`, git uses a bare repository only if it was named.
+            git: Git::new(dir.clone()).named_bare(repo.as_os_str() != "." && is_bare(&dir)),
             hash: OnceLock::new(),
             common_dir: OnceLock::new(),
             known: Mutex::default(),
@@ -56,6 +57,14 @@ impl Local {
         Ok(*self.hash.get_or_init(|| if name == b"sha256\n" { Hash::Sha256 } else { Hash::Sha1 }))
     }
 
+    /// Spares a claim a process in the usual layouts. Only for what does no harm if it is wrong.
+    fn likely_common_dir(&self) -> Result<PathBuf, Error> {
+        let mut places =
+            self.git.dir().ancestors().flat_map(|dir| [dir.join(".git"), dir.to_owned()]);
+        let nearest = places.find(|place| place.is_file() || is_bare(place));
+        nearest.filter(|it| it.is_dir()).map_or_else(|| self.common_dir().map(Path::to_owned), Ok)
+    }
+
     /// The git directory that all linked worktrees share.
     fn common_dir(&self) -> Result<&Path, Error> {
         if let Some(dir) = self.common_dir.get() {
@@ -65,6 +74,11 @@ impl Local {
         let dir = OsStr::from_bytes(line.strip_suffix(b"\n").unwrap_or(&line));
         Ok(self.common_dir.get_or_init(|| self.git.dir().join(dir)))
     }
+}
+
+/// Whether this is itself a git directory, with no worktree in between.
+fn is_bare(dir: &Path) -> bool {
+    dir.join("HEAD").is_file() && dir.join("objects").is_dir()
 }
 
 impl Backend for Local {
@@ -90,6 +104,10 @@ impl Backend for Local {
 
     fn first_seen(&self, entry: &Entry) -> Result<Timestamp, Error> {
         Ok(sightings::first_seen(self.common_dir()?, &entry.version))
+    }
+
+    fn written_at(&self, entry: &Entry) -> Option<Timestamp> {
+        sightings::written_at(self.common_dir().ok()?, &entry.version)
     }
 
     fn remember_only(&self, entries: &[&Entry]) -> Result<(), Error> {

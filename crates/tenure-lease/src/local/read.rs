@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Local;
 use super::objects::{self, Hash};
+use super::{Local, sightings};
 use crate::id::REF_PREFIX;
 use crate::{Content, Entry, Error, ItemId, Version};
 
@@ -30,7 +30,10 @@ impl Local {
         let refs = self.refs(&[REF_PREFIX])?;
         let current: BTreeSet<&String> = refs.values().flatten().collect();
         self.known().retain(|id, _| current.contains(id));
-        Ok(self.entries(&refs)?.into_values().collect())
+        let entries = Vec::from_iter(self.entries(&refs)?.into_values());
+        let scripts = entries.iter().filter(|entry| entry.content == Content::Foreign);
+        sightings::keep_only(self.common_dir()?, scripts.map(|entry| &entry.version));
+        Ok(entries)
     }
 
     /// `cat-file` finds a ref and its record in one process, however many other refs there are.
@@ -63,6 +66,11 @@ impl Local {
         }
         let doubtful: Vec<&str> = doubtful.iter().map(String::as_str).collect();
         entries.extend(self.entries(&self.exactly(&doubtful)?)?);
+        // A script's next claim may point at the same commit, and must not inherit a spent grace.
+        let is_a_scripts =
+            |item| entries.get(item).is_some_and(|it| it.content == Content::Foreign);
+        let departed = items.iter().filter(|item| !is_a_scripts(*item)).flat_map(names_of);
+        sightings::forget(&self.likely_common_dir()?, departed);
         Ok(items.iter().map(|item| entries.get(item).cloned()).collect())
     }
 

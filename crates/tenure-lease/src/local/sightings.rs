@@ -12,27 +12,33 @@ use super::objects::Hash;
 use crate::Version;
 use crate::id::hex;
 
-const DIR: &str = "tenure/seen-1";
+const DIR: &str = "tenure/seen-2";
 
 pub fn first_seen(common_dir: &Path, version: &Version) -> Timestamp {
-    let (file, now) = (file(common_dir, version), Timestamp::now());
-    let noted = fs::read_to_string(&file).ok().and_then(|text| text.parse::<Timestamp>().ok());
+    let (file, now) = (file(common_dir, &version.key), Timestamp::now());
+    let value = version.value.as_deref().unwrap_or_default();
+    let noted = fs::read_to_string(&file)
+        .ok()
+        .and_then(|text| text.strip_prefix(value)?.trim().parse::<Timestamp>().ok());
     // A script that releases and claims again at the same HEAD makes the same version. The time
     // of the ref's own file, where there is one, tells the two claims apart.
-    let written = fs::metadata(common_dir.join(&version.key)).and_then(|file| file.modified());
-    let written = written.ok().and_then(|time| Timestamp::try_from(time).ok());
     match noted {
-        Some(noted) if written.is_none_or(|written| written <= noted) => noted,
+        Some(noted) if written_at(common_dir, version).is_none_or(|at| at <= noted) => noted,
         _ => {
             let _ = fs::create_dir_all(common_dir.join(DIR));
-            let _ = fs::write(&file, now.to_string());
+            let _ = fs::write(&file, format!("{value} {now}\n"));
             now
         }
     }
 }
 
+/// A ref that is packed, or is in a reftable, has no time of its own.
+pub fn written_at(common_dir: &Path, version: &Version) -> Option<Timestamp> {
+    fs::metadata(common_dir.join(&version.key)).ok()?.modified().ok()?.try_into().ok()
+}
+
 pub fn keep_only<'a>(common_dir: &Path, versions: impl Iterator<Item = &'a Version>) {
-    let kept: HashSet<PathBuf> = versions.map(|version| file(common_dir, version)).collect();
+    let kept: HashSet<PathBuf> = versions.map(|version| file(common_dir, &version.key)).collect();
     for note in fs::read_dir(common_dir.join(DIR)).into_iter().flatten().flatten() {
         if !kept.contains(&note.path()) {
             let _ = fs::remove_file(note.path());
@@ -40,7 +46,15 @@ pub fn keep_only<'a>(common_dir: &Path, versions: impl Iterator<Item = &'a Versi
     }
 }
 
-fn file(common_dir: &Path, version: &Version) -> PathBuf {
-    let name = format!("{} {}", version.key, version.value.as_deref().unwrap_or_default());
+/// Drops the notes on the refs with these names.
+pub fn forget(common_dir: &Path, names: impl Iterator<Item = String>) {
+    if common_dir.join(DIR).exists() {
+        for name in names {
+            let _ = fs::remove_file(file(common_dir, &name));
+        }
+    }
+}
+
+fn file(common_dir: &Path, name: &str) -> PathBuf {
     common_dir.join(DIR).join(hex(&Hash::Sha256.digest(name.as_bytes())))
 }

@@ -160,11 +160,16 @@ impl Local {
                 None
             } else {
                 unexplained += 1;
-                (unexplained % TRIES == 0).then(|| self.git.failure("write", &output))
+                (unexplained % TRIES == 0)
+                    .then(|| with_blocker(self.git.failure("write", &output), &said))
             };
             if let Some(error) = error {
                 // One item's trouble does not spoil the batch.
-                let named = |step: &Step| said.contains(&format!("ref '{}'", step.name));
+                let named = |step: &Step| {
+                    ["ref", "create"]
+                        .iter()
+                        .any(|word| said.contains(&format!("{word} '{}'", step.name)))
+                };
                 settle(batch, |write| write.steps.iter().any(named).then(|| Err(error.clone())));
                 if pending(batch).count() == before {
                     return Err(error);
@@ -275,6 +280,18 @@ impl LockWatch {
                 false
             }
         }
+    }
+}
+
+/// No ref can be another's directory, and a script's names are not encoded to avoid that.
+fn with_blocker(error: Error, said: &str) -> Error {
+    let name = said.split_once("' exists; cannot create").and_then(|(it, _)| it.rsplit_once('\''));
+    match name.and_then(|(_, name)| crate::ItemId::of_ref(name)) {
+        Some(item) => error.with_hint(format!(
+            "a script's lease on {item} is in the way; wait for its release, or \
+             have `tenure lease reclaim` free it once it is abandoned"
+        )),
+        None => error,
     }
 }
 

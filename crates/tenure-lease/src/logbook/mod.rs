@@ -4,24 +4,34 @@
 //! anew from the refs under a lock. So racing claimers lose no entry, and whatever a crash left
 //! out, the next update puts in.
 
+mod file;
 mod parse;
 
 use std::collections::{HashMap, HashSet};
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, fchown};
-use std::path::Path;
+use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::{Content, Entry, Error, Status};
+pub use self::file::{read, update};
+use crate::id::REF_PREFIX;
+use crate::leases::HOUR;
+use crate::{Content, Entry, Status};
 
 const NEW_HEADER: &str =
     "# The leases that are held. The refs under refs/lease/ are the authority.\n";
 
+/// While there are entries, nothing else in the file would recall how it looked with none.
+const BRACKETS_NOTE: &str = "# With no entries, this list is written as [].\n";
+
+/// A script may write its entry first, and its ref this much later.
+pub const BETWEEN_WRITES: Duration = Duration::from_secs(60);
+
 #[derive(Default)]
 pub struct Logbook {
     header: String,
+    /// Whether no entries are written as `[]`, which a YAML parser needs and `>>` breaks.
+    brackets: bool,
+    written: Option<Timestamp>,
     rows: Vec<Row>,
     /// The row with the latest claim, for each id and for each ref name.
     latest: HashMap<Key, usize>,
@@ -43,7 +53,7 @@ enum Key {
 }
 
 impl Logbook {
-    fn new(header: String, rows: Vec<Row>) -> Logbook {
+    fn new(header: String, brackets: bool, rows: Vec<Row>) -> Logbook {
         let mut by_age: Vec<_> = rows.iter().enumerate().collect();
         by_age.sort_by_key(|(_, row)| row.claimed_at);
         let keys = |row: &Row| {
@@ -51,29 +61,51 @@ impl Logbook {
         };
         let latest =
             by_age.into_iter().flat_map(|(at, row)| keys(row).map(move |key| (key, at))).collect();
-        Logbook { header, rows, latest }
+        Logbook { header, brackets, written: None, rows, latest }
     }
 
-    pub fn row(&self, entry: &Entry) -> Option<&Row> {
-        self.place(entry).map(|at| &self.rows[at])
+    /// The row that accounts for a script's ref. One is left over from an earlier claim if its
+    /// time is more than `lead` before the ref was written, and the file was not written since.
+    pub fn row(
+        &self,
+        entry: &Entry,
+        ref_written: impl Fn(&Entry) -> Option<Timestamp>,
+        lead: Duration,
+    ) -> Option<&Row> {
+        let row = &self.rows[self.place(entry)?];
+        let left_over = self.written.zip(ref_written(entry)).is_some_and(|(file, made)| {
+            file < made && row.claimed_at.checked_add(lead).is_ok_and(|latest| latest < made)
+        });
+        (!left_over).then_some(row)
     }
 
     fn place(&self, entry: &Entry) -> Option<usize> {
-        let keys = [Key::Ref(entry.ref_name().to_owned()), Key::Id(entry.item.to_string())];
+        let name = entry.ref_name();
+        let id = if entry.item.is_abridged(name) {
+            name.trim_start_matches(REF_PREFIX)
+        } else {
+            entry.item.as_str()
+        };
+        let keys = [Key::Ref(name.to_owned()), Key::Id(id.to_owned())];
         let places = keys.iter().filter_map(|key| self.latest.get(key).copied());
         places.max_by_key(|at| self.rows[*at].claimed_at)
     }
 
     /// The file as it should be, given the refs. Entries keep their order, and new ones go last.
-    fn updated(&self, entries: &[Entry]) -> String {
+    fn updated(
+        &self,
+        entries: &[Entry],
+        ref_written: impl Fn(&Entry) -> Option<Timestamp>,
+    ) -> String {
         let mut rows: Vec<(usize, String)> = Vec::new();
         for entry in entries {
             let text = match &entry.content {
                 // A script's sweep would delete a listed outcome once it is old.
                 Content::Record(record) if !record.state.is_held() => None,
                 Content::Record(record) => Some(render(entry, &record.role, record.renewed_at)),
+                // An expired left-over goes, or this very write would make it look current.
                 Content::Foreign | Content::Unreadable(_) => {
-                    self.row(entry).map(|row| row.text.clone())
+                    self.row(entry, &ref_written, HOUR).map(|row| row.text.clone())
                 }
             };
             rows.extend(text.map(|text| (self.place(entry).unwrap_or(usize::MAX), text)));
@@ -82,8 +114,14 @@ impl Logbook {
         let mut written = HashSet::new();
         let texts =
             rows.into_iter().map(|(_, text)| text).filter(|text| written.insert(text.clone()));
-        let is_new = self.header.is_empty() && self.rows.is_empty();
-        format!("{}{}", if is_new { NEW_HEADER } else { &self.header }, list(texts))
+        let body: String = texts.collect();
+        let is_bare = self.header.is_empty() && (self.rows.is_empty() || body.is_empty());
+        let header = if is_bare { NEW_HEADER } else { &self.header };
+        match (self.brackets, body.is_empty()) {
+            (true, true) => format!("{header}[]\n"),
+            (true, false) => format!("{header}{BRACKETS_NOTE}{body}"),
+            (false, _) => format!("{header}{body}"),
+        }
     }
 }
 
@@ -136,86 +174,4 @@ fn scalar(text: &str) -> String {
         _ => c.to_string(),
     });
     format!("\"{}\"", escaped.collect::<String>())
-}
-
-/// A missing file is an empty logbook.
-pub fn read(path: &Path) -> Result<Logbook, Error> {
-    parsed(path, &text(path)?)
-}
-
-fn text(path: &Path) -> Result<String, Error> {
-    match fs::read_to_string(path) {
-        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(String::new()),
-        read => read.map_err(|cause| {
-            Error::unreadable(format!("cannot read the logbook {}: {cause}", path.display()))
-        }),
-    }
-}
-
-fn parsed(path: &Path, text: &str) -> Result<Logbook, Error> {
-    parse::logbook(text).map_err(|parse::Fault { line, cause }| {
-        Error::unreadable(format!("cannot read the logbook {}:{line}: {cause}", path.display()))
-            .with_hint("repair it: it is a YAML list of `id`, `role`, `ref` and `claimed_at`")
-    })
-}
-
-/// Brings the file up to date with the refs that `list` finds.
-pub fn update(path: &Path, list: impl Fn() -> Result<Vec<Entry>, Error>) -> Result<(), Error> {
-    let cannot_write = |cause: io::Error| {
-        Error::store(format!("cannot write the logbook {}: {cause}", path.display()))
-            .with_hint("its directory must exist, and this user must be able to write to both")
-    };
-    loop {
-        let _lock = lock(path).map_err(cannot_write)?;
-        // The script writes its ref and then its entry. So an entry that is read before the refs
-        // are, and has no ref among them, really is left over.
-        let old = text(path)?;
-        let new = parsed(path, &old)?.updated(&list()?);
-        if new == old || replace(path, &old, &new).map_err(cannot_write)? {
-            return Ok(());
-        }
-    }
-}
-
-/// Locks the file itself, so that nothing else appears beside it.
-fn lock(path: &Path) -> io::Result<File> {
-    loop {
-        let file = File::options().append(true).create(true).open(path)?;
-        match file.lock() {
-            Err(cause) if cause.kind() == io::ErrorKind::Interrupted => continue,
-            locked => locked?,
-        }
-        // Whoever had the lock may have renamed a new file into its place.
-        let locked = file.metadata()?;
-        if fs::metadata(path)
-            .is_ok_and(|now| (now.dev(), now.ino()) == (locked.dev(), locked.ino()))
-        {
-            return Ok(file);
-        }
-    }
-}
-
-/// Replaces the file in one step, unless the script, which takes no lock, has changed it.
-fn replace(path: &Path, old: &str, new: &str) -> io::Result<bool> {
-    let path = path.canonicalize()?;
-    let name = path.file_name().unwrap_or_default().display();
-    // One name will do under the lock, and what a crash leaves is then replaced by the next update.
-    let draft = path.with_file_name(format!(".{name}.tenure-draft"));
-    let _ = fs::remove_file(&draft);
-    let attempt = || {
-        let (mut file, was) = (File::create_new(&draft)?, fs::metadata(&path)?);
-        let _ = fchown(&file, None, Some(was.gid())).and(fchown(&file, Some(was.uid()), None));
-        file.set_permissions(was.permissions())?;
-        file.write_all(new.as_bytes())?;
-        file.sync_all()?;
-        if fs::read(&path)? != old.as_bytes() {
-            return Ok(false);
-        }
-        fs::rename(&draft, &path).map(|()| true)
-    };
-    let replaced = attempt();
-    if !matches!(replaced, Ok(true)) {
-        let _ = fs::remove_file(&draft);
-    }
-    replaced
 }

@@ -7,7 +7,7 @@ use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use saphyr_parser::{Event, Parser};
 
-use super::{Logbook, Row, mapping};
+use super::{BRACKETS_NOTE, Logbook, Row, mapping};
 
 #[derive(Debug)]
 pub struct Fault {
@@ -27,14 +27,30 @@ struct Fields {
 pub fn logbook(text: &str) -> Result<Logbook, Fault> {
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
     // A script that appends to an empty list leaves `[]` before its entries.
-    let is_empty_list = |line: &str| line.trim() == "[]";
+    let is_empty_list = |line: &str| {
+        let line = line.split(" #").next().unwrap_or(line).trim();
+        line.trim_start_matches("--- ") == "[]"
+    };
+    let is_note = |line: &str| line.trim_end() == BRACKETS_NOTE.trim_end();
     let is_header = |line: &&str| {
         let line = line.trim();
         line.is_empty() || line.starts_with(['#', '%']) || line == "---" || is_empty_list(line)
     };
-    let lines: Vec<&str> = text.split_inclusive('\n').collect();
+    let mut lines: Vec<&str> = text.split_inclusive('\n').collect();
+    // With no line feed after the brackets, the first entry shares their line.
+    if let Some(first) = lines.iter_mut().find(|line| !is_header(line))
+        && first.starts_with("[]-")
+    {
+        *first = &first[2..];
+    }
     let (head, body) = lines.split_at(lines.iter().copied().take_while(is_header).count());
-    let header = head.iter().filter(|line| !is_empty_list(line)).map(|line| ended(line)).collect();
+    let kept = head.iter().filter(|line| !is_empty_list(line) && !is_note(line));
+    let header = kept.map(|line| ended(line)).collect();
+    // Entries after the brackets show a script that appends, and is better off without them.
+    let brackets = match body.first() {
+        None => head.iter().any(|line| is_empty_list(line)),
+        Some(first) => first.trim_start().starts_with('['),
+    } || head.iter().any(|line| is_note(line));
 
     let entries = entries(&("\n".repeat(head.len()) + &body.concat()))?;
     let mut texts = split(body);
@@ -42,7 +58,7 @@ pub fn logbook(text: &str) -> Result<Logbook, Fault> {
         texts = entries.iter().map(rewritten).collect::<Result<_, _>>()?;
     }
     let rows = entries.iter().zip(texts).map(|(fields, text)| row(fields, text));
-    Ok(Logbook::new(header, rows.collect::<Result<_, _>>()?))
+    Ok(Logbook::new(header, brackets, rows.collect::<Result<_, _>>()?))
 }
 
 fn entries(yaml: &str) -> Result<Vec<Fields>, Fault> {
@@ -163,6 +179,8 @@ mod tests {
             CLEAN.trim_end().to_owned(),
             CLEAN.replace("- ", "---\n- ") + "...\n",
             CLEAN.replace("- ", "[]\n- "),
+            CLEAN.replace("- ", "[]- "),
+            CLEAN.replace("- ", "--- [] # none\n- "),
             CLEAN.replace("\n", "\n  "),
             CLEAN.replace("- ", "-\n  tags: [a, {id: b}]\n  "),
             CLEAN.replace("claimed_at: ", "first: &t ") + "  claimed_at: *t\n",
