@@ -7,6 +7,7 @@ mod dispatch;
 #[allow(dead_code, reason = "the tests use the rest of it")]
 #[path = "../../tests/cli/harness.rs"]
 mod harness;
+mod land;
 mod lease;
 mod lock;
 mod measure;
@@ -17,6 +18,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("lock", lock::run),
     ("lease", lease::run),
     ("run", run::run),
+    ("land", land::run),
     ("dispatch", dispatch::run),
 ];
 

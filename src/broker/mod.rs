@@ -5,6 +5,8 @@
 //! was never sent, else when the boot grace is over.
 
 mod admission;
+#[cfg(test)]
+mod flawed;
 mod reconcile;
 pub mod rest;
 mod stop;
@@ -105,33 +107,46 @@ impl Broker {
                 return Ok(Err(Refusal::new(Reason::Raced, "another dispatcher came first", "")));
             }
             crate::fault::point("admitting");
-            let row = |id| Worker {
-                id,
-                stage: Stage::Reserved,
-                mark,
-                task: ask.task.clone(),
-                repo: ask.repo.clone(),
-                // Git names a worktree after its directory, and other homes have a w-41 too.
-                tree: tree.map_or_else(|| trees.join(format!("{id}-{mark:.6}")), PathBuf::from),
-                agent: ask.agent.as_ref().map(|agent| agent.name.clone()),
-                agent_key: ask.agent.as_ref().map(|agent| agent.key.clone()),
-                dispatcher,
-                sent: false,
-                grace_ends: Moment::now().plus(self.config.boot_grace),
-                process: None,
-                stop: None,
-                base: None,
-                progress: Progress::default(),
-                checkout: None,
-                push: None,
-                exit_code: None,
-                usage: None,
-                outcome: None,
-                reserved_at: host.now,
-                ended_at: None,
-            };
+            // Git names a worktree after its directory, and other homes have a w-41 too.
+            let own_tree =
+                |id| tree.map_or_else(|| trees.join(format!("{id}-{mark:.6}")), PathBuf::from);
+            let row = |id| self.reservation(id, ask, own_tree(id), mark, dispatcher);
             locked.reserve(row).map(Ok)
         })
+    }
+
+    fn reservation(
+        &self,
+        id: WorkerId,
+        ask: &Ask,
+        tree: PathBuf,
+        mark: Mark,
+        dispatcher: Owner,
+    ) -> Worker {
+        Worker {
+            id,
+            stage: Stage::Reserved,
+            mark,
+            task: ask.task.clone(),
+            repo: ask.repo.clone(),
+            tree,
+            agent: ask.agent.as_ref().map(|agent| agent.name.clone()),
+            agent_key: ask.agent.as_ref().map(|agent| agent.key.clone()),
+            dispatcher,
+            sent: false,
+            grace_ends: Moment::now().plus(self.config.boot_grace),
+            process: None,
+            stop: None,
+            base: None,
+            progress: Progress::default(),
+            checkout: None,
+            push: None,
+            exit_code: None,
+            usage: None,
+            outcome: None,
+            reserved_at: Timestamp::now(),
+            ended_at: None,
+        }
     }
 
     /// Gives up a reservation. `false` if its worker registered first.

@@ -125,10 +125,13 @@ impl<'a> Forge<'a> {
             ("GH_NO_UPDATE_NOTIFIER", "1"),
             ("NO_COLOR", "1"),
         ]);
-        for variable in ["CLICOLOR_FORCE", "GH_FORCE_TTY", "GIT_DIR", "GH_REPO"] {
+        for variable in ["CLICOLOR_FORCE", "GH_FORCE_TTY", "GIT_DIR"] {
             command.env_remove(variable);
         }
-        command.envs(self.address()?.map(|address| ("GH_REPO", address)));
+        if std::env::var_os("GH_REPO").is_none() {
+            command
+                .envs(self.address()?.filter(|url| url.contains(':')).map(|url| ("GH_REPO", url)));
+        }
         let failed =
             |cause: &str| Error::failed(format!("gh pr {} failed: {}", args[0], cause.trim()));
         match subprocess::output(&mut command, input.as_bytes(), Some(DEADLINE)) {

@@ -241,3 +241,19 @@ fn logs_are_found_by_item_and_can_be_followed_to_their_end() {
     s.tenure(&["logs", "w-1"]).ok().prints("before\nafter\n");
     s.tenure(&["logs", "A-9"]).exits(2).says("no worker");
 }
+
+#[test]
+fn a_signal_to_the_worker_that_nobody_asked_for_uses_an_attempt() {
+    let s = Scratch::project("A-1", &format!("{WRITES}; kill $PPID\n{WAITS}"), "attempts = 2");
+    s.run().exits(1).prints("worker killed");
+    assert_eq!(s.launches(), "A-1 A-1");
+}
+
+#[test]
+fn stop_parks_an_item_that_is_between_attempts() {
+    let s = Scratch::project("A-1", &format!("{WRITES}; false"), "backoff = '1h'");
+    let mut run = s.spawn(&["run"]);
+    run.await_saying("agent failed");
+    s.tenure(&["stop", "A-1"]).ok().prints("A-1 is parked");
+    run.wait().exits(1);
+}

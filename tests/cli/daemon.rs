@@ -258,3 +258,15 @@ fn without_tenure_home_state_goes_to_the_xdg_directories() {
     assert!(s.root.join(".local/state/tenure/logs/w-1.log").exists());
     assert_eq!(s.git(&["status", "--porcelain", "--ignored"]), "");
 }
+
+#[test]
+fn agents_get_their_dispatchers_limits_and_niceness_and_not_the_daemons() {
+    let show = "echo $(nice) $(ulimit -n) >> $S/seen";
+    let s = Scratch::project("", show, "");
+    s.sh(&format!(
+        "(ulimit -n 99; nice -n 3 tenure dispatch --wait); tenure dispatch --wait; {show}"
+    ))
+    .ok();
+    let seen = s.lines("seen", 3);
+    assert!(seen[0].ends_with(" 99") && seen[1] == seen[2], "{seen:?}");
+}

@@ -1,0 +1,146 @@
+//! `land = "pr"`, with a stand-in for `gh` and with the real one against a server of the test's own.
+//! Both keep their pull requests in `$S/pulls`, a line of JSON each, and the last body in `$S/body`.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use crate::fleet::WRITES;
+use crate::harness::{Ran, Scratch, Signal};
+
+const STAND_IN: &str = r#"#!/bin/sh
+[ "$1" = issue ] && exec cat "$S/issues"
+verb=$2; shift 2
+while [ $# -gt 0 ]; do
+  case $1 in
+    --head) head=$2 ;; --state) state=$2 ;; --title | --base | --limit | --json) ;;
+    --body-file) cat "$2" > "$S/body" ;;
+    *) echo "unknown flag: $1" >&2; exit 1 ;;
+  esac
+  shift 2
+done
+if [ $verb = list ]; then
+  echo "[$(grep -F "$head" "$S/pulls" | grep -i "${state#all}" | paste -sd, -)]"
+else
+  url=https://github.com/o/r/pull/$(($(wc -l < "$S/pulls") + 1))
+  echo "{\"url\":\"$url\",\"state\":\"OPEN\",\"headRefName\":\"$head\"}" >> "$S/pulls"
+  echo "$url"
+fi
+"#;
+
+fn project(ids: &str, work: &str) -> Scratch {
+    let s = Scratch::project(ids, WRITES, &format!("land = 'pr'\n{work}"));
+    s.add_origin();
+    s.write(s.root.join("bin/gh"), STAND_IN);
+    s.sh("chmod +x ../bin/gh; touch ../pulls").ok();
+    s
+}
+
+fn tenure(s: &Scratch, args: &str) -> Ran {
+    s.sh(&format!("PATH=$S/bin:$PATH GH_REPO=o/r GH_TOKEN=dummy GH_TELEMETRY=0 tenure {args}"))
+}
+
+fn one_pull_request_an_item(s: &Scratch) {
+    s.write("todo.md", "- [ ] A-1: --web `x`\n  Closes #1 $(touch y)\n- [ ] A-2: Second\n");
+    s.arm("requested", Signal::KILL);
+    tenure(s, "run").exits(75).prints("https://github.com/o/r/pull/1").says("max_review is 1");
+    s.hit("requested");
+    assert_eq!((s.lines("pulls", 1).len(), s.launches()), (1, "A-1".into()));
+    assert!(
+        s.read("body").contains("```text\nA-1: --web `x`\n\nCloses #1 $(touch y)"),
+        "{}",
+        s.read("body")
+    );
+    assert_eq!(s.git(&["--git-dir", "../origin.git", "show", "tenure/A-1:A-1.txt"]), "done");
+
+    s.sh("sed -i s/OPEN/CLOSED/ ../pulls").ok();
+    tenure(s, "run").exits(1).prints("was closed without being merged").prints("pull/2");
+    s.sh("sed -i s/OPEN/MERGED/ ../pulls").ok();
+    let items = tenure(s, "items --json").ok().json();
+    assert_eq!((&items[0]["state"], &items[1]["state"]), (&json!("parked"), &json!("done")));
+}
+
+#[test]
+fn an_item_gets_one_pull_request_even_across_a_crash() {
+    one_pull_request_an_item(&project("", "max_review = 1"));
+}
+
+#[test]
+#[ignore = "needs the real gh, named by TENURE_TEST_GH; .ci/run installs it"]
+fn the_real_gh_makes_and_finds_pull_requests() {
+    let s = project("", "max_review = 1");
+    let (gh, socket) = (std::env::var("TENURE_TEST_GH").unwrap(), s.root.join("api.sock"));
+    // With this setting gh sends every request, whatever its host, to the socket and nowhere else.
+    s.write(
+        s.root.join(".config/gh/config.yml"),
+        format!("version: 1\nhttp_unix_socket: {}\n", socket.display()),
+    );
+    s.sh(&format!("ln -sf {gh} ../bin/gh")).ok();
+    let (listener, root) = (UnixListener::bind(socket).unwrap(), s.root.clone());
+    std::thread::spawn(move || {
+        listener.incoming().for_each(|stream| serve(&stream.unwrap(), &root))
+    });
+    one_pull_request_an_item(&s);
+}
+
+/// As much of GitHub's GraphQL API as `gh pr list` and `gh pr create` use.
+fn serve(mut stream: &UnixStream, root: &Path) {
+    let mut reader = BufReader::new(stream);
+    let head: Vec<String> =
+        (&mut reader).lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
+    let length = head
+        .iter()
+        .find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
+    let request: Value =
+        serde_json::from_reader(reader.take(length.unwrap_or(0))).unwrap_or_default();
+    let (query, variables) = (request["query"].as_str().unwrap_or_default(), &request["variables"]);
+    let stored = std::fs::read_to_string(root.join("pulls")).unwrap();
+    let mut pulls: Vec<Value> =
+        stored.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let data = if query.contains("createPullRequest") {
+        let (input, url) =
+            (&variables["input"], format!("https://github.com/o/r/pull/{}", pulls.len() + 1));
+        assert_eq!(input["baseRefName"], "main");
+        let pull = json!({"url": url, "state": "OPEN", "headRefName": input["headRefName"]});
+        std::fs::write(root.join("pulls"), format!("{stored}{pull}\n")).unwrap();
+        std::fs::write(root.join("body"), input["body"].as_str().unwrap()).unwrap();
+        json!({"createPullRequest": {"pullRequest": {"id": "1", "url": url}}})
+    } else if query.contains("pullRequests(") {
+        let given = |names: [&str; 2]| {
+            names.into_iter().map(|name| &variables[name]).find(|value| !value.is_null())
+        };
+        pulls.retain(|pull| {
+            given(["headBranch", "headRefName"]).is_none_or(|head| *head == pull["headRefName"])
+                && given(["state", "states"])
+                    .is_none_or(|states| states.as_array().unwrap().contains(&pull["state"]))
+        });
+        json!({"repository": {"pullRequests": {"nodes": pulls}}})
+    } else {
+        json!({"repository": {"id": "R", "name": "r", "owner": {"login": "o"}, "defaultBranchRef": {"name": "main"}, "viewerPermission": "WRITE"}})
+    };
+    let body = json!({"data": data}).to_string();
+    let _ = write!(
+        stream,
+        "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}",
+        body.len()
+    );
+}
+
+#[test]
+fn a_missing_gh_keeps_the_result_and_is_tried_again_without_the_agent() {
+    let s = project("A-1", "attempts = 1");
+    s.sh("mkdir ../few; for p in tenure git sh; do ln -s $(command -v $p) ../few; done; PATH=$S/few tenure run").exits(1).prints("`gh` is not on PATH");
+    tenure(&s, "run").ok().prints("pull/1");
+    assert_eq!(s.launches(), "A-1");
+}
+
+#[test]
+fn the_pull_request_for_an_issue_closes_it() {
+    let s = project("", "[backlog.github]\nlabel = 'agent'");
+    let issue = json!([{"number": 12, "title": "Fix", "body": "It", "state": "OPEN", "labels": [{"name": "agent"}], "assignees": []}]);
+    s.write(s.root.join("issues"), issue.to_string());
+    tenure(&s, "run").ok();
+    assert!(s.read("body").ends_with("```\n\nCloses #12\n"), "{}", s.read("body"));
+}
