@@ -121,7 +121,10 @@ impl Dispatcher {
             .into_iter()
             .flatten()
             .min();
-        let pending = plan.next_retry.is_some() || self.bench.has_hope(now);
+        // The end of a back-off changes nothing while every review place is taken.
+        let can_retry =
+            plan.next_retry.is_some() && !matches!(plan.reason, plan::Reason::Review { .. });
+        let pending = can_retry || self.bench.has_hope(now);
         let mut cycle =
             Cycle { survey, standings, plan, again: outdated, refusal: None, wake, pending };
         if !outdated && most > 0 && !cycle.plan.start.is_empty() {

@@ -118,7 +118,8 @@ impl Run {
                 }
                 true
             }
-            Reason::Host(_) | Reason::Review { .. } => false,
+            Reason::Host(_) => false,
+            Reason::Review { .. } => cycle.pending,
             Reason::Role { max, .. } => cycle.pending || (*max > 0 && rivals.next().is_some()),
             // A rival may yet die between its reservation and its send.
             Reason::NothingReady(_) | Reason::Jobs(_) => {
