@@ -39,7 +39,7 @@ fn project(ids: &str, work: &str) -> Scratch {
 }
 
 fn tenure(s: &Scratch, args: &str) -> Ran {
-    s.sh(&format!("PATH=$S/bin:$PATH GH_REPO=o/r GH_TOKEN=dummy GH_TELEMETRY=0 tenure {args}"))
+    s.sh(&format!("PATH=$S/bin:$PATH GH_HOST=github.localhost GH_REPO=o/r GH_TOKEN=dummy GH_TELEMETRY=0 tenure {args}"))
 }
 
 fn one_pull_request_an_item(s: &Scratch) {
@@ -77,7 +77,8 @@ fn the_real_gh_makes_and_finds_pull_requests() {
         s.root.join(".config/gh/config.yml"),
         format!("version: 1\nhttp_unix_socket: {}\n", socket.display()),
     );
-    s.sh(&format!("ln -sf {gh} ../bin/gh")).ok();
+    s.sh(&format!("ln -sf {gh} ../bin/gh; git remote add forge http://github.localhost/o/r.git"))
+        .ok();
     let (listener, root) = (UnixListener::bind(socket).unwrap(), s.root.clone());
     std::thread::spawn(move || {
         listener.incoming().for_each(|stream| serve(&stream.unwrap(), &root))
