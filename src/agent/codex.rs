@@ -36,11 +36,13 @@ pub fn arguments(setting: &Setting, extra: &[String]) -> Vec<String> {
     // Without the first the user's settings can switch hooks off. Without the second this one is
     // skipped as unreviewed. Both happen without a word.
     own.extend(["--enable", "hooks", "--dangerously-bypass-hook-trust"]);
+    // A login shell would reset PATH, and with it lose the project's tools and `tenure`.
+    own.extend(["-c", "allow_login_shell=false"]);
     if !options(extra).any(|(name, _)| matches!(name, "-s" | "--sandbox")) {
         own.extend(["--sandbox", "workspace-write"]);
     }
-    let git_dirs = setting.git_dirs.iter().map(|dir| dir.to_string_lossy().into_owned());
-    let writable = git_dirs.flat_map(|dir| ["--add-dir".to_owned(), dir]);
+    let paths = setting.writable.iter().map(|path| path.to_string_lossy().into_owned());
+    let writable = paths.flat_map(|path| ["--add-dir".to_owned(), path]);
     let rest = extra.iter().cloned().chain(["--", "-"].map(String::from));
     own.into_iter().map(String::from).chain(writable).chain(rest).collect()
 }

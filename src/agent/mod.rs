@@ -22,7 +22,9 @@ pub use stream::{Cause, Lines, Report, Trouble, Verdict};
 use self::preset::Setting;
 use crate::config::{self, AgentConfig, HostConfig};
 use crate::error::{Context, Error, Result};
-use crate::repo::{self, Repo};
+use crate::home::Home;
+use crate::ledger::Worker;
+use crate::repo;
 
 /// Programs whose first operand is a script. For any other program an argument that happens to
 /// name a file means that file in the attempt's tree, and is left alone.
@@ -109,9 +111,10 @@ impl Agent {
         Identity { name: self.name.clone(), key }
     }
 
-    /// The command for one run in `tree`. A preset gets the guard and its login here, so setups
+    /// The command for a worker's run. A preset gets the guard and its login here, so setups
     /// and checks never see that login, and no file is written for either.
-    pub fn command(&self, host: &HostConfig, repo: &Repo, tree: &Path) -> Result<Command> {
+    pub fn command(&self, host: &HostConfig, home: &Home, row: &Worker) -> Result<Command> {
+        let (repo, tree) = (&row.repo, &row.tree);
         let mut command = Command::new(&self.program);
         command.current_dir(tree);
         let Some(preset) = self.preset else {
@@ -120,9 +123,11 @@ impl Agent {
         };
         // Codex's sandbox keeps a linked worktree's own directory read-only unless it is named too.
         let own = repo::tree_of(tree).map(|(_, own)| own).filter(|own| *own != repo.git_dir);
-        let git_dirs = [repo.git_dir.clone()].into_iter().chain(own).collect();
+        // `tenure push` has to write to the ledger, and the sandbox opens only whole directories.
+        let push = row.task.in_users_tree().then(|| home.state().to_owned());
+        let writable = [repo.git_dir.clone()].into_iter().chain(own).chain(push).collect();
         let hook = preset::shell_line(&crate::guard::hook_command(host)?);
-        command.args(preset.arguments(&Setting { hook, git_dirs }, &self.args));
+        command.args(preset.arguments(&Setting { hook, writable }, &self.args));
         let login =
             preset.login_variables().filter_map(|name| Some((name, std::env::var_os(name)?)));
         command.envs(login);

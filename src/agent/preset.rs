@@ -22,8 +22,8 @@ pub enum Preset {
 pub struct Setting {
     /// The guard, as a line for a shell.
     pub hook: String,
-    /// What a commit writes to, outside the tree.
-    pub git_dirs: Vec<PathBuf>,
+    /// What the agent has to write to outside its tree.
+    pub writable: Vec<PathBuf>,
 }
 
 /// Why an extra argument is refused.

@@ -111,7 +111,12 @@ impl Run {
         let mut rivals = cycle.survey.live.iter().filter(here);
         let stays = match &reason {
             Reason::Host(refusal) if refusal.reason == broker::Reason::Capacity => {
-                self.progress.once(format!("waiting: {}\nhint: {}", refusal.message, refusal.hint));
+                if refusal.retry_at.is_some() {
+                    self.progress
+                        .once(format!("waiting: {}\nhint: {}", refusal.message, refusal.hint));
+                } else if cycle.plan.start.is_empty() || cycle.refusal.is_some() {
+                    self.progress.once(format!("waiting: {}", refusal.message));
+                }
                 // Nothing announces that memory or disk has become free.
                 if refusal.retry_at.is_none() || cycle.refusal.is_some() {
                     wake = wake.min(Duration::from_secs(2));

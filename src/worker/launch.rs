@@ -32,7 +32,7 @@ pub fn launch(
     mut hold: Option<&mut Hold>,
 ) -> Result<(), Outcome> {
     supervisor.go_on(hold.as_deref_mut())?;
-    let command = agent.command(&job.host, &seat.row.repo, &seat.row.tree);
+    let command = agent.command(&job.host, &job.home, &seat.row);
     let mut command = command.map_err(|error| Ending::NotStarted.because(error))?;
     seat.note(|row| row.progress.launched = true)?;
     crate::fault::point("launching");
