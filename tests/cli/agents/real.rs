@@ -1,0 +1,197 @@
+//! The real Claude Code and Codex, against a scripted model. `.ci/agents` installs them, and runs
+//! these tests where no network but loopback exists.
+
+use super::model::{Model, Reply, TOKENS, run};
+use super::{Preset, events};
+use crate::fleet::{ids, text};
+use crate::harness::until;
+
+/// One test for each CLI.
+macro_rules! with_each_cli {
+    ($($test:ident),* $(,)?) => {$(
+        mod $test {
+            #[test]
+            #[ignore = "needs the real Claude Code: run .ci/agents"]
+            fn claude() {
+                super::$test("claude");
+            }
+
+            #[test]
+            #[ignore = "needs the real Codex: run .ci/agents"]
+            fn codex() {
+                super::$test("codex");
+            }
+        }
+    )*};
+}
+
+with_each_cli!(
+    an_item_is_committed_in_a_linked_worktree_and_its_cost_recorded,
+    a_forbidden_command_does_not_run_whatever_the_users_settings_say,
+    a_hook_that_breaks_denies,
+    several_commit_in_one_repository_at_once,
+    a_dispatched_agent_can_use_the_guarded_push,
+    a_worker_can_propose_a_pack,
+    limits_logins_and_outages_use_no_attempt,
+    the_reset_of_a_subscriptions_limit_is_read,
+    a_dispatch_leaves_no_file_of_tenures_in_the_tree,
+    a_stop_ends_a_running_command_and_leaves_no_file_either,
+);
+
+/// HOME is the scratch directory, so the CLI finds no login but the dummy one.
+fn project(cli: &str) -> (Preset, Model) {
+    let bin = std::env::var("TENURE_TEST_AGENTS").expect("run these tests through .ci/agents");
+    assert!(std::path::Path::new(&bin).join(cli).exists(), "{cli} is not in {bin}");
+    let routes = std::fs::read_to_string("/proc/self/net/route").unwrap();
+    assert!(routes.lines().count() <= 1, "these tests run only where there is no network");
+    let (mut p, model) = (Preset::new(cli, "A-1", Some(bin)), Model::start());
+    p.variables = vec![
+        ("CLAUDE_CODE_OAUTH_TOKEN", "dummy".into()),
+        ("ANTHROPIC_BASE_URL", model.url.clone()),
+        ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1".into()),
+        ("CLAUDE_CODE_MAX_RETRIES", "0".into()),
+        ("MOCK_KEY", "dummy".into()),
+    ];
+    let agent = if cli == "claude" {
+        "pass_env = ['S', 'CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC', 'CLAUDE_CODE_MAX_RETRIES']
+         model = 'sonnet'"
+            .to_owned()
+    } else {
+        format!(
+            r#"pass_env = ['S', 'MOCK_KEY']
+            model = 'mock-model'
+            args = ['--disable', 'plugins', '--disable', 'apps', '-c', 'analytics.enabled=false',
+              '-c', 'check_for_update_on_startup=false', '-c', 'model_provider="mock"', '-c',
+              'model_providers.mock={{name="mock",base_url="{}/v1",env_key="MOCK_KEY",wire_api="responses",request_max_retries=0,stream_max_retries=0}}']"#,
+            model.url
+        )
+    };
+    p.config(cli, &agent, "attempts = 1");
+    p.s.commit();
+    (p, model)
+}
+
+fn an_item_is_committed_in_a_linked_worktree_and_its_cost_recorded(cli: &str) {
+    let (p, model) = project(cli);
+    model.will([run("echo new > a.txt && git add a.txt && git commit -m 'In my own words'")]);
+    p.tenure(&["run"]).ok();
+    p.tenure(&["logs", "A-1"]).prints("git add a.txt").prints("1 file changed").prints("All done.");
+    assert_eq!(p.s.git(&["log", "-1", "--format=%s", "tenure/A-1"]), "In my own words");
+    assert_eq!(p.s.git(&["diff", "--name-only", "main", "tenure/A-1"]), "a.txt");
+    let usage = &p.log("A-1")["usage"];
+    assert_eq!(usage["tokens"], 2 * TOKENS);
+    assert_eq!(usage["usd"].as_f64().unwrap() > 0.0, cli == "claude", "{usage}");
+    assert_eq!(events(&p.s, "unguarded").len(), 0);
+}
+
+fn several_commit_in_one_repository_at_once(cli: &str) {
+    let (p, model) = project(cli);
+    p.s.checklist(&ids(4));
+    let commit =
+        r#"echo x >> "$TENURE_ITEM" && git add . && git commit -qm More && echo $((6 * 7))"#;
+    model.will((0..40).map(|_| run(commit)));
+    // The script is shared, so a slow starter may find it used up and change nothing.
+    p.tenure(&["run"]);
+    let logs: String = ids(4).split(' ').map(|id| p.tenure(&["logs", id]).stdout).collect();
+    assert_eq!(logs.matches("| 42").count(), 40, "{logs}");
+}
+
+fn a_forbidden_command_does_not_run_whatever_the_users_settings_say(cli: &str) {
+    let (p, model) = project(cli);
+    let off = r#"{"disableAllHooks": true, "env": {"CLAUDE_CODE_SAFE_MODE": "1"}}"#;
+    let settings = [
+        (".claude/settings.json", off),
+        ("repo/.claude/settings.json", off),
+        (".codex/config.toml", "[features]\nhooks = false\n"),
+    ];
+    settings.iter().for_each(|(path, text)| p.s.write(p.s.root.join(path), text));
+    p.s.commit();
+    model.will([run("touch ran; git push origin HEAD:main"), run("touch allowed")]);
+    p.tenure(&["run"]).ok();
+    assert_eq!(p.s.git(&["diff", "--name-only", "main", "tenure/A-1"]), "allowed");
+    let denials = events(&p.s, "denied");
+    assert!(matches!(&denials[..], [denial] if denial.contains("push")), "{denials:?}");
+    settings.iter().for_each(|(path, text)| assert_eq!(p.s.read(path), *text));
+}
+
+fn a_hook_that_breaks_denies(cli: &str) {
+    let (p, model) = project(cli);
+    // It passes the preflight. Its path has to survive JSON or TOML, and then a shell.
+    let hook = p.s.root.join("it's a \"hook\".sh");
+    let script = r#"call=$(cat); case $call in *crash*) exit 101;; esac
+printf %s "$call" | tenure guard hook"#;
+    p.s.write(&hook, script);
+    p.s.host_config(&format!("guard = ['sh', {hook:?}]"));
+    model.will([run("touch crash"), run("touch allowed")]);
+    p.tenure(&["run"]).ok();
+    assert_eq!(p.s.git(&["diff", "--name-only", "main", "tenure/A-1"]), "allowed");
+}
+
+fn a_worker_can_propose_a_pack(cli: &str) {
+    let (p, model) = project(cli);
+    let patch = "--- /dev/null\n+++ b/policy.txt\n@@ -0,0 +1 @@\n+new\n";
+    model.will([run(format!("tenure pack propose <<'EOF'\n{patch}EOF"))]);
+    p.tenure(&["run"]).ok();
+    assert_eq!(p.s.states(), "A-1:review");
+    let packs = p.tenure(&["pack", "list", "--json"]).ok().json();
+    p.tenure(&["pack", "show", text(&packs[0]["id"])]).prints("+new").prints("w-1");
+}
+
+fn a_dispatched_agent_can_use_the_guarded_push(cli: &str) {
+    let (p, model) = project(cli);
+    // Codex's sandbox has no network, so the remote lies where it may write.
+    p.s.sh("git clone -q --bare . .git/remote && git remote add origin \"$PWD/.git/remote\"").ok();
+    p.s.sh("git config user.name T && git config user.email t@example.invalid").ok();
+    p.s.git(&["switch", "-qc", "topic"]);
+    model.will([run(
+        "echo more >> README && git commit -qam More && tenure push && echo $((6 * 7))",
+    )]);
+    p.tenure(&["dispatch", "--wait", "--prompt", "Work"]).ok();
+    p.tenure(&["logs", "w-1"]).prints("| 42");
+    assert_eq!(p.s.git(&["-C", ".git/remote", "log", "-1", "--format=%s", "topic"]), "More");
+}
+
+fn limits_logins_and_outages_use_no_attempt(cli: &str) {
+    let (p, model) = project(cli);
+    model.will([run("echo half > a.txt"), Reply::Refuse(429), Reply::Refuse(503)]);
+    // Claude Code tries a subscription's token again before it gives up.
+    model.will([401; 3].map(Reply::Refuse));
+    model.will([run("echo whole >> a.txt")]);
+    p.tenure(&["run"]).ok().says("(usage limit").says("(outage").says("(login failure");
+    assert_eq!(p.s.git(&["show", "tenure/A-1:a.txt"]), "half\nwhole");
+    assert_eq!(events(&p.s, "locked_out").len(), 1);
+}
+
+fn the_reset_of_a_subscriptions_limit_is_read(cli: &str) {
+    let (p, model) = project(cli);
+    let reset = jiff::Timestamp::now().as_second() + 7200;
+    model.will([Reply::Limit(reset)]);
+    p.tenure(&["dispatch", "--wait", "--prompt", "Work"]).exits(1).says("usage limit");
+    let refusal = p.tenure(&["dispatch", "--json"]).exits(75).json();
+    let retry_at: jiff::Timestamp = text(&refusal["retry_at"]).parse().unwrap();
+    assert!((reset..=reset + 60).contains(&retry_at.as_second()), "{refusal}");
+}
+
+fn a_dispatch_leaves_no_file_of_tenures_in_the_tree(cli: &str) {
+    let (p, model) = project(cli);
+    let before = listing(&p);
+    model.will([run("echo more >> README")]);
+    p.tenure(&["dispatch", "--wait", "--prompt", "Work"]).ok();
+    assert_eq!((listing(&p), &*p.s.read("repo/README")), (before, "scratch\nmore\n"));
+}
+
+fn a_stop_ends_a_running_command_and_leaves_no_file_either(cli: &str) {
+    let (p, model) = project(cli);
+    let before = listing(&p);
+    model.will([run("echo more >> README; tail -f README")]);
+    p.tenure(&["dispatch", "--prompt", "Work"]).ok();
+    until("the command runs", || p.s.read("repo/README").contains("more"));
+    p.tenure(&["stop", "w-1"]).ok();
+    assert_eq!(listing(&p), before);
+    let name = |pid| std::fs::read_to_string(format!("/proc/{pid}/comm")).unwrap_or_default();
+    assert!(!p.s.processes().into_iter().any(|pid| name(pid) == "tail\n"));
+}
+
+fn listing(p: &Preset) -> String {
+    p.s.sh("find . -path ./.git -prune -o -print | sort; cat .git/config").ok().stdout
+}
