@@ -6,6 +6,7 @@
 #![cfg_attr(all(target_env = "gnu", not(test)), no_main)]
 
 mod agent;
+mod awake;
 mod backlog;
 mod broker;
 mod clean;
@@ -22,10 +23,12 @@ mod guard;
 mod hold;
 mod home;
 mod job;
+mod keeper;
 mod land;
 mod ledger;
 mod life;
 mod log;
+mod notify;
 mod outcome;
 mod output;
 mod pack;
@@ -35,10 +38,12 @@ mod random;
 mod repo;
 mod run;
 mod saved;
+mod service;
 mod subprocess;
 mod sys;
 mod units;
 mod watch;
+mod watchdog;
 mod worker;
 
 #[cfg(any(not(target_env = "gnu"), test))]

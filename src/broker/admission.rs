@@ -33,11 +33,20 @@ pub struct Refusal {
     /// When its cause ends by itself, if that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retry_at: Option<Timestamp>,
+    /// Only this agent is held back. The host has room for others.
+    #[serde(skip)]
+    pub resting: bool,
 }
 
 impl Refusal {
     pub fn new(reason: Reason, message: impl Into<String>, hint: impl Into<String>) -> Refusal {
-        Refusal { reason, message: message.into(), hint: hint.into(), retry_at: None }
+        Refusal {
+            reason,
+            message: message.into(),
+            hint: hint.into(),
+            retry_at: None,
+            resting: false,
+        }
     }
 
     pub fn paused(pause: &Pause) -> Refusal {

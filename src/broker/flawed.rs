@@ -58,7 +58,7 @@ fn admits(
     ask: &Ask,
     tree: Option<&std::path::Path>,
 ) -> Result<bool> {
-    let host = broker.host(locked, &ask.repo, locked.live()?, None)?;
+    let host = broker.host(locked, Some(&ask.repo), locked.live()?, None)?;
     Ok(admission::decide(&broker.config, &host, tree, None, false).is_ok())
 }
 

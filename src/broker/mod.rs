@@ -76,12 +76,27 @@ impl Broker {
 
     /// What the host has room for beside `workers`. A forecast: only a reservation is a promise.
     pub fn room(&self, repo: &Repo, workers: &[Worker], agent: Option<&Identity>) -> Result<Room> {
-        let room = Room::of(&self.config, &self.host(&self.ledger, repo, workers.to_vec(), agent)?);
+        let room =
+            Room::of(&self.config, &self.host(&self.ledger, Some(repo), workers.to_vec(), agent)?);
         Ok(Room { last: Health::of(&self.ledger, agent)?.suspects(), ..room })
+    }
+
+    /// The same, without what holds back only one repository or agent.
+    pub fn host_room(&self, workers: &[Worker]) -> Result<Room> {
+        Ok(Room::of(&self.config, &self.host(&self.ledger, None, workers.to_vec(), None)?))
     }
 
     /// Decides and writes the reservation in one transaction.
     pub fn reserve(&self, ask: &Ask) -> Result<Result<Worker, Refusal>> {
+        self.reserve_with(ask, |_, _| Ok(()))
+    }
+
+    /// What `also` writes is committed with the reservation or not at all.
+    pub fn reserve_with(
+        &self,
+        ask: &Ask,
+        also: impl FnOnce(&Locked<'_>, &Worker) -> Result<()>,
+    ) -> Result<Result<Worker, Refusal>> {
         if let Err(refusal) = Broker::refuse_nested() {
             return Ok(Err(refusal));
         }
@@ -94,7 +109,7 @@ impl Broker {
         self.locked(|locked| {
             let host = self.host(
                 locked,
-                &ask.repo,
+                Some(&ask.repo),
                 reconcile::revoke_lapsed(locked)?,
                 ask.agent.as_ref(),
             )?;
@@ -111,7 +126,8 @@ impl Broker {
             let own_tree =
                 |id| tree.map_or_else(|| trees.join(format!("{id}-{mark:.6}")), PathBuf::from);
             let row = |id| self.reservation(id, ask, own_tree(id), mark, dispatcher);
-            locked.reserve(row).map(Ok)
+            let row = locked.reserve(row)?;
+            also(locked, &row).map(|()| Ok(row))
         })
     }
 
@@ -216,7 +232,7 @@ impl Broker {
     fn host(
         &self,
         ledger: &Ledger,
-        repo: &Repo,
+        repo: Option<&Repo>,
         workers: Vec<Worker>,
         agent: Option<&Identity>,
     ) -> Result<Host> {
@@ -229,7 +245,9 @@ impl Broker {
         };
         let state = ledger.home().state();
         Ok(Host {
-            pause: ledger.pause()?.or(crate::pack::halt(ledger, repo)?),
+            pause: ledger
+                .pause()?
+                .or(repo.map_or(Ok(None), |repo| crate::pack::halt(ledger, repo))?),
             rest: Health::of(ledger, agent)?.limit(&workers, now.timestamp()),
             workers,
             free_memory: probe(self.config.min_free_memory, &sys::free_memory, "memory")?,

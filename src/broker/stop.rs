@@ -5,7 +5,7 @@ use tenure_lease::{Change, State, Store, Swap};
 use super::Broker;
 use crate::error::{Context, Result};
 use crate::ledger::{Event, Kind, Stage, Task, Worker, WorkerId};
-use crate::outcome::Outcome;
+use crate::outcome::{Ending, Outcome};
 use crate::sys::Moment;
 use crate::watch::Watch;
 
@@ -22,7 +22,9 @@ impl Broker {
             if row.stage == Stage::Reserved {
                 locked.revoke(id, why.clone())?;
             }
-            locked.amend(id, |row| row.stop = row.stop.take().or(Some(why.clone()))).map(Some)
+            // The first reason stands, except that a person's stop outranks one that is retried.
+            let earlier = row.stop.filter(|_| why.ending != Ending::Stopped);
+            locked.amend(id, |row| row.stop = earlier.or(Some(why.clone()))).map(Some)
         })?;
         let Some(owner) = row.and_then(|row| row.process) else { return Ok(()) };
         let signal = || {

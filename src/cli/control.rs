@@ -31,15 +31,14 @@ pub struct StopArgs {
 }
 
 /// The brakes work even when the host's configuration does not.
-fn brakes() -> Result<Broker> {
-    let home = Home::find()?;
+pub fn brakes(home: &Home) -> Result<Broker> {
     let config =
-        HostConfig::read(&home).inspect_err(|error| output::warn(error)).unwrap_or_default();
-    Ok(Broker { config, ledger: Ledger::open(&home)? })
+        HostConfig::read(home).inspect_err(|error| output::warn(error)).unwrap_or_default();
+    Ok(Broker { config, ledger: Ledger::open(home)? })
 }
 
 pub fn pause(args: PauseArgs) -> Result<Exit> {
-    let broker = brakes()?;
+    let broker = brakes(&Home::find()?)?;
     broker.locked(|locked| {
         let earlier = locked.pause()?;
         let since = earlier.as_ref().map_or_else(jiff::Timestamp::now, |pause| pause.since);
@@ -63,11 +62,11 @@ pub fn pause(args: PauseArgs) -> Result<Exit> {
 
 pub fn resume(format: Format) -> Result<Exit> {
     Broker::refuse_nested()?;
-    let was_paused = brakes()?.locked(|locked| match locked.pause()? {
+    let was_paused = brakes(&Home::find()?)?.locked(|locked| match locked.pause()? {
         Some(_) => locked.set_pause(None).map(|()| true),
         None => Ok(false),
     })?;
-    let woken = brakes()?.locked(crate::broker::rest::cut_short)?;
+    let woken = brakes(&Home::find()?)?.locked(crate::broker::rest::cut_short)?;
     format.print(&json!({"paused": false, "woken": woken}), || {
         let trials = woken.iter().map(|agent| format!("\n{agent} gets its trial run now."));
         let fleet = if was_paused { "Resumed." } else { "The fleet was not paused." };
@@ -78,7 +77,7 @@ pub fn resume(format: Format) -> Result<Exit> {
 
 pub fn stop(args: StopArgs) -> Result<Exit> {
     Broker::refuse_nested()?;
-    let broker = brakes()?;
+    let broker = brakes(&Home::find()?)?;
     let seen = args.repo.worker(&broker.ledger, &args.id)?;
     broker.stop(seen.id, &Ending::Stopped.because("by `tenure stop`"))?;
     let row = broker.wait_for(seen.id)?;

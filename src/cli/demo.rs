@@ -225,7 +225,7 @@ impl Demo {
             left += row.mark.members()?.len();
         }
         daemon::dismiss(&self.home, PATIENCE)?;
-        Ok(left + usize::from(daemon::owner(&self.home)?.is_some()))
+        Ok(left + usize::from(crate::service::Service::Daemon.owner(&self.home)?.is_some()))
     }
 
     fn launches(&self) -> BTreeMap<String, usize> {

@@ -3,7 +3,7 @@
 use crate::error::{Exit, Result};
 use crate::home::Home;
 use crate::ledger::WorkerId;
-use crate::{daemon, worker};
+use crate::{daemon, notify, sys, watchdog, worker};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -16,6 +16,13 @@ pub enum Command {
     #[command(hide = true)]
     Worker,
     #[command(hide = true)]
+    Watchdog {
+        #[arg(long, required = true)]
+        detached: bool,
+    },
+    #[command(hide = true)]
+    Notify { command: Vec<String> },
+    #[command(hide = true)]
     Recover { id: WorkerId },
 }
 
@@ -23,6 +30,12 @@ pub fn run(command: Command) -> Result<Exit> {
     match command {
         Command::Daemon { stay } => daemon::serve(&Home::find()?, stay),
         Command::Worker => worker::run(),
+        Command::Watchdog { .. } => {
+            sys::detach();
+            crate::broker::Broker::refuse_nested()?;
+            watchdog::serve(&Home::find()?, sys::close_stdout)
+        }
+        Command::Notify { command } => notify::deliver(&Home::find()?, &command),
         Command::Recover { id } => worker::recover(&Home::find()?, id),
     }
     .map(|()| Exit::Done)

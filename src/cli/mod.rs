@@ -16,6 +16,8 @@ mod plan;
 mod retry;
 mod run;
 mod status;
+mod unit;
+mod up;
 
 use std::ffi::OsString;
 
@@ -40,11 +42,19 @@ enum Command {
     Demo(demo::Args),
     /// Work the backlog until nothing more can start
     Run(run::Args),
+    /// Keep repositories staffed in the background, and fire the timers
+    Up(up::UpArgs),
+    /// End the keeper, daemon and watchdog, and let the workers finish
+    Down(up::DownArgs),
+    /// Run the keeper in the foreground
+    Keeper(up::KeeperArgs),
+    /// Print a systemd user unit that keeps Tenure up
+    Unit,
     /// Show what `run` would start now, and why not more
     Plan(plan::Args),
     /// List every item with its state
     Items(items::Args),
-    /// Show the workers of this host
+    /// Show the services, workers and problems of this host
     Status(status::Args),
     /// Print a worker's log
     Logs(logs::Args),
@@ -99,6 +109,10 @@ fn run(command: Command) -> Result<Exit> {
     match command {
         Command::Demo(args) => demo::run(args),
         Command::Run(args) => run::run(args),
+        Command::Up(args) => up::up(args),
+        Command::Down(args) => up::down(args),
+        Command::Keeper(args) => up::keeper(args),
+        Command::Unit => unit::run(),
         Command::Plan(args) => plan::run(args),
         Command::Items(args) => items::run(args),
         Command::Status(args) => status::run(args),

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::timer::TimerTable;
 use super::values;
 use crate::error::Result;
 use crate::home::Home;
@@ -34,6 +35,18 @@ pub struct HostConfig {
     #[serde(deserialize_with = "values::names")]
     pub guard: Vec<String>,
     pub budget: Budget,
+    /// How long an agent may show neither output nor CPU use. Zero is for ever.
+    #[serde(with = "values::duration")]
+    pub max_silence: Duration,
+    /// Zero leaves it to [`HostConfig::stuck_after`].
+    #[serde(with = "values::duration")]
+    stuck_after: Duration,
+    pub keep_awake: bool,
+    /// Only dispatchers need this and the timers, so no worker is sent them.
+    #[serde(skip_serializing, deserialize_with = "values::command")]
+    pub notify: Vec<String>,
+    #[serde(skip_serializing)]
+    pub timer: Vec<TimerTable>,
 }
 
 impl Default for HostConfig {
@@ -49,11 +62,29 @@ impl Default for HostConfig {
             min_free_disk: 1_000_000_000,
             guard: Vec::new(),
             budget: Budget::default(),
+            max_silence: Duration::from_secs(20 * 60),
+            stuck_after: Duration::ZERO,
+            keep_awake: true,
+            notify: Vec::new(),
+            timer: Vec::new(),
         }
     }
 }
 
 impl HostConfig {
+    /// How long the keeper or the daemon may show no progress.
+    pub fn stuck_after(&self) -> Duration {
+        match self.stuck_after {
+            Duration::ZERO => (4 * self.tick).max(Duration::from_secs(10)),
+            set => set.max(Duration::from_secs(1)),
+        }
+    }
+
+    /// How often the keeper shows progress, and the watchdog looks for it.
+    pub fn pulse(&self) -> Duration {
+        self.tick.min(self.stuck_after() / 4)
+    }
+
     pub fn read(home: &Home) -> Result<HostConfig> {
         super::file::read(&home.config_file())
     }
@@ -64,6 +95,7 @@ impl HostConfig {
 #[serde(default, deny_unknown_fields)]
 pub struct Budget {
     pub runs: usize,
+    #[serde(deserialize_with = "values::amount")]
     pub usd: Option<f64>,
     pub tokens: Option<u64>,
 }

@@ -3,7 +3,9 @@
 mod file;
 mod host;
 mod repository;
+mod timer;
 mod values;
 
 pub use host::HostConfig;
 pub use repository::{AgentConfig, Config, FILE, Land, Role, WorkConfig};
+pub use timer::{Schedule, Timer};

@@ -137,5 +137,8 @@ pub struct Role {
     #[serde(rename = "match")]
     pub filter: Option<Filter>,
     pub max: Option<usize>,
+    /// Its items go first, and while one is open every other role falls to `others_max`.
+    pub urgent: bool,
+    pub others_max: usize,
     pub prompt: Option<Template>,
 }

@@ -89,3 +89,25 @@ pub fn inner_paths<'de, D: Deserializer<'de>>(
     };
     names(from)?.into_iter().map(inner).collect()
 }
+
+/// A program with its arguments, or one line for the shell.
+pub fn command<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "this must be a shell command in quotes, or a list of words")]
+    enum Command {
+        Line(String),
+        Words(Vec<String>),
+    }
+    Ok(match Command::deserialize(from)? {
+        Command::Line(line) => vec!["/bin/sh".into(), "-c".into(), line],
+        Command::Words(words) => words,
+    })
+}
+
+/// A limit in money. Nothing is ever as much as `nan`, which would lift the limit.
+pub fn amount<'de, D: Deserializer<'de>>(from: D) -> Result<Option<f64>, D::Error> {
+    match Option::<f64>::deserialize(from) {
+        Ok(amount) if amount.is_none_or(|amount| amount >= 0.0) => Ok(amount),
+        _ => Err(D::Error::custom("this must be a number, 0 or more")),
+    }
+}

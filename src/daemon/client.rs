@@ -12,6 +12,7 @@ use super::protocol::{self, Hello, Reply, Request};
 use crate::error::{Context, Error, Result};
 use crate::home::Home;
 use crate::job::Job;
+use crate::service::Service;
 use crate::{family, sys};
 
 /// A daemon that drops this many connections in a row is not merely leaving.
@@ -60,8 +61,7 @@ pub fn launch(home: &Home, job: &Job, timeout: Duration) -> Delivery {
 
 /// Asks the daemon to leave, if there is one, and waits until it has. Its workers go on.
 pub fn dismiss(home: &Home, timeout: Duration) -> Result<()> {
-    let Some(owner) = super::owner(home)? else { return Ok(()) };
-    let Some(process) = owner.process().cannot("find the daemon")? else { return Ok(()) };
+    let Some((owner, process)) = Service::Daemon.find(home)? else { return Ok(()) };
     let end = Instant::now() + timeout;
     // If this fails it is already on its way out, or the wait below says that it is stuck.
     let _ = connect(home)
@@ -73,6 +73,19 @@ pub fn dismiss(home: &Home, timeout: Duration) -> Result<()> {
                 .hint("end it by its pid"))
         }
     }
+}
+
+/// Starts a daemon unless there is one.
+pub fn summon(home: &Home, timeout: Duration) -> Result<()> {
+    start(home, Instant::now() + timeout).map(drop)
+}
+
+/// Whether the daemon serves its socket. It is given no key, so that the answer is a refusal even
+/// from another release, which a true greeting would send away.
+pub fn answers(home: &Home, timeout: Duration) -> bool {
+    let hello = Hello { version: protocol::VERSION.into(), key: String::new() };
+    let greet = |stream| protocol::write(&stream, &hello).map(|()| stream);
+    connect(home).and_then(greet).and_then(|s| answer(&s, Instant::now() + timeout)).is_ok()
 }
 
 fn connect(home: &Home) -> io::Result<UnixStream> {

@@ -9,13 +9,13 @@ mod server;
 use std::path::PathBuf;
 use std::process::Stdio;
 
-pub use client::{Delivery, dismiss, launch};
+pub use client::{Delivery, answers, dismiss, launch, summon};
 pub use protocol::Reply;
 pub use server::serve;
-use tenure_lock::{Lock, Owner};
+use tenure_lock::Lock;
 
-use crate::error::{Context, Result};
 use crate::home::Home;
+use crate::service::Service;
 
 const SOCKET: &str = "daemon.sock";
 const KEY: &str = "control.key";
@@ -27,13 +27,7 @@ fn dir(home: &Home) -> PathBuf {
 }
 
 fn lock(home: &Home) -> Lock {
-    Lock::new(dir(home).join("daemon.lock"))
-}
-
-/// The daemon that is alive, if any. Asking starts none.
-pub fn owner(home: &Home) -> Result<Option<Owner>> {
-    let holder = lock(home).holder().cannot("look at the daemon's lock")?;
-    Ok(holder.and_then(|holder| holder.owner().cloned()))
+    Service::Daemon.lock(home)
 }
 
 /// Standard error for processes that have no terminal. It starts afresh when it has grown large.

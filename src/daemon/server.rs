@@ -18,7 +18,7 @@ use crate::home::Home;
 use crate::ledger::{Ledger, WorkerId};
 use crate::{family, output, sys};
 
-/// With no connection and no worker for this long, a daemon that was started on demand leaves.
+/// With no connection and no worker for this long, the daemon leaves, unless the fleet is up.
 const IDLE: Duration = Duration::from_secs(5);
 /// A client that says nothing for this long is dropped.
 const SILENCE: Duration = Duration::from_secs(10);
@@ -50,7 +50,7 @@ pub fn serve(home: &Home, stay: bool) -> Result<()> {
         match ready[..] {
             [true, _] => daemon.accept(&listener),
             [_, true] => drop(std::io::Read::read(&mut &nudged, &mut [0; 256])),
-            _ if idle.is_some() => break,
+            _ if idle.is_some() && !crate::service::is_up(home) => break,
             _ => {}
         }
     }

@@ -85,6 +85,25 @@ impl Dispatcher {
         self.baseline.has_failed()
     }
 
+    /// Has the base checked again, though neither the target nor the commands have changed.
+    pub fn doubt_base(&mut self) {
+        self.baseline = Baseline::default();
+    }
+
+    /// Before the first cycle: finds what would make every attempt fail, and says what lies ahead.
+    pub fn check(&mut self, broker: &Broker) -> Result<plan::Forecast> {
+        let survey = self.project.survey(&broker.ledger, Lens::Look)?;
+        self.preflight(&survey.config)?;
+        let benched = self.bench.reasons(Instant::now());
+        let facts = survey.facts(&benched);
+        // An agent's rest ends by itself, so it is no cap.
+        Ok(plan::forecast(
+            &facts,
+            &plan::standings(&facts),
+            &broker.room(&self.project.repo, &survey.live, None)?,
+        ))
+    }
+
     /// Starts at most `most` workers. After an error, nothing has been claimed that is not free again.
     pub fn cycle(
         &mut self,

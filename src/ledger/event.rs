@@ -4,17 +4,21 @@ use std::path::PathBuf;
 
 use tenure_lease::ItemId;
 
-use super::{Locked, Worker, WorkerId};
+use super::{Ledger, Locked, Worker, WorkerId};
 use crate::error::Result;
 
 /// Older events are dropped.
 const KEPT: i64 = 100_000;
 const LONGEST_TEXT: usize = 1000;
-/// Facts under this prefix name the events that the `notify` command has yet to hear of.
-const UNTOLD: &str = "untold/";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
+    /// A repository, a timer or a configuration needs mending.
+    Problem,
+    CrashLoop,
+    BudgetSpent,
+    /// The watchdog ended a service that showed no progress.
+    Stuck,
     Reserved,
     Started,
     Ended,
@@ -43,6 +47,10 @@ impl Kind {
     /// As stored and printed.
     pub fn name(self) -> &'static str {
         match self {
+            Kind::Problem => "problem",
+            Kind::CrashLoop => "crash_loop",
+            Kind::BudgetSpent => "budget_spent",
+            Kind::Stuck => "stuck",
             Kind::Reserved => "reserved",
             Kind::Started => "started",
             Kind::Ended => "ended",
@@ -66,6 +74,8 @@ impl Kind {
     pub fn needs_a_person(self) -> bool {
         match self {
             Kind::Parked | Kind::LockedOut | Kind::Pack => true,
+            Kind::Problem | Kind::CrashLoop | Kind::BudgetSpent => true,
+            Kind::Stuck => false,
             Kind::Reserved
             | Kind::Started
             | Kind::Ended
@@ -105,6 +115,25 @@ impl Event {
     }
 }
 
+impl Ledger {
+    /// The newest event's id, and the repositories in which an event after `heard` may have made
+    /// something ready.
+    pub fn changes_after(&self, heard: i64) -> Result<(i64, Vec<PathBuf>)> {
+        let read = || {
+            let newest = "SELECT coalesce(max(id), 0) FROM events";
+            let newest = self.db.query_row(newest, [], |row| row.get(0))?;
+            let query = "SELECT DISTINCT repo FROM events
+                         WHERE id > ? AND repo IS NOT NULL AND kind IN (?, ?, ?)";
+            let kinds = (heard, Kind::Ended.name(), Kind::Revoked.name(), Kind::Retried.name());
+            let mut statement = self.db.prepare(query)?;
+            let roots =
+                statement.query_map(kinds, |row| row.get::<_, String>(0).map(PathBuf::from))?;
+            Ok((newest, roots.collect::<rusqlite::Result<_>>()?))
+        };
+        self.checked(read())
+    }
+}
+
 impl Locked<'_> {
     pub fn record(&self, event: &Event) -> Result<()> {
         let row = (
@@ -120,8 +149,7 @@ impl Locked<'_> {
         self.checked(self.db.execute(insert, row))?;
         let id = self.db.last_insert_rowid();
         if event.kind.needs_a_person() {
-            self.set_fact(&format!("{UNTOLD}{id:020}"), Some(&id))?;
-            self.make_room();
+            self.mark_untold(id)?;
         }
         self.checked(self.db.execute("DELETE FROM events WHERE id <= ?", [id - KEPT])).map(drop)
     }

@@ -6,6 +6,7 @@
 
 mod event;
 mod locked;
+mod problem;
 mod schema;
 mod worker;
 
@@ -16,6 +17,7 @@ use std::time::Duration;
 pub use event::{Event, Kind};
 use jiff::Timestamp;
 pub use locked::Locked;
+pub use problem::{Notice, Problem};
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OptionalExtension, Params};
 use serde::de::DeserializeOwned;

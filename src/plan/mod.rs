@@ -1,5 +1,6 @@
 //! The planner: facts and a time in, a plan out. It reads nothing and changes nothing.
 
+mod forecast;
 mod standing;
 #[cfg(test)]
 mod tests;
@@ -8,6 +9,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::time::Duration;
 
+pub use forecast::{Forecast, forecast};
 use jiff::Timestamp;
 pub use standing::{Lease, Next, Standing, State, standings};
 use tenure_lease::{ItemId, State as LeaseState};
@@ -60,6 +62,11 @@ pub enum Reason {
         name: String,
         max: usize,
     },
+    /// An item of the role `name` is open.
+    Urgent {
+        name: String,
+        others_max: usize,
+    },
     Review {
         waiting: usize,
         coming: usize,
@@ -83,11 +90,16 @@ pub fn plan(facts: &Facts<'_>, standings: &[Standing], busy: usize, room: &Room)
     let waiting = facts.leases.values().filter(|lease| awaits_a_person(lease)).count();
 
     let (mut start, mut launched, mut reason) = (Vec::new(), 0, None);
-    let in_turn = |last: bool| {
-        let all = standings.iter().enumerate();
-        all.filter(move |(index, _)| room.last.contains(&facts.items[*index].id) == last)
+    let urgency = urgency(facts, standings);
+    let is_urgent = |index: &usize| {
+        urgency.is_some() && role_of(facts.config, &facts.items[*index]).1.is_some_and(|r| r.urgent)
     };
-    for (index, standing) in in_turn(false).chain(in_turn(true)) {
+    let turn_of = |index: &usize| match room.last.contains(&facts.items[*index].id) {
+        true => 2,
+        false => u8::from(!is_urgent(index)),
+    };
+    let in_turn = |turn| standings.iter().enumerate().filter(move |(at, _)| turn_of(at) == turn);
+    for (index, standing) in (0..3).flat_map(in_turn) {
         let launches = match standing.next {
             Next::Launch => true,
             Next::Land => false,
@@ -108,14 +120,22 @@ pub fn plan(facts: &Facts<'_>, standings: &[Standing], busy: usize, room: &Room)
         if launches {
             let coming = if reviewed { running + launched } else { 0 };
             let review_room = work.max_review.saturating_sub(waiting + coming);
-            let max = role.and_then(|role| role.max);
+            let own_max = role.and_then(|role| role.max);
+            let lowered = urgency
+                .filter(|(_, max)| !is_urgent(&index) && own_max.is_none_or(|own| *max < own));
+            let max = lowered.map(|(_, max)| max).or(own_max);
             let role_room =
                 max.map(|max| max.saturating_sub(in_role.get(name).copied().unwrap_or(0)));
             if launched >= room.launches.left || review_room == 0 || role_room == Some(0) {
                 // Later items may be in another role, or need only landing, so the walk goes on.
                 reason.get_or_insert_with(|| match max {
                     _ if launched >= room.launches.left => Reason::Host(room.launches.then.clone()),
-                    Some(max) if review_room > 0 => Reason::Role { name: name.to_owned(), max },
+                    Some(max) if review_room > 0 => match lowered {
+                        Some((name, _)) => {
+                            Reason::Urgent { name: name.to_owned(), others_max: max }
+                        }
+                        None => Reason::Role { name: name.to_owned(), max },
+                    },
                     Some(_) | None => Reason::Review { waiting, coming, max: work.max_review },
                 });
                 continue;
@@ -138,6 +158,23 @@ pub fn plan(facts: &Facts<'_>, standings: &[Standing], busy: usize, room: &Room)
         standings.iter().filter(|standing| !matches!(standing.next, Next::Launch | Next::Land));
     let reason = reason.unwrap_or_else(|| Reason::NothingReady(tally(rest)));
     Plan { start, reason, next_retry: standings.iter().filter_map(later).min() }
+}
+
+/// The urgent role with an open item that leaves the others least, and how much that is. An item
+/// that waits for a person or for a dependency is not open: it would hold up the rest for ever.
+fn urgency<'a>(facts: &Facts<'a>, standings: &[Standing]) -> Option<(&'a str, usize)> {
+    if !facts.config.role.values().any(|role| role.urgent) {
+        return None;
+    }
+    let is_open = |standing: &Standing| {
+        standing.state == State::Running || matches!(standing.next, Next::Launch | Next::Later(_))
+    };
+    let open = facts.items.iter().zip(standings).filter(|(_, standing)| is_open(standing));
+    let urgent = open.filter_map(|(item, _)| match role_of(facts.config, item) {
+        (name, Some(role)) if role.urgent && role.max != Some(0) => Some((name, role.others_max)),
+        _ => None,
+    });
+    urgent.min_by_key(|(_, others_max)| *others_max)
 }
 
 /// The first role that matches, else the first that has no `match`.
@@ -191,6 +228,9 @@ impl fmt::Display for Reason {
             Reason::NothingReady(rest) => write!(f, "nothing else is ready ({})", show_tally(rest)),
             Reason::Jobs(jobs) => write!(f, "jobs is {jobs}"),
             Reason::Role { name, max } => write!(f, "the role {name} has max = {max}"),
+            Reason::Urgent { name, others_max } => {
+                write!(f, "the urgent role {name} has an open item, and others_max = {others_max}")
+            }
             Reason::Review { waiting, coming, max } => {
                 write!(
                     f,

@@ -93,3 +93,18 @@ fn a_back_off_is_waited_out_and_an_unreadable_lease_is_never_free() {
     );
     assert_eq!((&*started, plan.next_retry), ("", Some(Duration::from_secs(30))));
 }
+
+#[test]
+fn an_open_urgent_item_goes_first_and_lowers_every_other_role() {
+    let mut all = items("A B C");
+    all.push(Item::sample("D").with_field("kind", "bug"));
+    let config =
+        |n| format!("[role.fix]\nmatch = {{ kind = 'bug' }}\nurgent = true\nothers_max = {n}");
+    let (started, plan) = planned(&config(1), &all, &[], 9);
+    assert_eq!(started, "D:fix A");
+    assert_eq!(plan.reason, Reason::Urgent { name: "fix".into(), others_max: 1 });
+    assert_eq!(planned(&config(0), &all, &[taken("D", "fix")], 9).0, "");
+    assert_eq!(planned(&config(0), &all, &[settled("D", LeaseState::Parked)], 9).0, "A B C");
+    all[3].depends_on = vec!["A".parse().unwrap()];
+    assert_eq!(planned(&config(0), &all, &[], 9).0, "A B C");
+}

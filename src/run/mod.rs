@@ -8,14 +8,16 @@ use std::time::Duration;
 
 pub use summary::Summary;
 
-use self::progress::Progress;
+pub use self::progress::Progress;
+use crate::awake::Awake;
 use crate::broker::{self, Broker};
 use crate::config::HostConfig;
 use crate::dispatcher::{Cycle, Dispatcher, News};
 use crate::error::{Error, Exit, Result};
 use crate::ledger::{Stage, Worker};
+use crate::notify;
 use crate::outcome::Ending;
-use crate::output::count;
+use crate::output::{self, count};
 use crate::plan::Reason;
 use crate::project::Project;
 use crate::watch::{Signals, Watch};
@@ -35,6 +37,7 @@ struct Run {
     watched: Vec<std::path::PathBuf>,
     last: Option<Cycle>,
     failures: u32,
+    awake: Awake,
 }
 
 enum Then {
@@ -45,10 +48,10 @@ enum Then {
 
 pub fn run(broker: Broker, project: Project) -> Result<Summary> {
     let mut dispatcher = Dispatcher::new(project);
-    dispatcher
-        .project
-        .survey(&broker.ledger, crate::project::Lens::Look)
-        .and_then(|survey| dispatcher.preflight(&survey.config))?;
+    let forecast = dispatcher.check(&broker)?;
+    if forecast.ready > 0 {
+        output::note(forecast);
+    }
     let mut run = Run {
         summary: Summary::new(broker.ledger.home()),
         broker,
@@ -60,10 +63,15 @@ pub fn run(broker: Broker, project: Project) -> Result<Summary> {
         watched: Vec::new(),
         last: None,
         failures: 0,
+        awake: Awake::default(),
     };
     loop {
         run.hear_interrupts()?;
-        match run.turn() {
+        let then = run.turn();
+        run.awake.keep(run.broker.config.keep_awake && !run.dispatcher.own().is_empty());
+        notify::send(&run.broker)
+            .unwrap_or_else(|error| run.progress.once(format!("warning: {error}")));
+        match then {
             Then::Again => {}
             Then::Sleep(longest) => run.sleep(longest)?,
             Then::End => break,
@@ -104,6 +112,9 @@ impl Run {
         let unwatched = self.watched != cycle.survey.backlog.paths;
         self.watched.clone_from(&cycle.survey.backlog.paths);
         let reason = cycle.refusal.clone().map_or_else(|| cycle.plan.reason.clone(), Reason::Host);
+        if let Reason::Host(refusal) = &reason {
+            let _ = notify::note_refusal(&self.broker, refusal);
+        }
         let mut wake = cycle.wake.map_or(tick, |wake| wake.min(tick));
         let here = |worker: &&Worker| {
             worker.item().is_some() && worker.repo.git_dir == self.dispatcher.project.repo.git_dir
@@ -126,6 +137,7 @@ impl Run {
             Reason::Host(_) => false,
             Reason::Review { .. } => cycle.pending,
             Reason::Role { max, .. } => cycle.pending || (*max > 0 && rivals.next().is_some()),
+            Reason::Urgent { .. } => cycle.pending || rivals.next().is_some(),
             // A rival may yet die between its reservation and its send.
             Reason::NothingReady(_) | Reason::Jobs(_) => {
                 cycle.pending || rivals.any(|w| w.stage == Stage::Reserved)

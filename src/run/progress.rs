@@ -16,6 +16,7 @@ pub struct Progress {
     screen: MultiProgress,
     workers: HashMap<WorkerId, ProgressBar>,
     last_notice: String,
+    quiet: bool,
 }
 
 impl Progress {
@@ -24,7 +25,14 @@ impl Progress {
             screen: MultiProgress::new(),
             workers: HashMap::new(),
             last_notice: String::new(),
+            quiet: false,
         }
+    }
+
+    /// Lines only, for one of several that share a terminal. If `quiet`, not even those.
+    pub fn plain(quiet: bool) -> Progress {
+        let screen = MultiProgress::with_draw_target(indicatif::ProgressDrawTarget::hidden());
+        Progress { screen, quiet, ..Progress::new() }
     }
 
     pub fn show(&mut self, news: &News) {
@@ -85,13 +93,15 @@ impl Progress {
         self.workers.insert(worker.id, bar);
     }
 
-    fn about(&self, worker: &Worker, text: &str) {
+    pub fn about(&self, worker: &Worker, text: &str) {
         let time = jiff::ZonedDateTime::now().strftime("%H:%M:%S");
         self.line(format!("{time} {:<5} {text}", worker.id.to_string()));
     }
 
     pub fn line(&self, text: String) {
-        self.screen.suspend(|| output::note(text));
+        if !self.quiet {
+            self.screen.suspend(|| output::note(text));
+        }
     }
 
     /// For what holds over many cycles. Figures that drift do not make it new.

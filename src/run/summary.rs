@@ -193,6 +193,7 @@ impl Summary {
             _ if self.interrupted => None,
             Reason::NothingReady(_) | Reason::Jobs(_) => None,
             Reason::Role { .. } => Some("raise its `max` in tenure.toml".into()),
+            Reason::Urgent { .. } => Some("raise its `others_max` in tenure.toml".into()),
             Reason::Review { .. } => Some(
                 "merge or delete some `tenure/` branches, or raise max_review in tenure.toml"
                     .into(),

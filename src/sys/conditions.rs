@@ -26,9 +26,13 @@ pub struct Conditions {
 
 impl Conditions {
     pub fn current() -> Conditions {
-        // It can be read only by setting it. Another thread meanwhile gets the stricter mask.
-        let umask = process::umask(Mode::RWXG | Mode::RWXO);
-        process::umask(umask);
+        // It can be read only by setting it, and two threads doing so at once would leave it set.
+        static UMASK: std::sync::OnceLock<Mode> = std::sync::OnceLock::new();
+        let umask = UMASK.get_or_init(|| {
+            let umask = process::umask(Mode::RWXG | Mode::RWXO);
+            process::umask(umask);
+            umask
+        });
         let limits =
             RESOURCES.map(process::getrlimit).map(|limit| (limit.current, limit.maximum)).to_vec();
         Conditions {

@@ -31,6 +31,11 @@ impl Moment {
         self
     }
 
+    /// `None` if that was in another boot.
+    pub fn since(&self, earlier: &Moment) -> Option<Duration> {
+        (self.boot == earlier.boot).then(|| self.left(earlier))
+    }
+
     /// Zero once it has come. Every moment of an earlier boot has.
     pub fn left(&self, now: &Moment) -> Duration {
         let millis = if self.boot == now.boot { self.millis.saturating_sub(now.millis) } else { 0 };

@@ -9,6 +9,7 @@ mod broker;
 mod daemon;
 mod fleet;
 mod harness;
+mod keeper;
 mod land;
 mod land_soak;
 mod lease;

@@ -130,6 +130,7 @@ impl Health {
         let resting = !rest.left(now).is_zero();
         // The host has no room for this agent, which callers already know to wait out.
         let mut then = Refusal::new(Reason::Capacity, rest.describe(now), rest.hint());
+        then.resting = true;
         then.retry_at = resting.then_some(rest.until);
         Some(Limit { left: usize::from(!resting && !live.iter().any(on_trial)), then })
     }

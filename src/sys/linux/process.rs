@@ -12,10 +12,19 @@ pub fn pids() -> io::Result<Vec<u32>> {
 }
 
 pub fn parent(pid: u32) -> Option<u32> {
+    statistics(pid)?.split_whitespace().nth(1)?.parse().ok()
+}
+
+/// In clock ticks, of all its threads and of the children that it has waited for.
+pub fn cpu_time(pid: u32) -> Option<u64> {
+    statistics(pid)?.split_whitespace().skip(11).take(4).map(|n| n.parse::<u64>().ok()).sum()
+}
+
+/// The fields of proc_pid_stat(5), from the state on.
+fn statistics(pid: u32) -> Option<String> {
     let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
     // The name comes first and may hold anything, so count from its closing bracket.
-    let rest = std::str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
-    rest.split_whitespace().nth(1)?.parse().ok()
+    String::from_utf8(stat.rsplit(|byte| *byte == b')').next()?.to_vec()).ok()
 }
 
 pub fn working_directory(pid: u32) -> Option<PathBuf> {

@@ -1,0 +1,54 @@
+//! The repositories that `up` has remembered.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+use crate::home::Home;
+use crate::ledger::{Ledger, Locked};
+use crate::project::{Overrides, Project};
+use crate::repo::Repo;
+
+const ROSTER: &str = "repositories";
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Remembered {
+    pub repo: Repo,
+    /// The branch that was checked out when `up` named it.
+    pub target: Option<String>,
+    /// When `up` was last typed.
+    pub since: Timestamp,
+}
+
+impl Remembered {
+    /// Fails if its path no longer leads to it.
+    pub fn check(&self) -> Result<()> {
+        let root = self.repo.root.display();
+        match Repo::find(Some(&self.repo.root)) {
+            Ok(found) if found == self.repo => Ok(()),
+            Ok(_) | Err(_) => Err(Error::usage(format!("the repository at {root} is gone"))
+                .hint(format!("put it back, or run `tenure up --forget {root}`"))),
+        }
+    }
+
+    pub fn open(&self, home: &Home) -> Result<Project> {
+        self.check()?;
+        let mut project = Project::open(home, self.repo.clone(), Overrides::default())?;
+        project.default_target.clone_from(&self.target);
+        Ok(project)
+    }
+}
+
+pub fn read(ledger: &Ledger) -> Result<Vec<Remembered>> {
+    Ok(ledger.fact(ROSTER)?.unwrap_or_default())
+}
+
+pub fn write(locked: &Locked<'_>, roster: &[Remembered]) -> Result<()> {
+    locked.make_room();
+    locked.set_fact(ROSTER, Some(&roster))
+}
+
+/// Whether `up` has ever been told of a repository, even one that was forgotten since.
+pub fn exists(ledger: &Ledger) -> Result<bool> {
+    Ok(ledger.fact::<Vec<Remembered>>(ROSTER)?.is_some())
+}

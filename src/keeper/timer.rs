@@ -1,0 +1,141 @@
+//! One timer: a dispatch through the broker whenever it is due.
+//!
+//! A firing is recorded in the transaction that reserves for it, with that reservation's id. If
+//! the reservation ends with no agent launched, the firing did not happen and is still due.
+
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+
+use super::duty::{Duty, Rest, Turn};
+use super::schedule::{self, Time};
+use crate::agent::Agent;
+use crate::broker::{Ask, Broker};
+use crate::config::{Config, Schedule, Timer};
+use crate::error::Result;
+use crate::job::Work;
+use crate::ledger::{Ledger, Task, Worker, WorkerId};
+use crate::outcome::Ending;
+use crate::repo::Repo;
+
+const LONGEST_REST: Duration = Duration::from_secs(5 * 60);
+
+/// What the ledger keeps of a timer.
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Record {
+    /// A cron expression counts from when it was first seen, so an edit fires nothing by itself.
+    pattern: Option<String>,
+    /// The last firing that is known to have happened.
+    last: Option<Time>,
+    /// The newest firing, whose row says whether it happened.
+    newest: Option<(Time, WorkerId)>,
+}
+
+/// Where a timer stands.
+pub struct Outlook {
+    /// Zero if it is due.
+    pub wait: Duration,
+    pub running: bool,
+    /// The newest firing came to nothing.
+    void: bool,
+    /// With the newest firing folded in, once its row has ended.
+    record: Record,
+    /// The record has a new starting point, which has to be stored.
+    anchored: bool,
+}
+
+fn key(timer: &Timer) -> String {
+    format!("timer/{}", timer.name)
+}
+
+fn happened(row: &Worker) -> bool {
+    row.progress.launched || row.stop.as_ref().is_some_and(|stop| stop.ending == Ending::Stopped)
+}
+
+pub fn outlook(ledger: &Ledger, timer: &Timer, now: &Time) -> Result<Outlook> {
+    let mut record: Record = ledger.fact(&key(timer))?.unwrap_or_default();
+    let (mut running, mut void) = (false, false);
+    if let Some((time, id)) = record.newest.clone() {
+        match ledger.worker(id)? {
+            Some(row) if row.stage.is_live() => running = true,
+            Some(row) if !happened(&row) => void = true,
+            Some(_) | None => (record.last, record.newest) = (Some(time), None),
+        }
+    }
+    let pattern = match &timer.schedule {
+        Schedule::Cron(cron, _) => Some(cron.as_str().to_owned()),
+        Schedule::Every(_) => None,
+    };
+    let absurd = record.last.as_ref().is_some_and(|last| last.is_absurd(now));
+    let anchored = absurd || record.pattern != pattern;
+    if absurd || (anchored && pattern.is_some()) {
+        record.last = Some(now.clone());
+    }
+    record.pattern = pattern;
+    let last = record.newest.as_ref().filter(|_| running).map(|(time, _)| time);
+    let wait = last.or(record.last.as_ref()).map(|last| schedule::wait(&timer.schedule, last, now));
+    Ok(Outlook { wait: wait.unwrap_or_default(), running, void, record, anchored })
+}
+
+pub struct Firing {
+    name: String,
+    /// How many reservations in a row came to nothing, and when the last one was made.
+    tries: u32,
+    tried: Instant,
+}
+
+impl Firing {
+    pub fn new(name: String) -> Firing {
+        Firing { name, tries: 0, tried: Instant::now() }
+    }
+}
+
+impl Duty for Firing {
+    fn turn(&mut self, broker: &Broker, turn: &mut Turn<'_>) -> Result<Rest> {
+        let tables = &broker.config.timer;
+        let Some(table) = tables.iter().find(|table| table.name() == self.name) else {
+            return Ok(Rest::default());
+        };
+        let timer = table.judge(tables, &broker.ledger.home().config_file())?;
+        let now = Time::now();
+        let Outlook { wait, running, void, record, anchored } =
+            outlook(&broker.ledger, &timer, &now)?;
+        if anchored {
+            broker.locked(|locked| locked.set_fact(&key(&timer), Some(&record)))?;
+        }
+        if running {
+            return Ok(Rest { held: true, ..Rest::default() });
+        }
+        self.tries = if void { self.tries } else { 0 };
+        let pause = (Duration::from_millis(250) * (1 << self.tries.min(12))).min(LONGEST_REST);
+        let pause = if void { pause.saturating_sub(self.tried.elapsed()) } else { Duration::ZERO };
+        if !wait.max(pause).is_zero() {
+            return Ok(Rest { wake: Some(wait.max(pause)), unproven: void, ..Rest::default() });
+        }
+
+        let repo = Repo::find(Some(&timer.repo))?;
+        let config = Config::read(&repo.root)?;
+        let agent = Agent::resolve(&config.agent, &[], &repo.root)?;
+        if turn.share(broker)? == 0 {
+            return Ok(Rest { held: true, hungry: true, unproven: true, ..Rest::default() });
+        }
+        let task = Task::Timer { name: timer.name.clone(), publish: timer.publish.clone() };
+        let ask = Ask { task, repo, agent: Some(agent.identity(&config.agent)), spare: None };
+        let reserved = broker.reserve_with(&ask, |locked, row| {
+            locked.set_fact(&key(&timer), Some(&Record { newest: Some((now, row.id)), ..record }))
+        })?;
+        let row = match reserved {
+            Ok(row) => row,
+            Err(refusal) => return Rest::refused(broker, refusal),
+        };
+        (self.tries, self.tried) = (self.tries + 1, Instant::now());
+        crate::fault::point("fired");
+        let work = Work::Dispatch { agent, prompt: timer.prompt.into_bytes() };
+        if let Err(refusal) = broker.send(&row, &config, work)? {
+            return Rest::refused(broker, refusal);
+        }
+        turn.started();
+        turn.progress.about(&row, &format!("the timer {} fired", timer.name));
+        Ok(Rest { held: true, ..Rest::default() })
+    }
+}

@@ -1,0 +1,160 @@
+//! The keeper and the watchdog as processes: finding, starting and ending them, and the switch
+//! that says whether they are wanted.
+//!
+//! Each starts the other with its own environment, which is that of `tenure up`. So secrets reach
+//! workers after any restart and never touch the disk.
+//!
+//! `down` turns the switch off and then looks at the locks; a service takes its lock and then
+//! looks at the switch. However the two interleave, one of them sees the other.
+
+use std::io::Read;
+use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::time::Duration;
+
+use tenure_lock::{Guard, Lock, Owner, Process};
+
+use crate::config::HostConfig;
+use crate::error::{Context, Error, Result};
+use crate::home::Home;
+use crate::{daemon, family, sys};
+
+/// How long a process may take to go after SIGKILL.
+const DYING: Duration = Duration::from_secs(5);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Service {
+    Daemon,
+    Keeper,
+    Watchdog,
+}
+
+impl Service {
+    pub const ALL: [Service; 3] = [Service::Daemon, Service::Keeper, Service::Watchdog];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Service::Daemon => "daemon",
+            Service::Keeper => "keeper",
+            Service::Watchdog => "watchdog",
+        }
+    }
+
+    pub fn lock(self, home: &Home) -> Lock {
+        Lock::new(home.state().join(format!("run/{}.lock", self.name())))
+    }
+
+    /// The one that holds the lock, if any. Asking starts none.
+    pub fn owner(self, home: &Home) -> Result<Option<Owner>> {
+        let holder = self.lock(home).holder();
+        let holder = holder.cannot(format_args!("look at the {}'s lock", self.name()))?;
+        let owner = holder.and_then(|holder| holder.owner().cloned());
+        Ok(owner.filter(|owner| owner.local_verdict() != tenure_lock::Verdict::Dead))
+    }
+
+    /// An error means that it is not known whether one is alive.
+    pub fn find(self, home: &Home) -> Result<Option<(Owner, Process)>> {
+        let Some(owner) = self.owner(home)? else { return Ok(None) };
+        let process = owner.process().cannot(format_args!("probe the {}", self.name()))?;
+        Ok(process.map(|process| (owner, process)))
+    }
+
+    /// Returns once the new process has the lock or has lost it to another.
+    pub fn start(self, home: &Home, timeout: Duration) -> Result<()> {
+        if self == Service::Daemon {
+            return daemon::summon(home, timeout);
+        }
+        let mut command = family::tenure(self.name());
+        command.arg("--detached").current_dir("/");
+        command.envs(home.variable().map(|dir| ("TENURE_HOME", dir)));
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(daemon::error_log(home));
+        let mut child = command.spawn().cannot(format_args!("start the {}", self.name()))?;
+        if let Some(mut output) = child.stdout.take()
+            && sys::poll(&[output.as_fd()], None, Some(timeout)).is_ok_and(|ready| ready[0])
+        {
+            let _ = output.read(&mut [0]);
+        }
+        std::thread::spawn(move || child.wait());
+        Ok(())
+    }
+
+    /// TERM, wait, KILL. It succeeds only once the process is seen to be dead.
+    pub fn end(self, process: &Process, config: &HostConfig) -> Result<()> {
+        let end = || {
+            process.signal(libc::SIGTERM)?;
+            process.signal(libc::SIGCONT)?;
+            if process.wait(Some(config.stop_grace))? {
+                return Ok(true);
+            }
+            process.signal(libc::SIGKILL)?;
+            process.wait(Some(DYING))
+        };
+        match end().cannot(format_args!("end the {}", self.name()))? {
+            true => Ok(()),
+            false => Err(Error::failed(format!("the {} outlives SIGKILL", self.name()))
+                .hint("it is probably waiting for a disk or a network filesystem")),
+        }
+    }
+}
+
+/// A service's hold on its lock.
+pub struct Office {
+    _guard: Guard,
+    /// The lock and the ledger, with their inodes.
+    files: [(PathBuf, Option<u64>); 2],
+}
+
+impl Office {
+    /// Call it once the ledger exists.
+    pub fn take(service: Service, home: &Home, wait: bool) -> Result<Office> {
+        let (lock, name) = (service.lock(home), service.name());
+        let taken = if wait { lock.acquire().map(Ok) } else { lock.try_acquire() };
+        let guard = taken.cannot(format_args!("take the {name}'s lock"))?.map_err(|holder| {
+            Error::busy(format!("a {name} is already there: {holder}"))
+                .hint("`tenure down` ends it")
+        })?;
+        let files = [lock.path().to_owned(), home.state().join("ledger.sqlite")];
+        Ok(Office { _guard: guard, files: files.map(|path| (path.clone(), inode(&path))) })
+    }
+
+    /// A lock whose file was removed excludes nobody, and a ledger that was moved admits nobody.
+    pub fn check(&self) -> Result<()> {
+        match self.files.iter().find(|(path, known)| inode(path) != *known) {
+            Some((path, _)) => Err(Error::failed(format!("{} was removed", path.display()))),
+            None => Ok(()),
+        }
+    }
+}
+
+fn inode(path: &std::path::Path) -> Option<u64> {
+    path.metadata().ok().map(|file| file.ino())
+}
+
+/// It is a file, so that `down` works while a stuck process holds the admission lock.
+fn switch(home: &Home) -> PathBuf {
+    home.state().join("run/up")
+}
+
+/// Whether `up` was typed since the last `down` and the last boot.
+pub fn is_up(home: &Home) -> bool {
+    std::fs::read_to_string(switch(home)).is_ok_and(|boot| boot == sys::boot_id())
+}
+
+pub fn set_up(home: &Home, up: bool) -> Result<()> {
+    let path = switch(home);
+    let written = match up {
+        // Rewriting it would show the services an empty file for a moment.
+        true if is_up(home) => Ok(()),
+        true => std::fs::write(&path, sys::boot_id()),
+        false if path.exists() => std::fs::remove_file(&path),
+        false => Ok(()),
+    };
+    written.cannot(format_args!("change {}", path.display()))
+}
+
+/// The keeper touches this file on every turn of its loop.
+pub fn heartbeat(home: &Home) -> PathBuf {
+    home.state().join("run/keeper.beat")
+}

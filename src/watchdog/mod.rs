@@ -1,0 +1,104 @@
+//! The watchdog: it keeps the keeper and the daemon alive, and sees to silent agents and to the
+//! remains of killed workers.
+//!
+//! It never dispatches and never deletes a lock. A successor gets in only because the kernel frees
+//! the lock of a process that has died. The keeper in turn keeps the watchdog alive.
+
+mod silence;
+mod stillness;
+mod ward;
+
+use std::os::fd::AsFd;
+use std::time::{Duration, Instant, SystemTime};
+
+use tenure_lock::Owner;
+pub use ward::Ward;
+
+use self::silence::Silence;
+use self::stillness::Stillness;
+use crate::broker::Broker;
+use crate::config::HostConfig;
+use crate::error::Result;
+use crate::home::Home;
+use crate::keeper::report;
+use crate::ledger::{Event, Kind, Ledger};
+use crate::service::{self, Office, Service};
+use crate::units::show_duration;
+use crate::watch::Watch;
+use crate::{daemon, notify, output};
+
+/// A service under watch.
+struct Charge {
+    service: Service,
+    ward: Ward,
+    /// Which process it is, and when it last showed progress.
+    progress: Stillness<(Owner, Option<SystemTime>)>,
+    answered: Option<SystemTime>,
+}
+
+/// Calls `ready` once both services have been seen to. Returns after `down`.
+pub fn serve(home: &Home, ready: impl FnOnce()) -> Result<()> {
+    let mut broker = Broker { config: HostConfig::default(), ledger: Ledger::open(home)? };
+    let office = Office::take(Service::Watchdog, home, false)?;
+    let mut charges = [Service::Daemon, Service::Keeper].map(|service| Charge {
+        service,
+        ward: Ward::new(service),
+        progress: Stillness::new(Instant::now()),
+        answered: None,
+    });
+    let (mut silence, mut watch, mut ready) = (Silence::default(), Watch::new(), Some(ready));
+    let mut configured = false;
+    while service::is_up(home) {
+        office.check()?;
+        watch.add(&home.config_file());
+        // The keeper reports a broken edit. Here the last good values go on.
+        if let Ok(config) = HostConfig::read(home) {
+            (broker.config, configured) = (config, true);
+        }
+        let mut longest = broker.config.pulse();
+        for charge in &mut charges {
+            longest = longest.min(charge.tend(&broker).unwrap_or(longest));
+        }
+        ready.take().into_iter().for_each(|ready| ready());
+        report(&broker, "recovery", broker.reconcile().err().as_ref());
+        // The default could be shorter than what the unreadable file allows.
+        if configured {
+            let (rest, verdict) = silence.look(&broker);
+            verdict.inspect(|verdict| report(&broker, "agent probe", verdict.as_ref().err()));
+            longest = longest.min(rest);
+            notify::send(&broker).unwrap_or_else(output::warn);
+        }
+        let processes = charges.iter().filter_map(|charge| charge.ward.process());
+        watch.wait(&processes.map(AsFd::as_fd).collect::<Vec<_>>(), longest)?;
+    }
+    Ok(())
+}
+
+impl Charge {
+    fn tend(&mut self, broker: &Broker) -> Option<Duration> {
+        let (home, config, name) = (broker.ledger.home(), &broker.config, self.service.name());
+        let again = self.ward.tend(broker);
+        let Some((owner, process)) = self.ward.alive() else { return again };
+        let shown = match self.service {
+            Service::Daemon => {
+                let answers = daemon::answers(home, config.pulse().min(Duration::from_secs(2)));
+                self.answered = answers.then(SystemTime::now).or(self.answered);
+                self.answered
+            }
+            Service::Keeper | Service::Watchdog => {
+                service::heartbeat(home).metadata().and_then(|file| file.modified()).ok()
+            }
+        };
+        let still = self.progress.look((owner.clone(), shown), Instant::now(), 2 * config.pulse());
+        if still < config.stuck_after() {
+            return None;
+        }
+        let ended = self.service.end(process, config);
+        report(broker, &format!("stuck {name}"), ended.as_ref().err());
+        ended.ok()?;
+        let text = format!("the {name} ({owner}) was stuck for {}", show_duration(still));
+        output::warn(format_args!("{text}, and was ended"));
+        let _ = broker.locked(|locked| locked.record(&Event::new(Kind::Stuck, text)));
+        Some(Duration::ZERO)
+    }
+}

@@ -1,0 +1,130 @@
+//! Keeping one service alive: restarts with back-off, and the report of a crash loop.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use tenure_lock::{Owner, Process};
+
+use crate::broker::Broker;
+use crate::error::Error;
+use crate::keeper::report;
+use crate::ledger::Kind;
+use crate::service::Service;
+use crate::units::show_duration;
+
+const FIRST_REST: Duration = Duration::from_millis(100);
+const LONGEST_REST: Duration = Duration::from_secs(60);
+/// A service that lived this long is restarted at once.
+const HEALTHY: Duration = Duration::from_secs(10);
+/// This many restarts within the window are a crash loop.
+const LOOP: usize = 5;
+const WINDOW: Duration = Duration::from_secs(10 * 60);
+
+pub struct Ward {
+    service: Service,
+    alive: Option<(Owner, Process)>,
+    restarts: Restarts,
+}
+
+impl Ward {
+    pub fn new(service: Service) -> Ward {
+        Ward { service, alive: None, restarts: Restarts::default() }
+    }
+
+    pub fn alive(&self) -> Option<&(Owner, Process)> {
+        self.alive.as_ref()
+    }
+
+    /// Readable when the service has died.
+    pub fn process(&self) -> Option<&Process> {
+        self.alive.as_ref().map(|(_, process)| process)
+    }
+
+    /// Starts the service if it is provably not there. Returns when to call again, if that is
+    /// before its next death.
+    pub fn tend(&mut self, broker: &Broker) -> Option<Duration> {
+        let (home, name) = (broker.ledger.home(), self.service.name());
+        let found = self.service.find(home);
+        report(broker, &format!("{name} probe"), found.as_ref().err());
+        self.alive = None;
+        self.alive = found.ok()?;
+        let (now, subject) = (Instant::now(), format!("{name} restarts"));
+        if self.alive.is_some() {
+            if self.restarts.is_calm(now) {
+                report(broker, &subject, None);
+            }
+            return None;
+        }
+        let rest = self.restarts.rest(now);
+        if !rest.is_zero() {
+            return Some(rest);
+        }
+        let started = self.service.start(home, broker.config.dispatch_timeout);
+        started.unwrap_or_else(crate::output::warn);
+        if self.restarts.note(now) {
+            let (window, log) = (show_duration(WINDOW), home.state().join("run/errors.log"));
+            let error = Error::failed(format!(
+                "crash loop: the {name} was restarted {LOOP} times within {window}"
+            ))
+            .hint(format!("it is still restarted, with growing pauses; see {}", log.display()));
+            let _ = broker.ledger.report(&subject, Kind::CrashLoop, Some(&error));
+        }
+        Some(Duration::ZERO)
+    }
+}
+
+#[derive(Default)]
+struct Restarts {
+    /// The latest starts, oldest first.
+    times: VecDeque<Instant>,
+    /// Starts in a row that were soon followed by a death.
+    brief: u32,
+    /// When the service was first seen dead since its last start.
+    dead: Option<Instant>,
+}
+
+impl Restarts {
+    /// How much longer a dead service waits.
+    fn rest(&mut self, now: Instant) -> Duration {
+        if self.dead.is_none() {
+            let brief = self.times.back().is_some_and(|start| now - *start < HEALTHY);
+            self.brief = if brief { self.brief + 1 } else { 0 };
+        }
+        let rest = (FIRST_REST * ((1 << self.brief.min(16)) - 1)).min(LONGEST_REST);
+        rest.saturating_sub(now - *self.dead.get_or_insert(now))
+    }
+
+    /// Notes a start, and says whether this is a crash loop. The first start is no restart.
+    fn note(&mut self, now: Instant) -> bool {
+        self.dead = None;
+        self.times.push_back(now);
+        self.times.drain(..self.times.len().saturating_sub(LOOP + 1));
+        self.times.len() > LOOP && now - self.times[1] < WINDOW
+    }
+
+    /// Told of a service that is alive, perhaps by another's doing.
+    fn is_calm(&mut self, now: Instant) -> bool {
+        self.dead = None;
+        self.times.len() <= LOOP || self.times.back().is_some_and(|start| now - *start > WINDOW)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pauses_grow_while_lives_are_brief_and_end_after_a_long_one() {
+        let (mut restarts, mut now) = (Restarts::default(), Instant::now());
+        let mut crash = |after: u64| {
+            now += Duration::from_secs(after);
+            let rest = restarts.rest(now);
+            now += rest;
+            (rest.as_millis(), restarts.note(now))
+        };
+        let seen = [0, 1, 1, 1, 1, 1, 3600].map(&mut crash);
+        assert_eq!(seen.map(|(rest, _)| rest), [0, 100, 300, 700, 1500, 3100, 0]);
+        assert_eq!(seen.iter().position(|(_, looping)| *looping), Some(5));
+        assert!(!seen[6].1);
+    }
+}

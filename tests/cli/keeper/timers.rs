@@ -1,0 +1,107 @@
+//! Timers.
+
+use super::*;
+use crate::fleet::{WAITS, WRITES};
+
+const RECORDS: &str = r#"echo "$(cat) in ${PWD##*/}" >> "$S/fired""#;
+
+fn timer(s: &Scratch, host: &str, when: &str) {
+    let table = format!("[[timer]]\nname = 'rounds'\n{when}\nrepo = '~/repo'\nprompt = 'Look'");
+    s.host_config(&format!("tick = '50ms'\n{host}\n{table}"));
+}
+
+#[test]
+fn a_firing_happens_once_wherever_the_keeper_is_killed() {
+    for point in ["admitting", "fired", "sending"] {
+        let s = Scratch::project("A-1", RECORDS, "");
+        timer(&s, "boot_grace = '2s'", "every = '1h'");
+        s.arm(point, Signal::KILL);
+        s.tenure(&["up"]);
+        s.hit(point);
+        s.lines("fired", 1);
+        s.await_no_workers();
+        s.tenure(&["down"]).ok();
+        s.tenure(&["up"]).ok();
+        s.turns(10);
+        assert_eq!(s.read("fired"), "Look in repo\n", "{point}");
+        s.tenure(&["status"]).prints("rounds: next in 59m");
+    }
+}
+
+#[test]
+fn a_refused_firing_is_tried_again_and_missed_ones_collapse_into_one() {
+    let s = Scratch::project("A-1", &format!("{RECORDS}\n{WAITS}"), "");
+    s.tenure(&["dispatch", "--prompt", "Occupy"]).ok();
+    s.started(1);
+    timer(&s, "", "every = '100ms'");
+    s.tenure(&["up"]).ok();
+    s.turns(10);
+    s.tenure(&["status"]).prints("rounds: due");
+    s.release("w-1");
+    s.started(2);
+    timer(&s, "", "every = '1h'");
+    s.release("all");
+    s.await_no_workers();
+    s.turns(10);
+    assert_eq!(s.read("fired"), "Occupy in repo\nLook in repo\n");
+}
+
+#[test]
+fn a_long_backlog_starves_no_timer() {
+    let s = Scratch::project(&crate::fleet::ids(20), WRITES, "");
+    timer(&s, "max_workers = 1", "schedule = '* * * * * *'\ntimezone = 'UTC'");
+    s.up();
+    until("the timer has fired", || s.read("launches").lines().any(str::is_empty));
+    assert!(s.states().contains("ready"));
+}
+
+#[test]
+fn a_bad_schedule_is_told_with_its_line_and_stops_only_its_timer() {
+    let s = Scratch::project("A-1", WRITES, "");
+    for (when, cause) in [
+        ("schedule = '61 * * * *'", "config.toml:7: `61 * * * *` is not a schedule"),
+        ("schedule = '0 0 30 2 *'", "that day never comes"),
+        ("schedule = '0 9 * * *'\ntimezone = 'Mars'", "config.toml:8: `Mars` is no time zone"),
+        ("every = '0s'", "longer than zero"),
+        ("", "needs either `schedule` or `every`"),
+    ] {
+        timer(&s, "", when);
+        s.tenure(&["up", "."]).exits(2).says(cause);
+    }
+    s.host_config("");
+    s.up();
+    timer(&s, NOTIFY.trim(), "schedule = 'often'");
+    s.checklist("A-1 A-2");
+    s.await_states("A-1:review A-2:review");
+    assert_eq!(s.told(1), "problem");
+    s.await_problem("config.toml:7");
+}
+
+/// With libfaketime, which moves the wall clock of every process of the fleet at once.
+#[test]
+fn a_clock_that_jumps_eight_hours_either_way_kills_nothing_and_fires_no_burst() {
+    let s = Scratch::project(
+        "A-1",
+        &format!("[ -n \"$TENURE_ITEM\" ] || {{ {RECORDS}; exit; }}\n{WAITS}"),
+        "",
+    );
+    let library = s.sh("ls /usr/lib/*/faketime/libfaketime.so.1").stdout;
+    let Some(library) = library.lines().next() else { return };
+    let set_clock = |offset: &str| s.sh(&format!("echo {offset} > ../c && mv ../c ../clock")).ok();
+    set_clock("+0");
+    timer(&s, "", "every = '1h'");
+    let mut up = s.tenure_command(&["up", "."]);
+    up.env("LD_PRELOAD", library).env("FAKETIME_TIMESTAMP_FILE", s.root.join("clock"));
+    up.envs(
+        ["FAKETIME_NO_CACHE", "FAKETIME_DONT_FAKE_MONOTONIC", "NO_FAKE_STAT"].map(|n| (n, "1")),
+    );
+    crate::harness::ran(&mut up).ok();
+    let (agent, keeper) = (s.started(1), s.service("keeper"));
+    for (offset, firings) in [("+0", 1), ("+8h", 2), ("+0", 2), ("-8h", 2)] {
+        set_clock(offset);
+        s.lines("fired", firings);
+        s.turns(15);
+        assert_eq!(s.read("fired").lines().count(), firings, "{offset}");
+    }
+    assert!(alive(agent) && alive(keeper) && s.read("started").lines().count() == 1);
+}
