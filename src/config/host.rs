@@ -40,7 +40,7 @@ pub struct HostConfig {
     pub max_silence: Duration,
     /// Zero leaves it to [`HostConfig::stuck_after`].
     #[serde(with = "values::duration")]
-    stuck_after: Duration,
+    pub stuck_after: Duration,
     pub keep_awake: bool,
     /// Only dispatchers need this and the timers, so no worker is sent them.
     #[serde(skip_serializing, deserialize_with = "values::command")]
