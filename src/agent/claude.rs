@@ -82,6 +82,7 @@ fn system(event: &Value) -> Option<Event> {
     match text(&event["subtype"]) {
         "init" => Some(Event::Began(text(&event["model"]).to_owned())),
         "hook_response" if event["hook_event"] == "PreToolUse" => Some(Event::Hooked),
+        "background_tasks_changed" => Some(Event::Background(list(&event["tasks"]).len())),
         "model_fallback" => Some(Event::Notice(text(&event["content"]).to_owned())),
         "api_retry" => {
             let cause =

@@ -64,6 +64,7 @@ fn step(event: &Event) -> String {
         | Event::Total(_)
         | Event::Answer { .. }
         | Event::Hooked
+        | Event::Background(_)
         | Event::TurnedAway(_)
         | Event::Reset(_) => String::new(),
     }

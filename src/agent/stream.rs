@@ -80,6 +80,8 @@ pub enum Event {
         failed: bool,
     },
     Notice(String),
+    /// How many commands run in the background. The end of one starts another turn.
+    Background(usize),
     /// A request failed, and the CLI tries it again.
     Retrying(Trouble),
     /// A request failed for good.
@@ -112,6 +114,7 @@ pub struct Report {
     /// What it has been waiting out since the model last answered.
     pub retrying: Option<Trouble>,
     pub answered: bool,
+    pub background: usize,
     /// A tool ran though no hook ever has.
     pub unguarded: bool,
     hooked: bool,
@@ -134,6 +137,7 @@ impl Report {
                     self.counted = self.counted.saturating_add(tokens);
                 }
             }
+            Event::Background(tasks) => self.background = tasks,
             Event::Hooked => self.hooked = true,
             Event::Output { failed, .. } => self.unguarded |= !failed && !self.hooked,
             Event::Retrying(trouble) => self.retrying = Some(trouble),

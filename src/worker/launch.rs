@@ -17,6 +17,9 @@ use crate::subprocess::Stream;
 
 /// However short `stop_grace` is, a CLI gets this long to exit after its result.
 const SHORTEST_LINGER: Duration = Duration::from_secs(1);
+/// This many times as long if it awaits a command of its own. That may be the tests, whose end it
+/// will act on, or a server that never ends.
+const BACKGROUND_LINGER: u32 = 60;
 /// While the agent runs, a busy ledger must not hold up its deadline or its lease.
 const LEDGER_WINDOW: Duration = Duration::from_millis(200);
 const UNGUARDED: &str = "a tool ran without the guard's hook, so this run is not guarded; \
@@ -81,8 +84,10 @@ impl<'a> Run<'a> {
             return self.tail.push(line);
         };
         self.tail.push(agent::steps(&events).as_bytes());
+        let background = self.report.background;
         events.into_iter().for_each(|event| self.report.note(event));
-        let first = self.result_at.unwrap_or_else(Instant::now);
+        let first = self.result_at.filter(|_| background == self.report.background);
+        let first = first.unwrap_or_else(Instant::now);
         self.result_at = self.report.verdict.as_ref().map(|_| first);
     }
 
@@ -197,7 +202,9 @@ impl Observer for Run<'_> {
         let now = Instant::now();
         let retry = (!self.tell_progress().unwrap_or(false)).then(|| now + 5 * LEDGER_WINDOW);
         let lasting = (!self.told.contains(&Sign::Lasted)).then(|| self.began + QUICK);
-        let lingering = self.result_at.map(|at| at + self.job.host.stop_grace.max(SHORTEST_LINGER));
+        let times = if self.report.background > 0 { BACKGROUND_LINGER } else { 1 };
+        let grace = self.job.host.stop_grace.max(SHORTEST_LINGER) * times;
+        let lingering = self.result_at.map(|at| at + grace);
         if lingering.is_some_and(|end| end <= now) {
             return Attention::Over;
         }

@@ -60,6 +60,8 @@ pub(super) struct Health {
     strikes: u32,
     /// The items of the current row of quick failures.
     failed: Vec<ItemId>,
+    /// The last few items that met an outage. One of them may be what the server chokes on.
+    choked: Vec<ItemId>,
     /// A person has been told.
     alerted: bool,
     changed: Timestamp,
@@ -80,6 +82,7 @@ pub struct Rest {
 struct Witness<'a> {
     worker: WorkerId,
     agent: &'a str,
+    item: Option<&'a ItemId>,
     backoff: Duration,
     newest: WorkerId,
     now: Timestamp,
@@ -138,7 +141,7 @@ impl Health {
     /// A trial goes to other items first. That tells a bad agent from bad items, and spreads the
     /// cost so that none is parked for it.
     pub(super) fn suspects(&self) -> Vec<ItemId> {
-        self.rest.as_ref().map_or_else(Vec::new, |_| self.failed.clone())
+        self.rest.as_ref().map_or_else(Vec::new, |_| [&self.failed[..], &self.choked].concat())
     }
 
     fn after(mut self, sign: &Sign, by: &Witness<'_>) -> Health {
@@ -174,6 +177,10 @@ impl Health {
                     let first = by.backoff.max(SHORTEST_PROBE);
                     let doubled = first.saturating_mul(1 << self.strikes.min(20));
                     let probe = doubled.min(LONGEST_PROBE.max(first));
+                    if *cause == Cause::Outage && self.strikes > 0 {
+                        self.choked.splice(..0, by.item.cloned());
+                        self.choked.truncate(SEVERAL);
+                    }
                     self.strikes += 1;
                     self.begin(*cause, message, told.unwrap_or(probe), by);
                 } else if let Some(wait) = told.filter(|wait| *wait > left) {
@@ -221,7 +228,8 @@ pub fn report(locked: &Locked<'_>, row: &Worker, sign: &Sign, backoff: Duration)
     let (Some(agent), Some(key)) = (&row.agent, &row.agent_key) else { return Ok(()) };
     let (mut all, now) = (all(locked)?, Timestamp::now());
     let old = all.remove(key).unwrap_or_default();
-    let witness = Witness { worker: row.id, agent, backoff, newest: locked.newest()?, now };
+    let witness =
+        Witness { worker: row.id, agent, item: row.item(), backoff, newest: locked.newest()?, now };
     let mut new = old.clone().after(sign, &witness);
     if new.rest != old.rest {
         let event = match &new.rest {

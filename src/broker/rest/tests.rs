@@ -6,7 +6,7 @@ const NOW: Timestamp = Timestamp::UNIX_EPOCH;
 fn after(health: Health, sign: Sign, worker: u32, newest: u32) -> Health {
     let [worker, newest] = [worker, newest].map(|n| format!("w-{n}").parse().unwrap());
     let backoff = Duration::from_secs(10);
-    health.after(&sign, &Witness { worker, agent: "a", backoff, newest, now: NOW })
+    health.after(&sign, &Witness { worker, agent: "a", item: None, backoff, newest, now: NOW })
 }
 
 fn pause(health: &Health) -> Option<u64> {

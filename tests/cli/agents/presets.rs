@@ -58,6 +58,17 @@ fn an_agent_that_prints_its_result_and_never_exits_is_ended_with_its_result_kept
 }
 
 #[test]
+fn an_agent_that_awaits_its_own_background_command_gets_its_next_turn() {
+    let script = r#"tasks() { echo '{"type":"system","subtype":"background_tasks_changed","tasks":['$1']}'; }
+tasks {}; answer Waiting; succeed Waiting; sleep 2; tasks; work"#;
+    let p = Preset::stand_in("claude", "A-1", script);
+    p.s.host_config("stop_grace = '100ms'");
+    p.config("claude", "", "attempts = 1");
+    p.tenure(&["run"]).ok();
+    assert_eq!(p.s.git(&["show", "tenure/A-1:A-1.txt"]), "done");
+}
+
+#[test]
 fn a_result_that_only_answers_the_deadline_is_no_result() {
     let script = "trap 'work; exit 0' TERM; answer Slow; sleep 1000 & wait";
     let p = Preset::stand_in("claude", "A-1", script);

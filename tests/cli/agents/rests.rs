@@ -76,6 +76,15 @@ fn a_login_that_fails_from_the_third_launch_on_alerts_once_and_parks_nothing() {
 }
 
 #[test]
+fn an_item_that_the_server_chokes_on_holds_up_no_other() {
+    let script = r#"[ $TENURE_ITEM != A-1 ] || [ -e "$S/go-on" ] || refused 500
+touch "$S/go-on"; work"#;
+    let p = Preset::stand_in("claude", "A-1 A-2", script);
+    p.tenure(&["run", "-j", "1"]).ok();
+    assert_eq!(p.s.lines("launches", 4), ["A-1", "A-1", "A-2", "A-1"]);
+}
+
+#[test]
 fn a_limit_keeps_what_the_next_attempt_is_told_of_an_earlier_failure() {
     let script = "case $n in 1) touch bad; answer Oops; exit 3;; 2) refused 529;; esac; work";
     let p = Preset::stand_in("claude", "A-1", script);
