@@ -67,11 +67,13 @@ fn a_login_that_fails_from_the_third_launch_on_alerts_once_and_parks_nothing() {
     let script = r#"[ $n -le 2 ] || [ -e "$S/go-login" ] || refused 401; work"#;
     let p = Preset::stand_in("claude", &ids(5), script);
     p.config("claude", "", "attempts = 1");
-    let run = p.spawn(&["run"]);
+    p.s.host_config("tick = '1h'\nnotify = 'cat >> \"$S/told\"'");
+    p.tenure(&["up", "."]).ok();
     p.s.lines("launches", 8);
     p.s.release("login");
-    run.wait().ok().says("login failure");
-    assert_eq!(p.s.states().matches(":review").count(), 5);
+    until("the backlog is done", || p.s.states().matches(":review").count() == 5);
+    let told = p.s.lines("told", 1);
+    assert!(matches!(&told[..], [alert] if alert.contains("login failure")), "{told:?}");
     assert_eq!(events(&p.s, "locked_out").len(), 1);
 }
 
