@@ -11,14 +11,13 @@ use tenure_lease::{
 
 use crate::error::Error;
 use crate::outcome::{Ending, Outcome};
+use crate::renewal::{Begun, Renewal};
 
 pub struct Hold {
     store: Store,
     record: Record,
     version: Version,
-    /// When the last write that succeeded was begun.
-    renewed: Instant,
-    next_renewal: Instant,
+    renewal: Renewal,
 }
 
 impl Hold {
@@ -27,9 +26,8 @@ impl Hold {
         let store = Store::open(root, store).map_err(Error::from)?;
         let (record, version) = read_own(&store, item, token)?;
         // The claim was made on this host, so its clock and ours are the same one.
-        let age = Timestamp::now().duration_since(record.renewed_at).try_into().unwrap_or_default();
-        let renewed = Instant::now().checked_sub(age).unwrap_or_else(Instant::now);
-        Ok(Hold { next_renewal: renewed + record.ttl / 3, renewed, store, record, version })
+        let renewal = Renewal::after(Begun::at(record.renewed_at), record.ttl);
+        Ok(Hold { store, record, version, renewal })
     }
 
     pub fn record(&self) -> &Record {
@@ -45,14 +43,14 @@ impl Hold {
 
     /// Moves the lease and the refs together. `false` if one of the refs was not as expected.
     pub fn write_with(&mut self, mut record: Record, refs: &[RefUpdate]) -> Result<bool, Outcome> {
-        let begun = Instant::now();
+        let begun = Begun::now();
         record.renewed_at = Timestamp::now();
         for _ in 0..3 {
             let change = Change::put(Some(&self.version), record.clone());
             if let Swap::Won(Some(version)) =
                 self.store.swap_with(change, refs).map_err(Error::from)?
             {
-                (self.renewed, self.next_renewal) = (begun, begun + record.ttl / 3);
+                self.renewal.succeed(begun);
                 (self.record, self.version) = (record, version);
                 return Ok(true);
             }
@@ -66,27 +64,30 @@ impl Hold {
     }
 
     pub fn until_renewal(&self) -> Duration {
-        self.next_renewal.saturating_duration_since(Instant::now())
+        self.renewal.rest()
     }
 
-    /// Renews if it is time. An outage is borne until the lease has only `reserve` left, which is
-    /// what the caller needs to end its agent before a successor may start.
-    pub fn keep(&mut self, reserve: Duration) -> Result<(), Outcome> {
-        if !self.until_renewal().is_zero() {
+    /// The time between TERM and KILL that the lease leaves room for.
+    pub fn grace(&self, grace: Duration) -> Duration {
+        self.renewal.grace(grace)
+    }
+
+    /// Renews if it is time. An outage is borne for as long as the caller, which needs `grace` for
+    /// that, can still end its agent before a successor may start.
+    pub fn keep(&mut self, grace: Duration) -> Result<(), Outcome> {
+        if !self.renewal.is_due() {
             return Ok(());
         }
-        let ttl = self.record.ttl;
-        let bearable = ttl - (reserve + ttl / 10).min(ttl / 3);
-        match self.write(self.record.clone()) {
-            Err(outage) if outage.ending == Ending::Error => {
-                if self.renewed.elapsed() >= bearable {
-                    return Err(Ending::Interrupted
-                        .because(format!("cannot renew the lease: {}", outage.cause)));
-                }
-                let again = Instant::now() + (ttl / 20).min(Duration::from_secs(30));
-                self.next_renewal = again.min(self.renewed + bearable);
-                Ok(())
-            }
+        self.store.set_deadline(Some(Instant::now() + self.renewal.time_for_a_try(grace)));
+        let renewed = self.write(self.record.clone());
+        self.store.set_deadline(None);
+        match renewed {
+            Err(outage) if outage.ending == Ending::Error => match self.renewal.bear_failure(grace)
+            {
+                true => Ok(()),
+                false => Err(Ending::Interrupted
+                    .because(format!("cannot renew the lease: {}", outage.cause))),
+            },
             renewed => renewed,
         }
     }

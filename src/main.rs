@@ -35,6 +35,7 @@ mod pack;
 mod plan;
 mod project;
 mod random;
+mod renewal;
 mod repo;
 mod run;
 mod saved;

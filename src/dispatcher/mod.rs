@@ -118,8 +118,12 @@ impl Dispatcher {
         let ended = self.reap(&broker.ledger, tell)?;
         let mut survey = survey?;
         self.patience = Patience::of(&survey.config.work);
-        let notices =
-            survey.backlog.notices.iter().filter(|notice| self.warned.insert((*notice).clone()));
+        let notices = survey
+            .backlog
+            .notices
+            .iter()
+            .chain(&survey.elsewhere.notices)
+            .filter(|notice| self.warned.insert((*notice).clone()));
         notices.for_each(|notice| tell(News::Warning(notice.clone())));
         let outdated = survey.live.iter().any(|worker| ended.contains(&worker.id));
         let outdated = !self.do_chores(broker, &mut survey, tell)? || outdated;
@@ -138,12 +142,13 @@ impl Dispatcher {
             room.launches.then.retry_at.map(|end| end.duration_since(survey.now).unsigned_abs());
         let wake = [plan.next_retry, rest, self.bench.next_return(now), survey.backlog.refresh]
             .into_iter()
+            .chain([survey.elsewhere.wake])
             .flatten()
             .min();
         // The end of a back-off changes nothing while every review place is taken.
         let can_retry =
             plan.next_retry.is_some() && !matches!(plan.reason, plan::Reason::Review { .. });
-        let pending = can_retry || self.bench.has_hope(now);
+        let pending = can_retry || self.bench.has_hope(now) || survey.elsewhere.awaited;
         let mut cycle =
             Cycle { survey, standings, plan, again: outdated, refusal: None, wake, pending };
         if !outdated && most > 0 && !cycle.plan.start.is_empty() {

@@ -1,4 +1,7 @@
 //! Carrying out a plan: preflight, reserve, claim, send.
+//!
+//! Where each claim would cross a network, all of a cycle's items are reserved first and then
+//! claimed in one request.
 
 use tenure_lease::{Change, Holder, Record, Swap};
 
@@ -8,6 +11,7 @@ use crate::agent::{self, Agent};
 use crate::broker::{Ask, Broker, Reason, Refusal, Spare};
 use crate::config::Config;
 use crate::error::{Error, Result};
+use crate::git::Oid;
 use crate::job::{Order, Work};
 use crate::land::Target;
 use crate::ledger::{Task, Worker};
@@ -17,10 +21,29 @@ use crate::plan::{self, Start};
 use crate::project::Survey;
 
 enum Started {
+    /// Or it will be, with nothing more to do about it now.
     Yes,
     /// The plan is out of date.
     Replan,
     Refused(Refusal),
+}
+
+impl Started {
+    fn allows_more(&self) -> bool {
+        match self {
+            Started::Yes | Started::Replan => true,
+            Started::Refused(refusal) => refusal.reason == Reason::Raced,
+        }
+    }
+}
+
+/// An item that is reserved, and has yet to be claimed and sent.
+struct Booking {
+    row: Worker,
+    claim: Change,
+    order: Order,
+    title: String,
+    attempt: u32,
 }
 
 /// What every start of one cycle shares.
@@ -66,58 +89,68 @@ impl Dispatcher {
         let target = self.project.target(config)?;
         let tip = self.project.tip(&target)?;
         let pad = Launchpad { broker, survey: &cycle.survey, agent, target };
-        for start in cycle.plan.start.iter().take(most) {
-            let verdict = match start.launches && Baseline::applies(&config.work) {
-                true => self.baseline.verdict(
-                    &self.project.repo.git(),
-                    &config.work,
-                    &pad.target,
-                    &tip,
-                )?,
-                false => Verdict::Go,
-            };
-            let started = match verdict {
-                Verdict::Go => self.start_item(&pad, start, tell)?,
-                Verdict::Wait => continue,
-                Verdict::Check => {
-                    let ask = Ask {
-                        task: Task::Baseline,
-                        repo: self.project.repo.clone(),
-                        agent: None,
-                        spare: None,
-                    };
-                    match broker.reserve(&ask)? {
-                        Ok(row) => {
-                            self.baseline.started(row.id, tip.clone());
-                            self.send(
-                                &pad,
-                                row,
-                                Work::Baseline { commit: tip.clone() },
-                                (pad.target.to_string(), 0),
-                                tell,
-                            )?
-                        }
-                        Err(refusal) => Started::Refused(refusal),
-                    }
-                }
-            };
-            match started {
-                Started::Yes => {}
-                Started::Replan => cycle.again = true,
-                Started::Refused(refusal) if refusal.reason == Reason::Raced => cycle.again = true,
-                Started::Refused(refusal) => {
-                    cycle.refusal = Some(refusal);
+        let batch = if self.project.is_shared() { usize::MAX } else { 1 };
+        let mut starts = cycle.plan.start.iter().take(most).peekable();
+        while starts.peek().is_some() && cycle.refusal.is_none() {
+            let (mut booked, mut outcomes) = (Vec::new(), Vec::new());
+            for start in starts.by_ref().take(batch) {
+                let outcome = self.begin(&pad, start, &tip, &mut booked, tell);
+                let go_on = outcome.as_ref().is_ok_and(Started::allows_more);
+                outcomes.push(outcome);
+                if !go_on {
                     break;
+                }
+            }
+            outcomes.extend(self.claim_and_send(&pad, booked, tell));
+            for outcome in outcomes {
+                match outcome? {
+                    Started::Yes => {}
+                    Started::Refused(refusal) if refusal.reason != Reason::Raced => {
+                        cycle.refusal = Some(refusal);
+                    }
+                    Started::Replan | Started::Refused(_) => cycle.again = true,
                 }
             }
         }
         Ok(())
     }
 
-    fn start_item(
+    /// Books the item, or starts the check of the target that has to come first.
+    fn begin(
         &mut self,
         pad: &Launchpad<'_>,
         start: &Start,
+        tip: &Oid,
+        booked: &mut Vec<Booking>,
+        tell: &mut dyn FnMut(News),
+    ) -> Result<Started> {
+        let (work, repo) = (&pad.survey.config.work, &self.project.repo);
+        let verdict = match start.launches && Baseline::applies(work) {
+            true => self.baseline.verdict(&repo.git(), work, &pad.target, tip)?,
+            false => Verdict::Go,
+        };
+        match verdict {
+            Verdict::Go => self.book(pad, start, booked, tell),
+            Verdict::Wait => Ok(Started::Yes),
+            Verdict::Check => {
+                let ask =
+                    Ask { task: Task::Baseline, repo: repo.clone(), agent: None, spare: None };
+                let row = match pad.broker.reserve(&ask)? {
+                    Ok(row) => row,
+                    Err(refusal) => return Ok(Started::Refused(refusal)),
+                };
+                self.baseline.started(row.id, tip.clone());
+                let work = Work::Baseline { commit: tip.clone() };
+                self.send(pad, row, work, (pad.target.to_string(), 0), tell)
+            }
+        }
+    }
+
+    fn book(
+        &mut self,
+        pad: &Launchpad<'_>,
+        start: &Start,
+        booked: &mut Vec<Booking>,
         tell: &mut dyn FnMut(News),
     ) -> Result<Started> {
         let Launchpad { broker, survey, agent, target } = pad;
@@ -171,14 +204,7 @@ impl Dispatcher {
         let record =
             life::claim(Record::new(item.id.clone(), &start.role, holder, config.lease.ttl), old);
         let token = record.token.clone();
-        let claimed =
-            self.project.leases.store().swap(Change::put(survey.versions.get(&item.id), record));
-        if !matches!(claimed, Ok(Swap::Won(_))) {
-            // If the claim did go through unbeknown to us, this frees it too: its attempt is over.
-            broker.revoke(row.id, Ending::Revoked.because("the claim was not won"))?;
-            return claimed.map(|_| Started::Replan).map_err(Error::from);
-        }
-        crate::fault::point("claimed");
+        let claim = Change::put(survey.versions.get(&item.id), record);
         let issues = config.backlog.github.as_ref().and_then(|github| github.repo.as_deref());
         let (description, backlog_paths) =
             (crate::land::Description::of(item, issues), survey.backlog_paths.clone());
@@ -190,7 +216,30 @@ impl Dispatcher {
             target: target.clone(),
             backlog_paths,
         };
-        self.send(pad, row, Work::Attempt(Box::new(order)), (item.title.clone(), attempt), tell)
+        booked.push(Booking { row, claim, order, title: item.title.clone(), attempt });
+        Ok(Started::Yes)
+    }
+
+    /// Every booking ends up sent or revoked, whatever becomes of the others.
+    fn claim_and_send(
+        &mut self,
+        pad: &Launchpad<'_>,
+        booked: Vec<Booking>,
+        tell: &mut dyn FnMut(News),
+    ) -> Vec<Result<Started>> {
+        let claims: Vec<Change> = booked.iter().map(|booking| booking.claim.clone()).collect();
+        let swaps = self.project.leases.store().swap_each(&claims);
+        let conclude =
+            |(Booking { row, order, title, attempt, .. }, claimed): (Booking, Result<Swap, _>)| {
+                if !matches!(claimed, Ok(Swap::Won(_))) {
+                    // If the claim did go through unbeknown to us, this frees it too: its attempt is over.
+                    pad.broker.revoke(row.id, Ending::Revoked.because("the claim was not won"))?;
+                    return claimed.map(|_| Started::Replan).map_err(Error::from);
+                }
+                crate::fault::point("claimed");
+                self.send(pad, row, Work::Attempt(Box::new(order)), (title, attempt), tell)
+            };
+        booked.into_iter().zip(swaps).map(conclude).collect()
     }
 
     fn send(

@@ -2,16 +2,20 @@
 
 mod cached_backlog;
 mod closing;
+mod elsewhere;
 mod listings;
+mod observer;
 mod survey;
 
 use std::path::PathBuf;
 
+pub use elsewhere::Elsewhere;
 pub use survey::{Lens, Survey};
 use tenure_lease::{Leases, Store};
 
 use self::cached_backlog::CachedBacklog;
 use self::listings::Listings;
+use self::observer::Observer;
 use crate::agent::{Agent, Identity};
 use crate::config::{self, Config};
 use crate::error::{Error, Result};
@@ -40,6 +44,7 @@ pub struct Project {
     backlog: CachedBacklog,
     listings: Listings,
     fates: Fates,
+    observer: Observer,
 }
 
 impl Project {
@@ -55,6 +60,7 @@ impl Project {
             backlog: CachedBacklog::default(),
             listings: Listings::default(),
             fates: Fates::default(),
+            observer: Observer::default(),
         })
     }
 

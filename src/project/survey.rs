@@ -6,11 +6,12 @@ use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::rc::Rc;
+use std::time::Instant;
 
 use jiff::Timestamp;
 use tenure_lease::{Content, Entry, Holder, ItemId, Record, State, Version};
 
-use super::{Project, closing};
+use super::{Elsewhere, Project, closing};
 use crate::backlog::{Backlog, Status};
 use crate::config::Config;
 use crate::error::Result;
@@ -45,6 +46,7 @@ pub struct Survey {
     /// The newest row before anything was read.
     pub since: WorkerId,
     pub now: Timestamp,
+    pub elsewhere: Elsewhere,
 }
 
 impl Survey {
@@ -71,18 +73,32 @@ impl Survey {
 impl Project {
     pub fn survey(&mut self, ledger: &Ledger, lens: Lens) -> Result<Survey> {
         let (config, since) = (self.config()?, ledger.newest()?);
+        let asked = Instant::now();
         let entries = self.leases.store().list()?;
+        if self.is_shared() {
+            self.observer.note(asked, &entries);
+        }
         let live = if lens == Lens::Act { ledger.live()? } else { ledger.counting()? };
         // A lease that a rival closed must not meet an older reading in which its item is open.
         let closed =
-            entries.iter().filter_map(Entry::record).filter(|r| r.state == State::Released);
-        let newest = closed.map(|record| record.renewed_at).max();
+            entries.iter().filter(|it| it.record().is_some_and(|it| it.state == State::Released));
+        let newest = closed.filter_map(|entry| self.written_by(entry)).max();
         let backlog = self.backlog.get(&self.repo.root, &config.backlog, newest)?;
         let backlog_paths = backlog.paths.iter().flat_map(|path| self.inside(path)).collect();
         let (leases, versions, chores) = Default::default();
-        let now = Timestamp::now();
-        let mut survey =
-            Survey { config, backlog, backlog_paths, leases, versions, chores, live, since, now };
+        let (now, elsewhere) = (Timestamp::now(), Elsewhere::of(&config));
+        let mut survey = Survey {
+            config,
+            backlog,
+            backlog_paths,
+            leases,
+            versions,
+            chores,
+            live,
+            since,
+            now,
+            elsewhere,
+        };
 
         self.listings.begin_survey();
         let (backlog, ledger_id, here) =
@@ -93,9 +109,9 @@ impl Project {
             items.map(|item| (&item.id, &item.status)).collect();
         for entry in &entries {
             let (entry, mut lease) = self.judge(entry.clone(), ledger, &ledger_id, &survey)?;
+            let status = status.get(&entry.item).copied();
             if let Lease::Settled(record) = &mut lease {
-                let status = status.get(&entry.item).copied();
-                **record = self.catch_up(record, status, &survey, &here)?;
+                **record = self.catch_up(record, status, &survey, &here, &ledger_id)?;
                 if entry.record().is_some_and(|stored| stored.renewed_at != record.renewed_at) {
                     survey.chores.push((**record).clone());
                 }
@@ -104,6 +120,9 @@ impl Project {
                 {
                     lease = Lease::ClosedElsewhere;
                 }
+            }
+            if self.is_shared() && status == Some(&Status::Open) {
+                lease = self.seen_from_here(&entry, lease, &ledger_id, &mut survey)?;
             }
             survey.versions.insert(entry.item.clone(), entry.version);
             survey.leases.insert(entry.item, lease);
@@ -157,7 +176,7 @@ impl Project {
         };
         let gone = match own {
             Some(id) => !survey.live.iter().any(|worker| worker.id == id),
-            None => self.leases.abandoned(&entry)?,
+            None => self.is_abandoned(&entry, survey.now)?,
         };
         if !gone {
             return Ok((entry, Lease::Taken { role: record.role, by }));
@@ -185,13 +204,17 @@ impl Project {
             }
             None => (Ending::Revoked.because("a script's lease ran out"), Progress::default()),
         };
-        let settled = life::settle(
+        let mut settled = life::settle(
             &record,
             &outcome,
             &progress,
             Patience::of(&survey.config.work),
             survey.now,
         );
+        // Its host has had a whole TTL to come back for it.
+        if own.is_none() && self.lacks_result(&settled)? {
+            settled = life::without_result(&settled, survey.now);
+        }
         Ok((entry, Lease::Settled(Box::new(settled))))
     }
 
@@ -221,6 +244,7 @@ impl Project {
         status: Option<&Status>,
         survey: &Survey,
         here: &OnceCell<Result<Closed>>,
+        ledger_id: &str,
     ) -> Result<Record> {
         let history = History::of(record);
         if status == Some(&Status::Done) {
@@ -235,6 +259,12 @@ impl Project {
         let Some(mut review) = history.review.filter(|_| record.state == State::Review) else {
             return Ok(record.clone());
         };
+        if review.target.remote.is_none()
+            && self.is_shared()
+            && !self.made_here(record, &review, ledger_id)?
+        {
+            return Ok(record.clone());
+        }
         let (git, trailer) = (self.repo.git(), Trailer::new(&record.item, record.generation));
         // Its target may have been merged away or renamed since. Today's then stands in.
         if !self.listings.of(&git, &review.target)?.contains_key(&review.target.branch)

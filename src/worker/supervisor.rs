@@ -218,6 +218,7 @@ impl Supervisor {
                 return Ok(Finished { code, cut, tail });
             }
             let halt = self.go_on(hold.as_deref_mut()).err();
+            let grace = hold.as_ref().map_or(self.stop_grace, |hold| hold.grace(self.stop_grace));
             if halt.is_some() {
                 hold = None;
             }
@@ -230,8 +231,7 @@ impl Supervisor {
                     Attention::Over => late = Some(Cut::Lingered),
                 }
                 cut = halt.map(Cut::Halt).or(late).filter(|_| code.is_none());
-                drain = (cut.is_some() || code.is_some())
-                    .then(|| Drain::new(self.mark, self.stop_grace));
+                drain = (cut.is_some() || code.is_some()).then(|| Drain::new(self.mark, grace));
                 if let Some(drain) = &mut drain {
                     // Signals go first. Neither a busy ledger nor a broken one may keep it alive.
                     let _ = drain.round();

@@ -13,6 +13,9 @@ use crate::{Change, Content, Entry, Error, Holder, Record, Standing, State, Stor
 /// The TTL and the grace, unless they are given.
 pub(crate) const HOUR: Duration = Duration::from_secs(3600);
 
+/// What is added to a TTL in a shared store, in case the holder's clock is behind this one.
+const MARGIN: Duration = Duration::from_secs(15 * 60);
+
 type Judge = dyn Fn(&str, &str) -> Verdict + Send + Sync;
 
 /// The leases of one store, and the rules for who may claim, renew and release them. Clones share
@@ -82,8 +85,13 @@ impl Leases {
         if let Some(error) = entry.error() {
             return Err(error);
         }
-        let status = self.judge(entry.clone(), &self.read_logbook()?, &Sweep::default())?;
-        Ok(status.standing.is_abandoned())
+        Ok(self.standing(entry)?.is_abandoned())
+    }
+
+    /// Whether the entry keeps others out now, and why. In a shared store, a TTL is counted from
+    /// the recorded time, and is longer by a margin: itself again, or 15 minutes if that is less.
+    pub fn standing(&self, entry: &Entry) -> Result<Standing, Error> {
+        Ok(self.judge(entry.clone(), &self.read_logbook()?, &Sweep::default())?.standing)
     }
 
     /// Every lease that is not released, ordered by item.
@@ -143,7 +151,9 @@ impl Leases {
         let row = logbook.row(&entry, written_at, logbook::BETWEEN_WRITES);
         let (standing, role, claimed_at) = match (&entry.content, row) {
             (Content::Record(record), _) => {
-                let standing = Standing::of_record(record, verdict, sweep.ttl, Timestamp::now());
+                let margin = if self.store.is_shared() { MARGIN } else { Duration::ZERO };
+                let standing =
+                    Standing::of_record(record, verdict, sweep.ttl, margin, Timestamp::now());
                 (standing, Some(record.role.clone()), Some(record.claimed_at))
             }
             (Content::Foreign, Some(row)) => {

@@ -44,14 +44,19 @@
 
 mod claim;
 mod error;
+#[cfg(feature = "etcd")]
+mod etcd;
 mod id;
 mod lease;
 mod leases;
 mod local;
 mod logbook;
+mod patience;
 mod record;
+mod remote;
 mod standing;
 mod store;
+mod sys;
 
 pub use claim::{Claim, Terms};
 pub use error::{Error, ErrorKind};

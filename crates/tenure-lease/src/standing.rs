@@ -48,10 +48,12 @@ impl Standing {
     }
 
     /// `ttl` is a sweep's own. It cannot shorten the time of a holder that may be alive.
+    /// `margin` allows for another machine's clock, and is never longer than the TTL.
     pub(crate) fn of_record(
         record: &Record,
         verdict: impl FnOnce(&Holder) -> Verdict,
         ttl: Option<Duration>,
+        margin: Duration,
         now: Timestamp,
     ) -> Standing {
         match record.state {
@@ -69,7 +71,8 @@ impl Standing {
                             ttl.unwrap_or_default().max(record.ttl)
                         }
                     };
-                    Standing::timed(record.renewed_at, ttl, now, Standing::Expired)
+                    let span = ttl.saturating_add(margin.min(ttl));
+                    Standing::timed(record.renewed_at, span, now, Standing::Expired)
                 }
             },
         }
@@ -100,7 +103,8 @@ mod tests {
 
     fn is_free(holder: Holder, verdict: Verdict, ttl: Option<Duration>, age: Duration) -> bool {
         let record = Record::new("a".parse().unwrap(), "", holder, HOUR);
-        Standing::of_record(&record, |_| verdict, ttl, record.renewed_at + age).is_free()
+        Standing::of_record(&record, |_| verdict, ttl, Duration::ZERO, record.renewed_at + age)
+            .is_free()
     }
 
     #[test]
@@ -109,6 +113,18 @@ mod tests {
         assert!(is_free(attempt(), Verdict::Dead, None, Duration::ZERO));
         assert!(!is_free(attempt(), Verdict::Unknown, None, HOUR - Duration::from_nanos(1)));
         assert!(is_free(attempt(), Verdict::Unknown, None, HOUR));
+    }
+
+    #[test]
+    fn the_margin_for_another_clock_is_never_longer_than_the_ttl() {
+        for (ttl, span) in [(HOUR, HOUR + HOUR / 4), (HOUR / 60, HOUR / 30)] {
+            let record = Record::new("a".parse().unwrap(), "", attempt(), ttl);
+            let (at, unknown) = (record.renewed_at, |_: &Holder| Verdict::Unknown);
+            assert_eq!(
+                Standing::of_record(&record, unknown, None, HOUR / 4, at),
+                Standing::Until(at + span)
+            );
+        }
     }
 
     #[test]

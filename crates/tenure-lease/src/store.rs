@@ -2,11 +2,15 @@
 //!
 //! It knows nothing of who may claim what: that is [`Leases`](crate::Leases).
 
+use std::collections::HashSet;
 use std::path::Path;
+use std::time::Instant;
 
 use jiff::Timestamp;
 
 use crate::local::Local;
+use crate::patience::Deadline;
+use crate::remote::Remote;
 use crate::{Error, ItemId, Record};
 
 pub(crate) const BROKEN_REF_HINT: &str =
@@ -151,21 +155,52 @@ pub(crate) trait Backend: Send + Sync {
 /// Where leases are kept.
 pub struct Store {
     pub(crate) backend: Box<dyn Backend>,
+    deadline: Deadline,
+    shared: bool,
 }
 
 impl Store {
-    /// Opens the store that `spec` names for the repository at or above `repo`. The only store is
-    /// `local`, the repository's own refs. Nothing is read yet.
+    /// Opens the store that `spec` names for the repository at or above `repo`. No lease is read
+    /// yet, and no store ever stands in for another.
+    ///
+    /// | `spec` | Leases are |
+    /// |---|---|
+    /// | `local` | Refs of the repository itself |
+    /// | A git remote's name, URL or path | Refs there, reached with the user's git and credentials |
+    /// | `etcd://HOST:PORT,…/PREFIX` | Keys in etcd; `etcds://` with TLS. Needs the feature `etcd` |
+    ///
+    /// A `spec` that holds a password is refused, so one that opens is safe to show. Credentials for
+    /// etcd come from `TENURE_ETCD_USER`, `_PASSWORD` or `_PASSWORD_FILE`, `_CACERT`, `_CERT` and
+    /// `_KEY` in the environment.
     pub fn open(repo: &Path, spec: &str) -> Result<Store, Error> {
-        match spec {
-            "local" => Ok(Store { backend: Box::new(Local::open(repo)?) }),
-            _ => {
-                // A URL may carry a password.
-                let shown = spec.rsplit('@').next().unwrap_or(spec);
-                Err(Error::invalid(format!("this version cannot keep leases in `{shown}`"))
-                    .with_hint("the only store is `local`, the repository's own refs"))
+        refuse_secrets(spec)?;
+        let deadline = Deadline::default();
+        let backend: Box<dyn Backend> = match spec.split_once("://") {
+            None if spec == "local" => Box::new(Local::open(repo)?),
+            #[cfg(feature = "etcd")]
+            Some(("etcd" | "etcds", _)) => {
+                Box::new(crate::etcd::Etcd::open(repo, spec, deadline.clone())?)
             }
-        }
+            #[cfg(not(feature = "etcd"))]
+            Some(("etcd" | "etcds", _)) => {
+                return Err(Error::invalid("this build cannot keep leases in etcd")
+                    .with_hint("build it with the cargo feature `etcd`"));
+            }
+            _ => Box::new(Remote::open(repo, spec, deadline.clone())?),
+        };
+        Ok(Store { backend, deadline, shared: spec != "local" })
+    }
+
+    /// Whether it is one that other machines use too. Then each call crosses a network, and the
+    /// times in a record may be from another clock.
+    pub fn is_shared(&self) -> bool {
+        self.shared
+    }
+
+    /// Makes every later call give up on the network by this time. With `None`, each has 30
+    /// seconds for all its tries, and a fence, which has commits to send, has ten minutes.
+    pub fn set_deadline(&self, deadline: Option<Instant>) {
+        self.deadline.set(deadline);
     }
 
     /// Every entry, ordered by item.
@@ -183,11 +218,53 @@ impl Store {
         self.swap_with(change, &[])
     }
 
+    /// Makes many changes, to different items, in few round trips. Each wins or loses alone, and
+    /// the outcomes are in their order.
+    pub fn swap_each(&self, changes: &[Change]) -> Vec<Result<Swap, Error>> {
+        let mut items = HashSet::new();
+        match changes.iter().find(|change| !items.insert(&change.item)) {
+            None => self.backend.swap(changes),
+            Some(Change { item, .. }) => {
+                vec![Err(Error::invalid(format!("one batch changes {item} twice"))); changes.len()]
+            }
+        }
+    }
+
     /// The fence: the lease and the refs change in one transaction, or none does. It is lost if
-    /// the lease or any of the refs is not as expected; read them to see which.
+    /// the lease or any of the refs is not as expected; read them to see which. On a remote, a ref
+    /// that is already at its new id counts as moved. Etcd holds no refs, and refuses any.
     pub fn swap_with(&self, change: Change, refs: &[RefUpdate]) -> Result<Swap, Error> {
         self.backend.swap_with(&change, refs)
     }
+}
+
+/// A store's address ends up in arguments, messages and files. Over HTTP, a user's name alone is
+/// often a token.
+fn refuse_secrets(spec: &str) -> Result<(), Error> {
+    let Some((scheme, rest)) = spec.split_once("://") else { return Ok(()) };
+    let is_etcd = scheme.starts_with("etcd");
+    // A password that holds a slash must not pass for a path.
+    let user = match rest.split_once('@') {
+        Some((user, _)) if is_etcd || !user.contains('/') || has_password(user) => user,
+        _ => return Ok(()),
+    };
+    let hint = if is_etcd {
+        "set TENURE_ETCD_USER and TENURE_ETCD_PASSWORD in the environment instead"
+    } else if user.contains(':') || scheme.starts_with("http") {
+        "name a git remote instead, and keep its password in a credential helper"
+    } else {
+        return Ok(());
+    };
+    Err(Error::invalid("the store's address holds credentials, which others could read there")
+        .with_hint(hint))
+}
+
+/// Whether what follows the first colon is no port.
+fn has_password(start: &str) -> bool {
+    let authority = start.split('/').next().unwrap_or(start);
+    authority
+        .rsplit_once(':')
+        .is_some_and(|(_, rest)| !rest.ends_with(']') && rest.parse::<u16>().is_err())
 }
 
 impl std::fmt::Debug for Store {

@@ -3,20 +3,22 @@
 use std::ffi::OsString;
 use std::time::{Duration, Instant};
 
-use tenure_lease::{Claim, Holder, ItemId, Lease, Leases, Outcome, Owner};
+use tenure_lease::{Claim, Holder, ItemId, Lease, Leases, Outcome, Owner, Store};
 
 use super::{Wish, show};
 use crate::error::{Context, Error, Exit, Result};
 use crate::foreground::Foreground;
 use crate::output;
+use crate::renewal::{Begun, Renewal};
 
 /// A ref cannot be waited on, so this is how soon a lost lease is noticed.
 const LOOK_EVERY: Duration = Duration::from_secs(1);
+const LOOK_OVER_A_NETWORK_EVERY: Duration = Duration::from_secs(30);
 const SHORTEST_TURN: Duration = Duration::from_millis(100);
 const STOP_GRACE: Duration = Duration::from_secs(10);
 
 pub fn run(leases: &Leases, id: &ItemId, wish: &Wish, words: &[OsString]) -> Result<Exit> {
-    let wrapper = this_process()?;
+    let (wrapper, claimed) = (this_process()?, Begun::now());
     let lease = match leases.claim(id, &wish.terms(Holder::Process(wrapper.clone())))? {
         Claim::Won(lease) => lease,
         Claim::Lost(status) => return Err(show::refusal(&[status])),
@@ -32,9 +34,12 @@ pub fn run(leases: &Leases, id: &ItemId, wish: &Wish, words: &[OsString]) -> Res
     };
     let variables = [("TENURE_ITEM", id.as_str()), ("TENURE_TOKEN", lease.token().as_str())];
     let mut command = Foreground::start_adopting(words, &variables, &become_holder)?;
-    let exit = match watch(&mut command, &lease, wish.ttl) {
+    let mut renewal = Renewal::after(claimed, wish.ttl);
+    let watched = watch(&mut command, &lease, leases.store(), &mut renewal);
+    leases.store().set_deadline(None);
+    let exit = match watched {
         Ok(exit) => exit,
-        Err(error) => return command.end(STOP_GRACE).and(Err(error)),
+        Err(error) => return command.end(renewal.grace(STOP_GRACE)).and(Err(error)),
     };
     if command.was_cut_short() {
         command.end(STOP_GRACE)?;
@@ -58,15 +63,25 @@ fn join(lease: &Lease, wrapper: &Owner) -> Result<()> {
 }
 
 /// Renews until the command ends. An error means that it must not go on.
-fn watch(command: &mut Foreground, lease: &Lease, ttl: Duration) -> Result<Exit> {
-    let renew_every = ttl / 4;
-    let (mut renewed, mut warned, mut was_stale) = (Instant::now(), false, false);
+fn watch(
+    command: &mut Foreground,
+    lease: &Lease,
+    store: &Store,
+    renewal: &mut Renewal,
+) -> Result<Exit> {
+    let look_every = if store.is_shared() { LOOK_OVER_A_NETWORK_EVERY } else { LOOK_EVERY };
+    let (mut looked, mut warned, mut was_stale) = (Instant::now(), false, false);
     loop {
-        let turn = renew_every.clamp(SHORTEST_TURN, LOOK_EVERY);
+        let turn = renewal.rest().clamp(SHORTEST_TURN, LOOK_EVERY);
         if let Some(exit) = command.wait_until(Instant::now() + turn)? {
             return Ok(exit);
         }
-        let (now, due) = (Instant::now(), renewed.elapsed() >= renew_every);
+        let (begun, due) = (Begun::now(), renewal.is_due());
+        if !due && looked.elapsed() < look_every {
+            continue;
+        }
+        looked = Instant::now();
+        store.set_deadline(Some(looked + renewal.time_for_a_try(STOP_GRACE)));
         let renew = |outcome: Outcome| {
             if let Outcome::StaleLogbook(error) = &outcome
                 && !was_stale
@@ -78,12 +93,15 @@ fn watch(command: &mut Foreground, lease: &Lease, ttl: Duration) -> Result<Exit>
         };
         let error = match if due { lease.renew().map(renew) } else { lease.is_held() } {
             Ok(true) => {
-                (renewed, warned) = (if due { now } else { renewed }, false);
+                if due {
+                    renewal.succeed(begun);
+                }
+                warned = false;
                 continue;
             }
             Ok(false) => lost(lease),
             // Those who cannot see the command take over when the TTL is up, so it ends before.
-            Err(error) if renewed.elapsed() >= ttl - renew_every => {
+            Err(error) if due && !renewal.bear_failure(STOP_GRACE) => {
                 let message = format!("ended the command, as its lease cannot be renewed: {error}");
                 Error { message, hint: error.hint(), exit: Exit::Failed }
             }

@@ -15,7 +15,7 @@ fn wrong_usage_gets_exit_2_and_the_cause_and_claims_nothing() {
     lease(&s, &format!("claim good {}", "x".repeat(201))).exits(2).says("201 bytes");
     lease(&s, "claim --ttl soon X").exits(2).says("not a duration");
     lease(&s, "claim --owner 2147483647 X").exits(2).says("no live process");
-    lease(&s, "claim --store origin X").exits(2).says("the only store is `local`");
+    lease(&s, "claim --store origin X").exits(2).says("`origin` is no remote of");
     lease(&s, "claim --repo nowhere X").exits(2).says("nowhere");
     lease(&s, "claim --repo \"$S\" X").exits(2).says("not in a git repository");
     lease(&s, "release X").exits(2).says("--token");

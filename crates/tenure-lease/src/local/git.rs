@@ -65,7 +65,8 @@ impl Git {
         self.spawn(args, Stdio::null())
     }
 
-    fn spawn(&self, args: &[&str], stdout: Stdio) -> Result<Started, Error> {
+    /// Git in this repository, whatever the caller's environment names.
+    pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new("git");
         command.arg("-C").arg(&self.dir);
         if self.named_bare {
@@ -79,7 +80,13 @@ impl Git {
             .env("LC_ALL", "C")
             .env("GIT_NO_REPLACE_OBJECTS", "1")
             .env("GIT_NO_LAZY_FETCH", "1")
-            .env("GIT_REF_PARANOIA", "1")
+            .env("GIT_REF_PARANOIA", "1");
+        command
+    }
+
+    fn spawn(&self, args: &[&str], stdout: Stdio) -> Result<Started, Error> {
+        let mut command = self.command(args);
+        command
             // SIGKILL to the caller's group would leave git's lock files for ever.
             .process_group(0)
             .stdin(Stdio::piped())
@@ -128,7 +135,7 @@ impl Started {
     }
 }
 
-fn cannot_run(cause: io::Error) -> Error {
+pub fn cannot_run(cause: io::Error) -> Error {
     let error = Error::store(format!("cannot run git: {cause}"));
     match cause.kind() {
         io::ErrorKind::NotFound => error.with_hint("put git 2.39 or later on PATH"),

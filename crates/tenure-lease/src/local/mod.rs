@@ -6,7 +6,7 @@
 mod git;
 mod objects;
 mod read;
-mod sightings;
+pub mod sightings;
 mod write;
 
 use std::collections::HashMap;
@@ -18,12 +18,15 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use jiff::Timestamp;
 
 use self::git::Git;
+pub use self::git::cannot_run;
 use self::objects::Hash;
+pub use self::read::Refs;
+pub use self::write::{Step, Write};
 use crate::store::Backend;
 use crate::{Change, Content, Entry, Error, ItemId, RefUpdate, Swap};
 
 pub struct Local {
-    git: Git,
+    pub(crate) git: Git,
     hash: OnceLock<Hash>,
     common_dir: OnceLock<PathBuf>,
     /// What the objects of the last listing hold, by id. An object never changes.
@@ -66,7 +69,7 @@ impl Local {
     }
 
     /// The git directory that all linked worktrees share.
-    fn common_dir(&self) -> Result<&Path, Error> {
+    pub(crate) fn common_dir(&self) -> Result<&Path, Error> {
         if let Some(dir) = self.common_dir.get() {
             return Ok(dir);
         }

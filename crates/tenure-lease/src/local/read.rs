@@ -1,6 +1,6 @@
 //! Reading refs and their records, without ever taking a broken one for an absent one.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::objects::{self, Hash};
 use super::{Local, sightings};
@@ -28,12 +28,34 @@ pub enum Absence {
 impl Local {
     pub(super) fn list_entries(&self) -> Result<Vec<Entry>, Error> {
         let refs = self.refs(&[REF_PREFIX])?;
-        let current: BTreeSet<&String> = refs.values().flatten().collect();
-        self.known().retain(|id, _| current.contains(id));
+        self.forget_all_but(&refs);
         let entries = Vec::from_iter(self.entries(&refs)?.into_values());
         let scripts = entries.iter().filter(|entry| entry.content == Content::Foreign);
         sightings::keep_only(self.common_dir()?, scripts.map(|entry| &entry.version));
         Ok(entries)
+    }
+
+    pub(crate) fn forget_all_but(&self, refs: &Refs) {
+        let current: BTreeSet<&String> = refs.values().flatten().collect();
+        self.known().retain(|id, _| current.contains(id));
+    }
+
+    /// Reads the objects that these refs point at, and returns the ids of those that are not here.
+    pub(crate) fn lacking(&self, refs: &Refs) -> Result<Vec<String>, Error> {
+        self.learn(refs, &mut self.known())
+    }
+
+    fn learn(
+        &self,
+        refs: &Refs,
+        known: &mut HashMap<String, Content>,
+    ) -> Result<Vec<String>, Error> {
+        let unknown: BTreeSet<&String> =
+            refs.values().flatten().filter(|id| !known.contains_key(*id)).collect();
+        let mut unknown = Vec::from_iter(unknown.into_iter().cloned());
+        known.extend(self.objects(&unknown)?.into_values());
+        unknown.retain(|id| !known.contains_key(id));
+        Ok(unknown)
     }
 
     /// `cat-file` finds a ref and its record in one process, however many other refs there are.
@@ -126,12 +148,10 @@ impl Local {
         Ok(refs)
     }
 
-    fn entries(&self, refs: &Refs) -> Result<BTreeMap<ItemId, Entry>, Error> {
+    pub(crate) fn entries(&self, refs: &Refs) -> Result<BTreeMap<ItemId, Entry>, Error> {
         // Held throughout, so that another thread's listing evicts nothing in between.
         let mut known = self.known();
-        let unknown: BTreeSet<&String> =
-            refs.values().flatten().filter(|id| !known.contains_key(*id)).collect();
-        known.extend(self.objects(&Vec::from_iter(unknown.into_iter().cloned()))?.into_values());
+        self.learn(refs, &mut known)?;
 
         let mut entries = BTreeMap::new();
         for (name, id) in refs {

@@ -32,18 +32,18 @@ const TRIES: usize = 3;
 const OVERTAKEN: [&str; 3] = ["reference already exists", "but expected", "concurrently modified"];
 
 /// One ref's part in a transaction. `None` is absence.
-struct Step {
-    name: String,
-    old: Option<String>,
-    new: Option<String>,
-    is_lease: bool,
+pub struct Step {
+    pub name: String,
+    pub old: Option<String>,
+    pub new: Option<String>,
+    pub is_lease: bool,
 }
 
 /// The steps that win or lose together.
-struct Write {
-    steps: Vec<Step>,
+pub struct Write {
+    pub steps: Vec<Step>,
     commit: Option<Commit>,
-    won: Swap,
+    pub won: Swap,
 }
 
 /// A write, and its outcome once that is known.
@@ -68,7 +68,7 @@ impl Local {
         batch.into_iter().map(outcome).collect()
     }
 
-    fn plan(&self, change: &Change, refs: &[RefUpdate]) -> Result<Write, Error> {
+    pub(crate) fn plan(&self, change: &Change, refs: &[RefUpdate]) -> Result<Write, Error> {
         let commit = change.new.as_ref().map(|new| Commit::of(new, self.hash()?)).transpose()?;
         let (name, new) = (change.item.ref_name(), commit.as_ref().map(|commit| commit.id.clone()));
         let won = Swap::Won(new.clone().map(|id| Version { key: name.clone(), value: Some(id) }));
@@ -105,8 +105,11 @@ impl Local {
         Ok(Write { steps, commit, won })
     }
 
-    fn store_commits(&self, batch: &[Progress]) -> Result<(), Error> {
-        let commits: Vec<&Commit> = pending(batch).flat_map(|write| &write.commit).collect();
+    pub(crate) fn store_commits<'a>(
+        &self,
+        writes: impl Iterator<Item = &'a Write>,
+    ) -> Result<(), Error> {
+        let commits: Vec<&Commit> = writes.flat_map(|write| &write.commit).collect();
         let args = match commits.len() {
             0 => return Ok(()),
             1..SMALLEST_PACK => ["unpack-objects", "-q"],
@@ -136,7 +139,7 @@ impl Local {
             // Starting is most of what a git costs, so this one starts while the commits are stored.
             let update = self.git.start(&["update-ref", "-z", "--stdin"])?;
             if !std::mem::replace(&mut stored, true)
-                && let Err(error) = self.store_commits(batch)
+                && let Err(error) = self.store_commits(pending(batch))
             {
                 return update.finish(b"").and(Err(error));
             }

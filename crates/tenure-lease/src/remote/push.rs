@@ -1,0 +1,250 @@
+//! Compare-and-swap through `git push --force-with-lease`, and finding out what a failure meant.
+//!
+//! The exit code is never believed. Only the porcelain's word on each ref is, and failing that the
+//! refs themselves: a server can die after it committed. Another try sends the same unique commit,
+//! so it finds its own earlier success, and at most one of the tries can ever apply.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use super::{Remote, link};
+use crate::id::REF_PREFIX;
+use crate::local::{Refs, Step, Write};
+use crate::patience::{Patience, USUAL};
+use crate::{Change, Error, Holder, Record, RefUpdate, State, Swap};
+
+/// How many refs go on one command line.
+pub const LARGEST_BATCH: usize = 250;
+
+const FOR_A_FENCE: Duration = Duration::from_secs(600);
+
+/// For a remote that fails or does not answer.
+const TRIES: usize = 4;
+
+/// What servers say when another writer was in the way.
+const CONTENDED: [&str; 6] = [
+    "lock",
+    "failed to update",
+    "failed to delete",
+    "transaction failed",
+    "already exists",
+    "incorrect old value",
+];
+
+/// What a push said about a write.
+enum Answer {
+    Applied,
+    /// Git saw a ref that was not as expected, and sent nothing for it.
+    Stale,
+    /// The server did not apply it. Some say a lost race in the same words as a hook's veto.
+    Refused {
+        error: Error,
+        contended: bool,
+    },
+    /// It may have been applied, or may be yet.
+    Unknown(Error),
+}
+
+struct Pending {
+    /// Its place in the batch.
+    index: usize,
+    change: Change,
+    write: Write,
+    /// A try had an unknown fate.
+    doubtful: bool,
+    failures: usize,
+}
+
+enum Next {
+    Settled(Result<Swap, Error>),
+    /// Try again. The error is the outcome if there is no time for that.
+    Again(Error),
+    /// Make this change instead.
+    Instead(Box<Change>, Error),
+}
+
+impl Remote {
+    /// One outcome for each change. `refs` go with every change, so give them with only one.
+    pub(super) fn write(&self, changes: &[Change], refs: &[RefUpdate]) -> Vec<Result<Swap, Error>> {
+        let mut patience = self.deadline.start(if refs.is_empty() { USUAL } else { FOR_A_FENCE });
+        let mut outcomes = vec![Ok(Swap::Lost); changes.len()];
+        let mut pending = Vec::new();
+        for (index, change) in changes.iter().cloned().enumerate() {
+            match self.here.plan(&change, refs) {
+                Ok(write) => {
+                    pending.push(Pending { index, change, write, doubtful: false, failures: 0 })
+                }
+                Err(error) => outcomes[index] = Err(error),
+            }
+        }
+        // `--atomic` covers a whole push, so a write of several refs goes alone.
+        let (single, several): (Vec<_>, Vec<_>) =
+            pending.into_iter().partition(|it| it.write.steps.len() == 1);
+        for mut batch in several.into_iter().map(|it| vec![it]).chain([single]) {
+            while !batch.is_empty() {
+                batch = self.round(batch, refs, &patience, &mut outcomes);
+                if !batch.is_empty() && !patience.pause() {
+                    break;
+                }
+            }
+        }
+        outcomes
+    }
+
+    /// Pushes once, notes how each write stands, and returns those that need another try.
+    fn round(
+        &self,
+        batch: Vec<Pending>,
+        refs: &[RefUpdate],
+        patience: &Patience,
+        outcomes: &mut [Result<Swap, Error>],
+    ) -> Vec<Pending> {
+        if let Err(error) = self.here.store_commits(batch.iter().map(|it| &it.write)) {
+            batch.iter().for_each(|it| outcomes[it.index] = Err(error.clone()));
+            return Vec::new();
+        }
+        // Some time is kept for finding out what became of a push that hangs.
+        let answers = self.push(&batch, patience.left().mul_f64(0.75));
+        let leases = format!("{REF_PREFIX}*");
+        let names: Vec<&str> = refs.iter().map(|it| &*it.name).chain([&*leases]).collect();
+        let (mut now, mut again) = (None, Vec::new());
+        for (mut it, answer) in batch.into_iter().zip(answers) {
+            let next = match answer {
+                Answer::Applied => Next::Settled(Ok(it.write.won.clone())),
+                Answer::Stale if !it.doubtful => Next::Settled(Ok(Swap::Lost)),
+                answer => {
+                    let now = now.get_or_insert_with(|| self.refs(&names, patience));
+                    it.judge(answer, now.as_ref().ok(), &self.link.shown)
+                }
+            };
+            let index = it.index;
+            outcomes[index] = match next {
+                Next::Settled(outcome) => outcome,
+                Next::Again(error) => {
+                    again.extend((it.failures < TRIES).then_some(it));
+                    Err(error)
+                }
+                Next::Instead(change, error) => {
+                    let write = self.here.plan(&change, refs).ok().filter(|_| it.failures < TRIES);
+                    again.extend(write.map(|write| Pending { change: *change, write, ..it }));
+                    Err(error)
+                }
+            };
+        }
+        again
+    }
+
+    fn push(&self, batch: &[Pending], longest: Duration) -> Vec<Answer> {
+        let steps = || batch.iter().flat_map(|it| &it.write.steps);
+        let or_none = |id: &Option<String>| id.clone().unwrap_or_default();
+        let mut words: Vec<String> = steps()
+            .map(|it| format!("--force-with-lease={}:{}", it.name, or_none(&it.old)))
+            .collect();
+        words.push(if words.len() > batch.len() { "--atomic" } else { "--no-atomic" }.into());
+        words.push(link::NAME.into());
+        words.extend(steps().map(|it| format!("{}:{}", or_none(&it.new), it.name)));
+        // Records are too small and too unlike to be worth a search for deltas.
+        let lean = ["-c", "pack.window=0", "-c", "push.negotiate=false"];
+        let mut args = if steps().all(|step| step.is_lease) { lean.to_vec() } else { Vec::new() };
+        args.extend(["push", "--porcelain", "--no-verify", "--no-follow-tags", "--no-signed"]);
+        args.push("--recurse-submodules=no");
+        args.extend(words.iter().map(String::as_str));
+
+        let output = match self.link.run(&self.here, &args, longest) {
+            Ok(output) => output,
+            Err(error) => return batch.iter().map(|_| Answer::Unknown(error.clone())).collect(),
+        };
+        let (porcelain, said) = (String::from_utf8_lossy(&output.stdout), link::said(&output));
+        let lines: HashMap<&str, (&str, &str)> = porcelain.lines().flat_map(parse).collect();
+        batch.iter().map(|it| self.answer(&it.write, &lines, &said)).collect()
+    }
+
+    fn answer(&self, write: &Write, lines: &HashMap<&str, (&str, &str)>, said: &str) -> Answer {
+        let lines = write.steps.iter().map(|step| (&step.name, lines.get(&*step.name)));
+        let lines: Vec<_> =
+            lines.map(|(name, line)| (name, line.copied().unwrap_or(("!", "")))).collect();
+        if lines.iter().all(|(_, (flag, _))| *flag != "!") {
+            return Answer::Applied;
+        } else if lines.iter().any(|(_, (_, summary))| summary.contains("(stale info)")) {
+            return Answer::Stale;
+        }
+        let refusals = lines.iter().flat_map(|(name, (_, summary))| {
+            Some((name, summary.strip_prefix("[remote rejected] ")?))
+        });
+        // In an atomic push, the others fail only for the sake of one.
+        let Some((name, reason)) = refusals.min_by_key(|(_, reason)| reason.contains("atomic"))
+        else {
+            return Answer::Unknown(self.link.unreachable(said));
+        };
+        let said = if said.starts_with("git ended") { String::new() } else { format!(": {said}") };
+        let error =
+            Error::store(format!("{} refused to update {name} {reason}{said}", self.link.shown))
+                .with_hint(format!(
+                    "let this user push to {name} there: see its hooks and protection rules"
+                ));
+        let words = reason.replace("block", "");
+        Answer::Refused { error, contended: CONTENDED.iter().any(|it| words.contains(it)) }
+    }
+}
+
+/// `FLAG <tab> FROM:TO <tab> SUMMARY`, by `TO`.
+fn parse(line: &str) -> Option<(&str, (&str, &str))> {
+    let (flag, rest) = line.split_once('\t')?;
+    let (refspec, summary) = rest.split_once('\t')?;
+    Some((refspec.split_once(':')?.1, (flag, summary)))
+}
+
+impl Pending {
+    /// What the refs, if they could be read, say about a write that was not plainly applied.
+    fn judge(&mut self, answer: Answer, now: Option<&Refs>, remote: &str) -> Next {
+        let item = &self.change.item;
+        let unsure = || {
+            Error::store(format!("cannot tell whether {remote} applied the last write for {item}"))
+                .with_hint("`tenure lease list` shows how it stands")
+        };
+        let (error, vetoed) = match answer {
+            Answer::Refused { error, contended } => (error, !contended),
+            Answer::Unknown(error) => {
+                self.doubtful = true;
+                (error, false)
+            }
+            Answer::Applied | Answer::Stale => (unsure(), false),
+        };
+        self.failures += 1;
+        let Some(now) = now else { return Next::Again(error) };
+        let steps = &self.write.steps;
+        let is = |step: &Step, id: &Option<String>| now.get(&step.name).unwrap_or(&None) == id;
+        let (is_old, is_new) = (|it: &Step| is(it, &it.old), |it: &Step| is(it, &it.new));
+        // Our commit is unique, so finding it proves that we wrote it. A lease that is gone after a
+        // deletion of unknown fate is as good as deleted by us.
+        let wrote = |it: &Step| it.is_lease && is_new(it) && (it.new.is_some() || self.doubtful);
+        if steps.iter().any(wrote) {
+            return match (&self.write.won, &self.change.new) {
+                (won, _) if steps.iter().all(is_new) => Next::Settled(Ok(won.clone())),
+                // The server died halfway through an atomic push. The rest needs a fence again.
+                (Swap::Won(Some(version)), Some(record))
+                    if steps.iter().all(|it| is_old(it) || is_new(it)) =>
+                {
+                    Next::Instead(Box::new(Change::put(Some(version), record.clone())), error)
+                }
+                _ => Next::Settled(Err(unsure())),
+            };
+        }
+        if !steps.iter().all(|it| is_old(it) || (!it.is_lease && is_new(it))) {
+            // A lone lease that was written and then replaced is lost all the same. But a branch
+            // that may have moved must not be reported as unchanged.
+            let unknown = self.doubtful && steps.len() > 1;
+            return Next::Settled(if unknown { Err(unsure()) } else { Ok(Swap::Lost) });
+        }
+        match (vetoed, &self.change.new) {
+            (false, _) => Next::Again(error),
+            (true, Some(_)) => Next::Settled(Err(error)),
+            // Some servers let no ref be deleted. A released record is as free as none.
+            (true, None) => {
+                let mut record = Record::new(item.clone(), "", Holder::Detached, Duration::ZERO);
+                record.state = State::Released;
+                Next::Instead(Box::new(Change::put(self.change.old.as_ref(), record)), error)
+            }
+        }
+    }
+}
