@@ -3,7 +3,9 @@
 //! Others may take over one TTL after the last write began. So an outage is borne for as long as
 //! the work can still be ended before then, and no call is allowed to hang beyond that.
 
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
 
 /// A holder does nothing else while it renews, so no one try takes longer than this.
 const LONGEST_TRY: Duration = Duration::from_secs(20);
@@ -19,20 +21,20 @@ const LOOK_EVERY: Duration = Duration::from_secs(2);
 /// A moment by both clocks. The monotonic one misses sleep, and the other can be set back, so an
 /// age is the greater of the two.
 #[derive(Debug, Clone, Copy)]
-pub struct Begun(Instant, SystemTime);
+pub struct Begun(Instant, Timestamp);
 
 impl Begun {
     pub fn now() -> Begun {
-        Begun(Instant::now(), SystemTime::now())
+        Begun(Instant::now(), Timestamp::now())
     }
 
     /// A time that this host's clock gave.
-    pub fn at(time: jiff::Timestamp) -> Begun {
-        Begun(Instant::now(), time.into())
+    pub fn at(time: Timestamp) -> Begun {
+        Begun(Instant::now(), time)
     }
 
     fn age(self) -> Duration {
-        self.0.elapsed().max(self.1.elapsed().unwrap_or_default())
+        self.0.elapsed().max(Timestamp::now().duration_since(self.1).try_into().unwrap_or_default())
     }
 }
 
@@ -108,7 +110,7 @@ mod tests {
 
     /// Only the wall clock has moved, as when the machine slept.
     fn slept(span: Duration, ttl: Duration) -> Renewal {
-        Renewal::after(Begun(Instant::now(), SystemTime::now() - span), ttl)
+        Renewal::after(Begun(Instant::now(), Timestamp::now() - span), ttl)
     }
 
     #[test]

@@ -14,8 +14,11 @@ mod land;
 mod land_soak;
 mod lease;
 mod lock;
+mod machines;
 mod pack;
 mod pull;
 mod retry;
 mod run;
+#[path = "../../crates/tenure-lease/tests/it/servers.rs"]
+mod servers;
 mod tree;

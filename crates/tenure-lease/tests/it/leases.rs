@@ -8,7 +8,7 @@ use tenure_lease::{
 use crate::repo::{HOUR, Repo, id, put, record};
 
 #[track_caller]
-fn win(leases: &Leases, item: &str) -> Lease {
+pub fn win(leases: &Leases, item: &str) -> Lease {
     match leases.claim(&id(item), &Terms::new("test", Holder::Detached)).unwrap() {
         Claim::Won(lease) => lease,
         Claim::Lost(status) => panic!("{status:?}"),

@@ -39,6 +39,16 @@ impl Repo {
         repos
     }
 
+    /// A clone, and the bare repository that is its `origin`.
+    pub fn with_origin(hash: &str) -> (Repo, Repo) {
+        let format = format!("--object-format={hash}");
+        let (clone, origin) =
+            (Repo::with(&[&format]).unwrap(), Repo::with(&["--bare", &format]).unwrap());
+        clone.git(&["remote", "add", "origin", origin.path.to_str().unwrap()]);
+        clone.git(&["push", "-q", "--force", "origin", "main"]);
+        (clone, origin)
+    }
+
     pub fn store(&self) -> Store {
         Store::open(&self.path, "local").unwrap()
     }

@@ -1,46 +1,13 @@
-//! What every store must do, and what only git's refs can do wrong.
+//! What only a repository's own refs can do wrong.
 
 use std::fs;
 use std::sync::Barrier;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::scope;
 
-use tenure_lease::{Change, Content, ErrorKind, Holder, Owner, RefUpdate, State, Store, Swap};
+use tenure_lease::{Change, Content, Swap};
 
 use crate::repo::{Repo, id, put, record};
-
-#[test]
-fn a_swap_wins_only_against_the_version_that_is_there() {
-    for repo in Repo::of_every_kind() {
-        let (store, same) = (repo.store(), record("a"));
-        assert_eq!(store.read(&id("a")), Ok(None));
-        let first = put(&store, None, same.clone());
-        assert_eq!(store.swap(Change::put(None, record("a"))), Ok(Swap::Lost));
-        let second = put(&store, Some(&first), same.clone());
-        assert_ne!(first, second, "an unchanged record is still a new version");
-        assert_eq!(store.swap(Change::put(Some(&first), same)), Ok(Swap::Lost));
-        assert_eq!(store.swap(Change::delete(id("a"), &first)), Ok(Swap::Lost));
-        assert_eq!(repo.store().read(&id("a")).unwrap().unwrap().version, second);
-        repo.git(&["fsck", "--strict"]);
-        assert_eq!(store.swap(Change::delete(id("a"), &second)), Ok(Swap::Won(None)));
-        assert_eq!(store.swap(Change::delete(id("a"), &second)), Ok(Swap::Lost));
-        assert_eq!(store.list(), Ok(vec![]));
-    }
-}
-
-#[test]
-fn a_record_comes_back_as_it_was_written() {
-    let repo = Repo::new();
-    let holders = [Holder::Process(Owner::current().unwrap()), Holder::attempt("h", "l", "w-1")];
-    for (item, holder) in ["a", "b"].into_iter().zip(holders) {
-        let mut written = record(item);
-        written.holder = holder;
-        written.state = State::Retry { not_before: jiff::Timestamp::now() };
-        written.detail = serde_json::json!({"why": "line\n\n\0".repeat(20_000)});
-        put(&repo.store(), None, written.clone());
-        assert_eq!(repo.store().read(&id(item)).unwrap().unwrap().record(), Some(&written));
-    }
-}
 
 #[test]
 fn a_repeated_listing_reads_no_record_again() {
@@ -54,72 +21,12 @@ fn a_repeated_listing_reads_no_record_again() {
 }
 
 #[test]
-fn any_id_has_a_ref_of_its_own() {
-    let (spaces, slashes, dots) = (" ".repeat(200), "/".repeat(200), ".".repeat(200));
-    let mut ids = vec![
-        "a",
-        "a/b",
-        "A",
-        "a%2Fb",
-        "Cargo.lock",
-        "v1..2",
-        "two words",
-        "日本語",
-        "-x",
-        "@",
-        "a@{1}",
-        "x\ny",
-        "\0",
-        "\"q\"",
-        "*",
-        &spaces,
-        &spaces[..80],
-        &spaces[..81],
-        &slashes,
-        &dots,
-    ];
-    ids.sort_unstable();
-    for repo in Repo::of_every_kind() {
-        let store = repo.store();
-        for item in &ids {
-            let version = put(&store, None, record(item));
-            assert_eq!(store.read(&id(item)).unwrap().unwrap().version, version);
-        }
-        let listed = store.list().unwrap();
-        assert_eq!(Vec::from_iter(listed.iter().map(|e| e.record().unwrap().item.as_str())), ids);
-    }
-}
-
-#[test]
 fn a_name_that_git_could_guess_at_is_not_a_lease() {
     let repo = Repo::new();
     let described = format!("v1-2-g{}", &repo.git(&["rev-parse", "main"])[..8]);
     repo.git(&["branch", "refs/lease/x"]);
     assert_eq!(repo.store().read(&id(&described)), Ok(None));
     assert_eq!(repo.store().read(&id("x")), Ok(None));
-}
-
-#[test]
-fn the_fence_moves_the_lease_and_the_refs_together_or_not_at_all() {
-    for repo in Repo::of_every_kind() {
-        let (store, base, next) =
-            (repo.store(), repo.git(&["rev-parse", "main"]), repo.commit("Next"));
-        let displaced = put(&store, None, record("a"));
-        let held = put(&store, Some(&displaced), record("a"));
-        let land = |lease, from: &str| {
-            let refs = [
-                RefUpdate::new("refs/heads/tenure/a", None, &next),
-                RefUpdate::new("refs/heads/main", Some(from), &next),
-            ];
-            store.swap_with(Change::put(Some(lease), record("a")), &refs)
-        };
-        assert_eq!(land(&displaced, &base), Ok(Swap::Lost));
-        assert_eq!(land(&held, &repo.commit("Elsewhere")), Ok(Swap::Lost));
-        assert_eq!(land(&held, "").unwrap_err().kind(), ErrorKind::Invalid);
-        assert_eq!(repo.git(&["branch", "--format=%(objectname)"]), base);
-        assert!(matches!(land(&held, &base), Ok(Swap::Won(Some(_)))));
-        assert_eq!(repo.git(&["branch", "--format=%(objectname)"]), format!("{next}\n{next}"));
-    }
 }
 
 #[test]
@@ -206,11 +113,4 @@ fn a_scripts_ref_is_foreign_even_where_we_would_spell_it_otherwise() {
     }
     let names = repo.git(&["for-each-ref", "--format=%(refname)", "refs/lease"]);
     assert_eq!(names, "refs/lease/DOC-020\nrefs/lease/a%2Fb");
-}
-
-#[test]
-fn no_other_store_falls_back_to_the_local_one() {
-    let error = Store::open(&Repo::new().path, "https://me:secret@host/x").unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::Invalid);
-    assert!(!error.to_string().contains("secret"));
 }
