@@ -12,11 +12,15 @@ mod lease;
 mod lock;
 mod measure;
 mod run;
+#[path = "../../crates/tenure-lease/tests/it/servers.rs"]
+mod servers;
+mod stores;
 
 const BENCHMARKS: &[(&str, fn())] = &[
     ("backlog", backlog::run),
     ("lock", lock::run),
     ("lease", lease::run),
+    ("stores", stores::run),
     ("run", run::run),
     ("land", land::run),
     ("dispatch", dispatch::run),

@@ -201,9 +201,8 @@ impl Run {
             Then::End
         } else {
             self.progress.once(format!("warning: {error}"));
-            Then::Sleep(
-                Duration::from_secs(1 << (self.failures - 1).min(5)).min(self.broker.config.tick),
-            )
+            let pause = Duration::from_secs(1 << (self.failures - 1).min(5));
+            Then::Sleep(crate::renewal::jittered(pause.min(self.broker.config.tick), 0.25))
         };
         self.summary.error = Some(error);
         then

@@ -72,7 +72,13 @@ fn bare_command(program: &str) -> Command {
     command
 }
 
-/// A cluster whose members each have a random loopback address, so no two tests want one port.
+/// Random addresses, so that no two tests want one port.
+fn loopback(count: usize) -> Vec<String> {
+    let [a, b, ..] = RandomState::new().hash_one(()).to_le_bytes();
+    (0..count).map(|n| format!("127.{}.{b}.{}", a | 1, n + 1)).collect()
+}
+
+/// A cluster. `etcd` and `etcdctl` have to be on `PATH`.
 pub struct Etcd {
     pub dir: tempfile::TempDir,
     pub hosts: Vec<String>,
@@ -82,22 +88,25 @@ pub struct Etcd {
 
 impl Etcd {
     pub fn start(members: usize) -> Etcd {
-        Etcd::new(members, false)
+        Etcd::new(loopback(members), false)
+    }
+
+    /// With a member on each of these addresses of this machine.
+    pub fn on(hosts: &[&str]) -> Etcd {
+        Etcd::new(hosts.iter().map(ToString::to_string).collect(), false)
     }
 
     /// It wants a client certificate. `dir` has `ca.pem`, `client.pem` and `client.key`.
     pub fn with_tls() -> Etcd {
-        Etcd::new(1, true)
+        Etcd::new(loopback(1), true)
     }
 
-    fn new(size: usize, tls: bool) -> Etcd {
-        let [a, b, ..] = RandomState::new().hash_one(()).to_le_bytes();
-        let hosts = Vec::from_iter((0..size).map(|n| format!("127.{}.{b}.{}", a | 1, n + 1)));
+    fn new(hosts: Vec<String>, tls: bool) -> Etcd {
         let mut etcd = Etcd { dir: tempfile::tempdir().unwrap(), hosts, members: Vec::new(), tls };
         if tls {
             etcd.certify();
         }
-        etcd.members = (0..size).map(|member| etcd.spawn(member)).collect();
+        etcd.members = (0..etcd.hosts.len()).map(|member| etcd.spawn(member)).collect();
         let begun = Instant::now();
         while !etcd.ctl(&["endpoint", "health"]).status.success() {
             assert!(begun.elapsed() < Duration::from_secs(120), "etcd did not start");
@@ -153,7 +162,7 @@ impl Etcd {
             etcd.env("ETCD_UNSUPPORTED_ARCH", "arm64");
         }
         etcd.current_dir(&self.dir).stdout(Stdio::null()).stderr(Stdio::null());
-        etcd.spawn().expect("etcd is on PATH: `.ci/install-etcd` puts it there")
+        etcd.spawn().expect("etcd is on PATH: `.ci/run` installs it")
     }
 
     pub fn spec(&self) -> String {

@@ -1,0 +1,85 @@
+//! The shared stores beside `git push` and `etcdctl lock`, and how many claims each can take.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use tenure_lease::{Claim, Holder, Leases, Store, Terms};
+
+use crate::harness::Scratch;
+use crate::measure::{compare, installed, time};
+use crate::servers::{Etcd, GitDaemon};
+
+const CONTENDERS: [usize; 4] = [1, 4, 16, 64];
+const SPELL: Duration = Duration::from_secs(2);
+
+pub fn run() {
+    for (size, target, rounds) in [(1, 2.0, 60), (100, 1.5, 10)] {
+        let name = format!("a remote claim of {size} / a bare push of {size}");
+        let ((ours, _daemon), (theirs, _other)) = (with_origin(), with_origin());
+        let names = move |round| (0..size).map(move |n| format!("item-{round}-{n}"));
+        let (mut our_rounds, mut their_rounds) = ((0..).map(names), (0..).map(names));
+        let claim = || {
+            let mut claim = ours.tenure_command(&["lease", "claim", "--store", "origin"]);
+            time(claim.args(our_rounds.next().unwrap()))
+        };
+        // As a script would: each ref at a new commit, made before the clock starts.
+        let push = || {
+            let commit = |name| theirs.git(&["commit-tree", "-m", name, "HEAD^{tree}"]);
+            let names = Vec::from_iter(their_rounds.next().unwrap());
+            let refspecs = names.iter().map(|name| format!("{}:refs/lease/{name}", commit(name)));
+            time(theirs.command("git").args(["push", "origin"]).args(refspecs))
+        };
+        compare(&name, target, rounds, claim, push);
+    }
+    throughput("local", |contenders| claims_a_second(&Scratch::new().repo, "local", contenders));
+    throughput("remote", |contenders| claims_a_second(&with_origin().0.repo, "origin", contenders));
+    if !installed("etcd") || !installed("etcdctl") {
+        return;
+    }
+    let (s, etcd) = (Scratch::new(), Etcd::start(3));
+    let lease =
+        |words: &[&str]| s.tenure_command(&[&["lease", "--store", &etcd.spec()], words].concat());
+    let claim_and_release = || {
+        let begun = Instant::now();
+        let line = String::from_utf8(lease(&["claim", "X"]).output().unwrap().stdout).unwrap();
+        begun.elapsed() + time(&mut lease(&["release", "--token", line[2..].trim(), "X"]))
+    };
+    let lock = || time(&mut etcd.ctl_command(&["lock", "X", "true"]));
+    compare("claim and release on etcd / etcdctl lock", 1.0, 100, claim_and_release, lock);
+    throughput("etcd", |contenders| {
+        claims_a_second(&s.repo, &format!("{}/{contenders}", etcd.spec()), contenders)
+    });
+}
+
+fn with_origin() -> (Scratch, GitDaemon) {
+    let s = Scratch::new();
+    s.git(&["clone", "-q", "--bare", ".", "../origin.git"]);
+    let daemon = GitDaemon::serving(&s.root.join("origin.git"));
+    s.git(&["remote", "add", "origin", &daemon.url]);
+    (s, daemon)
+}
+
+fn throughput(store: &str, rate: impl Fn(usize) -> f64) {
+    let rates = CONTENDERS.map(|contenders| format!("{:.0} with {contenders}", rate(contenders)));
+    println!("claims a second, {store}: {}", rates.join(", "));
+}
+
+/// Each contender is a thread with a store of its own, and claims new items one at a time.
+fn claims_a_second(repo: &Path, spec: &str, contenders: usize) -> f64 {
+    let (begun, terms) = (Instant::now(), &Terms::new("bench", Holder::Detached));
+    let contend = |contender: usize| {
+        let leases = Leases::new(Store::open(repo, spec).unwrap());
+        let items =
+            (0..).take_while(|_| begun.elapsed() < SPELL).map(|n| format!("{contender}-{n}"));
+        let claim = |item: String| match leases.claim(&item.parse().unwrap(), terms).unwrap() {
+            Claim::Won(lease) => lease.keep(),
+            Claim::Lost(status) => panic!("{status:?}"),
+        };
+        items.map(claim).fold(0, |won, _| won + 1)
+    };
+    let won: u32 = std::thread::scope(|threads| {
+        let all = Vec::from_iter((0..contenders).map(|n| threads.spawn(move || contend(n))));
+        all.into_iter().map(|thread| thread.join().unwrap()).sum()
+    });
+    f64::from(won) / begun.elapsed().as_secs_f64()
+}
