@@ -139,6 +139,26 @@ fn two_hosts_land_each_item_once_through_etcd() {
     two_hosts_land_each_item_once(&Etcd::start(1).spec());
 }
 
+fn keepers_land_each_item_once(store: &str) {
+    let fleet = Fleet::new(&ids(4), WRITES, MERGE, store, "1h");
+    for host in [&fleet.a, &fleet.b] {
+        host.tenure(&["up"]).ok();
+    }
+    until("all have landed", || fleet.landed() == ids(4));
+    assert_eq!(fleet.launches(), ids(4));
+}
+
+#[test]
+fn two_keepers_land_each_item_once_through_a_remote() {
+    keepers_land_each_item_once("origin");
+}
+
+#[test]
+#[ignore = "needs etcd; .ci/run installs it"]
+fn two_keepers_land_each_item_once_through_etcd() {
+    keepers_land_each_item_once(&Etcd::start(1).spec());
+}
+
 #[test]
 fn a_cycles_items_are_claimed_in_one_push() {
     let fleet = Fleet::new(&ids(4), WAITS, BRANCH, "origin", "1h");
