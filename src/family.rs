@@ -46,6 +46,13 @@ impl Mark {
         sys::set_heirloom(self.heirloom());
     }
 
+    /// The mark that this process inherited.
+    pub fn worn() -> Option<Mark> {
+        let heirloom = sys::heirloom(std::process::id()).filter(|number| number >> 48 == TAG);
+        let variable = || u64::from_str_radix(&std::env::var(MARK_VARIABLE).ok()?, 16).ok();
+        heirloom.map(|number| number ^ TAG << 48).or_else(variable).map(Mark)
+    }
+
     fn heirloom(self) -> u64 {
         TAG << 48 | self.0
     }
@@ -109,6 +116,19 @@ pub fn under_worker(pid: u32) -> Option<bool> {
             || is_worker(pid)
     });
     (found || sys::parent(pid).is_some()).then_some(found)
+}
+
+/// The homes that this process's ancestors were started with, for when its own environment was
+/// scrubbed.
+pub fn ancestral_homes() -> impl Iterator<Item = crate::home::Home> {
+    let state = |pid| {
+        let variable = |name| sys::variable(pid, name).filter(|dir| !dir.is_empty());
+        let under = |name, rest| variable(name).map(|dir| format!("{dir}/{rest}"));
+        variable("TENURE_HOME")
+            .or_else(|| under("XDG_STATE_HOME", "tenure"))
+            .or_else(|| under("HOME", ".local/state/tenure"))
+    };
+    lineage(std::process::id()).filter_map(state).map(|dir| crate::home::Home::at(dir.into()))
 }
 
 /// A process and its ancestors. Bounded, because reused pids could close a loop.

@@ -4,6 +4,7 @@
 
 mod backlog;
 mod dispatch;
+mod guard;
 #[allow(dead_code, reason = "the tests use the rest of it")]
 #[path = "../../tests/cli/harness.rs"]
 mod harness;
@@ -24,6 +25,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("run", run::run),
     ("land", land::run),
     ("dispatch", dispatch::run),
+    ("guard", guard::run),
 ];
 
 fn main() {

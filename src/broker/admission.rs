@@ -18,6 +18,8 @@ pub enum Reason {
     Occupied,
     Capacity,
     Budget,
+    /// The installed hook command failed its preflight.
+    Guard,
     Nested,
     /// Another dispatcher acted since this one planned. Only items are refused for this.
     Raced,

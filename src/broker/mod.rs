@@ -101,6 +101,12 @@ impl Broker {
             return Ok(Err(refusal));
         }
         let home = self.ledger.home();
+        // Before the lock, so that a slow guard holds up nobody else, and before the look at the
+        // tree, which would be stale after it.
+        let guarded = match ask.agent {
+            Some(_) => crate::guard::preflight(&self.config, home, &ask.repo),
+            None => Ok(()),
+        };
         let tree = ask.task.in_users_tree().then_some(ask.repo.root.as_path());
         let stranger = tree.map(|tree| stranger::find_or_holder(home, tree)).transpose()?.flatten();
         let trees = home.dir("trees")?.canonicalize().cannot("resolve the state directory")?;
@@ -115,7 +121,7 @@ impl Broker {
             )?;
             let verdict =
                 admission::decide(&self.config, &host, tree, stranger, ask.agent.is_some());
-            if let Err(refusal) = verdict {
+            if let Err(refusal) = verdict.and(guarded) {
                 return Ok(Err(refusal));
             }
             if raced(locked, ask, &host.workers, &dispatcher)? {
@@ -156,6 +162,7 @@ impl Broker {
             base: None,
             progress: Progress::default(),
             checkout: None,
+            scripts: Vec::new(),
             push: None,
             exit_code: None,
             usage: None,

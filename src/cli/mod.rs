@@ -5,6 +5,7 @@ mod clean;
 mod control;
 mod demo;
 mod dispatch;
+mod guard;
 mod internal;
 mod items;
 mod lease;
@@ -72,6 +73,8 @@ enum Command {
     Attempts(attempts::Args),
     /// Remove trees whose work is saved, and what is past its retention
     Clean(clean::Args),
+    /// The pre-tool hook, and its verdict on a command
+    Guard(guard::Args),
     /// Changes to judges that wait for a person
     Pack(pack::Args),
     /// The guarded push, for dispatched and timer workers
@@ -100,6 +103,7 @@ fn parse() -> Command {
     let words: Vec<OsString> = std::env::args_os().collect();
     let plain = match &words[..] {
         [_, name, rest @ ..] if name == "lock" => lock::Args::plain(rest).map(Command::Lock),
+        [_, name, rest @ ..] if name == "guard" => guard::Args::plain(rest).map(Command::Guard),
         _ => None,
     };
     plain.unwrap_or_else(|| Cli::parse_from(words).command)
@@ -121,6 +125,7 @@ fn run(command: Command) -> Result<Exit> {
         Command::Internal(args) => internal::run(args),
         Command::Attempts(args) => attempts::run(args),
         Command::Clean(args) => clean::run(args),
+        Command::Guard(args) => guard::run(args),
         Command::Pack(args) => pack::run(args),
         Command::Push(args) => pack::push(args),
         Command::Pause(args) => control::pause(args),

@@ -6,6 +6,7 @@ mod repository;
 mod timer;
 mod values;
 
+pub use file::read;
 pub use host::HostConfig;
 pub use repository::{AgentConfig, Config, FILE, Land, Role, WorkConfig};
 pub use timer::{Schedule, Timer};

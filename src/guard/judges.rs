@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::Pattern;
 use crate::config::{self, Config, HostConfig};
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 use crate::repo::Repo;
 
 /// A repository's own rules, at its root.
@@ -63,7 +63,12 @@ impl Judges {
         self.covering(path).or_else(|| through().map(Pattern::as_str))
     }
 
-    /// The same without the directories that merely hold a judge.
+    /// As they were written.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.patterns.iter().map(Pattern::as_str)
+    }
+
+    /// [`Judges::rule_for`] without the directories that merely hold a judge.
     pub fn covering(&self, path: &Path) -> Option<&str> {
         self.patterns.iter().find(|pattern| pattern.covers(path)).map(Pattern::as_str)
     }
@@ -113,7 +118,16 @@ fn git_may_look_elsewhere(repo: &Repo) -> bool {
 /// The installed hook command, as words.
 pub fn hook_command(config: &HostConfig) -> Result<Vec<String>> {
     if !config.guard.is_empty() {
-        return Ok(config.guard.clone());
+        // The hook runs in the agent's tree, where a relative path would name the agent's own copy.
+        let words = &config.guard;
+        let program = Some(&words[0]).filter(|program| program.contains('/'));
+        let script = crate::agent::script_position(words).map(|at| &words[at]);
+        return match program.into_iter().chain(script).find(|path| !path.starts_with('/')) {
+            Some(path) => {
+                Err(Error::usage(format!("`guard` names {path}, which is no absolute path")))
+            }
+            None => Ok(words.clone()),
+        };
     }
     let binary = std::env::current_exe().cannot("find Tenure's own binary")?;
     let binary = binary.to_string_lossy();

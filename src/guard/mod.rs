@@ -1,9 +1,21 @@
 //! The guard: what an agent may not do, and the proof that it is switched on.
+//!
+//! `hook` reads a tool call. `shell` parses a command, `walk` and `expand` go through it, `rules`
+//! knows the programs, and `scene` knows the paths. Nothing that is judged is ever run.
 
-#![allow(dead_code, unused_imports)]
-
+mod denial;
+mod expand;
+mod hook;
 mod judges;
 mod pattern;
+mod policy;
+mod preflight;
+mod rules;
+mod scene;
+mod shell;
+mod walk;
 
+pub use hook::{explain, hook};
 pub use judges::{Judges, hook_command};
 pub use pattern::Pattern;
+pub use preflight::preflight;

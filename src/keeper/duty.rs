@@ -49,7 +49,7 @@ impl Rest {
             Reason::Paused | Reason::Occupied | Reason::Budget | Reason::Raced => {
                 Ok(Rest { held: true, ..Rest::default() })
             }
-            Reason::Nested => Err(refusal.into()),
+            Reason::Guard | Reason::Nested => Err(refusal.into()),
         }
     }
 }

@@ -32,6 +32,8 @@ pub enum Kind {
     Recovered,
     /// A CLI ran a tool without the hook that it was given.
     Unguarded,
+    /// The hook denied a tool call.
+    Denied,
     Paused,
     Resumed,
     Retried,
@@ -60,6 +62,7 @@ impl Kind {
             Kind::Rested => "rested",
             Kind::LockedOut => "locked_out",
             Kind::Recovered => "recovered",
+            Kind::Denied => "denied",
             Kind::Unguarded => "unguarded",
             Kind::Paused => "paused",
             Kind::Resumed => "resumed",
@@ -84,6 +87,7 @@ impl Kind {
             | Kind::Rested
             | Kind::Recovered
             | Kind::Unguarded
+            | Kind::Denied
             | Kind::Paused
             | Kind::Resumed
             | Kind::Decision

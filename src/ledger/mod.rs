@@ -27,6 +27,7 @@ use tenure_lock::Verdict;
 pub use worker::{Checkout, PushRules, Stage, Step, Task, Usage, Worker, WorkerId};
 
 use crate::error::{Error, Result};
+use crate::family::Mark;
 use crate::home::Home;
 use crate::repo::Repo;
 use crate::sys::Moment;
@@ -116,6 +117,14 @@ impl Ledger {
     /// Reserved, running and draining, oldest first, including rows that a tidy-up would end.
     pub fn live(&self) -> Result<Vec<Worker>> {
         self.workers("live", [])
+    }
+
+    /// The live row of a family.
+    pub fn marked(&self, mark: Mark) -> Result<Option<Worker>> {
+        // Matching the text first spares decoding the row of every other worker.
+        let text = serde_json::json!(mark).to_string();
+        let rows = self.workers("live AND instr(record, ?)", [text])?;
+        Ok(rows.into_iter().find(|row| row.mark == mark))
     }
 
     /// The live rows that still count.

@@ -179,6 +179,9 @@ pub struct Worker {
     pub base: Option<Oid>,
     pub progress: Progress,
     pub checkout: Option<Checkout>,
+    /// The agent's own files, which are judges. Set when it is launched.
+    #[serde(default)]
+    pub scripts: Vec<PathBuf>,
     pub push: Option<PushRules>,
     pub exit_code: Option<u8>,
     pub usage: Option<Usage>,

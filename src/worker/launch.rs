@@ -37,7 +37,7 @@ pub fn launch(
     supervisor.go_on(hold.as_deref_mut())?;
     let command = agent.command(&job.host, &job.home, &seat.row);
     let mut command = command.map_err(|error| Ending::NotStarted.because(error))?;
-    seat.note(|row| row.progress.launched = true)?;
+    seat.note(|row| (row.progress.launched, row.scripts) = (true, agent.files()))?;
     crate::fault::point("launching");
     let step = match supervisor.start(&mut command, prompt) {
         Ok(step) => step,

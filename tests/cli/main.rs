@@ -8,6 +8,7 @@ mod backlog;
 mod broker;
 mod daemon;
 mod fleet;
+mod guard;
 mod harness;
 mod keeper;
 mod land;

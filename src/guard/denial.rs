@@ -1,0 +1,104 @@
+//! The built-in rules, and what a denied agent is told.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::error::Error;
+
+pub type Verdict<T = ()> = Result<T, Denial>;
+
+#[derive(Debug, Clone, Copy)]
+pub enum Rule {
+    Push,
+    Hooks,
+    Lease,
+    Branch,
+    Stash,
+    Outside,
+    Kill,
+    Key,
+    Operator,
+    Judge,
+    Unparsed,
+    Limit,
+    Broken,
+}
+
+impl Rule {
+    fn name_and_way(self) -> (&'static str, &'static str) {
+        match self {
+            Rule::Push => (
+                "push",
+                "commit your work. Tenure publishes an item's result itself; in a dispatch or a timer, run `tenure push`",
+            ),
+            Rule::Hooks => ("hooks", "let the hooks run, and fix what they report"),
+            Rule::Lease => ("lease", "leave leases to Tenure; `tenure lease list` shows them"),
+            Rule::Branch => (
+                "branch",
+                "commit where you are. To look at another branch, use `git show BRANCH:PATH` or `git switch --detach BRANCH`",
+            ),
+            Rule::Stash => (
+                "stash",
+                "set work aside in a commit, or with `git diff > FILE` and `git apply -R FILE`",
+            ),
+            Rule::Outside => (
+                "outside",
+                "work inside your tree or a directory from `mktemp -d`, and spell out the paths that you remove",
+            ),
+            Rule::Kill => {
+                ("kill", "end only what you started, by its id: `CMD & pid=$!`, then `kill $pid`")
+            }
+            Rule::Key => ("key", "use `tenure status` and `tenure logs` to look at the fleet"),
+            Rule::Operator => (
+                "operator",
+                "say in your result what a person should do; `tenure status` shows the fleet",
+            ),
+            Rule::Judge => (
+                "judge",
+                "propose the change for a person to apply: `tenure pack propose --why TEXT < PATCH`",
+            ),
+            Rule::Unparsed => ("unparsed", "correct the syntax, or split it into simpler commands"),
+            Rule::Limit => ("limit", "split it into smaller and flatter steps"),
+            Rule::Broken => {
+                ("broken", "stop, and report this in your result; a person must repair it")
+            }
+        }
+    }
+
+    pub fn because(self, why: impl fmt::Display) -> Denial {
+        let (rule, way) = self.name_and_way();
+        let message = crate::output::one_line(&why.to_string().replace(['\0', '\x01'], "…"), 600);
+        Denial { rule: rule.into(), message, hint: way.into() }
+    }
+
+    pub fn denies<T>(self, why: impl fmt::Display) -> Verdict<T> {
+        Err(self.because(why))
+    }
+
+    pub fn denies_if(self, broken: bool, why: impl fmt::Display) -> Verdict {
+        if broken { self.denies(why) } else { Ok(()) }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Denial {
+    pub rule: String,
+    pub message: String,
+    /// The allowed way.
+    pub hint: String,
+}
+
+impl fmt::Display for Denial {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "denied ({}): {}\nhint: {}", self.rule, self.message, self.hint)
+    }
+}
+
+/// A broken judge denies.
+impl From<Error> for Denial {
+    fn from(error: Error) -> Denial {
+        let hint = error.hint.map(|hint| format!(" ({hint})")).unwrap_or_default();
+        Rule::Broken.because(error.message + &hint)
+    }
+}

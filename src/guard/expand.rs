@@ -1,0 +1,154 @@
+//! From words to arguments: variables, substitutions, `~`, braces and globs.
+
+use super::denial::Verdict;
+use super::shell::{Part, Word};
+use super::walk::{UNKNOWN, Walk};
+
+/// Begins the argument that `<(…)` becomes. What it would yield follows.
+pub const PIPE: &str = "/dev/fd/\x02";
+/// Beyond this many files, the pattern itself stands for the rest.
+const MOST_MATCHES: usize = 2000;
+
+#[derive(Default)]
+struct Field {
+    text: String,
+    exists: bool,
+    has_glob: bool,
+    has_braces: bool,
+}
+
+impl Field {
+    fn push(&mut self, text: &str, quoted: bool) {
+        self.text.push_str(text);
+        self.exists |= quoted || !text.is_empty();
+        self.has_glob |= !quoted && text.contains(['*', '?', '[']);
+    }
+}
+
+impl Walk<'_> {
+    /// A word that is neither split nor matched against files.
+    pub fn text(&mut self, word: &[Part]) -> Verdict<String> {
+        word.iter().map(|part| Ok(self.value(part)?.0)).collect()
+    }
+
+    pub fn fields(&mut self, words: &[Word]) -> Verdict<Vec<String>> {
+        let mut fields = Vec::new();
+        for word in words {
+            let mut field = Field::default();
+            for (at, part) in word.iter().enumerate() {
+                let (value, quoted) = self.value(part)?;
+                match part {
+                    Part::Bare(_) => {
+                        field.has_braces |= value.contains('{');
+                        field.push(&if at == 0 { self.with_home(&value) } else { value }, false);
+                    }
+                    _ if quoted => field.push(&value, true),
+                    _ => {
+                        for (at, piece) in value.split([' ', '\t', '\n']).enumerate() {
+                            if at > 0 {
+                                self.finish(std::mem::take(&mut field), &mut fields)?;
+                            }
+                            field.push(piece, false);
+                        }
+                    }
+                }
+            }
+            self.finish(field, &mut fields)?;
+        }
+        Ok(fields)
+    }
+
+    /// With whether it stays in one piece.
+    fn value(&mut self, part: &Part) -> Verdict<(String, bool)> {
+        let (value, quoted) = match part {
+            Part::Bare(text) | Part::Quoted(text) => (text.clone(), true),
+            Part::Variable { name, fallback, quoted } => {
+                let default = self.text(fallback)?;
+                let default =
+                    if fallback.is_empty() { UNKNOWN.into() } else { self.with_home(&default) };
+                (self.variable(name).unwrap_or(default), *quoted && name != "@")
+            }
+            Part::Substitution { script, quoted } => (self.output(script)?, *quoted),
+            Part::Process(script) => (format!("{PIPE}{}", self.output(script)?), true),
+            Part::Opaque(word) => (self.text(word).map(|_| UNKNOWN.into())?, true),
+        };
+        self.spend(value.len())?;
+        Ok((value, quoted))
+    }
+
+    fn variable(&self, name: &str) -> Option<String> {
+        let shell = &self.shell;
+        match name {
+            "PWD" => Some(shell.cwd.as_ref()?.to_string_lossy().into_owned()),
+            "PPID" => Some(super::walk::STRANGERS.into()),
+            "@" | "*" => Some(shell.arguments.join(" ")),
+            _ => match name.parse::<usize>() {
+                Ok(number) => shell.arguments.get(number.checked_sub(1)?).cloned(),
+                Err(_) => shell.variables.get(name).cloned().or_else(|| std::env::var(name).ok()),
+            },
+        }
+    }
+
+    pub fn with_home(&self, text: &str) -> String {
+        let Some(rest) = text.strip_prefix('~') else { return text.to_owned() };
+        let own = || Some(std::env::home_dir()?.to_string_lossy().into_owned());
+        match rest.is_empty() || rest.starts_with('/') {
+            true => self.variable("HOME").or_else(own).unwrap_or_else(|| "/~".into()) + rest,
+            // Another user's home, which is outside wherever it is.
+            false => format!("/{text}"),
+        }
+    }
+
+    fn finish(&mut self, field: Field, fields: &mut Vec<String>) -> Verdict {
+        let mut left: Vec<String> = field.exists.then_some(field.text).into_iter().collect();
+        while let Some(text) = left.pop() {
+            self.spend(text.len())?;
+            if let Some((before, choices, after)) = braces(&text).filter(|_| field.has_braces) {
+                for choice in choices.rsplit(',') {
+                    self.spend(text.len())?;
+                    left.push(self.with_home(&format!("{before}{choice}{after}")));
+                }
+                continue;
+            }
+            let matches = if field.has_glob { self.matches(&text) } else { Vec::new() };
+            let complete = (1..MOST_MATCHES).contains(&matches.len());
+            // Judged as it is typed too, since `/tmp/*` is worse than the sum of its files.
+            if !complete || text.ends_with("/*") {
+                fields.push(text);
+            }
+            fields.extend(matches);
+        }
+        Ok(())
+    }
+
+    fn matches(&self, pattern: &str) -> Vec<String> {
+        let cwd = self.shell.cwd.as_ref().map(|cwd| format!("{}/", cwd.display()));
+        let Some(base) = pattern.starts_with('/').then(String::new).or(cwd) else {
+            return Vec::new();
+        };
+        let whole = glob::Pattern::escape(&base) + &pattern.replace("**", "*");
+        let shows_hidden =
+            pattern.starts_with('.') && !pattern.starts_with("./") || pattern.contains("/.");
+        let found = glob::glob(&whole).into_iter().flatten().flatten();
+        let typed = found.map(|path| {
+            let path = path.to_string_lossy();
+            path.strip_prefix(&base).unwrap_or(&path).to_owned()
+        });
+        let hidden =
+            |path: &String| path.split('/').any(|name| name.starts_with('.') && name != "..");
+        typed.filter(|path| shows_hidden || !hidden(path)).take(MOST_MATCHES).collect()
+    }
+}
+
+/// The first innermost `{a,b}`, and what stands around it.
+fn braces(text: &str) -> Option<(&str, &str, &str)> {
+    let mut open = None;
+    for (at, brace) in text.match_indices(['{', '}']) {
+        if brace == "{" {
+            open = Some(at);
+        } else if let Some(open) = open.take().filter(|open| text[*open..at].contains(',')) {
+            return Some((&text[..open], &text[open + 1..at], &text[at + 1..]));
+        }
+    }
+    None
+}

@@ -1,0 +1,165 @@
+//! The pre-tool hook: one tool call in, one verdict out.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::denial::{Denial, Rule, Verdict};
+use super::scene::{Caller, Scene, Touch};
+use super::walk::{UNKNOWN, Walk};
+use crate::error::Exit;
+use crate::ledger::{Event, Kind, Ledger};
+use crate::output;
+
+const LARGEST_INPUT: u64 = 16_000_000;
+const LONGEST_COMMAND: usize = 1_000_000;
+const DEADLINE: Duration = Duration::from_secs(5);
+/// The verdict stands whether or not it could be recorded in this time.
+const RECORDING: Duration = Duration::from_secs(1);
+
+const SHELLS: [&str; 7] =
+    ["Bash", "bash", "shell", "local_shell", "shell_command", "exec_command", "run_shell_command"];
+/// Any other tool that names a file is taken to write it.
+const READERS: [&str; 13] = [
+    "Read",
+    "Grep",
+    "Glob",
+    "LS",
+    "LSP",
+    "NotebookRead",
+    "view_image",
+    "read_file",
+    "read_many_files",
+    "list_directory",
+    "glob",
+    "grep_search",
+    "search_file_content",
+];
+
+#[derive(Deserialize)]
+struct Call {
+    cwd: Option<PathBuf>,
+    tool_name: String,
+    tool_input: Map<String, Value>,
+    #[serde(default)]
+    session_id: Value,
+}
+
+/// Agent CLIs go ahead after any ending but exit 2 with a reason, so every failure ends that way.
+pub fn hook() -> Exit {
+    std::panic::set_hook(Box::new(|panic| abandon(&format!("the guard failed: {panic}"))));
+    std::thread::spawn(|| {
+        std::thread::sleep(DEADLINE);
+        abandon(&format!("the guard had no verdict within {}s", DEADLINE.as_secs()));
+    });
+    let (call, caller) = (read(), Caller::find());
+    let verdict = match (&call, &caller) {
+        (Ok(call), Ok(caller)) => judge(call, caller),
+        (Err(denial), _) => Err(denial.clone()),
+        (_, Err(error)) => Err(error.clone().into()),
+    };
+    let Err(denial) = verdict else { return Exit::Done };
+    output::note(&denial);
+    if let Ok(caller) = caller {
+        record(&caller, call.ok().as_ref(), &denial);
+    }
+    Exit::Usage
+}
+
+fn abandon(why: &str) -> ! {
+    output::note(Rule::Broken.because(why));
+    std::process::exit(Exit::Usage.code().into())
+}
+
+/// The verdict on a shell command that is typed in `cwd`. Nothing is recorded.
+pub fn explain(command: &str, cwd: &Path) -> Verdict {
+    let caller = Caller::find()?;
+    shell(&mut Walk::new(&Scene::of(&caller, cwd)?, cwd), command)
+}
+
+fn read() -> Verdict<Call> {
+    let bad = |cause: &dyn std::fmt::Display| {
+        Rule::Broken.because(format_args!("the hook's input is no tool call: {cause}"))
+    };
+    let mut bytes = Vec::with_capacity(4096);
+    std::io::stdin()
+        .take(LARGEST_INPUT + 1)
+        .read_to_end(&mut bytes)
+        .map_err(|cause| bad(&cause))?;
+    Rule::Limit
+        .denies_if(bytes.len() as u64 > LARGEST_INPUT, "the tool call is larger than 16MB")?;
+    serde_json::from_slice(&bytes).map_err(|cause| bad(&cause))
+}
+
+fn judge(call: &Call, caller: &Caller) -> Verdict {
+    let cwd = std::path::absolute(call.cwd.as_deref().unwrap_or(Path::new(".")));
+    let cwd =
+        cwd.map_err(|cause| Rule::Broken.because(format_args!("`cwd` is unusable: {cause}")))?;
+    let scene = Scene::of(caller, &cwd)?;
+    let (tool, mut walk) = (call.tool_name.as_str(), Walk::new(&scene, &cwd));
+    scene.policy.judge_tool(tool)?;
+    let missing = |what| Rule::Broken.denies(format_args!("the call of {tool} has no {what}"));
+    let is_patch = tool == "apply_patch";
+    if is_patch || SHELLS.contains(&tool) || tool == "Monitor" {
+        if let Some(dir) = call.text(&["workdir", "dir_path", "directory"]) {
+            walk.shell.cwd = walk.path(dir);
+        }
+        let words = call.tool_input.get("command").map(Vec::<String>::deserialize);
+        return match (call.text(&["command", "cmd", "input", "patch"]), words) {
+            (Some(patch), _) if is_patch => walk.patch(patch),
+            (Some(command), _) => shell(&mut walk, command),
+            (None, Some(Ok(words))) => walk.run(&words, UNKNOWN).map(drop),
+            (None, _) => missing("command"),
+        };
+    }
+    let reads = READERS.contains(&tool) || tool.contains("read");
+    match call.text(&["file_path", "notebook_path", "absolute_path"]) {
+        Some(path) if !reads => walk.touch(&walk.with_home(path), Touch::Write),
+        None if ["Write", "Edit", "MultiEdit", "write_file", "replace"].contains(&tool) => {
+            missing("file_path")
+        }
+        path => {
+            let path =
+                path.or(call.text(&["path"])).and_then(|path| walk.path(&walk.with_home(path)));
+            path.map_or(Ok(()), |path| scene.read(&path))
+        }
+    }
+}
+
+fn shell(walk: &mut Walk<'_>, command: &str) -> Verdict {
+    Rule::Limit.denies_if(command.len() > LONGEST_COMMAND, "the command is longer than 1MB")?;
+    Rule::Unparsed.denies_if(command.contains('\0'), "the command holds a NUL byte")?;
+    walk.source(command, UNKNOWN).map(drop)
+}
+
+impl Call {
+    fn text(&self, keys: &[&str]) -> Option<&str> {
+        keys.iter().find_map(|key| self.tool_input.get(*key)?.as_str())
+    }
+}
+
+/// Under a worker every denial is recorded, whatever the call says of itself.
+fn record(caller: &Caller, call: Option<&Call>, denial: &Denial) {
+    let is_probe = call.is_some_and(|call| call.session_id == super::preflight::SESSION);
+    if caller.worker.is_none() && is_probe {
+        return;
+    }
+    let subject =
+        call.map(|call| call.text(&["command", "cmd", "file_path"]).unwrap_or(&call.tool_name));
+    let subject = output::one_line(subject.unwrap_or("no tool call"), 300);
+    let mut event =
+        Event::new(Kind::Denied, format!("{}: {} [{subject}]", denial.rule, denial.message));
+    match &caller.worker {
+        Some(worker) => event = event.of(worker),
+        None => {
+            event.repo =
+                call.and_then(|call| crate::repo::tree_of(call.cwd.as_ref()?)).map(|(root, _)| root)
+        }
+    }
+    // On a host with no ledger yet this is one in memory, so the hook creates no state.
+    let _ = Ledger::look(&caller.home)
+        .and_then(|ledger| ledger.lock_within(RECORDING, |locked| locked.record(&event)));
+}

@@ -1,0 +1,108 @@
+//! The operator's own rules, from the repository's and the host's policy files.
+
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+
+use super::denial::{Denial, Verdict};
+use super::judges::POLICY_FILE;
+use crate::error::Result;
+use crate::home::Home;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Policy {
+    /// Directories outside the tree whose contents an agent may change.
+    pub writable: Vec<Directory>,
+    deny: Vec<Ban>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Directory(pub PathBuf);
+
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "Written")]
+struct Ban {
+    name: String,
+    is_tool: bool,
+    words: Vec<glob::Pattern>,
+    instead: String,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Written {
+    name: Option<String>,
+    command: Option<String>,
+    tool: Option<String>,
+    instead: String,
+}
+
+impl Policy {
+    pub fn read(home: &Home, operators_tree: &Path) -> Result<Policy> {
+        let mut policy: Policy = crate::config::read(&operators_tree.join(POLICY_FILE))?;
+        let hosts: Policy = crate::config::read(&home.config_file().with_file_name("guard.toml"))?;
+        policy.writable.extend(hosts.writable);
+        policy.deny.extend(hosts.deny);
+        Ok(policy)
+    }
+
+    /// A rule's first word is the program. The others must come in order, with anything between.
+    pub fn judge_command(&self, program: &str, args: &[String]) -> Verdict {
+        self.judge(false, program, args)
+    }
+
+    pub fn judge_tool(&self, tool: &str) -> Verdict {
+        self.judge(true, tool, &[])
+    }
+
+    fn judge(&self, is_tool: bool, name: &str, args: &[String]) -> Verdict {
+        for ban in self.deny.iter().filter(|ban| ban.is_tool == is_tool) {
+            let mut args = args.iter();
+            if let [first, rest @ ..] = &ban.words[..]
+                && first.matches(name)
+                && rest.iter().all(|word| args.any(|arg| word.matches(arg)))
+            {
+                let words: Vec<&str> = ban.words.iter().map(glob::Pattern::as_str).collect();
+                let message = format!("the operator's policy forbids `{}`", words.join(" "));
+                return Err(Denial { rule: ban.name.clone(), message, hint: ban.instead.clone() });
+            }
+        }
+        Ok(())
+    }
+}
+
+impl TryFrom<Written> for Ban {
+    type Error = String;
+
+    fn try_from(rule: Written) -> Result<Ban, String> {
+        let (is_tool, text) = match (rule.command, rule.tool) {
+            (Some(command), None) => (false, command),
+            (None, Some(tool)) => (true, tool),
+            _ => return Err("a rule needs either `command` or `tool`".into()),
+        };
+        let pattern = |word| glob::Pattern::new(word).map_err(|e| format!("`{word}`: {}", e.msg));
+        let words = text.split_whitespace().map(pattern).collect::<Result<Vec<_>, _>>()?;
+        if words.first().is_none_or(|first| first.as_str().contains('/')) {
+            return Err("a rule begins with a name, without a directory".into());
+        }
+        if is_tool && words.len() > 1 {
+            return Err("`tool` is one name".into());
+        }
+        let name = rule.name.unwrap_or_else(|| "policy".into());
+        Ok(Ban { name, is_tool, words, instead: rule.instead })
+    }
+}
+
+impl TryFrom<String> for Directory {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Directory, String> {
+        let in_home =
+            text.strip_prefix("~/").and_then(|rest| Some(std::env::home_dir()?.join(rest)));
+        let path = in_home.unwrap_or_else(|| PathBuf::from(&text));
+        let whole = path.is_absolute().then_some(Directory(path));
+        whole.ok_or_else(|| format!("`{text}` must begin with `/` or `~/`"))
+    }
+}

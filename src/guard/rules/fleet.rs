@@ -1,0 +1,98 @@
+//! Commands that reach other workers, the operator's switches or the forge.
+
+use super::args::{Args, among};
+use crate::guard::denial::{Rule, Verdict};
+use crate::guard::walk::{STRANGERS, UNKNOWN, Walk};
+
+impl Walk<'_> {
+    /// A list of what is allowed, so that a new command is the operator's until it is added here.
+    pub fn tenure(&mut self, words: &[String], input: &str) -> Verdict<String> {
+        let args = Args::of(words, "--repo --store --logbook");
+        let allowed = match (args.operand(0), args.operand(1)) {
+            _ if args.has("-h --help") => true,
+            ("lock", _) => {
+                let command = words.splitn(2, |word| word == "--").nth(1).unwrap_or_default();
+                return self.apart(|walk| walk.deeper(|walk| walk.run(command, input)));
+            }
+            ("pack", verb) => among(verb, "propose list show"),
+            ("lease", "list") | ("", _) => true,
+            ("lease", verb) => {
+                return Rule::Lease.denies(format_args!("`tenure lease {verb}` changes leases"));
+            }
+            (verb, _) => {
+                among(verb, "status items plan logs why events report top guard push help")
+            }
+        };
+        let typed = args.operands.iter().take(2).copied().collect::<Vec<_>>().join(" ");
+        Rule::Operator.denies_if(!allowed, format_args!("`tenure {typed}` is for the operator"))?;
+        Ok(UNKNOWN.into())
+    }
+
+    pub fn kill(&self, name: &str, words: &[String]) -> Verdict {
+        let reaches_others = match name {
+            "kill" if words.first().is_some_and(|word| among(word, "-0 -l -L")) => false,
+            "kill" => {
+                let worker = self.scene.supervisor().map(|pid| pid.to_string());
+                words.iter().enumerate().any(|(at, word)| {
+                    word.contains(STRANGERS)
+                        || (at > 0 && word == "-1")
+                        || worker.as_deref() == Some(word.trim_start_matches('-'))
+                })
+            }
+            "pkill" => !selects_children(words),
+            "fuser" => Args::of(words, "").has("-k --kill"),
+            _ => true,
+        };
+        Rule::Kill.denies_if(
+            reaches_others,
+            format_args!("this `{name}` could end processes that are not yours"),
+        )
+    }
+}
+
+/// `pkill -P $$` and `pgrep -P $pid` stay in the family.
+pub fn selects_children(words: &[String]) -> bool {
+    let parents = Args::of(words, "-P --parent").values("-P --parent");
+    matches!(parents[..], [parent] if parent == UNKNOWN || parent.parse::<u32>().is_ok_and(|pid| pid > 1))
+}
+
+/// What `gh` and `glab` can do that amounts to a push.
+pub fn forge(name: &str, words: &[String]) -> Verdict {
+    let args =
+        Args::of(words, "-R --repo -X --method -f -F --field --raw-field -H --input -q --jq");
+    let publishes = match (args.operand(0), args.operand(1)) {
+        _ if args.has("--help") => false,
+        ("pr" | "mr", verb) => {
+            among(verb, "merge accept update-branch") || args.has("--delete-branch")
+        }
+        ("repo", verb) => among(verb, "delete sync rename archive edit") || args.has("--push"),
+        ("release", verb) => among(verb, "create delete"),
+        ("api", "graphql") => words.iter().any(|word| {
+            [
+                "mergePullRequest",
+                "mergeBranch",
+                "updateRef",
+                "deleteRef",
+                "createCommitOnBranch",
+                "AutoMerge",
+            ]
+            .iter()
+            .any(|mutation| word.contains(mutation))
+        }),
+        ("api", path) => {
+            let method = args.values("-X --method").pop().map(str::to_uppercase);
+            let writes =
+                method.map_or(args.has("-f -F --field --raw-field --input"), |m| m != "GET");
+            writes
+                && ["/merge", "/git/refs", "/contents/", "/branches/"]
+                    .iter()
+                    .any(|p| path.contains(p))
+        }
+        _ => false,
+    };
+    let (noun, verb) = (args.operand(0), args.operand(1));
+    Rule::Push.denies_if(
+        publishes,
+        format_args!("`{name} {noun} {verb}` changes the remote past the guarded push"),
+    )
+}

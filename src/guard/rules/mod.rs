@@ -1,0 +1,103 @@
+//! What each program would do with its arguments, and whether a worker may have that done.
+
+mod args;
+mod files;
+mod fleet;
+mod git;
+mod wrappers;
+
+use self::args::{Args, among};
+use super::denial::Verdict;
+use super::scene::resolve;
+use super::walk::{STRANGERS, UNKNOWN, Walk};
+
+impl Walk<'_> {
+    /// Judges one command, and gives what is known of its output.
+    pub fn run(&mut self, argv: &[String], input: &str) -> Verdict<String> {
+        let [program, words @ ..] = argv else { return Ok(String::new()) };
+        if let Some(body) = self.shell.functions.get(program).cloned() {
+            return self.apart(|walk| {
+                walk.shell.functions.remove(program);
+                walk.shell.arguments = words.to_vec();
+                walk.deeper(|walk| walk.node(&body, input))
+            });
+        }
+        let name = program.rsplit('/').next().unwrap_or(program);
+        self.scene.policy.judge_command(name, words)?;
+        if !among(name, "echo printf ls test [ stat") {
+            self.mention(words)?;
+        }
+        if let Some(output) = self.wrapped(name, words, input)? {
+            return Ok(output);
+        }
+        match name {
+            "git" => return self.git(words, input),
+            "find" => return self.find(words),
+            "tenure" => return self.tenure(words, input),
+            "gh" | "glab" => fleet::forge(name, words)?,
+            "kill" | "pkill" | "killall" | "killall5" | "skill" | "fuser" => {
+                self.kill(name, words)?
+            }
+            "cd" | "pushd" | "popd" => return Ok(self.change_directory(name, words)),
+            _ => match name.strip_prefix("git-") {
+                Some(verb) => return self.git(&[&[verb.to_owned()], words].concat(), input),
+                None => self.files(name, words, input)?,
+            },
+        }
+        Ok(self.prints(name, words, input))
+    }
+
+    fn change_directory(&mut self, name: &str, words: &[String]) -> String {
+        let before = self.shell.cwd.clone();
+        self.shell.cwd = match (name, Args::of(words, "").operand(0)) {
+            ("popd", _) => self.shell.pushed.pop().flatten(),
+            (_, "") => self.path(&self.with_home("~")),
+            (_, "-") => self.shell.variables.get("OLDPWD").and_then(|dir| self.path(dir)),
+            (_, dir) => self.path(dir),
+        }
+        .map(|dir| resolve(&dir, true));
+        let old = before.as_ref().map_or(UNKNOWN.into(), |dir| dir.to_string_lossy());
+        self.shell.variables.insert("OLDPWD".into(), old.into_owned());
+        self.shell.pushed.extend((name == "pushd").then_some(before));
+        String::new()
+    }
+
+    /// The output of the programs that scripts get their paths, ids and commands from.
+    fn prints(&mut self, name: &str, words: &[String], input: &str) -> String {
+        let args = Args::of(words, "");
+        let shown = |path: Option<std::path::PathBuf>| {
+            path.map_or(UNKNOWN.into(), |path| resolve(&path, true).to_string_lossy().into_owned())
+        };
+        let line = match name {
+            "echo" => Args::leading(words, "").1.join(" "),
+            "printf" if args.operand(0).starts_with("%s") => words[1..].join("\n"),
+            "printf" => words.join(" ").replace("\\n", "\n"),
+            "pwd" => shown(self.shell.cwd.clone()),
+            "realpath" | "readlink" => shown(self.path(args.operand(0))),
+            "dirname" => match args.operand(0).trim_end_matches('/').rsplit_once('/') {
+                Some((dir, _)) => format!("{dir}/"),
+                None if args.operand(0).starts_with(UNKNOWN) => UNKNOWN.into(),
+                None => ".".into(),
+            },
+            "which" => args.operand(0).into(),
+            "mktemp" => format!("{}/tmp.{UNKNOWN}", std::env::temp_dir().display()),
+            "pgrep" if fleet::selects_children(words) => UNKNOWN.into(),
+            "pgrep" | "pidof" | "ps" | "lsof" | "fuser" => STRANGERS.into(),
+            "ls" => format!("./{UNKNOWN}"),
+            "cat" if !args.operands.is_empty() => {
+                args.operands.iter().map(|f| self.content(f)).collect()
+            }
+            "cat" | "tee" | "sort" | "uniq" | "head" | "tail" | "grep" => input.trim_end().into(),
+            "read" => {
+                let value =
+                    if input.trim_end().contains('\n') { UNKNOWN } else { input.trim_end() };
+                args.operands.iter().for_each(|name| self.assign(&format!("{name}={value}")));
+                return String::new();
+            }
+            "true" | ":" | "set" | "[" | "test" => return String::new(),
+            _ if input.contains(STRANGERS) => STRANGERS.into(),
+            _ => UNKNOWN.into(),
+        };
+        line + "\n"
+    }
+}

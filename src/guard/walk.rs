@@ -1,0 +1,229 @@
+//! Going through a script as the shell would, without running anything.
+//!
+//! Every branch is taken and every `cd` succeeds. Text that only running could tell is [`UNKNOWN`].
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use super::denial::{Rule, Verdict};
+use super::scene::{Scene, Touch};
+use super::shell::{self, DEEPEST, Fault, Node, Part, Redirect, Word};
+
+pub const UNKNOWN: &str = "\0";
+/// Stands for process ids that were looked up by name or port.
+pub const STRANGERS: &str = "\x01";
+/// Bytes of expanded words. Loops and variables could otherwise multiply a short command.
+const FUEL: usize = 16_000_000;
+/// What each word or command costs beyond its bytes, so that there are at most 100,000.
+const STEP: usize = 160;
+
+#[derive(Clone, Default)]
+pub struct Shell {
+    /// `None` after a `cd` to somewhere unknown.
+    pub cwd: Option<PathBuf>,
+    pub variables: HashMap<String, String>,
+    pub arguments: Vec<String>,
+    pub functions: HashMap<String, Rc<Node>>,
+    pub pushed: Vec<Option<PathBuf>>,
+}
+
+pub struct Walk<'a> {
+    pub scene: &'a Scene<'a>,
+    pub shell: Shell,
+    depth: usize,
+    spent: usize,
+}
+
+impl<'a> Walk<'a> {
+    pub fn new(scene: &'a Scene<'a>, cwd: &Path) -> Walk<'a> {
+        Walk {
+            scene,
+            shell: Shell { cwd: Some(cwd.into()), ..Shell::default() },
+            depth: 0,
+            spent: 0,
+        }
+    }
+
+    /// This and its like take what is known of standard input, and give the same of the output.
+    pub fn source(&mut self, text: &str, input: &str) -> Verdict<String> {
+        self.spend(text.len())?;
+        match shell::parse(text, self.depth) {
+            Ok(script) => self.script(&script, input),
+            Err(Fault::Syntax(why)) => {
+                Rule::Unparsed.denies(format_args!("this is not valid shell: {why}"))
+            }
+            Err(Fault::TooDeep) => too_deep(),
+        }
+    }
+
+    pub fn deeper<T>(&mut self, walk: impl FnOnce(&mut Self) -> Verdict<T>) -> Verdict<T> {
+        if self.depth >= DEEPEST {
+            return too_deep();
+        }
+        self.depth += 1;
+        let verdict = walk(self);
+        self.depth -= 1;
+        verdict
+    }
+
+    /// As in a process of its own.
+    pub fn apart<T>(&mut self, walk: impl FnOnce(&mut Self) -> Verdict<T>) -> Verdict<T> {
+        self.spend(self.shell.variables.values().map(|value| value.len() + 16).sum())?;
+        let before = self.shell.clone();
+        let verdict = walk(self);
+        self.shell = before;
+        verdict
+    }
+
+    pub fn spend(&mut self, bytes: usize) -> Verdict {
+        self.spent += bytes + STEP;
+        Rule::Limit
+            .denies_if(self.spent > FUEL, "the command expands to more than 16MB or 100,000 steps")
+    }
+
+    fn script(&mut self, script: &[Node], input: &str) -> Verdict<String> {
+        self.deeper(|walk| script.iter().map(|node| walk.node(node, input)).collect())
+    }
+
+    pub fn node(&mut self, node: &Node, input: &str) -> Verdict<String> {
+        self.spend(input.len())?;
+        match node {
+            Node::Simple(words, redirects) => self.simple(words, redirects, input),
+            Node::Pipeline(stages) => stages.iter().try_fold(input.to_owned(), |input, stage| {
+                self.apart(|walk| walk.node(stage, &input))
+            }),
+            Node::Subshell(script) => self.apart(|walk| walk.script(script, input)),
+            Node::Group(script) => self.script(script, input),
+            Node::For(name, words, body) => {
+                let mut values = self.fields(words)?;
+                if values.is_empty() {
+                    values.push(UNKNOWN.into());
+                }
+                let round = |value| {
+                    self.shell.variables.insert(name.clone(), value);
+                    self.script(body, input)
+                };
+                values.into_iter().map(round).collect()
+            }
+            Node::Function(name, body) => {
+                // Judged here too, since a trap or a later command may be what calls it.
+                self.apart(|walk| {
+                    walk.shell.arguments = vec![format!("./{UNKNOWN}"); 9];
+                    walk.deeper(|walk| walk.node(body, UNKNOWN))
+                })?;
+                self.shell.functions.insert(name.clone(), Rc::clone(body));
+                Ok(String::new())
+            }
+            Node::Redirected(node, redirects) => {
+                let input = self.redirect(redirects, input)?;
+                self.node(node, &input)
+            }
+            Node::Data(words) => {
+                words.iter().try_for_each(|word| self.text(word).map(drop)).map(|()| String::new())
+            }
+        }
+    }
+
+    fn simple(&mut self, words: &[Word], redirects: &[Redirect], input: &str) -> Verdict<String> {
+        let assigns = |word: &&Word| match word.first() {
+            Some(Part::Bare(text)) => text
+                .split_once('=')
+                .is_some_and(|(name, _)| name.split(['+', '[']).next().is_some_and(shell::is_name)),
+            _ => false,
+        };
+        let declares = matches!(words.first().map(Vec::as_slice), Some([Part::Bare(name)])
+            if ["export", "local", "declare", "readonly", "typeset"].contains(&name.as_str()));
+        let (settings, words) = match declares {
+            true => (&words[1..], &[][..]),
+            false => words.split_at(words.iter().take_while(assigns).count()),
+        };
+        let argv = self.fields(words)?;
+        let input = self.redirect(redirects, input)?;
+        let run = |walk: &mut Self| {
+            for setting in settings {
+                let setting = walk.text(setting)?;
+                walk.assign(&setting);
+            }
+            walk.run(&argv, &input)
+        };
+        if argv.is_empty() || settings.is_empty() { run(self) } else { self.apart(run) }
+    }
+
+    pub fn assign(&mut self, setting: &str) {
+        if let Some((name, value)) = setting.split_once('=') {
+            self.shell.variables.insert(name.into(), self.with_home(value));
+        }
+    }
+
+    /// Gives the standard input that results.
+    fn redirect(&mut self, redirects: &[Redirect], input: &str) -> Verdict<String> {
+        let mut input = input.to_owned();
+        for redirect in redirects {
+            match redirect {
+                Redirect::Write(word) => {
+                    for path in self.fields(std::slice::from_ref(word))? {
+                        self.touch(&path, Touch::Write)?;
+                    }
+                }
+                Redirect::Read(word) => {
+                    let paths = self.fields(std::slice::from_ref(word))?;
+                    self.mention(&paths)?;
+                    input = paths.iter().map(|path| self.content(path)).collect();
+                }
+                Redirect::HereString(word) => input = self.text(word)?,
+                Redirect::Heredoc(body) => {
+                    input = self.text(body.get().map_or(&[], |body| body))?
+                }
+            }
+        }
+        Ok(input)
+    }
+
+    pub fn path(&self, word: &str) -> Option<PathBuf> {
+        match word.starts_with('/') {
+            true => Some(word.into()),
+            false if word.starts_with(UNKNOWN) => None,
+            false => Some(self.shell.cwd.as_ref()?.join(word)),
+        }
+    }
+
+    /// A path that is unknown from its start is let through: builds and loops are full of them.
+    pub fn touch(&self, word: &str, how: Touch) -> Verdict {
+        let path = self.path(word).filter(|_| !word.is_empty());
+        path.map_or(Ok(()), |path| self.scene.touch(&path, how))
+    }
+
+    /// Any program that is handed the key's path can read it.
+    pub fn mention(&self, words: &[String]) -> Verdict {
+        for word in words.iter().filter(|word| word.contains("control.key")) {
+            let word = word.rsplit(['=', '@']).next().unwrap_or(word);
+            match self.path(word) {
+                Some(path) => self.scene.read(&path)?,
+                None => self.scene.read(&self.scene.key())?,
+            }
+        }
+        Ok(())
+    }
+
+    /// What a small file holds now, for when it turns out to be a script or a patch.
+    pub fn content(&self, word: &str) -> String {
+        if let Some(output) = word.strip_prefix(super::expand::PIPE) {
+            return output.to_owned();
+        }
+        let small =
+            |path: &PathBuf| path.metadata().is_ok_and(|f| f.is_file() && f.len() < 200_000);
+        let text =
+            self.path(word).filter(small).and_then(|path| std::fs::read_to_string(path).ok());
+        text.unwrap_or_else(|| UNKNOWN.into())
+    }
+
+    pub fn output(&mut self, script: &[Node]) -> Verdict<String> {
+        let output = self.apart(|walk| walk.script(script, UNKNOWN))?;
+        Ok(output.trim_end_matches('\n').to_owned())
+    }
+}
+
+fn too_deep<T>() -> Verdict<T> {
+    Rule::Limit.denies(format_args!("the command is nested more than {DEEPEST} deep"))
+}
