@@ -23,6 +23,7 @@ use crate::{daemon, family, sys};
 
 /// How long a process may take to go after SIGKILL.
 const DYING: Duration = Duration::from_secs(5);
+const LAST_DOWN: &str = "run/down";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Service {
@@ -143,6 +144,10 @@ pub fn is_up(home: &Home) -> bool {
 }
 
 pub fn set_up(home: &Home, up: bool) -> Result<()> {
+    if !up {
+        // On a full disk the signals of `down` still do nearly all of this.
+        let _ = std::fs::write(home.state().join(LAST_DOWN), crate::random::name()?);
+    }
     let path = switch(home);
     let written = match up {
         // Rewriting it would show the services an empty file for a moment.
@@ -152,6 +157,11 @@ pub fn set_up(home: &Home, up: bool) -> Result<()> {
         false => Ok(()),
     };
     written.cannot(format_args!("change {}", path.display()))
+}
+
+/// Differs after each `down`. A keeper in the foreground needs no `up`, so it goes by this.
+pub fn last_down(home: &Home) -> Option<String> {
+    std::fs::read_to_string(home.state().join(LAST_DOWN)).ok()
 }
 
 /// The keeper touches this file on every turn of its loop.

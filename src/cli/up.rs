@@ -243,8 +243,7 @@ pub fn down(args: DownArgs) -> Result<Exit> {
     service::set_up(&home, false)?;
     let config = config::HostConfig::read(&home).unwrap_or_default();
     for service in [Service::Watchdog, Service::Keeper] {
-        // Several keepers may have been waiting to succeed each other.
-        while let Some((_, process)) = service.find(&home)? {
+        if let Some((_, process)) = service.find(&home)? {
             service.end(&process, &config)?;
         }
     }

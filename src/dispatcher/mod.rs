@@ -97,11 +97,9 @@ impl Dispatcher {
         let benched = self.bench.reasons(Instant::now());
         let facts = survey.facts(&benched);
         // An agent's rest ends by itself, so it is no cap.
-        Ok(plan::forecast(
-            &facts,
-            &plan::standings(&facts),
-            &broker.room(&self.project.repo, &survey.live, None)?,
-        ))
+        let room = broker.room(&self.project.repo, &survey.live, None)?;
+        let metered = broker.config.budget.usd.is_some() || broker.config.budget.tokens.is_some();
+        Ok(plan::forecast(&facts, &plan::standings(&facts), &room, metered))
     }
 
     /// Starts at most `most` workers. After an error, nothing has been claimed that is not free again.

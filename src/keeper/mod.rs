@@ -73,6 +73,11 @@ pub fn serve(home: &Home, mode: Mode) -> Result<()> {
         Mode::Detached => HostConfig::read(home).unwrap_or_default(),
     };
     let broker = Broker { config, ledger: Ledger::open(home)? };
+    let last_down = service::last_down(home);
+    let is_wanted = || match mode {
+        Mode::Foreground | Mode::Successor => service::last_down(home) == last_down,
+        Mode::Detached => service::is_up(home),
+    };
     let office = Office::take(Service::Keeper, home, mode == Mode::Successor)?;
     let stops = Signals::catch(&[libc::SIGTERM, libc::SIGINT, libc::SIGHUP])?;
     let heartbeat = File::create(service::heartbeat(home)).cannot("create the heartbeat")?;
@@ -95,7 +100,7 @@ pub fn serve(home: &Home, mode: Mode) -> Result<()> {
         awake: Awake::default(),
     };
     let mut keep = || {
-        while stops.take() == 0 && (mode != Mode::Detached || service::is_up(home)) {
+        while stops.take() == 0 && is_wanted() {
             office.check()?;
             crate::fault::point("keeping");
             let _ = heartbeat.set_modified(SystemTime::now());

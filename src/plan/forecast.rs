@@ -19,9 +19,11 @@ pub struct Forecast {
     pub can_run: usize,
     /// What stops the rest.
     pub cap: Option<String>,
+    /// A budget in dollars or tokens may stop them earlier, which nobody can foresee.
+    pub metered: bool,
 }
 
-pub fn forecast(facts: &Facts<'_>, standings: &[Standing], room: &Room) -> Forecast {
+pub fn forecast(facts: &Facts<'_>, standings: &[Standing], room: &Room, metered: bool) -> Forecast {
     let work = &facts.config.work;
     let needs_agent = |standing: &Standing| matches!(standing.next, Next::Launch | Next::Later(_));
     let ready = || facts.items.iter().zip(standings).filter(|(_, standing)| needs_agent(standing));
@@ -48,6 +50,7 @@ pub fn forecast(facts: &Facts<'_>, standings: &[Standing], room: &Room) -> Forec
         waiting: standings.iter().filter(waits).count(),
         can_run: cap.as_ref().map_or(ready, |(left, _)| *left),
         cap: cap.map(|(_, cap)| cap),
+        metered,
     }
 }
 
@@ -61,6 +64,10 @@ impl fmt::Display for Forecast {
             Some(cap) => write!(f, "; {} can run before a cap stops them: {cap}", self.can_run),
             None if self.ready > 0 => write!(f, "; the caps leave room for all {}", self.ready),
             None => Ok(()),
+        }?;
+        if self.metered && self.can_run > 0 {
+            f.write_str(" (the budget in dollars or tokens may end sooner)")?;
         }
+        Ok(())
     }
 }

@@ -73,6 +73,8 @@ fn of_several_successors_exactly_one_schedules_and_none_beside_a_suspended_keepe
     s.release("all");
     s.await_states("A-1:review A-2:review");
     assert_eq!(s.launches(), "A-1 A-2");
+    s.tenure(&["down"]).ok();
+    until("down has sent the waiting ones away too", || heirs.iter().all(|it| !alive(it.pid())));
 }
 
 #[test]
