@@ -12,6 +12,7 @@ mod broker;
 mod clean;
 mod cli;
 mod config;
+mod console;
 mod daemon;
 mod dispatcher;
 mod error;

@@ -5,6 +5,7 @@ mod clean;
 mod control;
 mod demo;
 mod dispatch;
+mod events;
 mod guard;
 mod internal;
 mod items;
@@ -14,11 +15,14 @@ mod logs;
 mod pack;
 mod place;
 mod plan;
+mod report;
 mod retry;
 mod run;
 mod status;
+mod top;
 mod unit;
 mod up;
+mod why;
 
 use std::ffi::OsString;
 
@@ -59,6 +63,14 @@ enum Command {
     Status(status::Args),
     /// Print a worker's log
     Logs(logs::Args),
+    /// Explain why an item is or is not running
+    Why(why::Args),
+    /// List or follow what has happened on this host
+    Events(events::Args),
+    /// Watch the workers, the queue and a log, live
+    Top(top::Args),
+    /// Sum up what happened, what it cost and what waits for you
+    Report(report::Args),
     /// Start one agent in a working tree as it stands
     Dispatch(dispatch::Args),
     /// Start nothing on this host until `resume`
@@ -121,6 +133,10 @@ fn run(command: Command) -> Result<Exit> {
         Command::Items(args) => items::run(args),
         Command::Status(args) => status::run(args),
         Command::Logs(args) => logs::run(args),
+        Command::Why(args) => why::run(args),
+        Command::Events(args) => events::run(args),
+        Command::Top(args) => top::run(args),
+        Command::Report(args) => report::run(args),
         Command::Dispatch(args) => dispatch::run(args),
         Command::Internal(args) => internal::run(args),
         Command::Attempts(args) => attempts::run(args),

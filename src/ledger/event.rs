@@ -11,7 +11,8 @@ use crate::error::Result;
 const KEPT: i64 = 100_000;
 const LONGEST_TEXT: usize = 1000;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+#[value(rename_all = "snake_case")]
 pub enum Kind {
     /// A repository, a timer or a configuration needs mending.
     Problem,
@@ -37,6 +38,8 @@ pub enum Kind {
     Paused,
     Resumed,
     Retried,
+    /// A person took a lease from its holder.
+    Override,
     /// A pack began to wait.
     Pack,
     /// A person applied or dropped a pack.
@@ -67,6 +70,7 @@ impl Kind {
             Kind::Paused => "paused",
             Kind::Resumed => "resumed",
             Kind::Retried => "retried",
+            Kind::Override => "override",
             Kind::Pack => "pack",
             Kind::Decision => "decision",
             Kind::Push => "push",
@@ -90,6 +94,7 @@ impl Kind {
             | Kind::Denied
             | Kind::Paused
             | Kind::Resumed
+            | Kind::Override
             | Kind::Decision
             | Kind::Push
             | Kind::Retried => false,

@@ -13,7 +13,7 @@ use crate::error::{Context, Result};
 use crate::outcome::Outcome;
 
 /// Finished rows beyond this many are dropped, once they no longer count towards a budget.
-const WORKERS_KEPT: i64 = 50_000;
+pub(super) const WORKERS_KEPT: i64 = 50_000;
 const BUDGET_MEMORY_MS: i64 = 2 * 86_400_000;
 
 /// Proof that the admission lock is held. What it reads cannot change until the lock is released.
@@ -66,11 +66,15 @@ impl Ledger {
         write: impl FnOnce(&Locked<'_>) -> Result<T>,
     ) -> Result<T> {
         let locked = Locked { ledger: self, made_room: Cell::new(false) };
+        let changes = self.db.total_changes();
         let value = write(&locked)?;
         self.checked(transaction.commit())?;
         if locked.made_room.get() {
             // A listener that misses this still wakes at its next tick.
             let _ = std::fs::File::create(Bell::Room.path(&self.home));
+        }
+        if self.db.total_changes() != changes {
+            let _ = std::fs::File::create(Bell::News.path(&self.home));
         }
         Ok(value)
     }

@@ -5,6 +5,7 @@
 //! `BEGIN IMMEDIATE` transaction; start no process and use no network inside it.
 
 mod event;
+mod history;
 mod locked;
 mod problem;
 mod schema;
@@ -15,6 +16,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 pub use event::{Event, Kind};
+pub use history::{Filter, Recorded};
 use jiff::Timestamp;
 pub use locked::Locked;
 pub use problem::{Notice, Problem};
@@ -63,12 +65,15 @@ pub struct Spent {
 pub enum Bell {
     /// Something that a dispatcher could be waiting for.
     Room,
+    /// Anything at all, for views that follow.
+    News,
 }
 
 impl Bell {
     pub fn path(self, home: &Home) -> PathBuf {
         home.state().join("run").join(match self {
             Bell::Room => "room.bell",
+            Bell::News => "news.bell",
         })
     }
 }
@@ -90,6 +95,10 @@ impl Ledger {
         let db = if exists { schema::open(&path)? } else { schema::empty().map_err(failed)? };
         db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true).map_err(failed)?;
         Ok(Ledger { db, home: home.clone(), path })
+    }
+
+    pub fn exists(home: &Home) -> bool {
+        home.state().join("ledger.sqlite").exists()
     }
 
     pub fn home(&self) -> &Home {

@@ -6,6 +6,7 @@ mod agents;
 mod attempt;
 mod backlog;
 mod broker;
+mod console;
 mod daemon;
 mod fleet;
 mod guard;

@@ -5,7 +5,7 @@ mod show;
 
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Subcommand;
@@ -14,7 +14,7 @@ use tenure_lease::{Claim, Holder, ItemId, Leases, Outcome, Owner, Store, Sweep, 
 
 use crate::error::{Context, Error, Exit, Result};
 use crate::home::Home;
-use crate::ledger::attempt_judge;
+use crate::ledger::{Event, Kind, Ledger, attempt_judge};
 use crate::output;
 use crate::units::parse_duration;
 
@@ -152,7 +152,7 @@ pub fn run(args: Args) -> Result<Exit> {
         Action::Release { token: Some(token), format, id, .. } => {
             changed(&id, "released", leases.release(&id, &token)?, format)
         }
-        Action::Release { token: None, format, id, .. } => force(&leases, &id, format),
+        Action::Release { token: None, format, id, .. } => force(&leases, &repo, &id, format),
         Action::Run { wish, id, command } => run::run(&leases, &id, &wish, &command),
         Action::List { yaml, format } => list(&leases, yaml, format),
         Action::Reclaim { ttl, grace, format } => {
@@ -224,11 +224,15 @@ fn changed(id: &ItemId, verb: &str, outcome: Outcome, format: Format) -> Result<
         .hint("stop working on the item; `tenure lease list` shows whether someone else has it"))
 }
 
-fn force(leases: &Leases, id: &ItemId, format: Format) -> Result<Exit> {
+fn force(leases: &Leases, repo: &Path, id: &ItemId, format: Format) -> Result<Exit> {
     let removed = leases.force_release(id)?;
     match &removed {
         Some(entry) => {
-            output::note(format_args!("released {id}, which was {}", show::entry(entry)))
+            let text = format!("released {id}, which was {}", show::entry(entry));
+            output::note(&text);
+            if let Err(error) = record_override(repo, id, &text) {
+                output::warn(format_args!("the override is not recorded: {error}"));
+            }
         }
         None => output::note(format_args!("{id} was already free")),
     }
@@ -236,6 +240,18 @@ fn force(leases: &Leases, id: &ItemId, format: Format) -> Result<Exit> {
         output::json(&json!({"id": id, "released": removed.is_some()}))?;
     }
     Ok(Exit::Done)
+}
+
+/// The lease commands need no home, so they make no ledger where there is none.
+fn record_override(repo: &Path, id: &ItemId, text: &str) -> Result<()> {
+    let Some(home) = Home::find().ok().filter(Ledger::exists) else { return Ok(()) };
+    let repo = crate::repo::Repo::find(Some(repo)).ok().map(|repo| repo.root);
+    let event = Event { repo, item: Some(id.clone()), ..Event::new(Kind::Override, text) };
+    let recorded = Ledger::open(&home)?.lock_within(Duration::from_secs(5), |locked| {
+        locked.make_room();
+        locked.record(&event)
+    })?;
+    recorded.ok_or_else(|| Error::failed("the admission lock stayed busy"))
 }
 
 fn list(leases: &Leases, yaml: bool, format: Format) -> Result<Exit> {

@@ -1,0 +1,31 @@
+//! `tenure why`.
+
+use super::place::{BacklogArgs, Format};
+use crate::broker::Broker;
+use crate::console::why::Why;
+use crate::error::{Exit, Result};
+use crate::home::Home;
+use crate::output;
+use crate::project::Overrides;
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  tenure why DOC-020    what holds it back, and how its attempts ended
+  tenure why w-41       the same, for the item of a worker")]
+pub struct Args {
+    #[command(flatten)]
+    place: BacklogArgs,
+    #[command(flatten)]
+    format: Format,
+    /// An item, or one of its workers
+    id: String,
+}
+
+pub fn run(args: Args) -> Result<Exit> {
+    let home = Home::find()?;
+    let mut project = args.place.project(&home, Overrides::default())?;
+    let why = Why::ask(&mut project, &Broker::look(&home)?, &args.id)?;
+    if args.format.json { output::json(&why) } else { why.page().print() }?;
+    Ok(Exit::Done)
+}

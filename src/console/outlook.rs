@@ -1,0 +1,196 @@
+//! A repository's items, and what in it waits for a person. This is the slow half of a view: it may
+//! run a backlog command or ask a remote, so views gather it on the side.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use serde::Serialize;
+use tenure_lease::ItemId;
+
+use super::page::{Span, Tone, faint, plain};
+use super::words::{place, typed};
+use crate::error::Result;
+use crate::home::Home;
+use crate::ledger::Ledger;
+use crate::life::History;
+use crate::outcome::Ending;
+use crate::pack::{self, Packs};
+use crate::plan::{self, Next, State};
+use crate::project::{Lens, Overrides, Project};
+use crate::repo::Repo;
+use crate::sys;
+use crate::units::show_duration;
+
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Outlook {
+    pub repo: PathBuf,
+    pub counts: BTreeMap<State, usize>,
+    pub needs: Vec<Need>,
+    /// Why the items are not known.
+    pub error: Option<String>,
+    #[serde(skip)]
+    pub items: Vec<Entry>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Entry {
+    pub id: ItemId,
+    pub title: String,
+    pub state: State,
+    pub why: String,
+}
+
+/// The most pressing first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Want {
+    Pack,
+    Blocked,
+    Parked,
+    Review,
+}
+
+/// Something that waits for a person.
+#[derive(Debug, Clone, Serialize)]
+pub struct Need {
+    pub kind: Want,
+    pub id: String,
+    pub title: String,
+    pub detail: String,
+}
+
+impl Want {
+    pub fn label(self) -> Span {
+        match self {
+            Want::Pack => Tone::Warn.on("pack"),
+            Want::Blocked => Tone::Warn.on("blocked"),
+            Want::Parked => Tone::Bad.on("parked"),
+            Want::Review => Tone::Good.on("review"),
+        }
+    }
+}
+
+impl Outlook {
+    pub fn of(home: &Home, repo: &Repo) -> Outlook {
+        let mut outlook = Outlook { repo: repo.root.clone(), ..Outlook::default() };
+        let (packs, items) = (outlook.add_packs(repo), outlook.add_items(home, repo));
+        outlook.error = items.and(packs).err().map(|error| error.message);
+        outlook.needs.sort_by_key(|need| need.kind);
+        outlook
+    }
+
+    /// Gathers them side by side, and gives up on those that take longer than `patience`.
+    pub fn of_all(home: &Home, repos: &[Repo], patience: Duration) -> Vec<Outlook> {
+        let end = Instant::now() + patience;
+        let ask = |repo: &Repo| {
+            let ((tell, answer), home, repo) = (mpsc::channel(), home.clone(), repo.clone());
+            std::thread::spawn(move || tell.send(Outlook::of(&home, &repo)).is_ok());
+            answer
+        };
+        let (answers, mut late) = (repos.iter().map(ask).collect::<Vec<_>>(), false);
+        let take = |(repo, answer): (&Repo, mpsc::Receiver<Outlook>)| {
+            answer.recv_timeout(end.saturating_duration_since(Instant::now())).unwrap_or_else(
+                |_| {
+                    late = true;
+                    let limit = show_duration(patience);
+                    let error =
+                        Some(format!("no answer within {limit}; `tenure items` waits longer"));
+                    Outlook { repo: repo.root.clone(), error, ..Outlook::default() }
+                },
+            )
+        };
+        let outlooks = repos.iter().zip(answers).map(take).collect();
+        if late {
+            abandon();
+        }
+        outlooks
+    }
+
+    fn add_packs(&mut self, repo: &Repo) -> Result<()> {
+        for pack in Packs::of(repo).readable(pack::State::Waiting)? {
+            let halts = if pack.origin.halt { "it halts the repository: " } else { "" };
+            let (id, title) = (pack.id.to_string(), pack.origin.why);
+            let detail = format!("{halts}tenure pack show {id}");
+            self.needs.push(Need { kind: Want::Pack, id, title, detail });
+        }
+        Ok(())
+    }
+
+    fn add_items(&mut self, home: &Home, repo: &Repo) -> Result<()> {
+        let mut project = Project::open(home, repo.clone(), Overrides::default())?;
+        let survey = project.survey(&Ledger::look(home)?, Lens::Look)?;
+        let standings = plan::standings(&survey.facts(&HashMap::new()));
+        self.counts = plan::tally(&standings);
+        for (item, standing) in survey.backlog.items.iter().zip(standings) {
+            let setback = || Some(History::of(survey.record(&item.id)?).setback?.ending);
+            let kind = match (standing.state, standing.next) {
+                (State::Review, _) => Some(Want::Review),
+                (State::Parked, _) => Some(Want::Parked),
+                (_, Next::Land) => matches!(setback(), Some(Ending::Blocked | Ending::Undelivered))
+                    .then_some(Want::Blocked),
+                _ => None,
+            };
+            let (id, title, why) = (item.id.clone(), item.title.clone(), standing.why);
+            self.needs.extend(kind.map(|kind| Need {
+                kind,
+                id: id.to_string(),
+                title: title.clone(),
+                detail: why.clone(),
+            }));
+            self.items.push(Entry { id, title, state: standing.state, why });
+        }
+        Ok(())
+    }
+
+    /// "~/src/site: 2 running, 5 in review".
+    pub fn summary(&self) -> Span {
+        match &self.error {
+            Some(error) => Tone::Warn.on(format_args!("{}: {error}", place(&self.repo))),
+            None => {
+                plain(format_args!("{}: {}", place(&self.repo), plan::show_tally(&self.counts)))
+            }
+        }
+    }
+}
+
+/// One row for each thing that waits, the most pressing first.
+pub fn need_rows(outlooks: &[Outlook]) -> Vec<Vec<Span>> {
+    let mut needs: Vec<(&Outlook, &Need)> =
+        outlooks.iter().flat_map(|of| of.needs.iter().map(move |need| (of, need))).collect();
+    needs.sort_by_key(|(_, need)| need.kind);
+    let row = |(outlook, need): (&Outlook, &Need)| {
+        let mut row = vec![need.kind.label(), Tone::Strong.on(&need.id)];
+        row.extend((outlooks.len() > 1).then(|| faint(super::words::name(&outlook.repo))));
+        row.extend([plain(super::page::cut(&need.title, 40)), faint(&need.detail)]);
+        row
+    };
+    needs.into_iter().map(row).collect()
+}
+
+/// What to type about the first parked item.
+pub fn next_step(outlooks: &[Outlook]) -> Option<String> {
+    let mut needs = outlooks.iter().flat_map(|outlook| &outlook.needs);
+    let id = typed(&needs.find(|need| need.kind == Want::Parked)?.id);
+    Some(format!("`tenure why {id}` explains, and `tenure retry {id}` gives new attempts"))
+}
+
+/// Ends the programs that a gathering still waits for. Most lead a process group of their own, so
+/// they would outlive the view.
+pub fn abandon() {
+    let own = |pid: &u32| sys::parent(*pid) == Some(std::process::id());
+    let children = sys::pids().unwrap_or_default().into_iter().filter(own);
+    for child in children.filter_map(|pid| Pid::from_raw(pid.try_into().ok()?)) {
+        let _ =
+            kill_process_group(child, Signal::TERM).or_else(|_| kill_process(child, Signal::TERM));
+    }
+}
+
+/// The repositories to gather: each once, in the order given, leaving out those that are gone.
+pub fn distinct(repos: impl IntoIterator<Item = Repo>) -> Vec<Repo> {
+    let mut seen = std::collections::HashSet::new();
+    let new = |repo: &Repo| repo.root.exists() && seen.insert(repo.git_dir.clone());
+    repos.into_iter().filter(new).collect()
+}

@@ -1,0 +1,230 @@
+//! What happened in a period, what it cost, and what waits for a person now.
+
+mod html;
+mod text;
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::events::DECISIONS;
+use super::outlook::{self, Outlook};
+use super::page::{Span, Tone};
+use super::words;
+use crate::error::Result;
+use crate::home::Home;
+use crate::keeper::roster;
+use crate::ledger::{Filter, Kind, Ledger, Pause, Recorded, Stage, Worker, WorkerId};
+use crate::outcome::Ending;
+use crate::output::count;
+use crate::repo::Repo;
+
+const PATIENCE: Duration = Duration::from_secs(30);
+const INCIDENTS: [Kind; 8] = [
+    Kind::Problem,
+    Kind::CrashLoop,
+    Kind::BudgetSpent,
+    Kind::Stuck,
+    Kind::Rested,
+    Kind::LockedOut,
+    Kind::Recovered,
+    Kind::Unguarded,
+];
+
+#[derive(Serialize)]
+pub struct Report {
+    since: Timestamp,
+    until: Timestamp,
+    /// Set if the ledger has dropped history from the start of the period.
+    complete_since: Option<Timestamp>,
+    pause: Option<Pause>,
+    cost: Cost,
+    /// How many attempts ended in each way. Those still going on are under their stage.
+    outcomes: BTreeMap<String, usize>,
+    /// As they stand now, whatever the period.
+    backlogs: Vec<Outlook>,
+    /// Every worker that was live in the period, oldest first, with its whole cost.
+    attempts: Vec<Attempt>,
+    denials: Vec<Recorded>,
+    incidents: Vec<Recorded>,
+    decisions: Vec<Recorded>,
+}
+
+#[derive(Debug, Clone, Copy, Default, Serialize)]
+struct Cost {
+    /// How many agents were started.
+    runs: usize,
+    /// How many of them named no price. If any, `usd` is only a floor.
+    unpriced: usize,
+    usd: Option<f64>,
+    tokens: Option<u64>,
+}
+
+#[derive(Serialize)]
+struct Attempt {
+    worker: WorkerId,
+    repo: PathBuf,
+    item: Option<String>,
+    subject: String,
+    title: String,
+    /// Its row in the timeline, from 1.
+    slot: usize,
+    started_at: Timestamp,
+    ended_at: Option<Timestamp>,
+    ending: Option<Ending>,
+    cause: String,
+    cost: Cost,
+    #[serde(skip)]
+    fate: Span,
+}
+
+impl Cost {
+    fn of(worker: &Worker) -> Cost {
+        let (usd, runs) = (words::price(worker.usage), usize::from(worker.progress.launched));
+        let tokens = worker.usage.map(|usage| usage.tokens).filter(|tokens| *tokens > 0);
+        Cost { runs, unpriced: if usd.is_some() { 0 } else { runs }, usd, tokens }
+    }
+
+    fn plus(self, other: Cost) -> Cost {
+        Cost {
+            runs: self.runs + other.runs,
+            unpriced: self.unpriced + other.unpriced,
+            usd: self.usd.into_iter().chain(other.usd).reduce(|a, b| a + b),
+            tokens: self.tokens.into_iter().chain(other.tokens).reduce(u64::saturating_add),
+        }
+    }
+
+    fn figure(self) -> String {
+        match (self.usd, self.unpriced) {
+            (None, 0) => "none".into(),
+            (None, _) => "unknown".into(),
+            (Some(usd), 0) => words::dollars(usd),
+            (Some(usd), _) => words::dollars(usd) + "+",
+        }
+    }
+
+    /// What the figure rests on.
+    fn basis(self) -> String {
+        let runs = match self.unpriced {
+            0 => count(self.runs, "agent run"),
+            n => format!("{n} of {} named no price", count(self.runs, "agent run")),
+        };
+        runs + &self.tokens.map(|n| format!("; {} counted", words::tokens(n))).unwrap_or_default()
+    }
+}
+
+impl Attempt {
+    fn of(worker: &Worker, slot: usize) -> Attempt {
+        let outcome = worker.outcome.as_ref().filter(|_| !worker.stage.is_live());
+        Attempt {
+            worker: worker.id,
+            repo: worker.repo.root.clone(),
+            item: worker.item().map(ToString::to_string),
+            subject: worker.subject().to_owned(),
+            title: String::new(),
+            slot,
+            started_at: worker.reserved_at,
+            ended_at: worker.ended_at,
+            ending: outcome.map(|outcome| outcome.ending),
+            cause: outcome.map(|outcome| outcome.cause.clone()).unwrap_or_default(),
+            cost: Cost::of(worker),
+            fate: words::fate(worker),
+        }
+    }
+
+    fn took(&self, now: Timestamp) -> Duration {
+        self.ended_at.unwrap_or(now).duration_since(self.started_at).try_into().unwrap_or_default()
+    }
+}
+
+/// Gives each worker the first slot that was free when it began.
+#[derive(Default)]
+struct Slots(Vec<Timestamp>);
+
+impl Slots {
+    fn take(&mut self, start: Timestamp, end: Option<Timestamp>) -> usize {
+        let at = self.0.iter().position(|free| *free <= start).unwrap_or_else(|| {
+            self.0.push(start);
+            self.0.len() - 1
+        });
+        self.0[at] = end.unwrap_or(Timestamp::MAX);
+        at + 1
+    }
+}
+
+impl Report {
+    /// Of `only`, or else of the whole host.
+    pub fn gather(home: &Home, since: Timestamp, only: Option<Repo>) -> Result<Report> {
+        let ledger = Ledger::look(home)?;
+        let (mut attempts, mut slots, mut worked) = (Vec::new(), Slots::default(), Vec::new());
+        let mut outcomes = BTreeMap::new();
+        ledger.workers_since(since, |worker| {
+            let elsewhere = only.as_ref().is_some_and(|repo| repo.git_dir != worker.repo.git_dir);
+            if elsewhere || worker.stage == Stage::Revoked {
+                return;
+            }
+            let attempt = Attempt::of(&worker, slots.take(worker.reserved_at, worker.ended_at));
+            let name = attempt.ending.map(|ending| serde_json::json!(ending));
+            let name = name.as_ref().and_then(|name| name.as_str()).unwrap_or(worker.stage.name());
+            *outcomes.entry(name.to_owned()).or_default() += 1;
+            attempts.push(attempt);
+            if !worked.contains(&worker.repo) {
+                worked.push(worker.repo);
+            }
+        })?;
+        let events = |kinds: &[Kind]| {
+            ledger.events(&Filter {
+                kinds: kinds.iter().map(|kind| kind.name()).collect(),
+                repo: only.as_ref().map(|repo| repo.root.to_string_lossy().into_owned()),
+                since: Some(since),
+                ..Filter::default()
+            })
+        };
+        let kept = roster::read(&ledger)?.into_iter().map(|entry| entry.repo);
+        let all = || outlook::distinct(worked.into_iter().chain(kept).chain(Repo::find(None).ok()));
+        let repos = only.clone().map_or_else(all, |repo| vec![repo]);
+        let backlogs = Outlook::of_all(home, &repos, PATIENCE);
+        let mut titles = HashMap::new();
+        for of in &backlogs {
+            titles.extend(of.items.iter().map(|item| ((&of.repo, item.id.as_str()), &item.title)));
+        }
+        for attempt in &mut attempts {
+            let title = titles.get(&(&attempt.repo, attempt.subject.as_str()));
+            attempt.title = title.map(|title| (*title).clone()).unwrap_or_default();
+        }
+        Ok(Report {
+            since,
+            until: Timestamp::now(),
+            complete_since: ledger.complete_since()?.filter(|start| *start > since),
+            pause: ledger.pause()?,
+            cost: attempts.iter().map(|attempt| attempt.cost).fold(Cost::default(), Cost::plus),
+            outcomes,
+            backlogs,
+            attempts,
+            denials: events(&[Kind::Denied])?,
+            incidents: events(&INCIDENTS)?,
+            decisions: events(&DECISIONS)?,
+        })
+    }
+
+    /// How many attempts had each fate, the commonest first.
+    fn fates(&self) -> Vec<(&Span, usize)> {
+        let mut fates: Vec<(&Span, usize)> = Vec::new();
+        for attempt in &self.attempts {
+            match fates.iter_mut().find(|(fate, _)| **fate == attempt.fate) {
+                Some((_, n)) => *n += 1,
+                None => fates.push((&attempt.fate, 1)),
+            }
+        }
+        fates.sort_by_key(|(fate, n)| (fate.tone() != Tone::Good, std::cmp::Reverse(*n)));
+        fates
+    }
+
+    fn period(&self) -> String {
+        let [since, until] = [self.since, self.until].map(|at| words::local(at, "%a %-d %b %H:%M"));
+        format!("{since} to {until}")
+    }
+}

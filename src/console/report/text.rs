@@ -1,0 +1,102 @@
+//! The report's sections, for every form of it.
+
+use indexmap::IndexMap;
+
+use super::{Attempt, Cost, Report};
+use crate::console::outlook::{need_rows, next_step};
+use crate::console::page::{Page, Span, Tone, cut, faint, plain};
+use crate::console::{events, words};
+use crate::ledger::Recorded;
+use crate::output::count;
+use crate::units::show_duration;
+
+impl Report {
+    /// No list is longer than `most` rows.
+    pub fn page(&self, most: usize) -> Page {
+        let mut page = Page::default();
+        page.heading(format_args!("Tenure report, {}", self.period()));
+        let fates = self.fates().into_iter().map(|(fate, n)| format!("{n} {}", fate.text()));
+        let attempts = match self.attempts.len() {
+            0 => "none".into(),
+            n => format!("{n} ({})", fates.collect::<Vec<_>>().join(", ")),
+        };
+        page.line([faint("Attempts: "), plain(attempts)]);
+        page.line([
+            faint("Cost: "),
+            plain(format_args!("{} ({})", self.cost.figure(), self.cost.basis())),
+        ]);
+        self.standing(&mut page);
+        self.sections(&mut page, most);
+        page
+    }
+
+    pub(super) fn standing(&self, page: &mut Page) {
+        for outlook in &self.backlogs {
+            page.line([faint("Backlog: "), outlook.summary()]);
+        }
+        if let Some(pause) = &self.pause {
+            page.line([words::paused(pause)]);
+        }
+        if let Some(start) = self.complete_since.map(words::clock) {
+            page.line([
+                Tone::Warn.on(format_args!("The ledger has dropped history from before {start}."))
+            ]);
+        }
+    }
+
+    pub(super) fn sections(&self, page: &mut Page, most: usize) {
+        let rest = "`tenure report --json` has them all";
+        page.list("Waiting for you", &[], need_rows(&self.backlogs), most, rest);
+        next_step(&self.backlogs).into_iter().for_each(|hint| page.hint(hint));
+        let columns = &["item", "last outcome", "runs", "time", "cost", "what"];
+        page.list("Work", columns, self.work(), most, rest);
+        let lists = [
+            ("Denied by the guard", &self.denials),
+            ("Incidents", &self.incidents),
+            ("Decisions", &self.decisions),
+        ];
+        for (heading, list) in lists {
+            page.list(heading, &[], list.iter().rev().map(event_row), most, rest);
+        }
+        if self.attempts.is_empty() {
+            page.gap();
+            page.hint(format_args!(
+                "{} in this period; `--since 7d` looks further back",
+                count(0, "attempt")
+            ));
+        }
+    }
+
+    /// A row for each item and for each other worker, the latest first.
+    fn work(&self) -> Vec<Vec<Span>> {
+        let mut groups: IndexMap<_, Vec<&Attempt>> = IndexMap::new();
+        for attempt in self.attempts.iter().rev() {
+            let key = (&attempt.repo, attempt.item.as_ref().ok_or(attempt.worker));
+            groups.entry(key).or_default().push(attempt);
+        }
+        let row = |group: &Vec<&Attempt>| {
+            let last = group[0];
+            let cost = group.iter().map(|attempt| attempt.cost).fold(Cost::default(), Cost::plus);
+            let id = last.item.clone().unwrap_or_else(|| last.worker.to_string());
+            let prefix = (self.backlogs.len() > 1).then(|| words::name(&last.repo) + ":");
+            let what = if last.item.is_some() { &last.title } else { &last.subject };
+            let cause = (last.fate.tone() != Tone::Good && !last.cause.is_empty())
+                .then(|| format!(" ({})", cut(&last.cause, 200)));
+            vec![
+                Tone::Strong.on(prefix.unwrap_or_default() + &id),
+                last.fate.clone(),
+                plain(cost.runs),
+                plain(show_duration(group.iter().map(|attempt| attempt.took(self.until)).sum())),
+                plain(cost.figure()),
+                plain(cut(what, 80) + &cause.unwrap_or_default()),
+            ]
+        };
+        groups.values().map(row).collect()
+    }
+}
+
+fn event_row(event: &Recorded) -> Vec<Span> {
+    let about = event.item.clone().or(event.worker.map(String::from)).unwrap_or_default();
+    let kind = events::tone(&event.kind).on(event.kind.replace('_', " "));
+    vec![kind, faint(words::clock(event.at)), Tone::Strong.on(about), plain(&event.message)]
+}

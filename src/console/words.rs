@@ -1,0 +1,135 @@
+//! How the views word and colour the same things.
+
+use std::path::Path;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use super::page::{Span, Tone};
+use crate::ledger::{Usage, Worker};
+use crate::outcome::Ending;
+use crate::plan::State;
+
+/// In this host's time zone.
+pub fn local(time: Timestamp, format: &str) -> String {
+    time.to_zoned_datetime(TimeZone::system()).strftime(format).to_string()
+}
+
+/// "Fri 07:09", or with the date once the day's name no longer says which.
+pub fn clock(time: Timestamp) -> String {
+    let near = Timestamp::now().duration_since(time).as_hours().abs() < 6 * 24;
+    local(time, if near { "%a %H:%M" } else { "%F %H:%M" })
+}
+
+/// With `~` for the user's home.
+pub fn place(path: &Path) -> String {
+    let home = std::env::home_dir().filter(|home| home.parent().is_some());
+    match home.and_then(|home| path.strip_prefix(home).ok()) {
+        Some(rest) if !rest.as_os_str().is_empty() => format!("~/{}", rest.display()),
+        Some(_) | None => path.display().to_string(),
+    }
+}
+
+/// An agent that counts only tokens leaves the price at zero, which does not mean free.
+pub fn price(usage: Option<Usage>) -> Option<f64> {
+    usage.map(|usage| usage.usd).filter(|usd| *usd > 0.0)
+}
+
+pub fn dollars(usd: f64) -> String {
+    if usd < 0.005 { "<$0.01".into() } else { format!("${usd:.2}") }
+}
+
+pub fn tokens(tokens: u64) -> String {
+    match tokens {
+        0..1000 => format!("{tokens} tokens"),
+        1000..999_500 => format!("{:.0}k tokens", tokens as f64 / 1e3),
+        _ => format!("{:.1}M tokens", tokens as f64 / 1e6),
+    }
+}
+
+/// The price, else the tokens, else `?`. A worker that ran no agent has `-`.
+pub fn cost(worker: &Worker) -> String {
+    match (price(worker.usage), worker.usage) {
+        (Some(usd), _) => dollars(usd),
+        (None, Some(usage)) if usage.tokens > 0 => tokens(usage.tokens),
+        (None, _) if worker.progress.launched => "?".into(),
+        (None, _) => "-".into(),
+    }
+}
+
+/// Its outcome, or else its stage.
+pub fn fate(worker: &Worker) -> Span {
+    match &worker.outcome {
+        Some(outcome) if !worker.stage.is_live() => {
+            ending_tone(outcome.ending).on(outcome.ending.words())
+        }
+        _ if worker.is_orphaned() => Tone::Bad.on("died, awaits recovery"),
+        _ if worker.stop.is_some() => Tone::Warn.on("stopping"),
+        _ => Tone::Busy.on(worker.stage.name()),
+    }
+}
+
+pub fn ending_tone(ending: Ending) -> Tone {
+    match ending {
+        Ending::Review | Ending::Landed | Ending::Finished => Tone::Good,
+        Ending::NoChange
+        | Ending::AgentFailed
+        | Ending::TimedOut
+        | Ending::CommitFailed
+        | Ending::CheckFailed
+        | Ending::Conflict
+        | Ending::Killed
+        | Ending::NotStarted
+        | Ending::Error => Tone::Bad,
+        Ending::Blocked | Ending::Undelivered | Ending::Displaced => Tone::Warn,
+        Ending::Revoked | Ending::Interrupted | Ending::Stopped | Ending::Withdrawn => Tone::Faint,
+    }
+}
+
+pub fn state_tone(state: State) -> Tone {
+    match state {
+        State::Running => Tone::Busy,
+        State::Ready | State::Waiting => Tone::Plain,
+        State::Review => Tone::Warn,
+        State::Parked => Tone::Bad,
+        State::Done => Tone::Good,
+        State::Skipped => Tone::Faint,
+    }
+}
+
+/// An id as it has to be typed in a command.
+pub fn typed(id: impl ToString) -> String {
+    let id = id.to_string();
+    let simple = id.chars().all(|c| c.is_alphanumeric() || "-_./:+@".contains(c));
+    let word = if simple { id.clone() } else { format!("'{}'", id.replace('\'', r"'\''")) };
+    if id.starts_with('-') { format!("-- {word}") } else { word }
+}
+
+/// A duration ago, the latest past moment with a time of day, or a local date with or without one.
+pub fn parse_time(text: &str) -> Result<Timestamp, String> {
+    let (now, zone) = (Timestamp::now(), TimeZone::system());
+    let at =
+        |time: jiff::civil::DateTime| Some(time.to_zoned_datetime(zone.clone()).ok()?.timestamp());
+    let time_of_day = || {
+        let today = now.to_zoned_datetime(zone.clone()).date();
+        let time = jiff::civil::Time::strptime("%H:%M", text).ok()?;
+        at(today.to_datetime(time))
+            .filter(|time| *time <= now)
+            .or_else(|| at(today.yesterday().ok()?.to_datetime(time)))
+    };
+    let ago = || now.checked_sub(crate::units::parse_duration(text).ok()?).ok();
+    let time = time_of_day().or_else(ago).or_else(|| text.parse().ok());
+    time.or_else(|| at(text.parse().ok()?)).ok_or_else(|| {
+        format!("`{text}` is neither a duration such as 12h nor a time such as 22:00 or 2030-01-31")
+    })
+}
+
+/// A repository's directory.
+pub fn name(root: &Path) -> String {
+    root.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+pub fn paused(pause: &crate::ledger::Pause) -> Span {
+    let why = pause.why.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
+    Tone::Warn.on(format_args!("paused since {}{why}", clock(pause.since)))
+}

@@ -1,0 +1,4 @@
+//! The views.
+
+mod events;
+mod why;
