@@ -1,6 +1,7 @@
 //! Markdown checklists. A CommonMark parser decides what is a list item, so a box counts exactly
 //! where a preview would show one.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::ops::Range;
 
@@ -28,6 +29,7 @@ struct Task<'a> {
 
 /// The items, and for each where its box's mark is.
 pub fn parse(text: &str, source: &mut Source) -> Result<(Vec<Item>, Vec<At>)> {
+    let text = &*with_plain_spaces(text);
     let boxes = text.lines().filter(|line| split_box(line.trim_start()).is_some());
     source.admit_items(0, boxes.count())?;
     let tasks = tasks(text, source)?;
@@ -56,11 +58,15 @@ pub fn parse(text: &str, source: &mut Source) -> Result<(Vec<Item>, Vec<At>)> {
         let mut item = Item::new(id, title.clone(), place);
         item.body = body(task, parent);
         item.status = match task.mark.trim() {
-            "" => Status::Open,
+            "" => unticked(title, parent),
             "x" | "X" | "✓" | "✔" => Status::Done,
             "-" => Status::Skipped("its box is marked `[-]`".to_owned()),
             mark => Status::Waiting(format!("its box is marked `[{mark}]`")),
         };
+        if item.status == Status::Open && parent.is_some_and(|parent| parent.status == Status::Done)
+        {
+            source.notice(task.line, "this box is open under a ticked one, so it will be worked");
+        }
         item.fields.push(("heading".into(), Value::Text(task.heading.to_owned())));
         if let Some(parent) = task.parent.filter(|_| !matches!(item.status, Status::Skipped(_))) {
             items[parent].depends_on.push(item.id.clone());
@@ -69,6 +75,36 @@ pub fn parse(text: &str, source: &mut Source) -> Result<(Vec<Item>, Vec<At>)> {
     }
     let marks = tasks.iter().map(|task| At::new(task.line, task.lead.chars().count()));
     Ok((items, marks.collect()))
+}
+
+/// An empty box is open, unless its text or its parent was dropped.
+fn unticked(title: &str, parent: Option<&Item>) -> Status {
+    if let Some(parent) = parent.filter(|parent| matches!(parent.status, Status::Skipped(_))) {
+        return Status::Skipped(format!("its parent `{}` is skipped", parent.id));
+    }
+    let struck = title.trim_start_matches(['*', '_']).strip_prefix("~~");
+    match struck.and_then(|rest| rest.split_once("~~")) {
+        None => Status::Open,
+        // What follows may be why it was dropped, or what to do in its place.
+        Some((_, rest)) if rest.contains(char::is_alphanumeric) => {
+            Status::Waiting("its text starts struck out; remove that part or mark it `[-]`".into())
+        }
+        Some(_) => Status::Skipped("its text is struck out".into()),
+    }
+}
+
+/// Pasted text has no-break spaces before and in its boxes, where Markdown wants plain ones.
+/// Lines and columns stay where they were.
+fn with_plain_spaces(text: &str) -> Cow<'_, str> {
+    let is_odd = |sign: char| sign.is_whitespace() && !sign.is_ascii();
+    if !text.contains(is_odd) {
+        return Cow::Borrowed(text);
+    }
+    let plain = |line: &str| {
+        let rest = split_box(line.trim_start()).map_or(line, |(_, rest)| rest);
+        line[..line.len() - rest.len()].replace(is_odd, " ") + rest
+    };
+    Cow::Owned(text.split_inclusive('\n').map(plain).collect())
 }
 
 fn tasks<'a>(text: &'a str, source: &mut Source) -> Result<Vec<Task<'a>>> {

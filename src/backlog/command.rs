@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process_group};
 
-use super::format::{self, Format};
 use super::item::Item;
 use super::settings::Settings;
 use super::source::Source;
-use super::{limits, text};
+use super::tree::{Entry, Value};
+use super::{format, json, layout, limits, reply, text};
 use crate::error::{Error, Result};
 use crate::output::one_line;
 use crate::subprocess::{Pipes, Stream};
@@ -39,7 +39,22 @@ pub fn items(root: &Path, settings: &Settings, source: &mut Source) -> Result<Ve
     let hint = "run it by hand at the repository's root; it must print JSON, `[]` for no items";
     let printed = output(command.current_dir(root), settings.timeout())
         .map_err(|failure| failure.error(&name, hint))?;
-    format::parse(Format::Json, Path::new(""), &text::decode(&printed, source)?, source)
+    let documents = json::parse(&text::decode(&printed, source)?, source)?;
+    if let Some((_, words)) = reply::failure(&documents) {
+        return Err(Error::failed(format!("{name} printed an error: {words}")).hint(hint));
+    }
+    let says_empty = documents.iter().any(|document| holds_list(&document.value));
+    let items = format::json_items(Path::new(""), documents, source)?;
+    if items.is_empty() && !says_empty {
+        return Err(Error::failed(format!("{name} printed no list of items")).hint(hint));
+    }
+    Ok(items)
+}
+
+/// `{"items": null}` is how a reply looks when the query failed.
+fn holds_list(value: &Value) -> bool {
+    let inner = |entry: &Entry| !layout::is_error_key(&entry.key) && holds_list(&entry.node.value);
+    matches!(value, Value::List(_)) || value.entries().iter().any(inner)
 }
 
 pub enum Failure {

@@ -5,7 +5,9 @@ use std::path::Path;
 use super::item::Item;
 use super::source::Source;
 use super::tree::Node;
-use super::{beads, checklist, json, layout, limits, record, table, task_master, text, yaml};
+use super::{
+    beads, checklist, json, layout, limits, record, reply, table, task_master, text, yaml,
+};
 use crate::error::Result;
 use crate::units::show_size;
 
@@ -62,13 +64,20 @@ pub fn parse(format: Format, path: &Path, text: &str, source: &mut Source) -> Re
         Format::Yaml => {
             let records = layout::records(yaml::parse(text, source)?, source)?;
             yaml::check_last_item(text, &records, source)?;
-            record::items(records, source)
+            record::items_with_subtasks(records, source)
         }
-        Format::Json => json_items(path, json::parse(text, source)?, source),
+        Format::Json => {
+            let documents = json::parse(text, source)?;
+            if let Some((line, words)) = reply::failure(&documents) {
+                let cause = format!("this is an error reply, not a backlog: {words}");
+                return Err(source.refuse(line, cause, "export the backlog again"));
+            }
+            json_items(path, documents, source)
+        }
     }
 }
 
-fn json_items(path: &Path, mut documents: Vec<Node>, source: &mut Source) -> Result<Vec<Item>> {
+pub fn json_items(path: &Path, mut documents: Vec<Node>, source: &mut Source) -> Result<Vec<Item>> {
     let alone = documents.len() == 1;
     let is_task_master = |document: &mut Node| {
         alone && (task_master::home(path).is_some() || task_master::wrote(document))
@@ -82,6 +91,7 @@ fn json_items(path: &Path, mut documents: Vec<Node>, source: &mut Source) -> Res
         return beads::items(documents, source);
     }
     let records = layout::records(documents, source)?;
-    let read = if records.iter().any(beads::wrote) { beads::items } else { record::items };
+    let read =
+        if records.iter().any(beads::wrote) { beads::items } else { record::items_with_subtasks };
     read(records, source)
 }

@@ -52,12 +52,12 @@ fn collect(node: Node, records: &mut Vec<Node>, source: &mut Source) -> Result<(
     Ok(())
 }
 
-fn has(map: &Value, meanings: &[Meaning]) -> bool {
+pub fn has(map: &Value, meanings: &[Meaning]) -> bool {
     let means = |entry: &Entry| meanings.contains(&Meaning::of(&entry.key).0);
     map.entries().iter().any(|entry| entry.node.value.text().is_some() && means(entry))
 }
 
-fn has_text(map: &Value) -> bool {
+pub fn has_text(map: &Value) -> bool {
     has(map, &[Meaning::Title, Meaning::Body])
 }
 
@@ -66,6 +66,10 @@ fn is_item(map: &Value) -> bool {
     let has_id = has(map, &[Meaning::Id]);
     let is_list = |entry: &Entry| is_list_key(entry) || (!has_id && holds_items(entry));
     (has_id || has(map, &[Meaning::Title])) && !map.entries().iter().any(is_list)
+}
+
+pub fn is_error_key(key: &str) -> bool {
+    fold(key).starts_with("error")
 }
 
 fn is_list_key(entry: &Entry) -> bool {
@@ -85,7 +89,8 @@ fn holds_items(entry: &Entry) -> bool {
 /// Which entry holds the items. Two that could are ambiguous.
 fn list_among(entries: &[Entry], source: &mut Source) -> Result<Option<usize>> {
     let those = |test: fn(&Entry) -> bool| -> Vec<usize> {
-        (0..entries.len()).filter(|&index| test(&entries[index])).collect()
+        let fits = |entry: &Entry| test(entry) && !is_error_key(&entry.key);
+        (0..entries.len()).filter(|&index| fits(&entries[index])).collect()
     };
     let lists = those(|entry| matches!(entry.node.value, Value::List(_)));
     let choices = [those(is_list_key), those(holds_items), lists.clone()];

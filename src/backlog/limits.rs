@@ -9,3 +9,5 @@ pub const NESTING: usize = 32;
 pub const VALUES: usize = 10_000_000;
 /// The memory that YAML anchors and aliases may copy.
 pub const ALIAS_BYTES: usize = 64_000_000;
+/// Values that the YAML parser may hold back before it yields one.
+pub const HELD_VALUES: usize = 500_000;

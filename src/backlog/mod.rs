@@ -14,6 +14,7 @@ mod checklist;
 mod command;
 mod filter;
 mod find;
+mod flow;
 mod format;
 mod github;
 mod graph;
@@ -24,8 +25,10 @@ mod layout;
 mod limits;
 mod mark;
 mod record;
+mod reply;
 mod settings;
 mod source;
+mod state;
 mod table;
 mod task_master;
 #[cfg(test)]
@@ -71,16 +74,16 @@ pub fn read(root: &Path, settings: &Settings) -> Result<Backlog> {
         paths.push(backlog.discover(root)?);
     }
     for path in paths {
-        backlog.add_path(root, &path)?;
+        backlog.add_path(root, &path, settings)?;
     }
     if !settings.command.0.is_empty() {
-        backlog.add("the backlog command's output", |source| {
+        backlog.add("the backlog command's output", settings, |source| {
             source.expires_in(settings.refresh());
             command::items(root, settings, source)
         })?;
     }
     if let Some(github) = &settings.github {
-        backlog.add("GitHub issues", |source| {
+        backlog.add("GitHub issues", settings, |source| {
             source.expires_in(settings.refresh());
             github::items(root, github, settings.timeout(), source)
         })?;
@@ -115,12 +118,12 @@ impl Backlog {
         Ok(best)
     }
 
-    fn add_path(&mut self, root: &Path, path: &Path) -> Result<()> {
+    fn add_path(&mut self, root: &Path, path: &Path, settings: &Settings) -> Result<()> {
         if let Some(home) = backlog_md::home(path) {
-            return self.add(shown(root, home), |source| backlog_md::items(home, source));
+            return self.add(shown(root, home), settings, |source| backlog_md::items(home, source));
         }
         let path = if path.is_dir() { &file_in(root, path)? } else { path };
-        self.add(shown(root, path), |source| {
+        self.add(shown(root, path), settings, |source| {
             source.paths.push(path.to_owned());
             let text = text::read(path, source)?;
             format::parse(Format::of(path, &text), path, &text, source)
@@ -130,9 +133,11 @@ impl Backlog {
     fn add(
         &mut self,
         name: impl Display,
+        settings: &Settings,
         read: impl FnOnce(&mut Source) -> Result<Vec<Item>>,
     ) -> Result<()> {
         let mut source = Source::new(name);
+        source.statuses = settings.statuses();
         let items = read(&mut source)?;
         source.admit_items(0, self.items.len() + items.len())?;
         if self.items.is_empty() {

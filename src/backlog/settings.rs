@@ -9,6 +9,7 @@ use serde::de::{self, Deserializer, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::filter::Filter;
+use super::state::Statuses;
 use crate::units::parse_duration;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -19,6 +20,10 @@ pub struct Settings {
     pub path: Vec<PathBuf>,
     /// Items left for people.
     pub skip: Filter,
+    /// Further statuses that mean ready.
+    pub ready_statuses: Words,
+    /// Further statuses that mean done.
+    pub done_statuses: Words,
     /// Whether a merge marks its item done in a YAML or checklist backlog.
     pub mark_done: bool,
     /// A program and its arguments, or one line for the shell, that prints items as JSON.
@@ -49,6 +54,10 @@ impl Settings {
     /// For `--backlog PATH`: this source alone.
     pub fn only(self, path: PathBuf) -> Settings {
         Settings { path: vec![path], command: Words::default(), github: None, ..self }
+    }
+
+    pub(super) fn statuses(&self) -> Statuses {
+        Statuses { ready: self.ready_statuses.clone(), done: self.done_statuses.clone() }
     }
 
     pub(super) fn timeout(&self) -> Duration {

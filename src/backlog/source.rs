@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::limits;
+use super::state::Statuses;
 use crate::error::{Error, Result};
 
 /// A line of a source. Line 0 is the source as a whole.
@@ -34,6 +35,9 @@ impl Display for Place {
 pub struct Source {
     name: Arc<str>,
     values: usize,
+    pub statuses: Statuses,
+    /// Whether advice on YAML would help.
+    pub is_yaml: bool,
     pub notices: Vec<String>,
     /// The files and directories that were read.
     pub paths: Vec<PathBuf>,
@@ -44,7 +48,15 @@ pub struct Source {
 impl Source {
     pub fn new(name: impl Display) -> Source {
         let name = name.to_string().into();
-        Source { name, values: 0, notices: Vec::new(), paths: Vec::new(), expiry: None }
+        Source {
+            name,
+            values: 0,
+            statuses: Statuses::default(),
+            is_yaml: false,
+            notices: Vec::new(),
+            paths: Vec::new(),
+            expiry: None,
+        }
     }
 
     /// Reads a file of this directory under its own name, and under the limits of the whole.
@@ -66,6 +78,11 @@ impl Source {
 
     pub fn refuse(&self, line: usize, cause: impl Display, hint: impl Into<String>) -> Error {
         self.place(line).refuse(cause, hint)
+    }
+
+    /// A hint, with what more there is to say if the source is YAML.
+    pub fn hint(&self, any: &str, yaml: &str) -> String {
+        [any, if self.is_yaml { yaml } else { "" }].concat()
     }
 
     pub fn notice(&mut self, line: usize, text: impl Display) {

@@ -62,6 +62,9 @@ pub fn parse(text: &str, source: &mut Source) -> Result<Vec<Node>> {
     }
     let columns = Columns::new(&header, lines.at(header.offset), source)?;
     let mut records = Vec::new();
+    let has_id = |cells: &StringRecord| columns.cells(Meaning::Id, cells).any(|id| !id.is_empty());
+    let uses_ids = rows(table, header.separator).skip(1).any(|(_, cells)| has_id(&cells));
+    let mut untitled = None;
     for (offset, cells) in rows(table, header.separator) {
         let (line, typed) = (lines.at(header.offset + offset), &table[offset..]);
         if !is_well_quoted(typed, &cells) {
@@ -99,8 +102,24 @@ pub fn parse(text: &str, source: &mut Source) -> Result<Vec<Node>> {
             source.notice(line, format!("`{row}` looks like a note or a total, so it is not read"));
             continue;
         }
+        if filled == 1 && uses_ids && !has_id(&cells) {
+            let row = one_line(&cells.iter().collect::<String>(), 40);
+            let advice = "so it is not read; give it an id if it is an item";
+            source.notice(line, format!("`{row}` looks like a section's heading, {advice}"));
+            continue;
+        }
+        let is_empty = |meaning| columns.cells(meaning, &cells).all(str::is_empty);
+        if is_empty(Meaning::Title) && is_empty(Meaning::Body) {
+            untitled.get_or_insert((line, 0)).1 += 1;
+        }
         source.admit_items(line, records.len() + 1)?;
         records.push(columns.record(&cells, line, source)?);
+    }
+    if let Some((line, count)) = untitled {
+        let rows =
+            if count == 1 { "this row".to_owned() } else { format!("{count} rows from here") };
+        let advice = "so the id stands in for it; fill a column named `title`";
+        source.notice(line, format!("there is no title in {rows}, {advice}"));
     }
     Ok(records)
 }

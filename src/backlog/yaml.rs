@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 
 use saphyr_parser::{Event, Parser, ScalarStyle, ScanError};
 
+use super::flow::Feed;
 use super::limits;
 use super::record::Meaning;
 use super::source::Source;
@@ -27,9 +28,14 @@ pub fn parse(text: &str, source: &mut Source) -> Result<Vec<Node>> {
     let mut open: Vec<Open> = Vec::new();
     let mut anchors = Anchors::default();
     let cut_by_comment = references(text);
-    for event in Parser::new_from_str(text) {
+    source.is_yaml = true;
+    let (feed, mut at) = (Feed::new(text, source)?, At::default());
+    for event in Parser::new_from_iter(feed.chars()) {
+        feed.release(at.line(), source)?;
         let (event, span) = event.map_err(|error| malformed(&error, text, source))?;
-        let at = At::new(span.start.line(), span.start.col());
+        let place = |line, column| (line, feed.column(line, column));
+        let (line, column) = place(span.start.line(), span.start.col());
+        at = At::new(line, column);
         let (node, anchor) = match event {
             Event::SequenceStart(anchor, _) | Event::MappingStart(anchor, _) => {
                 source.admit(at.line(), open.len() + 1)?;
@@ -49,7 +55,7 @@ pub fn parse(text: &str, source: &mut Source) -> Result<Vec<Node>> {
             Event::Scalar(text, style, anchor, _) => {
                 source.admit(at.line(), open.len())?;
                 if style == ScalarStyle::Plain
-                    && cut_by_comment.contains(&(span.end.line(), span.end.col()))
+                    && cut_by_comment.contains(&place(span.end.line(), span.end.col()))
                 {
                     let notice =
                         "YAML drops the text from `#` on; put the value in quotes to keep it";

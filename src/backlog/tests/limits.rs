@@ -52,3 +52,30 @@ fn a_chain_of_100_000_dependencies_fits_the_stack() {
     assert_eq!(graph::check(&ring[1..]), Ok(()));
     assert!(graph::check(&ring).unwrap_err().message.ends_with("19 -> (99980 more) -> 0"));
 }
+
+#[test]
+fn yaml_in_brackets_is_counted_before_it_is_parsed() {
+    // The list is never closed, so a parser that saw it first would call it malformed.
+    for lead in ["", "# all\n---\n", "items:\n  ", "items: "] {
+        let text = format!("{lead}[{}", "a,".repeat(500_001));
+        assert!(try_file("b.yml", text).unwrap_err().message.ends_with("limit of 500000 items"));
+    }
+}
+
+#[test]
+fn yaml_in_brackets_streams_or_is_stopped() {
+    let list = format!(
+        "[{{id: a, status: todo}}, {}]\n",
+        format!("{{id: b, x: '{}'}},", ",".repeat(300_000)).repeat(2).replacen("id: b", "id: c", 1)
+    );
+    for lead in ["", "items:\n  "] {
+        assert_eq!(states(&file("b.yml", format!("{lead}{list}"))), "a c b");
+    }
+    let marked = mark_done(Path::new("b.yml"), list.as_bytes(), &"a".parse().unwrap());
+    assert!(marked.unwrap().unwrap() == list.replace("todo", "done").into_bytes());
+    refused(
+        "b.yml",
+        format!("- x\n- {list}"),
+        "b.yml:1: a value from here on has more than 500000",
+    );
+}

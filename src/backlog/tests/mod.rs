@@ -3,6 +3,7 @@
 mod checklists;
 mod limits;
 mod marking;
+mod misreads;
 mod programs;
 mod properties;
 mod records;

@@ -28,3 +28,21 @@ fn a_failed_or_timed_out_source_is_never_an_empty_backlog() {
     }
     assert!(Repo::with(&[]).read(r#"command = '''echo '{"error": "no"}' '''"#).is_err());
 }
+
+#[test]
+fn an_error_reply_is_never_a_backlog() {
+    let read = |reply| Repo::with(&[("reply", reply)]).read("command = 'cat reply'");
+    for (reply, cause) in [
+        (r#"{"data":null,"errors":[]}"#, "no list of items"),
+        (r#"{"items":null,"errors":[]}"#, "no list of items"),
+        (r#"{"items":null,"error":"rate limited"}"#, "`error` is \"rate limited\""),
+        (r#"{"issues":[],"errors":["timeout"]}"#, "timeout"),
+        (r#"{"errorMessages":["You are not logged in"],"errors":{}}"#, "not logged in"),
+        (r#"{"ok":false,"items":[]}"#, "`ok` is false"),
+    ] {
+        assert!(read(reply).unwrap_err().message.contains(cause), "{reply}");
+    }
+    assert_eq!(states(&read(r#"{"items":[],"errors":[],"error":null}"#).unwrap()), "");
+    assert_eq!(states(&read(r#"{"id":"a","title":"Crash","error":"EIO"}"#).unwrap()), "a");
+    refused("b.json", r#"{"issues":[],"errors":["x"]}"#, "b.json:1: this is an error reply");
+}

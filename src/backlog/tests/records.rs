@@ -20,7 +20,8 @@ fn statuses_read_in_any_case_and_spacing_and_unknown_ones_wait() {
     let items = words.iter().zip('a'..).map(|(word, id)| format!("- ID: {id}\n  Status: {word}\n"));
     let backlog = file("b.yml", items.collect::<String>());
     assert_eq!(states(&backlog), "a b c d e=done f=skipped g=waiting h=waiting i=waiting");
-    assert_eq!(backlog.items[6].status, Status::Waiting("its status is `drafting`".into()));
+    let why = "its status is `drafting`, which is not in `ready_statuses` or `done_statuses` under [backlog]";
+    assert_eq!(backlog.items[6].status, Status::Waiting(why.into()));
     assert_eq!(states(&file("b.yml", "- {id: a, done: yes}\n- {id: b, done: no}\n")), "a=done b");
 }
 

@@ -1,0 +1,97 @@
+//! Decides an item's status from all that its fields say. Work that may be finished is never
+//! ready: where fields disagree or are unclear, the item waits and a warning names the field.
+
+use super::filter::name_of;
+use super::item::Status;
+use super::settings::Words;
+use super::tree::{Value, fold, same_word};
+use crate::output::one_line;
+
+/// The operator's further names for ready and done.
+#[derive(Debug, Clone, Default)]
+pub struct Statuses {
+    pub ready: Words,
+    pub done: Words,
+}
+
+impl Statuses {
+    pub fn named(&self, word: &str) -> Status {
+        let among = |names: &Words| names.0.iter().any(|name| same_word(name, word));
+        match Status::named(word) {
+            Status::Waiting(_) if among(&self.done) => Status::Done,
+            Status::Waiting(_) if among(&self.ready) => Status::Open,
+            Status::Waiting(why) => Status::Waiting(format!(
+                "{why}, which is not in `ready_statuses` or `done_statuses` under [backlog]"
+            )),
+            known @ (Status::Open | Status::Done | Status::Skipped(_)) => known,
+        }
+    }
+}
+
+/// What a key other than the status says about an item when it is set.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Flag {
+    Done,
+    Dropped,
+    Blocked,
+}
+
+impl Flag {
+    /// `closed`, `is_closed`, `Closed At` and `Date closed` are all one flag.
+    pub fn of(key: &str) -> Option<Flag> {
+        let folded = fold(key);
+        let word = ["is", "date"].iter().find_map(|lead| folded.strip_prefix(lead));
+        let word = word.unwrap_or(&folded);
+        let stems = ["at", "on", "date", "time"].iter().filter_map(|tail| word.strip_suffix(tail));
+        [word].into_iter().chain(stems).find_map(|stem| match stem {
+            "done" | "complete" | "completed" | "closed" | "finished" | "resolved" => {
+                Some(Flag::Done)
+            }
+            "cancelled" | "canceled" | "archived" | "deleted" => Some(Flag::Dropped),
+            "blocked" | "onhold" => Some(Flag::Blocked),
+            _ => None,
+        })
+    }
+
+    /// None if the value leaves the flag unset.
+    pub fn status(self, key: &str, value: &Value) -> Option<Status> {
+        let text = value.text().unwrap_or("set").trim();
+        // Programs in Go print a time that was never set as the year 1.
+        let unset = value.is_blank() || is_nothing(text) || text.starts_with("0001-01-01");
+        if unset || value.as_bool() == Some(false) {
+            return None;
+        }
+        let is_date = text.chars().filter(char::is_ascii_digit).count() >= 4;
+        let clear = is_date || value.as_bool() == Some(true);
+        let said = says(key, text);
+        Some(match self {
+            Flag::Done if clear => Status::Done,
+            Flag::Dropped if clear => Status::Skipped(said),
+            Flag::Done | Flag::Dropped => Status::Waiting(format!("{said}, not yes, no or a date")),
+            Flag::Blocked => Status::Waiting(said),
+        })
+    }
+}
+
+pub fn says(key: &str, text: &str) -> String {
+    format!("its `{}` is `{}`", one_line(key, 60), one_line(text, 60))
+}
+
+/// What people type in a cell to leave it empty.
+pub fn is_nothing(text: &str) -> bool {
+    matches!(text.trim().to_lowercase().as_str(), "-" | "–" | "—" | "none" | "n/a")
+}
+
+/// In a field of no known meaning, what may be the item's status: the key's path and the word.
+pub fn lookalike<'v>(key: &str, value: &'v Value, names: &Statuses) -> Option<(String, &'v str)> {
+    let word = name_of(value).filter(|word| word.len() < 40 && !value.is_blank());
+    let is_status = |word: &&str| {
+        key.contains("status") || matches!(names.named(word), Status::Done | Status::Skipped(_))
+    };
+    word.filter(is_status).map(|word| (key.to_owned(), word)).or_else(|| {
+        value.entries().iter().find_map(|entry| {
+            let (inner, word) = lookalike(&entry.key.to_lowercase(), &entry.node.value, names)?;
+            Some((format!("{key}.{inner}"), word))
+        })
+    })
+}
