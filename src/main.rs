@@ -23,6 +23,7 @@ mod git;
 mod guard;
 mod hold;
 mod home;
+mod init;
 mod job;
 mod keeper;
 mod land;

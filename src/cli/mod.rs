@@ -7,6 +7,8 @@ mod demo;
 mod dispatch;
 mod events;
 mod guard;
+mod help;
+mod init;
 mod internal;
 mod items;
 mod lease;
@@ -45,6 +47,8 @@ struct Cli {
 enum Command {
     /// Watch Tenure work a scratch backlog, with a shell script as the agent
     Demo(demo::Args),
+    /// Find the backlog, the agent and the tests, and write tenure.toml
+    Init(init::Args),
     /// Work the backlog until nothing more can start
     Run(run::Args),
     /// Keep repositories staffed in the background, and fire the timers
@@ -97,6 +101,10 @@ enum Command {
     Lock(lock::Args),
     /// Claim items in a git repository, so that each has one holder
     Lease(lease::Args),
+    /// Print the script that completes Tenure's commands in a shell
+    Completions(help::CompletionsArgs),
+    /// Print a manual page, or write them all to a directory
+    Man(help::ManArgs),
 }
 
 /// Gives the exit code.
@@ -118,12 +126,15 @@ fn parse() -> Command {
         [_, name, rest @ ..] if name == "guard" => guard::Args::plain(rest).map(Command::Guard),
         _ => None,
     };
-    plain.unwrap_or_else(|| Cli::parse_from(words).command)
+    plain.unwrap_or_else(|| {
+        Cli::try_parse_from(&words).unwrap_or_else(|cause| help::explain(&words, cause)).command
+    })
 }
 
 fn run(command: Command) -> Result<Exit> {
     match command {
         Command::Demo(args) => demo::run(args),
+        Command::Init(args) => init::run(args),
         Command::Run(args) => run::run(args),
         Command::Up(args) => up::up(args),
         Command::Down(args) => up::down(args),
@@ -150,5 +161,7 @@ fn run(command: Command) -> Result<Exit> {
         Command::Retry(args) => retry::run(args),
         Command::Lock(args) => lock::run(args),
         Command::Lease(args) => lease::run(args),
+        Command::Completions(args) => help::completions(args),
+        Command::Man(args) => help::man(args),
     }
 }

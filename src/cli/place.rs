@@ -60,6 +60,12 @@ pub struct BacklogArgs {
 
 impl BacklogArgs {
     pub fn project(&self, home: &Home, overrides: Overrides) -> Result<Project> {
+        let (repo, backlog) = self.find()?;
+        Project::open(home, repo, Overrides { backlog, ..overrides })
+    }
+
+    /// The repository, and the absolute path of the backlog if one was named.
+    pub fn find(&self) -> Result<(Repo, Option<PathBuf>)> {
         let repo = self.repo.find()?;
         // A relative path is the shell's. With --repo, one that is not here is the repository's.
         let resolve = |path: &PathBuf| match self.repo.repo.is_some() && !path.exists() {
@@ -67,7 +73,7 @@ impl BacklogArgs {
             false => std::path::absolute(path).cannot("resolve --backlog"),
         };
         let backlog = self.backlog.as_ref().map(resolve).transpose()?;
-        Project::open(home, repo, Overrides { backlog, ..overrides })
+        Ok((repo, backlog))
     }
 }
 

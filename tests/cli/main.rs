@@ -11,6 +11,8 @@ mod daemon;
 mod fleet;
 mod guard;
 mod harness;
+mod help;
+mod init;
 mod keeper;
 mod land;
 mod land_soak;
