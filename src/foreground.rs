@@ -13,7 +13,7 @@ use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 use tenure_lock::{Owner, Process};
 
 use crate::error::{Context, Error, Exit, Result};
-use crate::sys::relay;
+use crate::sys::{self, parent, relay};
 
 pub struct Foreground {
     child: Pid,
@@ -43,7 +43,7 @@ impl Foreground {
         variables: &[(&str, &str)],
         prepare: &(dyn Fn() + Sync),
     ) -> Result<Foreground> {
-        crate::sys::adopt_orphans().cannot("become a subreaper")?;
+        sys::adopt_orphans().cannot("become a subreaper")?;
         let mut earlier = Vec::new();
         if relay::ended_child().is_ok() {
             earlier.extend(below(std::process::id(), &[]).into_iter().map(|(pid, _)| pid));
@@ -179,15 +179,12 @@ fn live(pid: u32) -> io::Result<Option<Process>> {
     Owner::of(pid)?.map_or(Ok(None), |owner| owner.process())
 }
 
-/// Every live process below `root` that `/proc` shows, but for the `spared` and those below them.
+/// Every live process below `root` that can be seen, but for the `spared` and those below them.
 fn below(root: u32, spared: &[u32]) -> Vec<(u32, Process)> {
-    // The `/proc` of an outer pid namespace numbers processes differently.
-    let own = std::process::id().to_string();
-    if !std::fs::read_link("/proc/self").is_ok_and(|link| link == *own) {
+    if !sys::sees_own_pids() {
         return Vec::new();
     }
-    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-    let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    let pids = sys::pids().into_iter().flatten();
     let pids = pids.filter(|pid| !spared.contains(pid));
     let others: Vec<(u32, u32)> = pids.filter_map(|pid| Some((pid, parent(pid)?))).collect();
     let (mut found, mut members) = (Vec::new(), vec![root]);
@@ -201,12 +198,6 @@ fn below(root: u32, spared: &[u32]) -> Vec<(u32, Process)> {
         }
     }
     found
-}
-
-fn parent(pid: u32) -> Option<u32> {
-    let status = std::fs::read(format!("/proc/{pid}/status")).ok()?;
-    let status = String::from_utf8_lossy(&status);
-    status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse().ok()
 }
 
 #[cfg(all(test, target_os = "linux"))]

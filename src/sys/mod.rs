@@ -5,6 +5,11 @@ mod conditions;
 mod entry;
 #[cfg(target_os = "linux")]
 mod linux;
+#[cfg(target_os = "macos")]
+mod macos;
+#[cfg(all(test, not(target_os = "macos")))]
+#[path = "macos/arguments.rs"]
+mod macos_arguments;
 #[cfg(target_env = "gnu")]
 mod maths;
 pub mod relay;
@@ -13,4 +18,6 @@ mod unix;
 pub use conditions::Conditions;
 #[cfg(target_os = "linux")]
 pub use linux::*;
+#[cfg(target_os = "macos")]
+pub use macos::*;
 pub use unix::*;

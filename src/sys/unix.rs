@@ -20,9 +20,7 @@ pub struct Moment {
 
 impl Moment {
     pub fn now() -> Moment {
-        let time = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
-        let millis = time.tv_sec as u64 * 1000 + time.tv_nsec as u64 / 1_000_000;
-        Moment { boot: super::boot_id(), millis }
+        Moment { boot: super::boot_id(), millis: super::time_awake().as_millis() as u64 }
     }
 
     #[must_use]

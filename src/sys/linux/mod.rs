@@ -18,6 +18,12 @@ pub fn boot_id() -> String {
     std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().to_owned()
 }
 
+/// Since the boot, less any sleep.
+pub fn time_awake() -> std::time::Duration {
+    let time = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
+    std::time::Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
 /// The pid and user of the process that connected.
 pub fn peer(stream: &UnixStream) -> io::Result<(u32, u32)> {
     let credentials = rustix::net::sockopt::socket_peercred(stream)?;

@@ -11,6 +11,11 @@ pub fn pids() -> io::Result<Vec<u32>> {
     Ok(entries.iter().filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect())
 }
 
+/// The `/proc` of an outer pid namespace numbers processes differently.
+pub fn sees_own_pids() -> bool {
+    fs::read_link("/proc/self").is_ok_and(|link| link == *std::process::id().to_string())
+}
+
 pub fn parent(pid: u32) -> Option<u32> {
     statistics(pid)?.split_whitespace().nth(1)?.parse().ok()
 }
