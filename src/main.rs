@@ -15,6 +15,7 @@ mod config;
 mod console;
 mod daemon;
 mod dispatcher;
+mod doctor;
 mod error;
 mod family;
 mod fault;

@@ -24,11 +24,14 @@ pub enum Command {
     Notify { command: Vec<String> },
     #[command(hide = true)]
     Recover { id: WorkerId },
+    #[command(hide = true)]
+    Contend,
 }
 
 pub fn run(command: Command) -> Result<Exit> {
     match command {
         Command::Daemon { stay } => daemon::serve(&Home::find()?, stay),
+        Command::Contend => crate::doctor::contend(),
         Command::Worker => worker::run(),
         Command::Watchdog { .. } => {
             sys::detach();

@@ -6,6 +6,7 @@ mod control;
 mod demo;
 mod dispatch;
 mod events;
+mod doctor;
 mod guard;
 mod help;
 mod init;
@@ -49,6 +50,8 @@ enum Command {
     Demo(demo::Args),
     /// Find the backlog, the agent and the tests, and write tenure.toml
     Init(init::Args),
+    /// Probe this set-up, and say how to mend what fails
+    Doctor(doctor::Args),
     /// Work the backlog until nothing more can start
     Run(run::Args),
     /// Keep repositories staffed in the background, and fire the timers
@@ -135,6 +138,7 @@ fn run(command: Command) -> Result<Exit> {
     match command {
         Command::Demo(args) => demo::run(args),
         Command::Init(args) => init::run(args),
+        Command::Doctor(args) => doctor::run(args),
         Command::Run(args) => run::run(args),
         Command::Up(args) => up::up(args),
         Command::Down(args) => up::down(args),

@@ -64,6 +64,10 @@ impl BacklogArgs {
         Project::open(home, repo, Overrides { backlog, ..overrides })
     }
 
+    pub fn names_any(&self) -> bool {
+        self.repo.repo.is_some() || self.backlog.is_some()
+    }
+
     /// The repository, and the absolute path of the backlog if one was named.
     pub fn find(&self) -> Result<(Repo, Option<PathBuf>)> {
         let repo = self.repo.find()?;

@@ -18,4 +18,6 @@ mod walk;
 pub use hook::{explain, hook};
 pub use judges::{Judges, hook_command};
 pub use pattern::Pattern;
+#[cfg(test)]
+pub use policy::Policy;
 pub use preflight::preflight;

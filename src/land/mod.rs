@@ -20,7 +20,7 @@ use std::time::Duration;
 pub use checkout::complete as complete_checkout;
 use jiff::Timestamp;
 pub use merge::replay;
-pub use pull::Description;
+pub use pull::{Description, Forge};
 pub use push::{closing_settings, push};
 pub use target::{NETWORK, Target};
 use tenure_lease::{Record, RefUpdate};

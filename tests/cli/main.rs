@@ -8,6 +8,7 @@ mod backlog;
 mod broker;
 mod console;
 mod daemon;
+mod doctor;
 mod fleet;
 mod guard;
 mod harness;

@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 
 use super::*;
 use crate::config::{Config, HostConfig};
+use crate::guard::Policy;
 
 struct Snippet {
     page: PathBuf,
@@ -94,7 +95,9 @@ fn every_setting_in_the_manual_is_valid_even_in_a_comment() {
         }
         for text in [uncommented(&text), text] {
             let errors = (toml::from_str::<Config>(&text), toml::from_str::<HostConfig>(&text));
-            if let (Err(repository), Err(host)) = errors {
+            if let (Err(repository), Err(host)) = errors
+                && toml::from_str::<Policy>(&text).is_err()
+            {
                 panic!("{}:\nas tenure.toml: {repository}\nas config.toml: {host}", page.display());
             }
         }
