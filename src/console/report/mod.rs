@@ -3,7 +3,7 @@
 mod html;
 mod text;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -142,16 +142,20 @@ impl Attempt {
 
 /// Gives each worker the first slot that was free when it began.
 #[derive(Default)]
-struct Slots(Vec<Timestamp>);
+struct Slots {
+    /// By the time at which each becomes free.
+    taken: BTreeSet<(Timestamp, usize)>,
+    free: BTreeSet<usize>,
+}
 
 impl Slots {
     fn take(&mut self, start: Timestamp, end: Option<Timestamp>) -> usize {
-        let at = self.0.iter().position(|free| *free <= start).unwrap_or_else(|| {
-            self.0.push(start);
-            self.0.len() - 1
-        });
-        self.0[at] = end.unwrap_or(Timestamp::MAX);
-        at + 1
+        while self.taken.first().is_some_and(|(end, _)| *end <= start) {
+            self.free.extend(self.taken.pop_first().map(|(_, slot)| slot));
+        }
+        let slot = self.free.pop_first().unwrap_or(self.taken.len() + 1);
+        self.taken.insert((end.unwrap_or(Timestamp::MAX), slot));
+        slot
     }
 }
 
