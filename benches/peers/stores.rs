@@ -31,6 +31,7 @@ pub fn run() {
         };
         compare(&name, target, rounds, claim, push);
     }
+    ["branch", "merge"].into_iter().for_each(traffic);
     throughput("local", |contenders| claims_a_second(&Scratch::new().repo, "local", contenders));
     throughput("remote", |contenders| claims_a_second(&with_origin().0.repo, "origin", contenders));
     if !installed("etcd") || !installed("etcdctl") {
@@ -57,6 +58,25 @@ fn with_origin() -> (Scratch, GitDaemon) {
     let daemon = GitDaemon::serving(&s.root.join("origin.git"));
     s.git(&["remote", "add", "origin", &daemon.url]);
     (s, daemon)
+}
+
+/// What one host asks of the remote for each item, with four agents that finish at once.
+fn traffic(land: &str) {
+    const ITEMS: usize = 20;
+    let (s, daemon) = with_origin();
+    s.write("todo.md", String::from_iter((0..ITEMS).map(|n| format!("- [ ] T-{n}: Write\n"))));
+    s.write(
+        "tenure.toml",
+        format!("[work]\nland = '{land}'\nremote = 'origin'\n[lease]\nstore = 'origin'"),
+    );
+    s.write("../origin.git/hooks/post-receive", "#!/bin/sh\nwc -l >> ../pushes\n");
+    s.sh("chmod +x ../origin.git/hooks/post-receive").ok();
+    s.tenure(&["run", "--", "sh", "-c", "echo > $TENURE_ITEM"]).ok();
+    let pushes = s.read("pushes").lines().count();
+    let [pushes, reads] = [pushes, daemon.connections() - pushes].map(|n| n as f64 / ITEMS as f64);
+    println!(
+        "for each item with land = {land}: {pushes:.1} pushes, {reads:.1} listings and fetches"
+    );
 }
 
 fn throughput(store: &str, rate: impl Fn(usize) -> f64) {

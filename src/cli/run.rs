@@ -15,6 +15,9 @@ pub struct Args {
     jobs: JobsArg,
     #[command(flatten)]
     format: Format,
+    /// Work this item and no other; repeat it for several
+    #[arg(long, value_name = "ID", allow_hyphen_values = true)]
+    only: Vec<tenure_lease::ItemId>,
     /// The agent, which gets its prompt on standard input [default: from tenure.toml]
     #[arg(last = true, value_name = "CMD")]
     command: Vec<String>,
@@ -23,8 +26,10 @@ pub struct Args {
 pub fn run(args: Args) -> Result<Exit> {
     Broker::refuse_nested()?;
     let home = Home::find()?;
-    let project =
-        args.place.project(&home, Overrides { command: args.command, ..args.jobs.overrides() })?;
+    let project = args.place.project(
+        &home,
+        Overrides { command: args.command, only: args.only, ..args.jobs.overrides() },
+    )?;
     let summary = crate::run::run(Broker::open(&home)?, project)?;
     args.format.print(&summary, || summary.text())?;
     summary.refusal().iter().chain(&summary.error).for_each(output::error);

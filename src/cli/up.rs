@@ -183,7 +183,12 @@ fn warn_of_environment(keeper: &Owner, roster: &[Remembered]) {
     let configs = roster.iter().filter_map(|entry| Config::read(&entry.repo.root).ok());
     let mut names: BTreeSet<String> = configs.flat_map(|config| config.agent.pass_env).collect();
     let own = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
-    names.extend(own.filter(|n| n == "PATH" || n.ends_with("_API_KEY") || n.ends_with("_TOKEN")));
+    names.extend(own.filter(|n| {
+        n == "PATH"
+            || n.starts_with("TENURE_ETCD_")
+            || n.ends_with("_API_KEY")
+            || n.ends_with("_TOKEN")
+    }));
     names.retain(|name| std::env::var(name).ok() != sys::variable(keeper.pid(), name));
     if !names.is_empty() {
         output::warn(format_args!(

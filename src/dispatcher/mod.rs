@@ -9,7 +9,7 @@ mod start;
 use std::collections::{BTreeSet, HashSet};
 use std::time::{Duration, Instant};
 
-use tenure_lease::{Change, ItemId, State as LeaseState, Swap};
+use tenure_lease::{Change, ItemId, Record, State as LeaseState, Swap};
 use tenure_lock::Verdict;
 
 use self::baseline::Baseline;
@@ -127,7 +127,8 @@ impl Dispatcher {
         let outdated = !self.do_chores(broker, &mut survey, tell)? || outdated;
 
         let now = Instant::now();
-        let benched = self.bench.reasons(now);
+        let mut benched = self.bench.reasons(now);
+        benched.extend(self.project.left_out(&survey.backlog)?);
         let facts = survey.facts(&benched);
         let standings = plan::standings(&facts);
         let room = broker.room(
@@ -192,12 +193,16 @@ impl Dispatcher {
         survey: &mut Survey,
         tell: &mut dyn FnMut(News),
     ) -> Result<bool> {
-        for record in std::mem::take(&mut survey.chores) {
+        let chores = std::mem::take(&mut survey.chores);
+        let put = |record: &Record| Change::put(survey.versions.get(&record.item), record.clone());
+        let swaps = self.project.leases.store().swap_each(&Vec::from_iter(chores.iter().map(put)));
+        let mut all_won = Ok(true);
+        for (record, swap) in chores.into_iter().zip(swaps) {
             let (item, parked, history) =
                 (record.item.clone(), record.state == LeaseState::Parked, History::of(&record));
-            let change = Change::put(survey.versions.get(&item), record);
-            let Swap::Won(Some(version)) = self.project.leases.store().swap(change)? else {
-                return Ok(false);
+            let Ok(Swap::Won(Some(version))) = swap else {
+                all_won = all_won.and(swap.map(|_| false));
+                continue;
             };
             survey.versions.insert(item.clone(), version);
             if let Some(setback) = history.setback.filter(|_| parked) {
@@ -208,6 +213,6 @@ impl Dispatcher {
                 tell(News::Parked(item));
             }
         }
-        Ok(true)
+        Ok(all_won?)
     }
 }

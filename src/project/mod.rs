@@ -11,12 +11,13 @@ use std::path::PathBuf;
 
 pub use elsewhere::Elsewhere;
 pub use survey::{Lens, Survey};
-use tenure_lease::{Leases, Store};
+use tenure_lease::{ItemId, Leases, Store};
 
 use self::cached_backlog::CachedBacklog;
 use self::listings::Listings;
 use self::observer::Observer;
 use crate::agent::{Agent, Identity};
+use crate::backlog::Backlog;
 use crate::config::{self, Config};
 use crate::error::{Error, Result};
 use crate::home::Home;
@@ -31,6 +32,8 @@ pub struct Overrides {
     pub backlog: Option<PathBuf>,
     pub jobs: Option<usize>,
     pub command: Vec<String>,
+    /// The items to work. Empty is all.
+    pub only: Vec<ItemId>,
 }
 
 pub struct Project {
@@ -88,6 +91,25 @@ impl Project {
     pub fn agent(&self, config: &Config) -> Option<Identity> {
         let agent = Agent::resolve(&config.agent, &self.overrides.command, &self.repo.root);
         Some(agent.ok()?.identity(&config.agent))
+    }
+
+    /// Whether the command line lets this item be worked.
+    fn wants(&self, item: &ItemId) -> bool {
+        self.overrides.only.is_empty() || self.overrides.only.contains(item)
+    }
+
+    /// The items that `--only` passes over, with the reason.
+    pub fn left_out(&self, backlog: &Backlog) -> Result<Vec<(ItemId, String)>> {
+        let ids = backlog.items.iter().map(|item| &item.id);
+        if let Some(id) = self.overrides.only.iter().find(|only| !ids.clone().any(|id| id == *only))
+        {
+            return Err(Error::usage(format!("--only names {id}, which is not in the backlog"))
+                .hint("`tenure items` lists the ids"));
+        }
+        Ok(ids
+            .filter(|id| !self.wants(id))
+            .map(|id| (id.clone(), "--only does not name it".into()))
+            .collect())
     }
 
     pub fn target(&self, config: &Config) -> Result<Target> {

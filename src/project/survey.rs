@@ -121,7 +121,7 @@ impl Project {
                     lease = Lease::ClosedElsewhere;
                 }
             }
-            if self.is_shared() && status == Some(&Status::Open) {
+            if self.is_shared() && status == Some(&Status::Open) && self.wants(&entry.item) {
                 lease = self.seen_from_here(&entry, lease, &ledger_id, &mut survey)?;
             }
             survey.versions.insert(entry.item.clone(), entry.version);

@@ -293,6 +293,22 @@ fn a_back_off_from_a_clock_that_is_ahead_keeps_its_length() {
 }
 
 #[test]
+fn one_job_claims_a_batch_and_a_shallow_clone_works_one_of_its_items() {
+    let fleet = Fleet::new(&ids(3), WRITES, BRANCH, "origin", "1h");
+    fleet.a.sh("tenure lease claim --store origin --max 2 T-01 T-02 T-03 > ../batch").ok();
+    let (batch, origin) = (fleet.a.root.join("batch"), fleet.a.root.join("origin.git"));
+    let job = format!(
+        "git clone -q --depth 1 file://{} ../job && cd ../job && tail -1 {} | {{ read id token
+         tenure lease release --store origin --token $token $id && tenure run --only $id; }}",
+        origin.display(),
+        batch.display()
+    );
+    fleet.b.sh(&job).ok();
+    assert_eq!(fleet.a.states(), "T-01:running T-02:review T-03:ready");
+    fleet.b.tenure(&["run", "--only", "T-9"]).exits(2).says("not in the backlog");
+}
+
+#[test]
 fn attempts_and_outcomes_hold_across_hosts() {
     let fleet = Fleet::new(
         "A-1",
