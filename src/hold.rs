@@ -45,6 +45,9 @@ impl Hold {
     pub fn write_with(&mut self, mut record: Record, refs: &[RefUpdate]) -> Result<bool, Outcome> {
         let begun = Begun::now();
         record.renewed_at = Timestamp::now();
+        if self.store.is_shared() {
+            record = crate::life::without_output(record);
+        }
         for _ in 0..3 {
             let change = Change::put(Some(&self.version), record.clone());
             if let Swap::Won(Some(version)) =

@@ -222,6 +222,17 @@ pub fn settle(
     record
 }
 
+/// What an agent or a check printed may hold secrets, and a shared store may be a public
+/// repository. The host's own ledger still has it.
+pub fn without_output(record: Record) -> Record {
+    let mut history = History::of(&record);
+    match history.previous.as_mut().filter(|previous| !previous.outcome.output.is_empty()) {
+        Some(previous) => previous.outcome.output.clear(),
+        None => return record,
+    }
+    history.into_record(&record, record.state.clone(), record.renewed_at)
+}
+
 /// The result that waits is on a host that may never return, so the item is worked again.
 pub fn without_result(old: &Record, now: Timestamp) -> Record {
     let history = History { result: None, ..History::of(old) };

@@ -140,7 +140,10 @@ pub fn attend(
         };
         failures = if rest.is_err() { failures + 1 } else { 0 };
         let rest = rest.unwrap_or_else(|error| Rest {
-            wake: Some(FIRST_BACKOFF * (1 << (failures - 1).min(16))),
+            wake: Some(crate::renewal::jittered(
+                FIRST_BACKOFF * (1 << (failures - 1).min(16)),
+                0.25,
+            )),
             // A file may be half-written, so a problem has to be there twice.
             problem: Some(error).filter(|_| failures > 1),
             unproven: true,

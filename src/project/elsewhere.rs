@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use tenure_lease::{Entry, Holder, Record, Standing, State};
 
 use super::observer::Term;
-use super::{Project, Survey};
+use super::{Lens, Project, Survey};
 use crate::config::Config;
 use crate::error::Result;
 use crate::life::{History, Review};
@@ -62,9 +62,11 @@ impl Project {
         }
     }
 
-    /// For a held record that is not of this ledger.
-    pub(super) fn is_abandoned(&self, entry: &Entry, now: Timestamp) -> Result<bool> {
-        Ok(match self.term(entry, now)? {
+    /// For a held record that is not of this ledger. A single look has watched nothing, so it goes
+    /// by the recorded time, as the `lease` commands do.
+    pub(super) fn is_abandoned(&self, entry: &Entry, survey: &Survey) -> Result<bool> {
+        let glance = survey.lens == Lens::Look && self.observer.watched(entry).is_inherited();
+        Ok(match self.term(entry, survey.now)?.filter(|_| !glance) {
             Some(term) => term.left.is_zero(),
             None => self.leases.abandoned(entry)?,
         })

@@ -117,6 +117,19 @@ impl Project {
             Error::usage(format!("no branch is checked out in {}", self.repo.root.display()))
                 .hint("check out the branch that work should start from, or set `target` under [work] in tenure.toml")
         })?;
+        // It is written into the record of each result.
+        if self.is_shared() && config.work.remote.as_deref().is_some_and(has_credentials) {
+            return Err(Error::usage(
+                "`remote` in tenure.toml holds credentials, which the store would show to others",
+            )
+            .hint("name a git remote instead, and keep its password in a credential helper"));
+        }
         Ok(Target { branch, remote: config.work.remote.clone() })
     }
+}
+
+/// Over HTTP, a user's name alone is often a token.
+fn has_credentials(url: &str) -> bool {
+    let user = url.split_once("://").and_then(|(_, rest)| rest.split('/').next()?.split_once('@'));
+    user.is_some_and(|(user, _)| user.contains(':') || url.starts_with("http"))
 }

@@ -72,8 +72,13 @@ impl Observer {
 }
 
 impl Watched {
+    /// Whether it was there before the first listing.
+    pub fn is_inherited(self) -> bool {
+        self.window.is_none()
+    }
+
     pub fn term(self, record: &Record, now: Timestamp) -> Term {
-        let (ttl, inherited) = (record.ttl, self.window.is_none());
+        let (ttl, inherited) = (record.ttl, self.is_inherited());
         let recorded = age(record.renewed_at, now);
         let believed =
             if inherited { recorded.saturating_sub(WIDEST_SKEW) } else { Duration::ZERO };

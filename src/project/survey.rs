@@ -47,6 +47,7 @@ pub struct Survey {
     pub since: WorkerId,
     pub now: Timestamp,
     pub elsewhere: Elsewhere,
+    pub lens: Lens,
 }
 
 impl Survey {
@@ -98,6 +99,7 @@ impl Project {
             since,
             now,
             elsewhere,
+            lens,
         };
 
         self.listings.begin_survey();
@@ -176,7 +178,7 @@ impl Project {
         };
         let gone = match own {
             Some(id) => !survey.live.iter().any(|worker| worker.id == id),
-            None => self.is_abandoned(&entry, survey.now)?,
+            None => self.is_abandoned(&entry, survey)?,
         };
         if !gone {
             return Ok((entry, Lease::Taken { role: record.role, by }));
@@ -211,6 +213,9 @@ impl Project {
             Patience::of(&survey.config.work),
             survey.now,
         );
+        if self.is_shared() {
+            settled = life::without_output(settled);
+        }
         // Its host has had a whole TTL to come back for it.
         if own.is_none() && self.lacks_result(&settled)? {
             settled = life::without_result(&settled, survey.now);

@@ -158,7 +158,16 @@ impl Attempt<'_> {
 
     /// What to tell of the last attempt. If that was interrupted, its work is put back as well.
     fn recall(&self, base: &Oid) -> String {
-        let Some(previous) = History::of(self.hold.record()).previous else { return String::new() };
+        let Some(mut previous) = History::of(self.hold.record()).previous else {
+            return String::new();
+        };
+        if previous.outcome.output.is_empty() {
+            // A shared store is not given the output, but the attempt may have been this host's.
+            let rows = self.seat.ledger.attempts(self.item, Some(&self.seat.row.repo));
+            let outcomes = rows.into_iter().flatten().filter_map(|row| row.outcome);
+            let same = outcomes.rev().find(|it| it.cause == previous.outcome.cause);
+            previous.outcome.output = same.map(|it| it.output).unwrap_or_default();
+        }
         let git = &self.tree.git;
         let restore = |saved: &Saved| {
             let merged = land::replay(git, saved, base).ok()?.ok()?;

@@ -323,6 +323,21 @@ fn attempts_and_outcomes_hold_across_hosts() {
 }
 
 #[test]
+fn what_an_agent_printed_is_told_to_the_next_one_here_but_never_pushed() {
+    let script = "cat >> \"$S/prompts\"; echo open-sesame; exit 1";
+    let fleet = Fleet::new("A-1", script, "remote = 'origin'\nattempts = 2", "origin", "1h");
+    fleet.a.run().exits(1);
+    assert!(fleet.a.read("prompts").contains("open-sesame"));
+    let pushed = fleet.origin("cat-file --batch-all-objects --batch");
+    assert!(pushed.contains("exited with 1") && !pushed.contains("sesame"));
+    fleet
+        .a
+        .sh("sed -i 's|^remote = .*|remote = \"https://open-sesame@127.0.0.1:1/x\"|' tenure.toml")
+        .ok();
+    assert!(!fleet.a.run().exits(2).says("holds credentials").stderr.contains("sesame"));
+}
+
+#[test]
 fn a_refused_result_names_the_cause_and_is_redone_elsewhere_only_after_a_ttl() {
     let fleet = Fleet::new("A-1", WRITES, MERGE, "origin", "8s");
     let protect = "#!/bin/sh\n[ $1 != refs/heads/main ] || { echo main is protected; exit 1; }\n";

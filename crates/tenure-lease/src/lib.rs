@@ -2,8 +2,9 @@
 //!
 //! # Contract
 //!
-//! - **One winner per item**, across threads, processes and linked worktrees. Losing is a value,
-//!   [`Claim::Lost`], that says who holds it.
+//! - **One winner per item**, across threads, processes and linked worktrees, and through a git
+//!   remote or etcd ([`Store::open`]) across machines. Losing is a value, [`Claim::Lost`], that
+//!   says who holds it.
 //! - **A live holder is never robbed** on its own host and pid namespace, even while suspended.
 //!   **A dead one is replaced at once.** Only a [`Holder`] that cannot be asked after lives by a TTL.
 //! - **A release frees only the releaser's own claim.** Every write is a compare-and-swap.
@@ -12,6 +13,7 @@
 //! - **Not knowing is an [`Error`].** It never reads as won, lost or free.
 //!
 //! Calls block, and run the `git` on `PATH`, 2.39 or later, as a child in its own process group.
+//! The default feature `etcd` brings in HTTP and TLS. Turn it off if git is all that you need.
 //!
 //! # Example
 //!

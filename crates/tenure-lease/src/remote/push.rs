@@ -21,6 +21,9 @@ const FOR_A_FENCE: Duration = Duration::from_secs(600);
 /// For a remote that fails or does not answer.
 const TRIES: usize = 4;
 
+/// For a remote that is only busy. The pauses between them add up to about seven seconds.
+const TRIES_WHEN_BUSY: usize = 9;
+
 /// What servers say when another writer was in the way.
 const CONTENDED: [&str; 6] = [
     "lock",
@@ -53,6 +56,7 @@ struct Pending {
     /// A try had an unknown fate.
     doubtful: bool,
     failures: usize,
+    most_failures: usize,
 }
 
 enum Next {
@@ -71,9 +75,14 @@ impl Remote {
         let mut pending = Vec::new();
         for (index, change) in changes.iter().cloned().enumerate() {
             match self.here.plan(&change, refs) {
-                Ok(write) => {
-                    pending.push(Pending { index, change, write, doubtful: false, failures: 0 })
-                }
+                Ok(write) => pending.push(Pending {
+                    index,
+                    change,
+                    write,
+                    doubtful: false,
+                    failures: 0,
+                    most_failures: TRIES,
+                }),
                 Err(error) => outcomes[index] = Err(error),
             }
         }
@@ -121,11 +130,15 @@ impl Remote {
             outcomes[index] = match next {
                 Next::Settled(outcome) => outcome,
                 Next::Again(error) => {
-                    again.extend((it.failures < TRIES).then_some(it));
+                    again.extend((it.failures < it.most_failures).then_some(it));
                     Err(error)
                 }
                 Next::Instead(change, error) => {
-                    let write = self.here.plan(&change, refs).ok().filter(|_| it.failures < TRIES);
+                    let write = self
+                        .here
+                        .plan(&change, refs)
+                        .ok()
+                        .filter(|_| it.failures < it.most_failures);
                     again.extend(write.map(|write| Pending { change: *change, write, ..it }));
                     Err(error)
                 }
@@ -177,13 +190,17 @@ impl Remote {
             return Answer::Unknown(self.link.unreachable(said));
         };
         let said = if said.starts_with("git ended") { String::new() } else { format!(": {said}") };
-        let error =
-            Error::store(format!("{} refused to update {name} {reason}{said}", self.link.shown))
-                .with_hint(format!(
-                    "let this user push to {name} there: see its hooks and protection rules"
-                ));
-        let words = reason.replace("block", "");
-        Answer::Refused { error, contended: CONTENDED.iter().any(|it| words.contains(it)) }
+        let contended = CONTENDED.iter().any(|it| reason.replace("block", "").contains(it));
+        let hint = match contended {
+            true => {
+                "if this lasts, look there for a `.lock` file that a killed git left behind".into()
+            }
+            false => {
+                format!("let this user push to {name} there: see its hooks and protection rules")
+            }
+        };
+        let message = format!("{} refused to update {name} {reason}{said}", self.link.shown);
+        Answer::Refused { error: Error::store(message).with_hint(hint), contended }
     }
 }
 
@@ -203,7 +220,10 @@ impl Pending {
                 .with_hint("`tenure lease list` shows how it stands")
         };
         let (error, vetoed) = match answer {
-            Answer::Refused { error, contended } => (error, !contended),
+            Answer::Refused { error, contended } => {
+                self.most_failures = if contended { TRIES_WHEN_BUSY } else { self.most_failures };
+                (error, !contended)
+            }
             Answer::Unknown(error) => {
                 self.doubtful = true;
                 (error, false)
