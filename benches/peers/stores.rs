@@ -14,22 +14,7 @@ const SPELL: Duration = Duration::from_secs(2);
 
 pub fn run() {
     for (size, target, rounds) in [(1, 2.0, 60), (100, 1.5, 10)] {
-        let name = format!("a remote claim of {size} / a bare push of {size}");
-        let ((ours, _daemon), (theirs, _other)) = (with_origin(), with_origin());
-        let names = move |round| (0..size).map(move |n| format!("item-{round}-{n}"));
-        let (mut our_rounds, mut their_rounds) = ((0..).map(names), (0..).map(names));
-        let claim = || {
-            let mut claim = ours.tenure_command(&["lease", "claim", "--store", "origin"]);
-            time(claim.args(our_rounds.next().unwrap()))
-        };
-        // As a script would: each ref at a new commit, made before the clock starts.
-        let push = || {
-            let commit = |name| theirs.git(&["commit-tree", "-m", name, "HEAD^{tree}"]);
-            let names = Vec::from_iter(their_rounds.next().unwrap());
-            let refspecs = names.iter().map(|name| format!("{}:refs/lease/{name}", commit(name)));
-            time(theirs.command("git").args(["push", "origin"]).args(refspecs))
-        };
-        compare(&name, target, rounds, claim, push);
+        [true, false].into_iter().for_each(|fresh| beside_a_push(size, fresh, target, rounds));
     }
     ["branch", "merge"].into_iter().for_each(traffic);
     throughput("local", |contenders| claims_a_second(&Scratch::new().repo, "local", contenders));
@@ -50,6 +35,38 @@ pub fn run() {
     throughput("etcd", |contenders| {
         claims_a_second(&s.repo, &format!("{}/{contenders}", etcd.spec()), contenders)
     });
+}
+
+/// With `fresh`, the peer pushes a new commit to each ref, as a claim must for its push to prove
+/// who won. Without, it pushes `HEAD` and sends no object at all.
+fn beside_a_push(size: usize, fresh: bool, target: f64, rounds: usize) {
+    let ((ours, _daemon), (theirs, _other)) = (with_origin(), with_origin());
+    let names = move |round| (0..size).map(move |n| format!("item-{round}-{n}"));
+    let (mut our_rounds, mut their_rounds) = ((0..).map(names), (0..).map(names));
+    let claim = || {
+        let mut claim = ours.tenure_command(&["lease", "claim", "--store", "origin"]);
+        time(claim.args(our_rounds.next().unwrap()))
+    };
+    let refspec = |name: String| {
+        let commit = fresh.then(|| theirs.git(&["commit-tree", "-m", &name, "HEAD^{tree}"]));
+        format!("{}:refs/lease/{name}", commit.as_deref().unwrap_or("HEAD"))
+    };
+    let push = || {
+        time(
+            theirs
+                .command("git")
+                .args(["push", "origin"])
+                .args(their_rounds.next().unwrap().map(refspec)),
+        )
+    };
+    let sent = if fresh { "new commits" } else { "HEAD" };
+    compare(
+        &format!("a remote claim of {size} / a bare push of {sent}"),
+        target,
+        rounds,
+        claim,
+        push,
+    );
 }
 
 fn with_origin() -> (Scratch, GitDaemon) {

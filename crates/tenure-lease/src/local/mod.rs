@@ -51,6 +51,14 @@ impl Local {
         self.known.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Learns the hash from `git config -z --list`, which saves the first write a process.
+    pub(crate) fn note_config(&self, config: &str) {
+        let has = |start: &str| config.split('\0').any(|entry| entry.starts_with(start));
+        if has("core.repositoryformatversion\n") && !has("extensions.objectformat\n") {
+            self.hash.get_or_init(|| Hash::Sha1);
+        }
+    }
+
     /// Most reads learn it in passing.
     fn hash(&self) -> Result<Hash, Error> {
         if let Some(hash) = self.hash.get() {

@@ -27,6 +27,7 @@ impl Link {
     pub fn open(here: &Local, spec: &str) -> Result<Link, Error> {
         let config = here.git.ask(&["config", "-z", "--list"], b"")?.stdout;
         let (config, section) = (String::from_utf8_lossy(&config), format!("remote.{spec}."));
+        here.note_config(&config);
         let own =
             config.split('\0').flat_map(|entry| entry.strip_prefix(&section)?.split_once('\n'));
         let first = |wanted: &str| own.clone().find(|(key, _)| *key == wanted).map(|(_, url)| url);
