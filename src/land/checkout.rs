@@ -8,7 +8,7 @@ use tenure_lock::Guard;
 use super::{Landing, Site};
 use crate::broker::{self, stranger};
 use crate::error::{Error, Result};
-use crate::git::{Git, Oid};
+use crate::git::{Difference, Git, Oid};
 use crate::ledger::Checkout;
 use crate::outcome::{Ending, Outcome};
 use crate::output::one_line;
@@ -79,15 +79,65 @@ pub fn prepare(
 
 /// Updates the files and the index if the branch did move. Doing it twice is harmless.
 pub fn complete(checkout: &Checkout) -> Result<()> {
-    let git = Git::at(&checkout.tree);
-    if !git.commit("HEAD")?.map_or(Ok(false), |head| git.contains(&head, &checkout.to))? {
+    let git = Git::at(&checkout.tree).with("GIT_LITERAL_PATHSPECS", "1");
+    let Some(head) = git.commit("HEAD")? else { return Ok(()) };
+    if !git.contains(&head, &checkout.to)?
+        || (head == checkout.to && read_tree(checkout, &[]).is_ok())
+    {
         return Ok(());
     }
-    read_tree(checkout, &[]).map_err(|error| {
-        let Checkout { tree, from, to } = checkout;
-        Error::failed(format!("{} was not brought along ({})", tree.display(), error.message))
-            .hint(format!("before you commit there, run `git read-tree -m -u {from} {to}`"))
+    mend(&git, checkout, &head).map_err(|error| {
+        Error::failed(format!(
+            "it has landed, but {} was not brought along: {}",
+            checkout.tree.display(),
+            error.message
+        ))
+        .hint("commit nothing there until the next run has done so")
     })
+}
+
+/// Completes the checkouts that earlier workers of this item began. Until then it is not done.
+pub fn catch_up(landing: &Landing<'_>, site: &mut dyn Site) -> Result<(), Outcome> {
+    let item = site.hold().record().item.clone();
+    let earlier = site.ledger().attempts(&item, Some(landing.repo))?;
+    for checkout in
+        earlier.into_iter().filter_map(|row| row.checkout).filter(|checkout| checkout.tree.exists())
+    {
+        let lock = stranger::tree_lock(site.ledger().home(), &checkout.tree)?;
+        let occupied = || {
+            Ending::Blocked.because(format!("an agent is working in {}", checkout.tree.display()))
+        };
+        let _tree = site.wait_for(&lock, LOCK_WAIT)?.ok_or_else(occupied)?;
+        complete(&checkout).map_err(|error| Ending::Undelivered.because(error))?;
+    }
+    Ok(())
+}
+
+/// Goes path by path, after a checkout that was cut short or that a person got ahead of. A file
+/// that holds anything but the old content, or a beginning of the new, is theirs and stays.
+fn mend(git: &Git, checkout: &Checkout, head: &Oid) -> Result<()> {
+    let landed = git.differences(&checkout.from, &checkout.to)?;
+    let index = Oid::new(&git.call(&["write-tree"]).despite_rivals()?);
+    for Difference { path, old, new } in git.differences(&index, head)? {
+        if !landed.iter().any(|change| change.path == path && change.old == old) {
+            continue;
+        }
+        let blob = |oid: &str| git.call(&["cat-file", "blob", oid]).bytes().ok();
+        let ours = match std::fs::read(checkout.tree.join(&path)) {
+            Ok(file) => {
+                blob(&new.1).is_some_and(|new| new.starts_with(&file)) || blob(&old.1) == Some(file)
+            }
+            Err(error) => error.kind() == std::io::ErrorKind::NotFound,
+        };
+        let places: &[&str] = if ours { &["--staged", "--worktree"] } else { &["--staged"] };
+        let args = [
+            &["restore", "--source=HEAD", "--pathspec-from-file=-", "--pathspec-file-nul"],
+            places,
+        ]
+        .concat();
+        git.call(&args).input(path.as_os_str().as_encoded_bytes()).despite_rivals()?;
+    }
+    Ok(())
 }
 
 /// The two-way merge that a fast-forward is made of. It refuses to touch a changed file.

@@ -47,18 +47,14 @@ pub fn land(
         let moved = landing.fence(site.hold(), intent, &target.branch, Some(&base), &candidate);
         crate::fault::point("moved");
         // Even after a failure the branch may have moved, and then its tree must follow.
-        let followed = tree.map(|(checkout, _lock)| checkout::complete(&checkout));
-        if followed.is_some() {
+        if let Some((checkout, _lock)) = tree {
+            checkout::complete(&checkout)?;
             site.intend(None)?;
         }
         crate::fault::point("followed");
         // An atomic push can tear, so only the target itself is believed.
         if moved? && git.contains(&target.tip(git)?, &candidate)? {
-            let mut outcome = landing.done(site, candidate)?;
-            if let Some(Err(error)) = followed {
-                outcome.cause += &format!("; {error}");
-            }
-            return Ok(outcome);
+            return landing.done(site, candidate);
         }
     }
     Err(Ending::Undelivered.because(format!("{target} moved during each of {ROUNDS} checks")))

@@ -84,6 +84,7 @@ impl Landing<'_> {
             let branch = branch::name(&site.hold().record().item);
             let (base, published) = self.target.tip_and(&self.git, &branch)?;
             if let Some(commit) = self.trailer.find(&self.git, &[base.as_str()])? {
+                checkout::catch_up(self, site)?;
                 return Ok(Start::Finished(self.done(site, commit)?));
             }
             match published.filter(|_| self.config.work.land != Land::Merge) {

@@ -38,8 +38,10 @@ pub fn recover(home: &Home, id: WorkerId) -> Result<()> {
     let mut outcome = finished(&seat).unwrap_or_else(|| Ending::Killed.because("its process died"));
     outcome = seat.as_asked(outcome);
     let git = seat.row.repo.git();
-    if let Some(Err(error)) = seat.row.checkout.as_ref().map(land::complete_checkout) {
-        outcome.cause += &format!("; {error}");
+    match seat.row.checkout.as_ref().map(land::complete_checkout) {
+        Some(Ok(())) => seat.note(|row| row.checkout = None)?,
+        Some(Err(error)) => outcome.cause += &format!("; {error}"),
+        None => {}
     }
     if !seat.row.task.in_users_tree() {
         let tree =

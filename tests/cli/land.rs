@@ -316,3 +316,18 @@ fn a_reopened_item_is_worked_again_but_an_older_checkout_reopens_nothing() {
         ("A-1 1, A-1 2".into(), "w-1\nw-2\n".into())
     );
 }
+
+#[test]
+fn a_checkout_that_was_cut_short_is_completed_and_spares_what_a_person_wrote_since() {
+    let s =
+        Scratch::project("A-1", "echo whole > new; echo whole > theirs; git rm -q README", MERGE);
+    let (run, worker) = s.suspended_at("moved", &["run"]);
+    s.write("new", "wh");
+    s.write("theirs", "mine");
+    signal(worker, Signal::KILL);
+    run.wait().ok().prints("Done (1)");
+    assert_eq!(
+        (s.git(&["status", "--porcelain"]), s.read("repo/theirs")),
+        ("M theirs".into(), "mine".into())
+    );
+}

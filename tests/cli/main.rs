@@ -9,6 +9,7 @@ mod broker;
 mod console;
 mod daemon;
 mod doctor;
+mod faults;
 mod fleet;
 mod guard;
 mod harness;

@@ -30,11 +30,19 @@ else
 fi
 "#;
 
+impl Scratch {
+    /// As `$S/bin/gh`.
+    pub fn install_gh_stand_in(&self) {
+        self.write(self.root.join("gh"), STAND_IN);
+        // Copied by another process: a file that this one has had open for writing may be busy.
+        self.sh("mkdir -p ../bin; install ../gh ../bin/gh; touch ../pulls").ok();
+    }
+}
+
 fn project(ids: &str, work: &str) -> Scratch {
     let s = Scratch::project(ids, WRITES, &format!("land = 'pr'\n{work}"));
     s.add_origin();
-    s.write(s.root.join("bin/gh"), STAND_IN);
-    s.sh("chmod +x ../bin/gh; touch ../pulls").ok();
+    s.install_gh_stand_in();
     s
 }
 
