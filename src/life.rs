@@ -27,6 +27,9 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(15 * 60);
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct History {
+    /// What the item was called when it was last worked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
     /// Why the item is not finished.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub setback: Option<Outcome>,
@@ -55,6 +58,8 @@ pub struct Review {
     pub target: crate::land::Target,
     pub published: Option<Published>,
     pub packs: Vec<crate::pack::PackId>,
+    /// The result, if it became one of the packs.
+    pub packed: Option<Saved>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -92,7 +97,8 @@ impl History {
         History::deserialize(&record.detail).unwrap_or_default()
     }
 
-    fn into_record(self, old: &Record, state: State, now: Timestamp) -> Record {
+    fn into_record(mut self, old: &Record, state: State, now: Timestamp) -> Record {
+        self.title = self.title.or(History::of(old).title);
         let mut record = old.clone();
         record.detail = serde_json::to_value(self).unwrap_or_default();
         record.state = state;
@@ -129,6 +135,14 @@ pub fn claim(mut fresh: Record, old: Option<&Record>) -> Record {
     (fresh.attempts, fresh.generation) = (old.attempts, old.generation);
     let history = History { closed: None, ..History::of(old) };
     history.into_record(&fresh, State::Held, fresh.renewed_at)
+}
+
+pub fn titled(held: &Record, title: &str) -> Record {
+    History { title: Some(title.to_owned()), ..History::of(held) }.into_record(
+        held,
+        held.state.clone(),
+        held.renewed_at,
+    )
 }
 
 /// Says what is about to land, so that whoever finds this abandoned lands it and runs no agent.

@@ -235,9 +235,13 @@ fn decide(decision: &Decision, state: State) -> Result<()> {
     let item = pack.and_then(|pack| pack.origin.item);
     pack::decided(&ledger, &repo, id, Event { item, ..Event::new(Kind::Decision, &text) })?;
     let (commit, words) = match applied {
-        Some(Applied::Committed(commit)) => {
-            (Some(commit.clone()), format!("Applied {id}, as commit {}.", commit.short()))
-        }
+        Some(Applied::Committed(commit)) => (
+            Some(commit.clone()),
+            format!(
+                "Applied {id}, as commit {}. Pushing or merging that is left to you.",
+                commit.short()
+            ),
+        ),
         Some(Applied::InFiles) => {
             (None, format!("Applied {id} to your files. Committing them is left to you."))
         }

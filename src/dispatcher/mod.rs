@@ -131,6 +131,12 @@ impl Dispatcher {
         benched.extend(self.project.left_out(&survey.backlog)?);
         let facts = survey.facts(&benched);
         let standings = plan::standings(&facts);
+        let doubts = facts.items.iter().zip(&standings).filter(|(_, standing)| standing.doubtful);
+        let doubts = doubts
+            .map(|(item, standing)| format!("{} is taken for done: it {}", item.id, standing.why));
+        doubts
+            .filter(|doubt| self.warned.insert(doubt.clone()))
+            .for_each(|doubt| tell(News::Warning(doubt)));
         let room = broker.room(
             &self.project.repo,
             &survey.live,

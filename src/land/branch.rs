@@ -28,7 +28,7 @@ pub fn publish(
         pull: None,
     };
     let wants_pull = landing.config.work.land == Land::Pr;
-    let (outcome, record) = in_review(landing, site, Some(published.clone()))?;
+    let (outcome, record) = in_review(landing, site, Some(published.clone()), None)?;
     // A branch is not yet all of it if a pull request is to follow, so the item then stays held.
     let record = if wants_pull {
         life::with_result(site.hold().record(), result, Timestamp::now())
@@ -81,7 +81,7 @@ fn announce(
             Some(forge.ensure(&published.branch, &published.commit, landing.description)?);
         crate::fault::point("requested");
     }
-    let (outcome, record) = in_review(landing, site, Some(published))?;
+    let (outcome, record) = in_review(landing, site, Some(published), None)?;
     site.hold().write(record).map(|()| outcome)
 }
 
@@ -90,10 +90,20 @@ pub fn in_review(
     landing: &Landing<'_>,
     site: &mut dyn Site,
     published: Option<Published>,
+    packed: Option<Saved>,
 ) -> Result<(Outcome, Record), Outcome> {
-    let review = Review { target: landing.target.clone(), published, packs: site.packs().clone() };
+    let review =
+        Review { target: landing.target.clone(), published, packs: site.packs().clone(), packed };
     let (outcome, launched) = (Ending::Review.because(&review), site.launched());
-    Ok((outcome, life::in_review(site.hold().record(), launched, review, Timestamp::now())))
+    Ok((
+        outcome,
+        life::in_review(
+            &life::titled(site.hold().record(), &landing.description.title),
+            launched,
+            review,
+            Timestamp::now(),
+        ),
+    ))
 }
 
 /// The branch is from an earlier generation, or a person's. What it holds stays reachable.

@@ -1,5 +1,6 @@
 //! Bringing along the user's tree when the target is checked out in it.
 
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -8,7 +9,7 @@ use tenure_lock::Guard;
 use super::{Landing, Site};
 use crate::broker::{self, stranger};
 use crate::error::{Error, Result};
-use crate::git::{Difference, Git, Oid};
+use crate::git::{Difference, Entry, Git, Oid};
 use crate::ledger::Checkout;
 use crate::outcome::{Ending, Outcome};
 use crate::output::one_line;
@@ -51,21 +52,11 @@ pub fn prepare(
         // The target has moved on, so the swap will fail and nothing has to follow.
         return Ok(None);
     }
-    // Git would overwrite an ignored file without a word.
-    let added = git.run(&[
-        "diff-tree",
-        "-r",
-        "-z",
-        "--name-only",
-        "--no-renames",
-        "--diff-filter=A",
-        from.as_str(),
-        to.as_str(),
-    ])?;
-    let in_the_way =
-        |path: &&str| tree.join(path).symlink_metadata().is_ok_and(|file| !file.is_dir());
-    if let Some(path) = added.split_terminator('\0').find(in_the_way) {
-        return Err(blocked(&format!("your untracked {path} is in the way; move it or commit it")));
+    if let Some(path) = untracked_in_the_way(&git, &tree, from, to)? {
+        return Err(blocked(&format!(
+            "your untracked {} is in the way; move it or commit it",
+            path.display()
+        )));
     }
     let checkout = Checkout { tree: tree.clone(), from: from.clone(), to: to.clone() };
     match read_tree(&checkout, &["--dry-run"]) {
@@ -75,6 +66,31 @@ pub fn prepare(
             error.message
         ))),
     }
+}
+
+/// Git would remove an ignored file without a word: where a file is added, where a directory is
+/// needed, and inside a directory that a file replaces.
+fn untracked_in_the_way(git: &Git, tree: &Path, from: &Oid, to: &Oid) -> Result<Option<PathBuf>> {
+    let changes = git.differences(from, to)?;
+    let absent = |(mode, _): &Entry| mode.bytes().all(|digit| digit == b'0');
+    let tracked =
+        |path: &Path| changes.iter().any(|change| change.path == path && !absent(&change.old));
+    for added in changes.iter().filter(|change| absent(&change.old)).map(|change| &*change.path) {
+        for path in added.ancestors() {
+            let in_the_way = match tree.join(path).symlink_metadata() {
+                Ok(file) if !file.is_dir() => !tracked(path),
+                Ok(_) if path == added => {
+                    let inside = format!(":(literal){}", path.display());
+                    !git.run(&["ls-files", "--others", "--", &inside])?.is_empty()
+                }
+                Ok(_) | Err(_) => false,
+            };
+            if in_the_way {
+                return Ok(Some(path.to_owned()));
+            }
+        }
+    }
+    Ok(None)
 }
 
 /// Updates the files and the index if the branch did move. Doing it twice is harmless.

@@ -82,6 +82,10 @@ pub fn unpublished(git: &Git, command: &[&str], tip: &Oid, published: &[Oid]) ->
 
 /// Where a link leads, relative to the root. `None` if that is outside the tree, or the root itself.
 fn followed(link: &Path, destination: &Path) -> Option<PathBuf> {
+    if destination.is_absolute() {
+        let (root, _) = crate::repo::tree_of(destination)?;
+        return followed(Path::new("link"), destination.strip_prefix(root).ok()?);
+    }
     let mut path = link.parent()?.to_owned();
     for component in destination.components() {
         match component {

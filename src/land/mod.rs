@@ -20,7 +20,7 @@ use std::time::Duration;
 pub use checkout::complete as complete_checkout;
 use jiff::Timestamp;
 pub use merge::replay;
-pub use pull::{Description, Forge};
+pub use pull::{Description, Forge, title_of};
 pub use push::{closing_settings, push};
 pub use target::{NETWORK, Target};
 use tenure_lease::{Record, RefUpdate};
@@ -101,7 +101,7 @@ impl Landing<'_> {
             let judges = Judges::of(self.repo, self.config, &self.scripts)?;
             if let Some(touch) = gate::between(&self.git, &judges, &result.base, &result.commit)? {
                 self.pack(site, result, &touch)?;
-                return self.await_packs(site);
+                return self.await_packs(site, Some(result.clone()));
             }
             match self.config.work.land {
                 // Beside a proposal a result is only half of the work, so it does not land by itself.
@@ -113,8 +113,12 @@ impl Landing<'_> {
     }
 
     /// Puts the item in review with nothing published.
-    pub fn await_packs(&self, site: &mut dyn Site) -> Result<Outcome, Outcome> {
-        let (outcome, record) = branch::in_review(self, site, None)?;
+    pub fn await_packs(
+        &self,
+        site: &mut dyn Site,
+        packed: Option<Saved>,
+    ) -> Result<Outcome, Outcome> {
+        let (outcome, record) = branch::in_review(self, site, None, packed)?;
         site.hold().write(record).map(|()| outcome)
     }
 
@@ -175,6 +179,7 @@ impl Landing<'_> {
         old: Option<&Oid>,
         new: &Oid,
     ) -> Result<bool, Outcome> {
+        self.target.upload_large_files(self.repo, &self.git, new)?;
         let name = target::full_name(branch);
         if self.target.remote.as_deref().unwrap_or("local") == self.config.lease.store {
             return hold
@@ -194,7 +199,12 @@ impl Landing<'_> {
     fn done(&self, site: &mut dyn Site, commit: Oid) -> Result<Outcome, Outcome> {
         let outcome = Ending::Landed.because(format!("{} on {}", commit.short(), self.target));
         let launched = site.launched();
-        let record = life::done(site.hold().record(), launched, commit, Timestamp::now());
+        let record = life::done(
+            &life::titled(site.hold().record(), &self.description.title),
+            launched,
+            commit,
+            Timestamp::now(),
+        );
         site.hold().write(record).map(|()| outcome)
     }
 }

@@ -53,7 +53,7 @@ impl Description {
         let longest =
             text.split(|c| c != '`').chain(item.title.split(|c| c != '`')).map(str::len).max();
         let fence = "`".repeat(longest.unwrap_or(0).max(2) + 1);
-        let title = one_line(&format!("{}: {}", item.id, item.title), 200);
+        let title = title_of(item);
         let mut body =
             format!("Tenure's result for this item:\n\n{fence}text\n{title}\n\n{text}\n{fence}\n");
         if let Some(number) = item.issue_number() {
@@ -61,6 +61,23 @@ impl Description {
         }
         Description { title, body }
     }
+}
+
+/// It is the subject of commits too. In an issue's title, which a stranger wrote, a reference is put
+/// in brackets: GitHub would take "fixes #9" for an order.
+pub fn title_of(item: &crate::backlog::Item) -> String {
+    let refers = |word: &str| {
+        word.contains('#') || word.contains("/issues/") || word.to_lowercase().starts_with("gh-")
+    };
+    let defused = |word: &str| {
+        if item.issue_number().is_some() && refers(word) {
+            format!("({word})")
+        } else {
+            word.to_owned()
+        }
+    };
+    let words: Vec<String> = item.title.split_whitespace().map(defused).collect();
+    one_line(&format!("{}: {}", item.id, words.join(" ")), 200)
 }
 
 /// The pull requests of the repository where a target lives.

@@ -105,6 +105,7 @@ pub fn push(ledger: &Ledger, row: &Worker, here: &Repo) -> Result<Pushed> {
         )
         .hint("remove that line from its message"));
     }
+    place.upload_large_files(here, &git, &commit)?;
     // Asked as late as can be: the checks above may have taken a while.
     let still_holds = |locked: &crate::ledger::Locked<'_>| {
         let now = locked.amend(row.id, |row| {

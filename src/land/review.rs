@@ -15,6 +15,8 @@ use crate::repo::Repo;
 /// How long the forge's list of open pull requests is used before it is asked again.
 const FORGE_AGE: Duration = Duration::from_secs(60);
 
+const COMMITS_TRIED: usize = 10;
+
 #[derive(Debug, Clone, PartialEq)]
 pub enum Fate {
     Pending,
@@ -58,7 +60,20 @@ impl Fates {
                 trailer,
                 (tip.clone(), tips.get(&published.branch).cloned()),
             )?,
-            None => Fate::Merged(tip.clone()),
+            None => match &review.packed {
+                // Applying a pack commits it wherever the person is, which need not be the target.
+                Some(Saved { name, commit, base }) => {
+                    let packed = Published {
+                        branch: name.clone(),
+                        commit: commit.clone(),
+                        base: base.clone(),
+                        pull: None,
+                    };
+                    self.merged(repo, &review.target, &packed, trailer, &(tip.clone(), None))?
+                        .map_or(Fate::Pending, Fate::Merged)
+                }
+                None => Fate::Merged(tip.clone()),
+            },
         };
         let mut decided = true;
         for id in &review.packs {
@@ -84,11 +99,7 @@ impl Fates {
         trailer: &Trailer,
         tips: Tips,
     ) -> Result<Fate> {
-        let merged = match self.by_git.get(&published.commit) {
-            Some((seen, merged)) if *seen == tips => merged.clone(),
-            Some(_) | None => merged(&repo.git(), target, published, trailer, &tips)?,
-        };
-        self.by_git.insert(published.commit.clone(), (tips.clone(), merged.clone()));
+        let merged = self.merged(repo, target, published, trailer, &tips)?;
         let deleted = || {
             Fate::Rejected(format!(
                 "its branch {} was deleted without being merged",
@@ -106,6 +117,22 @@ impl Fates {
                 Some(pull::State::Open) | None => Fate::Pending,
             },
         })
+    }
+
+    fn merged(
+        &mut self,
+        repo: &Repo,
+        target: &Target,
+        published: &Published,
+        trailer: &Trailer,
+        tips: &Tips,
+    ) -> Result<Option<Oid>> {
+        let merged = match self.by_git.get(&published.commit) {
+            Some((seen, merged)) if seen == tips => merged.clone(),
+            Some(_) | None => merged(&repo.git(), target, published, trailer, tips)?,
+        };
+        self.by_git.insert(published.commit.clone(), (tips.clone(), merged.clone()));
+        Ok(merged)
     }
 
     /// `None` if that is not known. One listing answers for all that are open.
@@ -175,6 +202,24 @@ fn merged(
         return Ok((!known || !git.contains(base, tip)?).then(|| target.clone()));
     }
     let changes = Saved { name: published.branch.clone(), commit: tip.clone(), base: fork };
-    let adds_nothing = merge::replay(git, &changes, target)? == Ok(git.tree_of(target)?);
-    Ok(adds_nothing.then(|| target.clone()))
+    // Its lines may have been edited since, so the first commits that touched its files are tried too.
+    let paths: String = git
+        .differences(&changes.base, tip)?
+        .iter()
+        .map(|change| format!(":(literal){}\n", change.path.display()))
+        .collect();
+    let input = format!("{}..{target}\n--\n{paths}", changes.base);
+    let touching = git
+        .call(&["rev-list", "--reverse", "--first-parent", "--stdin"])
+        .input(input.as_bytes())
+        .run()?;
+    let touching: Vec<Oid> = touching.lines().map(Oid::new).collect();
+    for commit in
+        touching.iter().take(COMMITS_TRIED).chain(touching.get(COMMITS_TRIED).map(|_| target))
+    {
+        if merge::replay(git, &changes, commit)? == Ok(git.tree_of(commit)?) {
+            return Ok(Some(commit.clone()));
+        }
+    }
+    Ok(None)
 }

@@ -100,6 +100,27 @@ impl Target {
         git.call(&fetch).within(NETWORK).despite_rivals().map(drop)
     }
 
+    /// Git LFS does this in a push hook, and those do not run. Without it the remote would get
+    /// pointers to files that it lacks.
+    pub fn upload_large_files(
+        &self,
+        repo: &crate::repo::Repo,
+        git: &Git,
+        commit: &Oid,
+    ) -> Result<()> {
+        let has_any = repo
+            .git_dir
+            .join("lfs/objects")
+            .read_dir()
+            .is_ok_and(|mut objects| objects.next().is_some());
+        match self.remote.as_ref().filter(|_| has_any) {
+            Some(remote) => {
+                git.call(&["lfs", "push", remote, commit.as_str()]).within(NETWORK).run().map(drop)
+            }
+            None => Ok(()),
+        }
+    }
+
     /// The ref here that shows the target, as of the last fetch.
     pub fn local_name(&self) -> String {
         match &self.remote {

@@ -1,7 +1,7 @@
 //! Applying a pack to the operator's tree: all of its patch, or none of it.
 
 use super::{Pack, Packs};
-use crate::error::{Error, Result};
+use crate::error::{Context, Error, Result};
 use crate::git::{Author, Oid};
 
 pub enum Applied {
@@ -11,6 +11,10 @@ pub enum Applied {
 }
 
 impl Packs<'_> {
+    pub(super) fn begun(&self, pack: &Pack) -> std::path::PathBuf {
+        self.repo.git_dir.join(format!("tenure-applying-{}", pack.id))
+    }
+
     /// `decision` says who and why. After a crash, applying again finds the patch in and goes on.
     pub fn apply(&self, pack: &Pack, decision: &str) -> Result<Applied> {
         let git = self.git.clone().with("GIT_LITERAL_PATHSPECS", "1");
@@ -25,8 +29,10 @@ impl Packs<'_> {
                 [&["apply", "--whitespace=nowarn", "--no-ignore-whitespace"], options].concat();
             git.call(&args).input(&patch).despite_rivals()
         };
-        // A patch that only adds lines can fit a second time, so this is asked first.
-        if apply(&["--check", "--reverse"]).is_ok() {
+        // A patch can fit backwards by chance, and one that only adds lines can fit twice. So that
+        // is asked first, but only if this file shows that applying was begun before.
+        let begun = self.begun(pack);
+        if begun.exists() && apply(&["--check", "--reverse"]).is_ok() {
             return Ok(Applied::InFiles);
         }
         let clean =
@@ -35,7 +41,9 @@ impl Packs<'_> {
         if commits {
             git.call(&["update-index", "-q", "--refresh"]).output()?;
         }
+        std::fs::write(&begun, "").cannot(format_args!("write {}", begun.display()))?;
         apply(if commits { &["--index"] } else { &[] }).map_err(|error| {
+let _ = std::fs::remove_file(&begun);
             Error::failed(format!("the pack {} does not fit, and nothing was changed: {}", pack.id, error.message))
                 .hint(format!("make the change by hand from `tenure pack show {0}`, then run `tenure pack drop {0}`", pack.id))
         })?;

@@ -201,11 +201,9 @@ impl<'a> Packs<'a> {
         let (from, to, commit) =
             (State::Waiting.ref_of(&pack.id), state.ref_of(&pack.id), &pack.commit);
         let change = format!("start\ndelete {from} {commit}\ncreate {to} {commit}\ncommit\n");
-        self.git
-            .call(&["update-ref", "--stdin"])
-            .input(change.as_bytes())
-            .despite_rivals()
-            .map(drop)
+        self.git.call(&["update-ref", "--stdin"]).input(change.as_bytes()).despite_rivals()?;
+        let _ = std::fs::remove_file(self.begun(pack));
+        Ok(())
     }
 
     fn refs(&self, pattern: &str) -> Result<Vec<(PackId, State, Oid)>> {

@@ -73,10 +73,12 @@ pub struct Standing {
     /// In plain words. Empty where the state says it all.
     pub why: String,
     pub next: Next,
+    /// A run repeats `why` as a warning.
+    pub doubtful: bool,
 }
 
 fn idle(state: State, why: impl Into<String>) -> Standing {
-    Standing { state, why: why.into(), next: Next::Nothing }
+    Standing { state, why: why.into(), next: Next::Nothing, doubtful: false }
 }
 
 /// One for each item, in the backlog's order.
@@ -111,7 +113,7 @@ pub fn standings(facts: &Facts<'_>) -> Vec<Standing> {
 
 /// Without regard to dependencies.
 fn alone(item: &Item, facts: &Facts<'_>) -> Standing {
-    let by_lease = match facts.leases.get(&item.id) {
+    let mut by_lease = match facts.leases.get(&item.id) {
         None | Some(Lease::Free) => Standing { next: Next::Launch, ..idle(State::Ready, "") },
         Some(Lease::Taken { by, .. }) => idle(State::Running, by),
         Some(Lease::Settled(record)) => {
@@ -122,6 +124,18 @@ fn alone(item: &Item, facts: &Facts<'_>) -> Standing {
             idle(State::Waiting, format!("its lease cannot be read: {cause}"))
         }
     };
+    // Its id may have been given to new work, or its title only corrected. A person can tell.
+    if let (State::Done, Some(Lease::Settled(record))) =
+        (by_lease.state, facts.leases.get(&item.id))
+        && let Some(old) =
+            History::of(record).title.filter(|old| *old != crate::land::title_of(item))
+    {
+        by_lease.why += &format!(
+            " under the title `{old}`; if this is new work, run `tenure retry --again {}`",
+            item.id
+        );
+        by_lease.doubtful = true;
+    }
     let finished = matches!(by_lease.state, State::Running | State::Review | State::Done);
     match &item.status {
         Status::Done => idle(State::Done, ""),

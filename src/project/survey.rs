@@ -261,7 +261,10 @@ impl Project {
             let news = history.closed.is_none() || here.only_in.is_none();
             return Ok(if news { life::close(record, here, survey.now) } else { record.clone() });
         }
-        let Some(mut review) = history.review.filter(|_| record.state == State::Review) else {
+        // A result that was taken for turned down may yet be merged, from a renamed branch.
+        let Some(mut review) =
+            history.review.filter(|_| matches!(record.state, State::Review | State::Parked))
+        else {
             return Ok(record.clone());
         };
         if review.target.remote.is_none()
@@ -284,6 +287,7 @@ impl Project {
         let Some(tips) = tips else { return Ok(record.clone()) };
         Ok(match self.fates.of(&self.repo, &review, &trailer, tips)? {
             Fate::Pending => record.clone(),
+            Fate::Rejected(_) if record.state == State::Parked => record.clone(),
             Fate::Merged(commit) => life::done(record, false, commit, survey.now),
             Fate::Rejected(cause) => {
                 life::parked(record, Ending::Withdrawn.because(cause), survey.now)

@@ -102,7 +102,7 @@ impl Attempt<'_> {
                 Ok(result) => result,
                 // A proposal counts as the attempt's result.
                 Err(outcome) if outcome.ending == Ending::NoChange && !self.packs.is_empty() => {
-                    return self.landing.await_packs(self);
+                    return self.landing.await_packs(self, None);
                 }
                 Err(outcome) => return Err(outcome),
             },

@@ -63,6 +63,18 @@ impl Attempt<'_> {
         let message =
             self.landing.trailer.append_to(&fold(&self.order.description.title, &messages));
         let commit = git.commit_tree(&own, &base, &message, self.landing.sign)?;
+        if own != head.tree {
+            let paths: Vec<String> = git
+                .differences(&own, &head.tree)?
+                .iter()
+                .take(20)
+                .map(|d| d.path.display().to_string())
+                .collect();
+            self.supervisor.log.note(format_args!(
+                "left out of the result, as backlog, copy or setup's: {}",
+                paths.join(", ")
+            ));
+        }
         crate::fault::point("committed");
         let save =
             |commit: &Oid| saved::save(&git, Some(self.item), self.seat.row.id, &base, commit);

@@ -168,7 +168,12 @@ fn every_fault_point_is_in_the_table() {
     }
     let in_source: BTreeSet<String> =
         points(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src")).into_iter().collect();
-    assert_eq!(in_source, POINTS.iter().map(|(point, _)| point.to_string()).collect());
+    // The keeper's and the timers' own tests arm these.
+    let elsewhere = ["fired", "keeping"];
+    assert_eq!(
+        in_source,
+        POINTS.iter().map(|(point, _)| *point).chain(elsewhere).map(String::from).collect()
+    );
 }
 
 #[test]

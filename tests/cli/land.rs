@@ -34,6 +34,8 @@ fn a_merge_a_rebase_or_a_squash_frees_the_review_place_and_the_dependents() {
         "git cherry-pick tenure/A && git branch -qD tenure/A",
         "git merge -q --squash tenure/A && git commit -qm Squashed && echo later >> A.txt && git commit -qam Later && git branch -qD tenure/A",
         "git merge -q --squash tenure/A && echo more > extra && git add extra && git commit -qm 'Squashed with more'",
+        "git merge -q --squash tenure/A && echo more > extra && git add extra && git commit -qm More && echo edited > A.txt && git commit -qam Edit",
+        "git branch -m tenure/A renamed; tenure run; git merge -q -m Merge renamed",
         "git merge -q -m Merge tenure/A && git branch -qD tenure/A && git branch -m main trunk",
     ] {
         let s = Scratch::chain("max_review = 1");
@@ -330,4 +332,36 @@ fn a_checkout_that_was_cut_short_is_completed_and_spares_what_a_person_wrote_sin
         (s.git(&["status", "--porcelain"]), s.read("repo/theirs")),
         ("M theirs".into(), "mine".into())
     );
+}
+
+#[test]
+fn no_landing_removes_an_ignored_file_of_the_users() {
+    for (mine, change) in [("data/db", "echo x > data"), ("data", "mkdir data; echo x > data/new")]
+    {
+        let s = Scratch::project("A-1", &format!("{change}; git add -f data"), MERGE);
+        s.write(".git/info/exclude", "data\n");
+        s.write(mine, "precious");
+        s.run().exits(75).prints("your untracked data is in the way");
+        assert_eq!(s.read(&format!("repo/{mine}")), "precious");
+    }
+}
+
+#[test]
+fn an_id_that_is_done_under_another_title_is_pointed_out() {
+    let s = Scratch::project("A-1", WRITES, MERGE);
+    assert!(!s.run().ok().stderr.contains("warning"));
+    s.write("todo.md", "- [ ] A-1: Something new\n");
+    s.run().ok().says("under the title `A-1: Write about A-1`").says("tenure retry --again A-1");
+}
+
+#[test]
+#[ignore = "needs git-lfs; .ci/run installs it"]
+fn large_files_reach_the_remote_with_their_pointers() {
+    let s =
+        Scratch::project("A-1", "echo picture > logo.png", &format!("{MERGE}\nremote = 'origin'"));
+    s.sh("git lfs install && git lfs track '*.png'").ok();
+    s.commit();
+    s.add_origin();
+    s.sh("git remote set-url origin file://$S/origin.git; tenure run; git clone -q file://$S/origin.git ../fresh").ok();
+    assert_eq!(s.read("fresh/logo.png"), "picture\n");
 }

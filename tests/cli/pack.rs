@@ -37,6 +37,7 @@ fn an_agent_never_edits_what_judges_it() {
         "git mv tenure.toml other.toml",
         "chmod +x ci/test.sh",
         "rm -r ci; ln -s /tmp ci",
+        "ln -s $S/repo/ci/test.sh shortcut",
         "ln -s ci/test.sh shortcut",
         "echo exit >> agent.sh",
     ] {
@@ -197,4 +198,27 @@ fn a_worker_that_was_stopped_pushes_nothing() {
     s.started(1);
     s.tenure(&["stop", "w-1"]).ok();
     assert_eq!(s.git(&["ls-remote", "origin", "mine"]), "");
+}
+
+#[test]
+fn a_patch_that_happens_to_fit_backwards_is_still_applied() {
+    let s = Scratch::project("", "", "");
+    s.write("jobs", "a b c retry d e f a b c d e f ".replace(' ', "\n"));
+    s.commit();
+    let id = s
+        .sh("sed -i '10a retry' jobs; git diff | tenure pack propose; git checkout -q jobs")
+        .ok()
+        .stdout;
+    s.tenure(&["pack", "apply", id.trim()]).ok();
+    assert_eq!(s.read("repo/jobs").matches("retry").count(), 2);
+}
+
+#[test]
+fn a_result_that_became_a_pack_is_done_only_once_the_target_has_it() {
+    let s = with_origin("remote = 'origin'\n[guard]\nprotect = ['*.txt']");
+    s.run().ok();
+    s.tenure(&["pack", "apply", &only_pack(&s)]).ok();
+    assert_eq!(s.states(), "A-1:review");
+    s.git(&["push", "-q", "origin", "main"]);
+    assert_eq!(s.states(), "A-1:done");
 }

@@ -148,8 +148,9 @@ fn a_missing_gh_keeps_the_result_and_is_tried_again_without_the_agent() {
 #[test]
 fn the_pull_request_for_an_issue_closes_it() {
     let s = project("", "[backlog.github]\nlabel = 'agent'");
-    let issue = json!([{"number": 12, "title": "Fix", "body": "It", "state": "OPEN", "labels": [{"name": "agent"}], "assignees": []}]);
+    let issue = json!([{"number": 12, "title": "Fixes #99", "body": "It", "state": "OPEN", "labels": [{"name": "agent"}], "assignees": []}]);
     s.write(s.root.join("issues"), issue.to_string());
     tenure(&s, "run").ok();
+    assert_eq!(s.git(&["log", "-1", "--format=%s", "origin/tenure/gh-12"]), "gh-12: Fixes (#99)");
     assert!(s.read("body").ends_with("```\n\nCloses #12\n"), "{}", s.read("body"));
 }
