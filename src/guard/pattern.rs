@@ -54,7 +54,7 @@ impl Pattern {
     /// Whether the pattern spells out the path as a directory on the way to what it matches.
     pub fn leads_through(&self, path: &Path) -> bool {
         let names = names(path);
-        let spelled = |(step, name)| matches!(step, &Step::Name(ref own) if own == name);
+        let spelled = |(step, name): (&Step, _)| matches!(step, Step::Name(own) if own == name);
         (1..self.steps.len()).contains(&names.len()) && self.steps.iter().zip(&names).all(spelled)
     }
 }

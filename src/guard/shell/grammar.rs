@@ -50,7 +50,7 @@ impl Parser<'_> {
             self.skip_blanks();
             // With options it is the program of that name, which is a wrapper like any other.
             let times = !self.rest.starts_with("time -") && self.keyword("time");
-            if !(times || self.eat("time -p ") || self.keyword("!") || self.keyword("coproc")) {
+            if !(times || self.eat("time -p ") || self.keyword("!") || self.coprocess()) {
                 break;
             }
             prefixed = true;
@@ -61,6 +61,16 @@ impl Parser<'_> {
             redirects.push(redirect);
         }
         Ok(if redirects.is_empty() { node } else { Node::Redirected(Box::new(node), redirects) })
+    }
+
+    /// `coproc`, with the name that it may have before a group.
+    fn coprocess(&mut self) -> bool {
+        let found = self.keyword("coproc");
+        let after_name = self.rest.trim_start().trim_start_matches(in_name);
+        if found && after_name.starts_with(" {") {
+            self.rest = after_name;
+        }
+        found
     }
 
     fn compound(&mut self) -> Parsed<Option<Node>> {
