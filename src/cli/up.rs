@@ -22,7 +22,7 @@ use crate::output::{self, count};
 use crate::plan::Forecast;
 use crate::repo::Repo;
 use crate::service::{self, Service};
-use crate::{daemon, sys, watchdog};
+use crate::{daemon, guard, sys, watchdog};
 
 #[derive(clap::Args)]
 pub struct UpArgs {
@@ -163,7 +163,10 @@ fn merged(mut roster: Vec<Remembered>, named: &[Remembered]) -> Vec<Remembered> 
 
 /// In this environment, which the keeper and its workers inherit.
 fn check(broker: &Broker, entry: &Remembered) -> Result<Forecast> {
-    Dispatcher::new(entry.open(broker.ledger.home())?).check(broker)
+    let home = broker.ledger.home();
+    let forecast = Dispatcher::new(entry.open(home)?).check(broker)?;
+    guard::preflight(&broker.config, home, &entry.repo)?;
+    Ok(forecast)
 }
 
 fn check_timers(broker: &Broker) -> impl Iterator<Item = Error> {
@@ -171,7 +174,8 @@ fn check_timers(broker: &Broker) -> impl Iterator<Item = Error> {
     tables.iter().filter_map(move |table| {
         let check = || {
             let repo = Repo::find(Some(&table.judge(tables, &file)?.repo))?;
-            Agent::resolve(&Config::read(&repo.root)?.agent, &[], &repo.root)
+            Agent::resolve(&Config::read(&repo.root)?.agent, &[], &repo.root)?;
+            guard::preflight(&broker.config, broker.ledger.home(), &repo).map_err(Error::from)
         };
         let error = check().err()?;
         Some(Error { message: format!("timer {}: {}", table.name(), error.message), ..error })

@@ -75,8 +75,13 @@ impl Duty for Staffing {
         let sound = std::mem::take(&mut self.sound);
         let dispatcher = self.dispatcher(broker, entry)?;
         if !sound {
-            // A cycle on a full host tries no start, and would take a missing agent for mended.
+            // A cycle on a full host tries no start, and would take a missing agent or guard for mended.
             dispatcher.preflight(&dispatcher.project.config()?)?;
+            crate::guard::preflight(
+                &broker.config,
+                broker.ledger.home(),
+                &dispatcher.project.repo,
+            )?;
         }
         let (most, mut started, mut unfit) = (turn.share(broker)?, false, None);
         let cycle = dispatcher.cycle(broker, most, &mut |news| {

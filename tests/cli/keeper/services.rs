@@ -165,3 +165,15 @@ fn the_unit_spares_workers_and_systemd_accepts_it() {
         assert!(!s.sh(verify).ok().stdout.contains("tenure.service"));
     }
 }
+
+#[test]
+fn up_refuses_a_guard_that_allows_everything_and_the_keeper_reports_one() {
+    let s = Scratch::project("A-1", WRITES, "");
+    s.host_config("guard = ['true']");
+    s.tenure(&["up", "."]).exits(75).says("the guard failed its preflight");
+    assert!(s.status()["keeper"].is_null());
+    let _service = s.spawn(&["up", "--foreground", "."]);
+    s.await_problem("the guard failed its preflight");
+    s.host_config("");
+    s.await_states("A-1:review");
+}
