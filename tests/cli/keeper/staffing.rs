@@ -8,7 +8,13 @@ fn repositories_take_turns_so_a_long_backlog_starves_no_other() {
     let s = Scratch::project(&ids(8), WRITES, "");
     s.sibling("b", "B-1 B-2");
     s.host_config("max_workers = 1");
-    s.tenure(&["up", ".", "../b"]).ok().prints("b: 2 items ready; the caps leave room for all 2");
+    // In a mere race for each free place, the slower one would always lose.
+    s.script(
+        "bin/git",
+        r#"case "$PWD $*" in */b\ *) sleep 0.1;; esac; PATH=${PATH#*:} exec git "$@""#,
+    );
+    let up = s.sh("PATH=$S/bin:$PATH tenure up . ../b");
+    up.ok().prints("b: 2 items ready; the caps leave room for all 2");
     let order = s.lines("launches", 6);
     assert_eq!(order[..6].iter().filter(|id| id.starts_with('B')).count(), 2, "{order:?}");
 }
