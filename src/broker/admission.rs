@@ -204,7 +204,7 @@ fn budget(config: &HostConfig, spent: &Spent) -> Limit {
     } else {
         (budget.runs.saturating_sub(spent.runs), format!("{} of {} runs", spent.runs, budget.runs))
     };
-    let state = if left == 0 { "is spent" } else { "allows no more than that" };
+    let state = if left == 0 { "is spent" } else { "has no room for more" };
     let message = format!("today's budget {state}: {figures} used");
     let hint = "wait for midnight, or raise it under [budget] in the host's config.toml";
     Limit { left, then: Refusal::new(Reason::Budget, message, hint) }

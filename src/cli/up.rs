@@ -70,7 +70,9 @@ pub fn up(args: UpArgs) -> Result<Exit> {
     if !args.forget.is_empty() {
         return forget(&home, &args);
     }
-    let broker = Broker::open(&home)?;
+    // Under a service manager the keeper has to come up, to report a broken configuration.
+    let broker =
+        if args.foreground { super::control::brakes(&home)? } else { Broker::open(&home)? };
     let named = named(&broker, &args)?;
     let checked = merged(roster::read(&broker.ledger)?, &named);
     let forecasts: Vec<_> = checked.iter().map(|entry| check(&broker, entry)).collect();

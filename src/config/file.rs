@@ -16,7 +16,15 @@ pub fn read<T: DeserializeOwned + Default>(path: &Path) -> Result<T> {
         Error::usage(format!("cannot read {}: {cause}", path.display()))
             .hint("it must be a text file of at most 1MB that you can read")
     };
-    match std::fs::metadata(path) {
+    let file = std::fs::metadata(path);
+    if vanished(path, file.as_ref().is_ok_and(|file| file.len() > 0)) {
+        return Err(Error::usage(format!(
+            "{}, which was removed or emptied while Tenure ran",
+            path.display()
+        ))
+        .hint("put it back; to mean the defaults, leave a comment in it, or start Tenure again"));
+    }
+    match file {
         Err(cause) if cause.kind() == ErrorKind::NotFound && !path.is_symlink() => Ok(T::default()),
         Err(cause) => Err(unusable(&cause)),
         Ok(file) if !file.is_file() || file.len() > LARGEST => {
@@ -24,6 +32,9 @@ pub fn read<T: DeserializeOwned + Default>(path: &Path) -> Result<T> {
         }
         Ok(_) => {
             let bytes = std::fs::read(path).map_err(|cause| unusable(&cause))?;
+            if bytes.is_empty() && vanished(path, false) {
+                return Err(unusable(&"it was emptied just now"));
+            }
             let text = decode(&bytes).ok_or_else(|| unusable(&"it is not UTF-8 or UTF-16 text"))?;
             parse(path, &text)
         }
@@ -37,6 +48,18 @@ fn decode(bytes: &[u8]) -> Option<String> {
         _ => (UTF_8, 0),
     });
     encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark..]).map(String::from)
+}
+
+/// Whether this process has seen content in a file that now has none. Editors save by renaming or
+/// truncating, and in that instant the defaults would loosen every limit.
+fn vanished(path: &Path, has_content: bool) -> bool {
+    static SEEN: std::sync::Mutex<Vec<std::path::PathBuf>> = std::sync::Mutex::new(Vec::new());
+    let mut seen = SEEN.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+    let known = seen.iter().any(|other| other == path);
+    if has_content && !known {
+        seen.push(path.to_owned());
+    }
+    known && !has_content
 }
 
 pub fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {

@@ -93,12 +93,28 @@ impl Dispatcher {
     /// Before the first cycle: finds what would make every attempt fail, and says what lies ahead.
     pub fn check(&mut self, broker: &Broker) -> Result<plan::Forecast> {
         let survey = self.project.survey(&broker.ledger, Lens::Look)?;
-        self.preflight(&survey.config)?;
+        let (agent, _) = self.preflight(&survey.config)?;
         let benched = self.bench.reasons(Instant::now());
         let facts = survey.facts(&benched);
         // An agent's rest ends by itself, so it is no cap.
         let room = broker.room(&self.project.repo, &survey.live, None)?;
-        let metered = broker.config.budget.usd.is_some() || broker.config.budget.tokens.is_some();
+        let budget = &broker.config.budget;
+        let counted = [
+            ("usd", budget.usd.is_some(), agent.preset == Some(crate::agent::Preset::Claude)),
+            ("tokens", budget.tokens.is_some(), agent.preset.is_some()),
+        ];
+        for (unit, ..) in counted.iter().filter(|(_, set, reported)| *set && !reported) {
+            crate::output::warn(format_args!(
+                "{} does not report {unit}, so `{unit}` under [budget] cannot stop it; `runs` does",
+                agent.name
+            ));
+        }
+        for name in
+            survey.config.agent.pass_env.iter().filter(|name| std::env::var_os(name).is_none())
+        {
+            crate::output::warn(format_args!("`pass_env` names {name}, which is not set here"));
+        }
+        let metered = counted.iter().any(|(_, set, reported)| *set && *reported);
         Ok(plan::forecast(&facts, &plan::standings(&facts), &room, metered))
     }
 

@@ -12,7 +12,7 @@ use super::schedule::{self, Time};
 use crate::agent::Agent;
 use crate::broker::{Ask, Broker};
 use crate::config::{Config, Schedule, Timer};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::job::Work;
 use crate::ledger::{Ledger, Task, Worker, WorkerId};
 use crate::outcome::Ending;
@@ -42,24 +42,43 @@ pub struct Outlook {
     record: Record,
     /// The record has a new starting point, which has to be stored.
     anchored: bool,
+    /// The newest firing failed.
+    problem: Option<Error>,
 }
 
 fn key(timer: &Timer) -> String {
     format!("timer/{}", timer.name)
 }
 
+/// An agent that a usage limit, a login or an outage turned away has not done the job. Nobody asked
+/// such a worker to stop.
 fn happened(row: &Worker) -> bool {
-    row.progress.launched || row.stop.as_ref().is_some_and(|stop| stop.ending == Ending::Stopped)
+    let ended = |ending| row.outcome.as_ref().is_some_and(|outcome| outcome.ending == ending);
+    let prevented = ended(Ending::Interrupted)
+        && row.stop.as_ref().is_none_or(|stop| stop.ending == Ending::TimedOut);
+    (row.progress.launched && !prevented) || ended(Ending::Stopped)
+}
+
+fn failure(row: &Worker) -> Option<Error> {
+    let meant = [Ending::Finished, Ending::Stopped, Ending::Interrupted];
+    let outcome = row.outcome.as_ref().filter(|outcome| !meant.contains(&outcome.ending))?;
+    Some(
+        Error::failed(format!("its last firing failed ({outcome})"))
+            .hint(format!("see `tenure logs {}`", row.id)),
+    )
 }
 
 pub fn outlook(ledger: &Ledger, timer: &Timer, now: &Time) -> Result<Outlook> {
     let mut record: Record = ledger.fact(&key(timer))?.unwrap_or_default();
-    let (mut running, mut void) = (false, false);
+    let (mut running, mut void, mut problem) = (false, false, None);
     if let Some((time, id)) = record.newest.clone() {
         match ledger.worker(id)? {
             Some(row) if row.stage.is_live() => running = true,
             Some(row) if !happened(&row) => void = true,
-            Some(_) | None => (record.last, record.newest) = (Some(time), None),
+            row => {
+                (record.last, record.newest, problem) =
+                    (Some(time), None, row.as_ref().and_then(failure))
+            }
         }
     }
     let pattern = match &timer.schedule {
@@ -74,7 +93,7 @@ pub fn outlook(ledger: &Ledger, timer: &Timer, now: &Time) -> Result<Outlook> {
     record.pattern = pattern;
     let last = record.newest.as_ref().filter(|_| running).map(|(time, _)| time);
     let wait = last.or(record.last.as_ref()).map(|last| schedule::wait(&timer.schedule, last, now));
-    Ok(Outlook { wait: wait.unwrap_or_default(), running, void, record, anchored })
+    Ok(Outlook { wait: wait.unwrap_or_default(), running, void, record, anchored, problem })
 }
 
 pub struct Firing {
@@ -98,7 +117,7 @@ impl Duty for Firing {
         };
         let timer = table.judge(tables, &broker.ledger.home().config_file())?;
         let now = Time::now();
-        let Outlook { wait, running, void, record, anchored } =
+        let Outlook { wait, running, void, record, anchored, problem } =
             outlook(&broker.ledger, &timer, &now)?;
         if anchored {
             broker.locked(|locked| locked.set_fact(&key(&timer), Some(&record)))?;
@@ -110,7 +129,12 @@ impl Duty for Firing {
         let pause = (Duration::from_millis(250) * (1 << self.tries.min(12))).min(LONGEST_REST);
         let pause = if void { pause.saturating_sub(self.tried.elapsed()) } else { Duration::ZERO };
         if !wait.max(pause).is_zero() {
-            return Ok(Rest { wake: Some(wait.max(pause)), unproven: void, ..Rest::default() });
+            return Ok(Rest {
+                wake: Some(wait.max(pause)),
+                unproven: void,
+                problem,
+                ..Rest::default()
+            });
         }
 
         let repo = Repo::find(Some(&timer.repo))?;

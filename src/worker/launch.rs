@@ -153,9 +153,12 @@ impl<'a> Run<'a> {
 
     /// The exit code as the agent meant it, the outcome, and what the run shows of the agent.
     fn judge(&self, mut finished: Finished) -> (u8, Result<(), Outcome>, Option<Sign>) {
-        let (name, halted) = (&self.agent.name, finished.halted());
+        // The watchdog's patience with a silent agent is a deadline too.
+        let silenced = self.seat.asked().is_some_and(|stop| stop.ending == Ending::TimedOut);
+        let name = &self.agent.name;
         // Some CLIs wait for the network for ever, which is no fault of the item's.
-        let waited = self.report.retrying.clone().filter(|_| finished.timed_out());
+        let waited = self.report.retrying.clone().filter(|_| finished.timed_out() || silenced);
+        let halted = finished.halted() && waited.is_none();
         let verdict = self.last_word.as_ref().unwrap_or(&self.report.verdict).clone();
         let verdict = verdict.or(waited.map(Verdict::Prevented)).filter(|_| !halted);
         if let Some(verdict) = &verdict {

@@ -78,8 +78,17 @@ impl Seat {
     /// If someone asked this worker to stop, that is why it ended, unless it got its job done.
     pub fn as_asked(&self, outcome: Outcome) -> Outcome {
         let done = [Ending::Review, Ending::Landed, Ending::Finished, Ending::Displaced];
-        let asked = self.ledger.known(self.row.id).ok().and_then(|row| row.stop);
-        asked.filter(|_| !done.contains(&outcome.ending)).unwrap_or(outcome)
+        let outage = |asked: &Outcome| {
+            (asked.ending, outcome.ending) == (Ending::TimedOut, Ending::Interrupted)
+        };
+        self.asked()
+            .filter(|asked| !done.contains(&outcome.ending) && !outage(asked))
+            .unwrap_or(outcome)
+    }
+
+    /// Why it was asked to end, if it was.
+    pub fn asked(&self) -> Option<Outcome> {
+        self.ledger.known(self.row.id).ok()?.stop
     }
 
     pub fn end(self, outcome: Outcome) -> Result<()> {

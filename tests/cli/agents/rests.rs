@@ -142,3 +142,33 @@ fn items_that_fail_in_other_ways_never_rest_the_agent() {
     s.run().exits(1);
     assert_eq!((s.states().matches(":parked").count(), events(&s, "rested")), (6, vec![]));
 }
+
+#[test]
+fn a_timer_that_meets_a_usage_limit_fires_again_after_the_reset() {
+    let p = Preset::stand_in(
+        "claude",
+        "A-1",
+        "[ $n = 1 ] && limited $(($(date +%s) + 1)); succeed Done",
+    );
+    p.s.host_config("[[timer]]\nname = 'weekly'\nevery = '7d'\nrepo = '~/repo'\nprompt = 'Look'");
+    p.tenure(&["up"]).ok();
+    p.s.lines("launches", 2);
+    assert_eq!(p.s.read("launch-2/prompt"), "Look");
+}
+
+#[test]
+fn an_agent_that_waits_silently_for_its_server_uses_no_attempt() {
+    let script = r#"[ $n = 1 ] && echo '{"type":"system","subtype":"api_retry","error_status":529,"error":"overloaded"}' && sleep 999; work"#;
+    let p = Preset::stand_in("claude", "A-1", script);
+    p.config("claude", "", "attempts = 1");
+    p.s.host_config("tick = '100ms'\nmax_silence = '2s'");
+    p.tenure(&["up", "."]).ok();
+    until("the item is in review", || p.s.states() == "A-1:review");
+}
+
+#[test]
+fn a_budget_that_cannot_bind_an_agent_is_pointed_out() {
+    let s = Scratch::project("A-1", WRITES, "");
+    s.host_config("[budget]\nusd = 5");
+    s.run().ok().says("agent.sh does not report usd");
+}

@@ -154,3 +154,17 @@ fn run_gives_a_forecast_and_a_notify_command_that_fails_shows_in_status() {
     s.run().exits(1).says("3 items ready; 2 can run before a cap stops them: max_review is 2");
     s.await_problem("no route");
 }
+
+#[test]
+fn the_instant_in_which_an_editor_has_the_configuration_away_loosens_no_limit() {
+    let s = Scratch::project("A-1 A-2 A-3", crate::fleet::WAITS, "");
+    s.host_config("tick = '50ms'\nmax_workers = 1");
+    s.up();
+    s.started(1);
+    for save in ["mv config.toml backup", ": > config.toml"] {
+        s.sh(&format!("cd ../home; {save}")).ok();
+        s.await_problem("removed or emptied");
+        s.turns(5);
+        assert_eq!(s.workers().len(), 1);
+    }
+}

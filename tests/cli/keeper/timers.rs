@@ -105,3 +105,12 @@ fn a_clock_that_jumps_eight_hours_either_way_kills_nothing_and_fires_no_burst() 
     }
     assert!(alive(agent) && alive(keeper) && s.read("started").lines().count() == 1);
 }
+
+#[test]
+fn a_firing_that_fails_needs_a_person() {
+    let s = Scratch::project("A-1", "exit 3", "");
+    timer(&s, NOTIFY.trim(), "every = '1h'");
+    s.tenure(&["up"]).ok();
+    s.await_problem("exited with 3");
+    assert_eq!(s.told(1), "problem");
+}
