@@ -45,6 +45,9 @@ pub struct History {
     pub landed: Option<Oid>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub closed: Option<Closed>,
+    /// Where it was opened again. A checkout behind that point still says done, and closes nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reopened: Option<Closed>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -69,6 +72,8 @@ pub struct Published {
     pub base: Oid,
     /// The address of its pull request.
     pub pull: Option<String>,
+    /// Git's patch id, by which a clone that never had the commit finds it in a squash.
+    pub patch: Option<String>,
 }
 
 /// Where a person has to look.
@@ -89,6 +94,8 @@ pub struct Closed {
     pub head: Option<Oid>,
     /// The one tree that knows, while the edit is not committed.
     pub only_in: Option<String>,
+    /// The author's time and the subject of `head`, by which it is known after a rebase.
+    pub authored: Option<String>,
 }
 
 impl History {
@@ -98,7 +105,9 @@ impl History {
     }
 
     fn into_record(mut self, old: &Record, state: State, now: Timestamp) -> Record {
-        self.title = self.title.or(History::of(old).title);
+        let History { title, reopened, .. } = History::of(old);
+        self.title = self.title.or(title);
+        self.reopened = self.reopened.or(reopened).filter(|_| self.closed.is_none());
         let mut record = old.clone();
         record.detail = serde_json::to_value(self).unwrap_or_default();
         record.state = state;
@@ -288,6 +297,10 @@ pub fn close(old: &Record, closed: Closed, now: Timestamp) -> Record {
     record.generation += u32::from(History::of(old).closed.is_none());
     record.attempts = 0;
     record
+}
+
+pub fn reopen(closed: &Record, at: Closed, now: Timestamp) -> Record {
+    History { reopened: Some(at), ..History::default() }.into_record(closed, State::Released, now)
 }
 
 #[cfg(test)]

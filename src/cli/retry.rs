@@ -87,7 +87,7 @@ fn renewed(
     let lease = survey.leases.get(id);
     if item.status == Status::Done || matches!(lease, Some(Lease::ClosedElsewhere)) {
         return Err(Error::usage(format!("the backlog says that {id} is done"))
-            .hint("reopen it there, and it is worked again"));
+            .hint(format!("reopen it there, and it is worked again; if you have, pull, or run `tenure lease release --force {id}`")));
     }
     if let Some(Lease::Unreadable(cause)) = lease {
         return Err(Error::failed(format!("the lease of {id} cannot be read: {cause}"))

@@ -45,6 +45,21 @@ impl Git {
         parsed.ok_or_else(|| Error::failed("git diff-tree printed something unexpected"))
     }
 
+    /// Each commit after `from` up to `to`, behind an id that depends on its changes alone.
+    pub fn patch_ids(&self, from: &Oid, to: &Oid) -> Result<Vec<(String, Oid)>> {
+        let commits = self.call(&["rev-list", "--no-merges", &format!("{from}..{to}")]).bytes()?;
+        let patches = self
+            .call(&["diff-tree", "-p", "-U0", "--full-index", "--stdin"])
+            .input(&commits)
+            .bytes()?;
+        let ids = self.call(&["patch-id", "--stable"]).input(&patches).run()?;
+        Ok(ids
+            .lines()
+            .filter_map(|line| line.split_once(' '))
+            .map(|(id, commit)| (id.to_owned(), Oid::new(commit)))
+            .collect())
+    }
+
     /// A tree object like `tree`, but with these entries.
     pub fn edit_tree<'a>(
         &self,

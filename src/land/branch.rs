@@ -26,6 +26,7 @@ pub fn publish(
         commit: result.commit.clone(),
         base: result.base.clone(),
         pull: None,
+        patch: patch_id(landing, &result.base, &result.commit)?,
     };
     let wants_pull = landing.config.work.land == Land::Pr;
     let (outcome, record) = in_review(landing, site, Some(published.clone()), None)?;
@@ -61,11 +62,19 @@ pub fn adopt(
         return Ok(None);
     };
     let base = landing.git.oid(&["rev-parse", &format!("{commit}^")])?;
+    let patch = patch_id(landing, &base, &commit)?;
     let published =
-        Published { branch: name(&site.hold().record().item), commit, base, pull: None };
+        Published { branch: name(&site.hold().record().item), commit, base, pull: None, patch };
     announce(landing, site, published)
         .map(Some)
         .map_err(|outcome| outcome.error_means(Ending::Undelivered))
+}
+
+/// Only other clones need it, and they see only what is on a remote.
+fn patch_id(landing: &Landing<'_>, base: &Oid, commit: &Oid) -> Result<Option<String>, Outcome> {
+    let ids =
+        landing.target.remote.as_ref().map(|_| landing.git.patch_ids(base, commit)).transpose()?;
+    Ok(ids.and_then(|mut ids| ids.pop()).map(|(id, _)| id))
 }
 
 /// For a branch that is already there.

@@ -68,6 +68,7 @@ impl Fates {
                         commit: commit.clone(),
                         base: base.clone(),
                         pull: None,
+                        patch: None,
                     };
                     self.merged(repo, &review.target, &packed, trailer, &(tip.clone(), None))?
                         .map_or(Fate::Pending, Fate::Merged)
@@ -189,6 +190,13 @@ fn merged(
         && !git.run(&["cherry", target.as_str(), commit.as_str(), base.as_str()])?.starts_with('+')
     {
         return Ok(Some(target.clone()));
+    }
+    if let Some(patch) = published.patch.as_ref().filter(|_| !known)
+        && git.commit(base.as_str())?.is_some()
+        && let Some((_, commit)) =
+            git.patch_ids(base, target)?.into_iter().find(|(id, _)| id == patch)
+    {
+        return Ok(Some(commit));
     }
     // A person may have added to the branch or rebased it, so its tip is what would be merged.
     let Some(tip) = branch.as_ref().or(known.then_some(commit)) else { return Ok(None) };

@@ -17,8 +17,12 @@ pub fn here(repo: &Repo, backlog: &[PathBuf]) -> Result<Closed> {
     let uncommitted = !about(&["status", "--porcelain"])?.is_empty();
     let only_in = uncommitted.then(|| tree_name(repo)).transpose()?;
     // The backlog's own last commit, so that rewriting later ones does not hide a reopening.
-    let head = about(&["rev-list", "-1", "--ignore-missing", "HEAD"])?;
-    Ok(Closed { head: (!head.is_empty()).then(|| crate::git::Oid::new(&head)), only_in })
+    let last = about(&["log", "-1", "--ignore-missing", "--format=%H %at %s", "HEAD"])?;
+    let (head, authored) = last
+        .split_once(' ')
+        .map(|(head, rest)| (crate::git::Oid::new(head), rest.to_owned()))
+        .unzip();
+    Ok(Closed { head, only_in, authored })
 }
 
 /// Whether this tree has seen the edit that closed the item. If so, and the item is open here
@@ -29,10 +33,19 @@ pub fn was_seen(repo: &Repo, closed: &Closed) -> Result<bool> {
         return Ok(false);
     }
     let git = repo.git();
-    match (git.commit(head.as_str())?, git.commit("HEAD")?) {
-        (Some(then), Some(now)) => git.contains(&now, &then),
-        _ => Ok(false),
+    let Some(now) = git.commit("HEAD")? else { return Ok(false) };
+    let then = git.commit(head.as_str())?;
+    if then.as_ref().map_or(Ok(false), |then| git.contains(&now, then))? {
+        return Ok(true);
     }
+    let Some(authored) = &closed.authored else { return Ok(false) };
+    // A rebased copy was committed no earlier than the original was written.
+    let since = format!("--since=@{}", authored.split(' ').next().unwrap_or_default());
+    let range = then.map_or(now.to_string(), |then| format!("{then}..{now}"));
+    Ok(git
+        .run(&["log", "--format=%at %s", &since, &range, "--"])?
+        .lines()
+        .any(|line| line == authored))
 }
 
 fn tree_name(repo: &Repo) -> Result<String> {

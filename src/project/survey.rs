@@ -117,9 +117,7 @@ impl Project {
                 if entry.record().is_some_and(|stored| stored.renewed_at != record.renewed_at) {
                     survey.chores.push((**record).clone());
                 }
-                if let (Some(Status::Open), Some(closed)) = (status, History::of(record).closed)
-                    && !closing::was_seen(&self.repo, &closed)?
-                {
+                if status == Some(&Status::Open) && History::of(record).closed.is_some() {
                     lease = Lease::ClosedElsewhere;
                 }
             }
@@ -252,14 +250,19 @@ impl Project {
         ledger_id: &str,
     ) -> Result<Record> {
         let history = History::of(record);
+        let here = || here.get_or_init(|| closing::here(&self.repo, &survey.backlog_paths)).clone();
+        let was_seen = |edit: &Closed| closing::was_seen(&self.repo, edit);
         if status == Some(&Status::Done) {
-            if history.closed.as_ref().is_some_and(|closed| closed.only_in.is_none()) {
+            let is_closed = history.closed.as_ref().is_some_and(|closed| closed.only_in.is_none());
+            if is_closed || !history.reopened.as_ref().map_or(Ok(true), was_seen)? {
                 return Ok(record.clone());
             }
-            let here =
-                here.get_or_init(|| closing::here(&self.repo, &survey.backlog_paths)).clone()?;
+            let here = here()?;
             let news = history.closed.is_none() || here.only_in.is_none();
             return Ok(if news { life::close(record, here, survey.now) } else { record.clone() });
+        }
+        if status == Some(&Status::Open) && history.closed.as_ref().map_or(Ok(false), was_seen)? {
+            return Ok(life::reopen(record, here()?, survey.now));
         }
         // A result that was taken for turned down may yet be merged, from a renamed branch.
         let Some(mut review) =

@@ -396,3 +396,44 @@ fn etcds_credentials_reach_workers_but_neither_agents_nor_any_file() {
     with("TENURE_ETCD_CACERT=$D/client.pem", "items").exits(1).says("certificate");
     with("TENURE_ETCD_KEY=$D/server.key", "items").exits(2).says("TENURE_ETCD_KEY");
 }
+
+#[test]
+fn a_host_that_has_not_pulled_a_reopening_does_not_close_the_item_again() {
+    let Fleet { a, b, daemon: _daemon } =
+        Fleet::new("A-1", "echo $S-$TENURE_WORKER >> notes", MERGE, "origin", "1h");
+    a.run().ok();
+    // The closing commit is rebased after a run has seen it.
+    a.write("todo.md", "- [x] A-1: Write about A-1\n");
+    a.git(&["commit", "-qam", "Close"]);
+    a.run().ok();
+    a.git(&["pull", "-q", "--rebase", "origin", "main"]);
+    a.git(&["push", "-q", "origin", "main"]);
+    b.git(&["pull", "-q", "origin", "main"]);
+    a.checklist("A-1");
+    a.git(&["commit", "-qam", "Reopen"]);
+    a.git(&["push", "-q", "origin", "main"]);
+    for host in [&a, &b, &a, &b, &a] {
+        host.run().ok();
+    }
+    assert_eq!(a.landed("../origin.git"), "A-1 1, A-1 2");
+}
+
+#[test]
+fn a_host_that_never_had_a_result_knows_it_in_a_squash() {
+    let Fleet { a, b, daemon: _daemon } = Fleet::new("A-1", WRITES, BRANCH, "origin", "1h");
+    a.run().ok();
+    a.git(&["merge", "-q", "--squash", &a.refs("refs/tenure/attempts")[0]]);
+    a.commit();
+    a.git(&["push", "-q", "origin", "main", ":tenure/A-1"]);
+    assert_eq!(b.states(), "A-1:done");
+}
+
+#[test]
+fn lease_commands_use_the_configured_store_and_read_where_they_push() {
+    let Fleet { a, b, daemon: _daemon } = Fleet::new("A-1", WRITES, BRANCH, "origin", "1h");
+    let origin = a.root.join("origin.git");
+    b.sh(&format!("git clone -q --bare . ../mirror.git; git remote set-url origin $S/mirror.git; git config url.{}.pushInsteadOf $S/mirror.git", origin.display())).ok();
+    b.tenure(&["lease", "claim", "A-1"]).ok();
+    b.tenure(&["lease", "claim", "A-1"]).exits(75);
+    assert_eq!(a.states(), "A-1:running");
+}

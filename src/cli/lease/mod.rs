@@ -25,9 +25,9 @@ pub struct Args {
     /// The repository [default: the one this is run in]
     #[arg(long, global = true, value_name = "PATH")]
     repo: Option<PathBuf>,
-    /// Where leases are kept
-    #[arg(long, global = true, default_value = "local")]
-    store: String,
+    /// Where leases are kept [default: from tenure.toml, or local]
+    #[arg(long, global = true)]
+    store: Option<String>,
     /// A YAML logbook to share with a script that makes plain refs
     #[arg(long, global = true, value_name = "FILE")]
     logbook: Option<PathBuf>,
@@ -129,13 +129,24 @@ struct Format {
     json: bool,
 }
 
+/// A claim in any other store would not keep the repository's own fleet from the item.
+fn configured_store(path: &std::path::Path) -> String {
+    let config = crate::repo::Repo::find(Some(path))
+        .ok()
+        .map(|repo| crate::config::Config::read(&repo.root));
+    let warn = |error: &crate::error::Error| {
+        crate::output::warn(format_args!("using the local store, because of {}", error.message))
+    };
+    config.and_then(|config| config.inspect_err(warn).ok()).unwrap_or_default().lease.store
+}
+
 pub fn run(args: Args) -> Result<Exit> {
     // To the store, a plain `.` means that no repository was named.
     let repo = args.repo.map_or_else(
         || ".".into(),
         |repo| if repo.as_os_str() == "." { "./".into() } else { repo },
     );
-    let store = Store::open(&repo, &args.store)?;
+    let store = Store::open(&repo, &args.store.unwrap_or_else(|| configured_store(&repo)))?;
     let mut leases = args.logbook.into_iter().fold(Leases::new(store), Leases::with_logbook);
     // With no home there is no ledger to ask, and an attempt lives by its TTL.
     if let Ok(home) = Home::find() {

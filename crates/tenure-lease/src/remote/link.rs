@@ -46,7 +46,18 @@ impl Link {
                 .with_hint("a store is `local`, a name from `git remote`, a git URL, or etcd://HOST:PORT/PREFIX"));
             }
         };
-        let copied = own.filter(|(key, _)| TRANSPORT.contains(key)).chain([("url", url.as_str())]);
+        // Git would apply these to pushes alone, and leave listings with a mirror.
+        let rewrites = config
+            .split('\0')
+            .filter_map(|entry| entry.strip_prefix("url.")?.split_once(".pushinsteadof\n"));
+        let rewrite = rewrites
+            .filter(|(_, start)| first("pushurl").is_none() && url.starts_with(start))
+            .max_by_key(|(_, start)| start.len());
+        let url =
+            rewrite.map_or(url.clone(), |(base, start)| format!("{base}{}", &url[start.len()..]));
+        let copied = own
+            .filter(|(key, _)| TRANSPORT.contains(key))
+            .chain([("url", url.as_str()), ("pushurl", url.as_str())]);
         let settings =
             copied.map(|(key, value)| (format!("remote.{NAME}.{key}"), value.to_owned()));
         Ok(Link { shown: spec.to_owned(), settings: settings.collect() })
@@ -68,6 +79,10 @@ impl Link {
             .env("GCM_INTERACTIVE", "never")
             .env("SSH_ASKPASS_REQUIRE", "never")
             .env_remove("SSH_ASKPASS");
+        // An editor's terminal points this at a dialog. Anyone else's is a script that has a token.
+        if std::env::var_os("VSCODE_GIT_ASKPASS_MAIN").is_some() {
+            git.env_remove("GIT_ASKPASS");
+        }
         sys::output_within(&mut git, longest).map_err(cannot_run)?.ok_or_else(|| {
             self.unreachable(&format!("it gave no answer in {:.1} s", longest.as_secs_f64()))
         })
