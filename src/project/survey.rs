@@ -80,9 +80,8 @@ impl Project {
             self.observer.note(asked, &entries);
         }
         let live = if lens == Lens::Act { ledger.live()? } else { ledger.counting()? };
-        // A lease that a rival closed must not meet an older reading in which its item is open.
-        let closed =
-            entries.iter().filter(|it| it.record().is_some_and(|it| it.state == State::Released));
+        // A lease that a rival closed or reopened must not meet an older reading of the backlog.
+        let closed = entries.iter().filter(|it| it.record().is_some_and(|it| it.generation > 1));
         let newest = closed.filter_map(|entry| self.written_by(entry)).max();
         let backlog = self.backlog.get(&self.repo.root, &config.backlog, newest)?;
         let backlog_paths = backlog.paths.iter().flat_map(|path| self.inside(path)).collect();
