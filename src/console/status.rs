@@ -126,6 +126,12 @@ impl Status {
                     Error::failed("neither it nor the watchdog is alive, though both were up");
                 self.add_problem("keeper", error.hint("run `tenure up`"));
             }
+        } else if self.json["keeper"].is_null() && service::is_up(home) {
+            let error = Error::failed("the fleet is up, and the watchdog has not restarted it yet");
+            self.add_problem(
+                "no keeper",
+                error.hint("if this lasts, run `tenure down` and `tenure up`"),
+            );
         }
         Ok(())
     }
