@@ -212,7 +212,7 @@ impl Case<'_> {
     }
 
     fn own_holds(&self, workers: &[Worker]) -> Vec<Hold> {
-        let (item, Standing { state, why, next }) = (self.item(), &self.standings[self.index]);
+        let (item, Standing { state, why, next, .. }) = (self.item(), &self.standings[self.index]);
         let id = typed(&item.id);
         let history = self.survey.record(&item.id).map(History::of).unwrap_or_default();
         let died = workers.iter().find(|worker| worker.is_orphaned()).map(|worker| {
