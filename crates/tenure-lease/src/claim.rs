@@ -60,6 +60,23 @@ pub enum Claim {
     Lost(Status),
 }
 
+/// Swaps that were lost to nothing that reading shows. A rival explains a few. Only a store whose
+/// reads and writes disagree, such as a stale mirror, explains this many.
+#[derive(Default)]
+struct Losses(u32);
+
+impl Losses {
+    fn count(&mut self) -> Result<(), Error> {
+        self.0 += 1;
+        if self.0 < 50 {
+            return Ok(());
+        }
+        Err(Error::store("the store keeps refusing a write to what it shows".to_owned()).with_hint(
+            "reads and writes have to reach the same server; check for a mirror between them",
+        ))
+    }
+}
+
 impl Leases {
     /// Claims the item if it is free, taking over from a holder that lost the right to it.
     pub fn claim(&self, item: &ItemId, terms: &Terms) -> Result<Claim, Error> {
@@ -82,6 +99,7 @@ impl Leases {
         let backend = &self.store().backend;
         let mut entries = backend.glance(&open)?;
         let (mut outcomes, mut wanted, mut displaced_script) = (HashMap::new(), max, false);
+        let mut losses = Losses::default();
         loop {
             let (logbook, mut changes) = (self.read_logbook()?, Vec::new());
             for (item, entry) in open.iter().zip(entries) {
@@ -117,9 +135,13 @@ impl Leases {
                 };
                 outcomes.insert(item, outcome);
             }
+            let before = open.len();
             open.retain(|item| !outcomes.contains_key(item));
             if wanted == 0 || open.is_empty() {
                 break;
+            }
+            if open.len() == before {
+                losses.count()?;
             }
             entries = backend.read(&open)?;
         }
@@ -148,6 +170,10 @@ impl Leases {
     ///
     /// Returns what was there. After [`ErrorKind::StaleLogbook`](crate::ErrorKind) it is free too.
     pub fn force_release(&self, item: &ItemId) -> Result<Option<Entry>, Error> {
+        self.force(item, Losses::default())
+    }
+
+    fn force(&self, item: &ItemId, mut losses: Losses) -> Result<Option<Entry>, Error> {
         let entry = self.store().read(item)?.filter(|entry| {
             entry.record().is_none_or(|record| forgotten(record).as_ref() != Some(record))
         });
@@ -157,7 +183,8 @@ impl Leases {
                 None => Change::delete(item.clone(), &entry.version),
             };
             if self.store().swap(change)? == Swap::Lost {
-                return self.force_release(item);
+                losses.count()?;
+                return self.force(item, losses);
             }
             if entry.content == Content::Foreign {
                 self.forget_departed()?;
@@ -173,6 +200,7 @@ impl Leases {
         token: &Token,
         change: impl Fn(&Entry, &Record) -> Option<Change>,
     ) -> Result<Outcome, Error> {
+        let mut losses = Losses::default();
         while let Some(entry) = self.held_by(item, token)?
             && let Some(change) = entry.record().and_then(|record| change(&entry, record))
         {
@@ -182,6 +210,7 @@ impl Leases {
                     Err(error) => Outcome::StaleLogbook(error.after_changing(item)),
                 });
             }
+            losses.count()?;
         }
         Ok(Outcome::Lost)
     }
