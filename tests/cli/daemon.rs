@@ -137,7 +137,12 @@ fn a_run_and_its_workers_outlive_an_upgrade_of_the_binary_and_workers_the_termin
     s.sh(&format!("cp {TENURE} ../installed")).ok();
     let run = Running::start(s.command(s.root.join("installed").to_str().unwrap()).arg("run"));
     s.started(1);
-    s.sh("rm ../installed; echo 'exit 9' > ../installed; chmod +x ../installed").ok();
+    // The successor is the guard from now on, and must be asked for nothing else.
+    s.write(
+        s.root.join("successor"),
+        format!("#!/bin/sh\n[ $1 = guard ] && exec {TENURE} \"$@\"\n"),
+    );
+    s.sh("rm ../installed; install ../successor ../installed").ok();
     signal(s.daemon_pid(), Signal::KILL);
     s.release("A-1");
     s.started(2);

@@ -27,4 +27,5 @@ mod retry;
 mod run;
 #[path = "../../crates/tenure-lease/tests/it/servers.rs"]
 mod servers;
+mod stored;
 mod tree;
