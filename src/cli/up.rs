@@ -102,6 +102,19 @@ pub fn up(args: UpArgs) -> Result<Exit> {
         return Ok(exit);
     }
 
+    for entry in checked
+        .iter()
+        .zip(&forecasts)
+        .filter(|(_, forecast)| forecast.as_ref().is_ok_and(|it| it.can_run > 0))
+        .map(|(entry, _)| entry)
+    {
+        if let Some(why) = crate::console::Outlook::of(&home, &entry.repo).held {
+            output::warn(format_args!(
+                "as things stand nothing starts in {}: {why}",
+                entry.repo.root.display()
+            ));
+        }
+    }
     let turn = turn(&home)?;
     if !checked.is_empty() {
         broker.locked(|locked| roster::write(locked, &merged(roster::read(locked)?, &named)))?;

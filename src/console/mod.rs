@@ -13,3 +13,5 @@ pub mod status;
 pub mod top;
 pub mod why;
 pub mod words;
+
+pub use outlook::Outlook;

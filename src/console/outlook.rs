@@ -12,14 +12,15 @@ use tenure_lease::ItemId;
 
 use super::page::{Span, Tone, faint, plain};
 use super::words::{place, typed};
+use crate::broker::{self, Broker};
 use crate::error::Result;
 use crate::home::Home;
-use crate::ledger::Ledger;
+use crate::ledger::{Ledger, Task, Worker};
 use crate::life::History;
 use crate::outcome::Ending;
 use crate::pack::{self, Packs};
 use crate::plan::{self, Next, State};
-use crate::project::{Lens, Overrides, Project};
+use crate::project::{Lens, Overrides, Project, Survey};
 use crate::repo::Repo;
 use crate::sys;
 use crate::units::show_duration;
@@ -29,6 +30,8 @@ pub struct Outlook {
     pub repo: PathBuf,
     pub counts: BTreeMap<State, usize>,
     pub needs: Vec<Need>,
+    /// Why nothing starts although items are ready, if that takes more than a free slot.
+    pub held: Option<String>,
     /// Why the items are not known.
     pub error: Option<String>,
     #[serde(skip)]
@@ -121,9 +124,15 @@ impl Outlook {
 
     fn add_items(&mut self, home: &Home, repo: &Repo) -> Result<()> {
         let mut project = Project::open(home, repo.clone(), Overrides::default())?;
-        let survey = project.survey(&Ledger::look(home)?, Lens::Look)?;
+        let ledger = Ledger::look(home)?;
+        let survey = project.survey(&ledger, Lens::Look)?;
         let standings = plan::standings(&survey.facts(&HashMap::new()));
         self.counts = plan::tally(&standings);
+        if self.counts.contains_key(&State::Ready) {
+            // A broken host configuration is told elsewhere, and hides no item.
+            self.held = held(home, &project, &survey, &standings).ok().flatten();
+        }
+        self.add_strays(&survey);
         for (item, standing) in survey.backlog.items.iter().zip(standings) {
             let setback = || Some(History::of(survey.record(&item.id)?).setback?.ending);
             let kind = match (standing.state, standing.next) {
@@ -145,15 +154,69 @@ impl Outlook {
         Ok(())
     }
 
+    /// Results whose item was removed or reworded. They still take a `max_review` place.
+    fn add_strays(&mut self, survey: &Survey) {
+        let listed: std::collections::HashSet<&ItemId> =
+            survey.backlog.items.iter().map(|item| &item.id).collect();
+        let mut strays: Vec<&ItemId> =
+            survey.leases.keys().filter(|id| !listed.contains(id)).collect();
+        strays.sort();
+        for record in strays.into_iter().filter_map(|id| survey.record(id)) {
+            let review =
+                History::of(record).review.filter(|_| record.state == tenure_lease::State::Review);
+            self.needs.extend(review.map(|review| Need {
+                kind: Want::Review,
+                id: record.item.to_string(),
+                title: "(no longer in the backlog)".into(),
+                detail: review.to_string(),
+            }));
+        }
+    }
+
     /// "~/src/site: 2 running, 5 in review".
     pub fn summary(&self) -> Span {
         match &self.error {
             Some(error) => Tone::Warn.on(format_args!("{}: {error}", place(&self.repo))),
             None => {
-                plain(format_args!("{}: {}", place(&self.repo), plan::show_tally(&self.counts)))
+                let counts = format!("{}: {}", place(&self.repo), plan::show_tally(&self.counts));
+                self.held.as_ref().map_or(plain(&counts), |why| {
+                    Tone::Warn.on(format_args!("{counts}; nothing starts: {why}"))
+                })
             }
         }
     }
+}
+
+fn held(
+    home: &Home,
+    project: &Project,
+    survey: &Survey,
+    standings: &[plan::Standing],
+) -> Result<Option<String>> {
+    let broker = Broker::look(home)?;
+    let room = broker.room(&project.repo, &survey.live, project.agent(&survey.config).as_ref())?;
+    let plan = plan::plan(&survey.facts(&HashMap::new()), standings, 0, &room);
+    let recent = broker.ledger.latest(Some(&project.repo), 20)?;
+    let last = recent.iter().rfind(|worker| !worker.task.in_users_tree());
+    let fails = |worker: &&Worker| {
+        worker.task == Task::Baseline
+            && worker.outcome.as_ref().is_some_and(|it| it.ending == Ending::CheckFailed)
+    };
+    Ok(match (&plan.reason, last.filter(fails).filter(|_| survey.config.work.check_base)) {
+        (_, Some(check)) => {
+            Some(format!("the target failed its last check (tenure logs {})", check.id))
+        }
+        _ if !plan.start.is_empty() => None,
+        (plan::Reason::Host(refusal), None)
+            if refusal.reason == broker::Reason::Capacity && !refusal.resting =>
+        {
+            None
+        }
+        (plan::Reason::Host(_) | plan::Reason::Review { coming: 0, .. }, None) => {
+            Some(plan.reason.to_string())
+        }
+        (_, None) => None,
+    })
 }
 
 /// One row for each thing that waits, the most pressing first.
@@ -172,8 +235,14 @@ pub fn need_rows(outlooks: &[Outlook]) -> Vec<Vec<Span>> {
 
 /// What to type about the first parked item.
 pub fn next_step(outlooks: &[Outlook]) -> Option<String> {
-    let mut needs = outlooks.iter().flat_map(|outlook| &outlook.needs);
-    let id = typed(&needs.find(|need| need.kind == Want::Parked)?.id);
+    let parked = |outlook: &Outlook| {
+        outlook.needs.iter().find(|need| need.kind == Want::Parked).map(|need| typed(&need.id))
+    };
+    let (outlook, mut id) =
+        outlooks.iter().find_map(|outlook| Some((outlook, parked(outlook)?)))?;
+    if !Repo::find(None).is_ok_and(|here| here.root == outlook.repo) {
+        id = format!("--repo {} {id}", typed(&outlook.repo.to_string_lossy()));
+    }
     Some(format!("`tenure why {id}` explains, and `tenure retry {id}` gives new attempts"))
 }
 

@@ -36,6 +36,8 @@ impl Bench {
             Ending::Blocked | Ending::Withdrawn => 1,
             Ending::Undelivered | Ending::NotStarted => 3,
             Ending::Error if unpaid => 3,
+            // Claiming it again at once would keep it from hosts that can start workers.
+            Ending::Revoked if outcome.cause == Worker::GRACE_OVER => 3,
             Ending::Killed | Ending::Displaced if unpaid => 10,
             Ending::Revoked | Ending::Interrupted => return,
             Ending::Review

@@ -191,6 +191,9 @@ pub struct Worker {
 }
 
 impl Worker {
+    /// The cause of a revocation that points to a daemon which does not answer.
+    pub const GRACE_OVER: &str = "no worker came within the boot grace";
+
     pub fn item(&self) -> Option<&ItemId> {
         match &self.task {
             Task::Item { item, .. } => Some(item),
@@ -217,7 +220,7 @@ impl Worker {
         let cause = if self.stage != Stage::Reserved {
             return None;
         } else if self.grace_ends.left(now).is_zero() {
-            "no worker came within the boot grace"
+            Worker::GRACE_OVER
         } else if !self.sent && self.dispatcher.local_verdict() == Verdict::Dead {
             "its dispatcher died before sending it"
         } else {

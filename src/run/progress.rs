@@ -67,6 +67,8 @@ impl Progress {
                 let took = show_duration(worker.age(jiff::Timestamp::now()));
                 let told = if outcome.ending == Ending::Finished {
                     "passed".into()
+                } else if worker.item().is_none() && outcome.ending == Ending::CheckFailed {
+                    format!("failed: {}", one_line(&outcome.cause, 300))
                 } else {
                     one_line(&outcome.to_string(), 300)
                 };

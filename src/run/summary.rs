@@ -146,7 +146,7 @@ impl Summary {
                 failed |= matches!(
                     ending,
                     Some(Ending::Undelivered | Ending::NotStarted | Ending::Error | Ending::Killed)
-                );
+                ) || outcome.is_some_and(|outcome| outcome.cause == Worker::GRACE_OVER);
             }
             let saved = workers.iter().rev().find_map(|worker| worker.progress.saved.as_ref());
             let saved = saved

@@ -310,3 +310,21 @@ fn the_demo_observes_every_promise_and_leaves_nothing() {
     assert_eq!((&demo["launches"]["DOC-3"], &demo["launches"]["DOC-8"]), (&json!(2), &json!(1)));
     assert_eq!((s.processes(), s.sh("ls -A ../tmp").stdout), (vec![], String::new()));
 }
+
+#[test]
+fn the_views_say_why_nothing_starts_and_show_a_result_whose_item_is_gone() {
+    let s = Scratch::project("A-1", WRITES, "max_review = 1\ncheck = '! ls $S/broken'");
+    s.run().ok();
+    s.checklist("B-1");
+    for view in ["status", "report"] {
+        s.tenure(&[view])
+            .ok()
+            .prints("nothing starts: max_review is 1")
+            .prints("no longer in the backlog");
+    }
+    s.config("check = '! ls $S/broken'");
+    s.write(s.root.join("broken"), "");
+    s.run().exits(1).says("the base check failed");
+    s.tenure(&["report"]).ok().prints("Attempts: 1 (").prints("the target failed its last check");
+    s.tenure(&["up", "."]).ok().says("the target failed its last check");
+}

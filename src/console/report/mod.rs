@@ -167,7 +167,11 @@ impl Report {
         let mut outcomes = BTreeMap::new();
         ledger.workers_since(since, |worker| {
             let elsewhere = only.as_ref().is_some_and(|repo| repo.git_dir != worker.repo.git_dir);
-            if elsewhere || worker.stage == Stage::Revoked {
+            // A base check is no attempt. If it fails, the repository's line says so.
+            if elsewhere
+                || worker.stage == Stage::Revoked
+                || worker.task == crate::ledger::Task::Baseline
+            {
                 return;
             }
             let attempt = Attempt::of(&worker, slots.take(worker.reserved_at, worker.ended_at));

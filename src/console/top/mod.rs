@@ -149,6 +149,8 @@ impl Top {
             let _ = self.hurry.send(());
         }
         follow(&mut self.cursors[0], &self.workers, &workers, |a, b| a.id == b.id);
+        // The first worker to appear is what a person is waiting to see.
+        self.in_queue &= !self.workers.is_empty() || workers.is_empty();
         (self.workers, self.pause) = (workers, ledger.pause()?);
         self.in_queue = !self.queue.is_empty() && (self.in_queue || self.workers.is_empty());
         let worker = match self.item() {
