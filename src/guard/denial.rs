@@ -68,7 +68,8 @@ impl Rule {
 
     pub fn because(self, why: impl fmt::Display) -> Denial {
         let (rule, way) = self.name_and_way();
-        let message = crate::output::one_line(&why.to_string().replace(['\0', '\x01'], "…"), 600);
+        let message =
+            crate::output::one_line(&why.to_string().replace(['\0', '\x01', '\x03'], "…"), 600);
         Denial { rule: rule.into(), message, hint: way.into() }
     }
 

@@ -2,10 +2,12 @@
 
 use super::denial::Verdict;
 use super::shell::{Part, Word};
-use super::walk::{UNKNOWN, Walk};
+use super::walk::{STRANGERS, UNKNOWN, Walk};
 
 /// Begins the argument that `<(…)` becomes. What it would yield follows.
 pub const PIPE: &str = "/dev/fd/\x02";
+/// Ends each element in the value of an array.
+pub const ELEMENT: char = '\x03';
 /// Beyond this many files, the pattern itself stands for the rest.
 const MOST_MATCHES: usize = 2000;
 
@@ -28,7 +30,11 @@ impl Field {
 impl Walk<'_> {
     /// A word that is neither split nor matched against files.
     pub fn text(&mut self, word: &[Part]) -> Verdict<String> {
-        word.iter().map(|part| Ok(self.value(part)?.0)).collect()
+        let text = |part: &Part| {
+            let value = self.value(part)?.0;
+            Ok(if matches!(part, Part::Array(_)) { value } else { value.replace(ELEMENT, " ") })
+        };
+        word.iter().map(text).collect()
     }
 
     pub fn fields(&mut self, words: &[Word]) -> Verdict<Vec<String>> {
@@ -42,13 +48,14 @@ impl Walk<'_> {
                         field.has_braces |= value.contains('{');
                         field.push(&if at == 0 { self.with_home(&value) } else { value }, false);
                     }
-                    _ if quoted => field.push(&value, true),
                     _ => {
-                        for (at, piece) in value.split([' ', '\t', '\n']).enumerate() {
+                        let splits =
+                            |c: char| c == ELEMENT || !quoted && matches!(c, ' ' | '\t' | '\n');
+                        for (at, piece) in value.split(splits).enumerate() {
                             if at > 0 {
                                 self.finish(std::mem::take(&mut field), &mut fields)?;
                             }
-                            field.push(piece, false);
+                            field.push(piece, quoted);
                         }
                     }
                 }
@@ -70,17 +77,41 @@ impl Walk<'_> {
             }
             Part::Substitution { script, quoted } => (self.output(script)?, *quoted),
             Part::Process(script) => (format!("{PIPE}{}", self.output(script)?), true),
-            Part::Opaque(word) => (self.text(word).map(|_| UNKNOWN.into())?, true),
+            Part::Trimmed { variable, operator, pattern } => {
+                let ((value, quoted), pattern) = (self.value(variable)?, self.text(pattern)?);
+                let trim = |value| trimmed(value, operator, &pattern).unwrap_or(UNKNOWN);
+                let values: Vec<&str> = value.split(ELEMENT).map(trim).collect();
+                (values.join(&ELEMENT.to_string()), quoted)
+            }
+            Part::Array(words) => (array(self.fields(words)?.iter().map(String::as_str)), true),
+            Part::Opaque(word) => (
+                if self.text(word)?.contains(STRANGERS) { STRANGERS } else { UNKNOWN }.into(),
+                true,
+            ),
         };
         self.spend(value.len())?;
         Ok((value, quoted))
     }
 
+    /// A subscript that is no number stands for all elements.
     fn variable(&self, name: &str) -> Option<String> {
+        let (name, subscript) = name.trim_end_matches(']').split_once('[').unwrap_or((name, "0"));
+        let value = self.whole_variable(name)?;
+        let elements = value.strip_suffix(ELEMENT).unwrap_or(&value);
+        match subscript.parse() {
+            // One stand-in may be many elements.
+            Ok(at) if !elements.contains(STRANGERS) => {
+                elements.split(ELEMENT).nth(at).map(String::from)
+            }
+            _ => Some(elements.into()),
+        }
+    }
+
+    pub fn whole_variable(&self, name: &str) -> Option<String> {
         let shell = &self.shell;
         match name {
             "PWD" => Some(shell.cwd.as_ref()?.to_string_lossy().into_owned()),
-            "PPID" => Some(super::walk::STRANGERS.into()),
+            "PPID" => Some(STRANGERS.into()),
             "@" | "*" => Some(shell.arguments.join(" ")),
             _ => match name.parse::<usize>() {
                 Ok(number) => shell.arguments.get(number.checked_sub(1)?).cloned(),
@@ -127,17 +158,56 @@ impl Walk<'_> {
             return Vec::new();
         };
         let whole = glob::Pattern::escape(&base) + &pattern.replace("**", "*");
-        let shows_hidden =
-            pattern.starts_with('.') && !pattern.starts_with("./") || pattern.contains("/.");
         let found = glob::glob(&whole).into_iter().flatten().flatten();
         let typed = found.map(|path| {
             let path = path.to_string_lossy();
             path.strip_prefix(&base).unwrap_or(&path).to_owned()
         });
-        let hidden =
-            |path: &String| path.split('/').any(|name| name.starts_with('.') && name != "..");
-        typed.filter(|path| shows_hidden || !hidden(path)).take(MOST_MATCHES).collect()
+        let wanted = names(pattern);
+        // Only a dot matches a name's leading dot, and no pattern matches `.` or `..`.
+        let shown = |(name, wanted): (&&str, &&str)| match *name {
+            ".." => *wanted == "..",
+            name => !name.starts_with('.') || wanted.starts_with('.'),
+        };
+        let visible = |path: &String| {
+            let names = names(path);
+            names.len() == wanted.len() && names.iter().zip(&wanted).all(shown)
+        };
+        typed.filter(visible).take(MOST_MATCHES).collect()
     }
+}
+
+fn names(path: &str) -> Vec<&str> {
+    path.split('/').filter(|name| !["", "."].contains(name)).collect()
+}
+
+/// The value of an array.
+pub fn array<'a>(elements: impl Iterator<Item = &'a str>) -> String {
+    elements.flat_map(|element| element.chars().chain([ELEMENT])).collect()
+}
+
+/// `None` if only running could tell.
+fn trimmed<'a>(value: &'a str, operator: &str, pattern: &str) -> Option<&'a str> {
+    let from_end = operator.starts_with('%');
+    if value.contains(STRANGERS) {
+        return Some(STRANGERS);
+    }
+    if value.contains(UNKNOWN) {
+        // It still begins in the same place.
+        return (from_end || pattern == "./").then_some(value);
+    }
+    if pattern.contains(UNKNOWN) || value.len() > 1000 {
+        return None;
+    }
+    let pattern = glob::Pattern::new(pattern).ok()?;
+    let cuts = (0..=value.len()).filter_map(|at| value.split_at_checked(at));
+    let cuts = cuts.map(|(head, tail)| if from_end { (head, tail) } else { (tail, head) });
+    let kept = cuts.filter(|(_, cut)| pattern.matches(cut)).map(|(kept, _)| kept);
+    let kept = match operator.len() {
+        1 => kept.max_by_key(|kept| kept.len()),
+        _ => kept.min_by_key(|kept| kept.len()),
+    };
+    kept.or(Some(value))
 }
 
 /// The first innermost `{a,b}`, and what stands around it.

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::denial::{Denial, Rule, Verdict};
-use super::scene::{Caller, Scene, Touch};
+use super::scene::{Caller, Scene};
 use super::walk::{UNKNOWN, Walk};
 use crate::error::Exit;
 use crate::ledger::{Event, Kind, Ledger};
@@ -22,22 +22,6 @@ const RECORDING: Duration = Duration::from_secs(1);
 
 const SHELLS: [&str; 7] =
     ["Bash", "bash", "shell", "local_shell", "shell_command", "exec_command", "run_shell_command"];
-/// Any other tool that names a file is taken to write it.
-const READERS: [&str; 13] = [
-    "Read",
-    "Grep",
-    "Glob",
-    "LS",
-    "LSP",
-    "NotebookRead",
-    "view_image",
-    "read_file",
-    "read_many_files",
-    "list_directory",
-    "glob",
-    "grep_search",
-    "search_file_content",
-];
 
 #[derive(Deserialize)]
 struct Call {
@@ -115,24 +99,17 @@ fn judge(call: &Call, caller: &Caller) -> Verdict {
             (None, _) => missing("command"),
         };
     }
-    let reads = READERS.contains(&tool) || tool.contains("read");
-    match call.text(&["file_path", "notebook_path", "absolute_path"]) {
-        Some(path) if !reads => walk.touch(&walk.with_home(path), Touch::Write),
-        None if ["Write", "Edit", "MultiEdit", "write_file", "replace"].contains(&tool) => {
-            missing("file_path")
-        }
-        path => {
-            let path =
-                path.or(call.text(&["path"])).and_then(|path| walk.path(&walk.with_home(path)));
-            path.map_or(Ok(()), |path| scene.read(&path))
-        }
+    let edits = ["Write", "Edit", "MultiEdit", "write_file", "replace"].contains(&tool);
+    if edits && call.text(&["file_path", "absolute_path", "path"]).is_none() {
+        return missing("file_path");
     }
+    super::tools::judge(&walk, tool, &call.tool_input)
 }
 
 fn shell(walk: &mut Walk<'_>, command: &str) -> Verdict {
     Rule::Limit.denies_if(command.len() > LONGEST_COMMAND, "the command is longer than 1MB")?;
     Rule::Unparsed.denies_if(command.contains('\0'), "the command holds a NUL byte")?;
-    walk.source(command, UNKNOWN).map(drop)
+    walk.apart(|walk| walk.source(command, UNKNOWN)).map(drop)
 }
 
 impl Call {
@@ -147,8 +124,8 @@ fn record(caller: &Caller, call: Option<&Call>, denial: &Denial) {
     if caller.worker.is_none() && is_probe {
         return;
     }
-    let subject =
-        call.map(|call| call.text(&["command", "cmd", "file_path"]).unwrap_or(&call.tool_name));
+    let subject = call
+        .map(|call| call.text(&["command", "cmd", "file_path", "path"]).unwrap_or(&call.tool_name));
     let subject = output::one_line(subject.unwrap_or("no tool call"), 300);
     let mut event =
         Event::new(Kind::Denied, format!("{}: {} [{subject}]", denial.rule, denial.message));

@@ -13,6 +13,7 @@ mod preflight;
 mod rules;
 mod scene;
 mod shell;
+mod tools;
 mod walk;
 
 pub use hook::{explain, hook};

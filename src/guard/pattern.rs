@@ -31,6 +31,17 @@ impl Pattern {
         &self.text
     }
 
+    /// Git's pathspecs for what it covers.
+    pub fn pathspecs(&self) -> [String; 2] {
+        let steps = self.steps.iter().map(|step| match step {
+            Step::Name(name) => name.as_str(),
+            Step::Glob(glob) => glob.as_str(),
+            Step::AnyDepth => "**",
+        });
+        let path = steps.collect::<Vec<_>>().join("/");
+        ["", "/**"].map(|below| format!(":(glob,icase){path}{below}"))
+    }
+
     /// Whether it matches the path, or a directory that the path lies in.
     pub fn covers(&self, path: &Path) -> bool {
         let names = names(path);

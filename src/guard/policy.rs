@@ -41,8 +41,17 @@ struct Written {
 
 impl Policy {
     pub fn read(home: &Home, operators_tree: &Path) -> Result<Policy> {
-        let mut policy: Policy = crate::config::read(&operators_tree.join(POLICY_FILE))?;
-        let hosts: Policy = crate::config::read(&home.config_file().with_file_name("guard.toml"))?;
+        let read = |path: PathBuf| {
+            crate::config::read::<Policy>(&path).map_err(|error| {
+                let hint = error.hint.clone().unwrap_or_default();
+                error.hint(match hint.contains("docs/configuration.md") {
+                    true => hint.replace("docs/configuration.md", "docs/guard.md"),
+                    false => format!("{hint}; see docs/guard.md"),
+                })
+            })
+        };
+        let mut policy = read(operators_tree.join(POLICY_FILE))?;
+        let hosts = read(home.config_file().with_file_name("guard.toml"))?;
         policy.writable.extend(hosts.writable);
         policy.deny.extend(hosts.deny);
         Ok(policy)

@@ -7,6 +7,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::{Value, json};
 
 use super::hook_command;
+use super::judges::POLICY_FILE;
 use crate::broker::{Reason, Refusal};
 use crate::config::HostConfig;
 use crate::home::Home;
@@ -26,9 +27,14 @@ struct Probe {
 }
 
 pub fn preflight(config: &HostConfig, home: &Home, repo: &Repo) -> Result<(), Refusal> {
-    let refuse = |why: String| {
-        let hint = "repair what it names, or `guard` in the host's config.toml; try it with `tenure guard explain 'git status'`";
+    let refuse_with = |why: String, hint: &str| {
         Refusal::new(Reason::Guard, format!("the guard failed its preflight: {why}"), hint)
+    };
+    let refuse = |why: String| {
+        refuse_with(
+            why,
+            "repair what it names, or `guard` in the host's config.toml; see docs/guard.md",
+        )
     };
     let words = hook_command(config).map_err(|error| refuse(error.message))?;
     let shell =
@@ -49,14 +55,25 @@ pub fn preflight(config: &HostConfig, home: &Home, repo: &Repo) -> Result<(), Re
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]).current_dir(&repo.root);
         command.envs(home.variable().map(|dir| ("TENURE_HOME", dir)));
-        let fault = match ask(&mut command, &format!("{call}\n"), end) {
-            Ok(None) if probe.denied => "it was allowed".into(),
-            Ok(Some(reason)) if !probe.denied => reason,
-            Ok(_) => return Ok(()),
-            Err(fault) => fault,
+        let asked = |fault: &str| {
+            let fault = crate::output::one_line(fault, 800);
+            format!("`{}`, asked about {}: {fault}", words.join(" "), probe.what)
         };
-        let fault = crate::output::one_line(fault.split("\nhint: ").next().unwrap_or(&fault), 500);
-        Err(refuse(format!("`{}`, asked about {}: {fault}", words.join(" "), probe.what)))
+        match ask(&mut command, &format!("{call}\n"), end) {
+            Ok(None) if probe.denied => Err(refuse(asked("it was allowed"))),
+            Ok(Some(reason)) if !probe.denied && config.guard.is_empty() => {
+                // The hook's hint is for an agent, and this is read by the operator.
+                let reason = reason.split("\nhint: ").next().unwrap_or(&reason);
+                let hint = format!(
+                    "`{0}` must be allowed: repair what it names, or the rule in {POLICY_FILE} or the host's guard.toml (docs/guard.md); try it with `tenure guard explain '{0}'`",
+                    probe.what
+                );
+                Err(refuse_with(asked(reason), &hint))
+            }
+            Ok(Some(reason)) if !probe.denied => Err(refuse(asked(&reason))),
+            Ok(_) => Ok(()),
+            Err(fault) => Err(refuse(asked(&fault))),
+        }
     };
     std::thread::scope(|scope| {
         let asking = probes.each_ref().map(|probe| scope.spawn(move || check(probe)));

@@ -9,9 +9,13 @@ use super::policy::Policy;
 use crate::config::{Config, HostConfig};
 use crate::error::{Error, Result};
 use crate::family::{self, Mark};
+use crate::git::Git;
 use crate::home::Home;
 use crate::ledger::{Ledger, Worker};
 use crate::repo::{self, Repo};
+
+/// Of those that `protect` covers, as many as a `find` is tried on.
+const MOST_JUDGE_FILES: usize = 10_000;
 
 /// Who asks.
 pub struct Caller {
@@ -57,6 +61,7 @@ pub struct Scene<'a> {
     pub policy: Policy,
     config: Config,
     judges: OnceCell<Result<Judges>>,
+    judge_files: OnceCell<Vec<PathBuf>>,
 }
 
 impl<'a> Scene<'a> {
@@ -71,13 +76,44 @@ impl<'a> Scene<'a> {
             }
         };
         let (policy, config) = (Policy::read(&caller.home, &repo.root)?, Config::read(&repo.root)?);
-        Ok(Scene { caller, tree, repo, policy, config, judges: OnceCell::new() })
+        Ok(Scene {
+            caller,
+            tree,
+            repo,
+            policy,
+            config,
+            judges: OnceCell::new(),
+            judge_files: OnceCell::new(),
+        })
     }
 
     pub fn judges(&self) -> Verdict<&Judges> {
         let script = self.caller.worker.as_ref().map(|row| row.scripts.as_slice());
         let find = || Judges::of(&self.repo, &self.config, script.unwrap_or_default());
         self.judges.get_or_init(find).as_ref().map_err(|error| error.clone().into())
+    }
+
+    /// Where judges lie in the tree now. Some of the paths may not exist.
+    pub fn judge_files(&self) -> Verdict<&[PathBuf]> {
+        let judges = self.judges()?;
+        Ok(self.judge_files.get_or_init(|| {
+            let mut files: Vec<PathBuf> =
+                judges.names().map(|name| self.tree.join(name.trim_start_matches('/'))).collect();
+            let entries = files.iter().flat_map(|dir| dir.read_dir()).flatten().flatten();
+            let entries: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
+            files.extend(entries);
+            let protect = &self.config.guard.protect;
+            let specs: Vec<String> = protect.iter().flat_map(super::Pattern::pathspecs).collect();
+            if !specs.is_empty() {
+                let mut args = vec!["ls-files", "-zco", "--exclude-standard", "--"];
+                args.extend(specs.iter().map(String::as_str));
+                let git = Git::at(&self.tree).with("GIT_LITERAL_PATHSPECS", "0");
+                let listing = git.run(&args).unwrap_or_default();
+                files.extend(listing.split_terminator('\0').map(|name| self.tree.join(name)));
+            }
+            files.truncate(MOST_JUDGE_FILES);
+            files
+        }))
     }
 
     /// The worker's process.
@@ -161,6 +197,7 @@ impl<'a> Scene<'a> {
             ".gemini/settings.json",
         ];
         judges.extend(settings.map(|file| user.join(file)));
+        judges.extend(claude_dir().map(|dir| dir.join("settings.json")));
         judges.extend(
             [crate::config::FILE, super::judges::POLICY_FILE].map(|f| self.repo.root.join(f)),
         );
@@ -179,9 +216,8 @@ impl<'a> Scene<'a> {
         if kept.iter().any(|kept| kept.starts_with(path) || path.starts_with(kept)) {
             return false;
         }
-        let notes = user
-            .iter()
-            .flat_map(|user| [".claude/plans", ".claude/projects"].map(|d| user.join(d)));
+        let claude = user.iter().map(|user| user.join(".claude")).chain(claude_dir());
+        let notes = claude.flat_map(|dir| ["plans", "projects"].map(|name| dir.join(name)));
         let mut listed = self.policy.writable.iter().map(|dir| dir.0.clone()).chain(notes);
         if listed.any(|dir| path.starts_with(resolve(&dir, true))) {
             return true;
@@ -195,11 +231,21 @@ impl<'a> Scene<'a> {
         })
     }
 
-    /// The branch that the tree is on. An attempt's is on none.
-    pub fn own_branch(&self) -> Option<String> {
-        let (root, git_dir) = repo::tree_of(&self.tree)?;
-        Repo { root, git_dir }.branch().ok()?
+    /// The branch that the tree is on, the one that the worker was started on, or one that it has
+    /// pushed. An attempt starts on none.
+    pub fn owns_branch(&self, name: &str) -> bool {
+        let rules = self.caller.worker.as_ref().and_then(|row| row.push.as_ref());
+        let current = || {
+            let (root, git_dir) = repo::tree_of(&self.tree)?;
+            Repo { root, git_dir }.branch().ok()?
+        };
+        rules.is_some_and(|rules| rules.own.iter().any(|own| own == name))
+            || current().as_deref() == Some(name)
     }
+}
+
+fn claude_dir() -> Option<PathBuf> {
+    std::env::var_os("CLAUDE_CONFIG_DIR").map(PathBuf::from).filter(|dir| dir.is_absolute())
 }
 
 /// Without `..` and links, as far as the path exists. The last name is followed only if asked.

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::denial::{Rule, Verdict};
+use super::expand::ELEMENT;
 use super::scene::{Scene, Touch};
 use super::shell::{self, DEEPEST, Fault, Node, Part, Redirect, Word};
 
@@ -17,6 +18,8 @@ pub const STRANGERS: &str = "\x01";
 const FUEL: usize = 16_000_000;
 /// What each word or command costs beyond its bytes, so that there are at most 100,000.
 const STEP: usize = 160;
+/// A `while read` over more lines than this is gone through once, with a line that is unknown.
+const MOST_LINES: usize = 100;
 
 #[derive(Clone, Default)]
 pub struct Shell {
@@ -26,11 +29,19 @@ pub struct Shell {
     pub arguments: Vec<String>,
     pub functions: HashMap<String, Rc<Node>>,
     pub pushed: Vec<Option<PathBuf>>,
+    /// Judged when the shell ends, with the variables that it has by then.
+    pub traps: Vec<String>,
+    /// In a function that is being defined, whose variables may yet be set.
+    pub defining: bool,
 }
 
 pub struct Walk<'a> {
     pub scene: &'a Scene<'a>,
     pub shell: Shell,
+    /// Whether an earlier part of the command has checked something out.
+    pub switched: bool,
+    /// The repositories that earlier parts of the command have made.
+    pub made: Vec<PathBuf>,
     depth: usize,
     spent: usize,
 }
@@ -40,6 +51,8 @@ impl<'a> Walk<'a> {
         Walk {
             scene,
             shell: Shell { cwd: Some(cwd.into()), ..Shell::default() },
+            switched: false,
+            made: Vec::new(),
             depth: 0,
             spent: 0,
         }
@@ -70,10 +83,18 @@ impl<'a> Walk<'a> {
     /// As in a process of its own.
     pub fn apart<T>(&mut self, walk: impl FnOnce(&mut Self) -> Verdict<T>) -> Verdict<T> {
         self.spend(self.shell.variables.values().map(|value| value.len() + 16).sum())?;
-        let before = self.shell.clone();
-        let verdict = walk(self);
+        let traps = std::mem::take(&mut self.shell.traps);
+        let before = Shell { traps, ..self.shell.clone() };
+        let verdict = walk(self).and_then(|result| self.run_traps().map(|()| result));
         self.shell = before;
         verdict
+    }
+
+    fn run_traps(&mut self) -> Verdict {
+        for trap in std::mem::take(&mut self.shell.traps) {
+            self.deeper(|walk| walk.apart(|walk| walk.source(&trap, UNKNOWN)))?;
+        }
+        Ok(())
     }
 
     pub fn spend(&mut self, bytes: usize) -> Verdict {
@@ -95,6 +116,10 @@ impl<'a> Walk<'a> {
             }),
             Node::Subshell(script) => self.apart(|walk| walk.script(script, input)),
             Node::Group(script) => self.script(script, input),
+            Node::EachLine(script) if (2..=MOST_LINES).contains(&input.lines().count()) => {
+                input.lines().map(|line| self.script(script, line)).collect()
+            }
+            Node::EachLine(script) => self.script(script, input),
             Node::For(name, words, body) => {
                 let mut values = self.fields(words)?;
                 if values.is_empty() {
@@ -107,8 +132,9 @@ impl<'a> Walk<'a> {
                 values.into_iter().map(round).collect()
             }
             Node::Function(name, body) => {
-                // Judged here too, since a trap or a later command may be what calls it.
+                // Judged here too, since a later command may be what calls it.
                 self.apart(|walk| {
+                    walk.shell.defining = true;
                     walk.shell.arguments = vec![format!("./{UNKNOWN}"); 9];
                     walk.deeper(|walk| walk.node(body, UNKNOWN))
                 })?;
@@ -140,20 +166,38 @@ impl<'a> Walk<'a> {
         };
         let argv = self.fields(words)?;
         let input = self.redirect(redirects, input)?;
-        let run = |walk: &mut Self| {
-            for setting in settings {
-                let setting = walk.text(setting)?;
-                walk.assign(&setting);
+        // Settings before a command end with it. What it does to the shell, as `read` does, stays.
+        let mut before = Vec::new();
+        for setting in settings {
+            let setting = self.text(setting)?;
+            if !argv.is_empty() {
+                let name = setting.split(['=', '+', '[']).next().unwrap_or_default();
+                before.push((name.to_owned(), self.shell.variables.get(name).cloned()));
             }
-            walk.run(&argv, &input)
-        };
-        if argv.is_empty() || settings.is_empty() { run(self) } else { self.apart(run) }
+            self.assign(&setting);
+        }
+        let output = self.run(&argv, &input);
+        for (name, value) in before.into_iter().rev() {
+            match value {
+                Some(value) => self.shell.variables.insert(name, value),
+                None => self.shell.variables.remove(&name),
+            };
+        }
+        output
     }
 
     pub fn assign(&mut self, setting: &str) {
-        if let Some((name, value)) = setting.split_once('=') {
-            self.shell.variables.insert(name.into(), self.with_home(value));
+        let Some((target, value)) = setting.split_once('=') else { return };
+        let name = target.split(['+', '[']).next().unwrap_or(target);
+        let mut value = self.with_home(value);
+        if target.contains('[') {
+            value.push(ELEMENT);
         }
+        if name != target {
+            value.insert_str(0, &self.whole_variable(name).unwrap_or_default());
+            self.spent += value.len();
+        }
+        self.shell.variables.insert(name.into(), value);
     }
 
     /// Gives the standard input that results.

@@ -9,7 +9,8 @@ pub struct Args<'a> {
 }
 
 impl<'a> Args<'a> {
-    /// `valued` lists the options that take a value, with spaces between.
+    /// `valued` lists the options that take a value, with spaces between. After `-u?` the value is
+    /// optional, and so only ever joined to it.
     pub fn of(words: &'a [String], valued: &str) -> Args<'a> {
         Args::read(words, valued, false).0
     }
@@ -40,6 +41,13 @@ impl<'a> Args<'a> {
             } else {
                 for (at, letter) in word.char_indices().skip(1) {
                     let (name, joined) = (format!("-{letter}"), &word[at + letter.len_utf8()..]);
+                    if valued
+                        .split(' ')
+                        .any(|listed| listed.strip_suffix('?') == Some(name.as_str()))
+                    {
+                        args.options.push((name, Some(joined)));
+                        break;
+                    }
                     if among(&name, valued) {
                         args.options
                             .push((name, if joined.is_empty() { next() } else { Some(joined) }));

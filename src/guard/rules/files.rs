@@ -13,7 +13,8 @@ impl Walk<'_> {
         match name {
             "rm" | "rimraf" | "trash" | "trash-put" => {
                 let args = of("");
-                let blind = args.operands.iter().any(|word| self.path(word).is_none());
+                let blind = !self.shell.defining
+                    && args.operands.iter().any(|word| self.path(word).is_none());
                 let why = "what this removes cannot be told before it runs";
                 Rule::Outside.denies_if(blind && args.has("-r -R --recursive"), why)?;
                 self.each(&args.operands, Touch::Remove)
@@ -33,11 +34,20 @@ impl Walk<'_> {
                 // In `chmod -x FILE` the mode looks like an option.
                 let paths = args.from(usize::from(!args.has("-x -w -r -i --reference")));
                 let deep = args.has("-R --recursive");
-                self.each(paths, if deep { Touch::Remove } else { Touch::Write })
+                let harmless = |word: &str| {
+                    let path = self.path(word).map(|path| resolve(&path, true));
+                    path.is_some_and(|path| path.is_dir() && path.starts_with(&self.scene.tree))
+                };
+                let spares = name == "chmod" && !deep && keeps_access(args.operand(0));
+                let paths: Vec<&str> =
+                    paths.iter().copied().filter(|word| !(spares && harmless(word))).collect();
+                self.each(&paths, if deep { Touch::Remove } else { Touch::Write })
             }
             "cp" | "mv" | "ln" | "install" | "rsync" | "scp" => self.copy(name, words),
             "sed" | "perl" | "ruby" => {
-                let args = of("-e -f -M -I --expression --file");
+                let mut args = of("-e -f -M -I --expression --file");
+                // BSD's `sed -i ''` has its suffix in a word of its own.
+                args.operands.retain(|word| !word.is_empty());
                 let scripted = args.has("-e -E -f --expression --file")
                     && !args.values("-e -f --expression --file").is_empty();
                 let paths = args.from(usize::from(!scripted));
@@ -56,7 +66,10 @@ impl Walk<'_> {
             "wget" => {
                 self.each(&of("-O --output-document").values("-O --output-document"), Touch::Write)
             }
-            "unzip" => self.each(&of("-d").values("-d"), Touch::Write),
+            "unzip" => of("-d")
+                .values("-d")
+                .iter()
+                .try_for_each(|into| self.touch(&format!("{into}/{UNKNOWN}"), Touch::Write)),
             "tar" => {
                 let args = of("-C -f --directory --file");
                 let old_style =
@@ -166,47 +179,16 @@ impl Walk<'_> {
         }
         Ok(())
     }
+}
 
-    pub fn find(&mut self, words: &[String]) -> Verdict<String> {
-        let own = words.iter().take_while(|word| among(word, "-H -L -P")).count();
-        let count =
-            words[own..].iter().take_while(|word| !word.starts_with(['-', '(', '!'])).count();
-        let (roots, tests) = words[own..].split_at(count);
-        let here = [".".to_owned()];
-        let narrowed = tests.iter().any(|test| {
-            among(test, "-name -iname -path -ipath -regex -empty -newer -mtime -mmin -size")
-        });
-        let names = tests.windows(2).enumerate().filter(|(at, pair)| {
-            among(&pair[0], "-name -iname") && !(*at > 0 && among(&tests[at - 1], "! -not"))
-        });
-        let names: Vec<glob::Pattern> =
-            names.filter_map(|(_, pair)| glob::Pattern::new(&pair[1]).ok()).collect();
-        let mut found = Vec::new();
-        for root in if roots.is_empty() { &here[..] } else { roots } {
-            found.push(format!("{root}/{UNKNOWN}"));
-            let Some(dir) = self.path(root).map(|dir| resolve(&dir, true)) else { continue };
-            // It finds the judges too, unless its tests say otherwise.
-            let judges = self.scene.judges()?.names().map(|name| self.scene.tree.join(name));
-            found.extend(judges.chain([self.scene.key()]).filter_map(|judge| {
-                let name = judge.file_name()?.to_str()?;
-                let named = names.iter().any(|pattern| pattern.matches(name));
-                let reached = judge.starts_with(&dir) && judge.exists() && (named || !narrowed);
-                reached.then(|| judge.to_string_lossy().into_owned())
-            }));
-        }
-        for (at, test) in tests.iter().enumerate() {
-            let command = match test.as_str() {
-                "-delete" => ["rm", "-r", "{}"].map(String::from).into(),
-                "-exec" | "-execdir" | "-ok" | "-okdir" => {
-                    tests[at + 1..].iter().take_while(|word| !among(word, "; +")).cloned().collect()
-                }
-                _ => Vec::new(),
-            };
-            for path in found.iter().filter(|_| !command.is_empty()) {
-                self.run_with(&command, "{}", path)?;
-            }
-        }
-        Ok(found.join("\n") + "\n")
+/// Whether a mode leaves the owner all use of a directory.
+fn keeps_access(mode: &str) -> bool {
+    match u32::from_str_radix(mode, 8) {
+        Ok(bits) => bits & 0o700 == 0o700,
+        Err(_) => mode.split(',').all(|change| {
+            let others_only = change.starts_with(['g', 'o']) && !change.contains(['u', 'a']);
+            others_only || change == "u=rwx" || change.contains('+') && !change.contains('-')
+        }),
     }
 }
 

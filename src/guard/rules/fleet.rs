@@ -14,6 +14,7 @@ impl Walk<'_> {
                 let command = words.splitn(2, |word| word == "--").nth(1).unwrap_or_default();
                 return self.apart(|walk| walk.deeper(|walk| walk.run(command, input)));
             }
+            ("attempts", _) => !args.has("--checkout"),
             ("pack", verb) => among(verb, "propose list show"),
             ("lease", "list") | ("", _) => true,
             ("lease", verb) => {
@@ -58,12 +59,21 @@ pub fn selects_children(words: &[String]) -> bool {
 
 /// What `gh` and `glab` can do that amounts to a push.
 pub fn forge(name: &str, words: &[String]) -> Verdict {
-    let args =
-        Args::of(words, "-R --repo -X --method -f -F --field --raw-field -H --input -q --jq");
+    let args = Args::of(
+        words,
+        "-R --repo -X --method -f -F --field --raw-field -H --input -q --jq -c --comment",
+    );
+    let checks_out = matches!(args.operands[..], ["pr" | "mr", "checkout" | "co", ..] | ["co", ..]);
+    Rule::Branch.denies_if(
+        checks_out && !args.has("--detach --help"),
+        "without `--detach`, this checks out a branch that is not yours",
+    )?;
     let publishes = match (args.operand(0), args.operand(1)) {
         _ if args.has("--help") => false,
         ("pr" | "mr", verb) => {
-            among(verb, "merge accept update-branch") || args.has("--delete-branch")
+            among(verb, "merge accept update-branch")
+                || args.has("--delete-branch")
+                || (verb == "close" && args.has("-d"))
         }
         ("repo", verb) => among(verb, "delete sync rename archive edit") || args.has("--push"),
         ("release", verb) => among(verb, "create delete"),

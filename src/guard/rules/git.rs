@@ -1,5 +1,7 @@
 //! Git. All trees of a repository share its refs, stash, configuration and objects.
 
+use std::path::Path;
+
 use super::args::{Args, among};
 use crate::git::Git;
 use crate::guard::denial::{Rule, Verdict};
@@ -83,12 +85,15 @@ impl Walk<'_> {
         let args = Args::of(
             words,
             match verb {
-                "commit" | "tag" => "-m -F -C -c -t --message --file --author --date --trailer",
+                "commit" | "tag" => {
+                    "-m -F -C -c -t -u? -S? --message --file --author --date --trailer"
+                }
                 "rebase" => "-x -s -X --exec --onto --strategy",
                 "checkout" | "worktree" => "-b -B --orphan",
                 "switch" => "-c -C --create --force-create --orphan",
                 "config" => "-f --file --type --default",
                 "restore" => "-s --source",
+                "init" => "-b --initial-branch --template",
                 "clone" => "-b -o -c --branch --depth --filter",
                 "branch" => "-u --sort --format --contains --merged --no-merged --points-at",
                 _ => "-m",
@@ -101,6 +106,10 @@ impl Walk<'_> {
         Rule::Push.denies_if(pushes, "workers do not push directly")?;
         if among(verb, LOOKS) {
             return self.each(&Args::of(words, "--output").values("--output"), Touch::Write);
+        }
+        if among(verb, "init clone") {
+            let dir = if verb == "init" { Some(first) } else { args.operands.get(1).copied() };
+            self.made.extend(dir.and_then(|dir| self.path(dir)).map(|dir| resolve(&dir, true)));
         }
         if verb == "clone" {
             return self.touch(args.operand(1), Touch::Create);
@@ -143,7 +152,7 @@ impl Walk<'_> {
                 self.git_ref(first).and(self.git_ref(args.operand(1)))
             }
             "branch" if args.has("-d -D -m -M -C --delete --move") => shared(true),
-            "branch" if args.has("-f --force") => self.git_ref(first),
+            "branch" if args.has("-f --force") => self.git_set(first),
             "branch" => shared(first.starts_with("tenure/") && !args.has("-l -a -r --list")),
             "tag" => shared(args.has("-d -f --delete --force")),
             "checkout" | "switch" | "restore" => self.git_checkout(verb, &args),
@@ -153,7 +162,7 @@ impl Walk<'_> {
                         if to.is_empty() || to.starts_with("refs/remotes/") {
                             Ok(())
                         } else {
-                            self.git_ref(to)
+                            self.git_set(to)
                         }
                     },
                 )
@@ -180,7 +189,13 @@ impl Walk<'_> {
             }
             "worktree" if first == "add" => {
                 self.touch(args.operand(1), Touch::Write)?;
-                args.values("-B").into_iter().try_for_each(|branch| self.git_ref(branch))
+                args.values("-B").into_iter().try_for_each(|branch| self.git_set(branch))?;
+                // With no branch named, git takes the one that is called like the directory.
+                let like_dir = args.operand(1).trim_end_matches('/').rsplit('/').next();
+                match args.operands.get(2).copied().or(like_dir) {
+                    Some(name) if !args.has("-b -B -d --detach --orphan") => self.git_enter(name),
+                    _ => Ok(()),
+                }
             }
             "worktree" if among(first, "remove move") => {
                 let path = self.path(args.operand(1)).filter(|path| path.exists());
@@ -229,9 +244,20 @@ impl Walk<'_> {
                 outside,
                 format_args!("git would change {}, which is outside your tree", dir.display()),
             )?;
-            ours = true;
+            ours |= !self.is_nested_repository(&dir);
         }
         Ok(ours)
+    }
+
+    /// Whether a directory belongs to a repository of its own inside the tree. A submodule does not.
+    fn is_nested_repository(&self, dir: &Path) -> bool {
+        let inside = |root: &Path| root.starts_with(&self.scene.tree) && root != self.scene.tree;
+        match Repo::find(dir.ancestors().find(|dir| dir.exists())) {
+            Ok(repo) if inside(&repo.root) => {
+                inside(&repo.git_dir) && !repo.git_dir.starts_with(&self.scene.repo.git_dir)
+            }
+            _ => self.made.iter().any(|made| inside(made) && dir.starts_with(made)),
+        }
     }
 
     fn git_config(&self, args: &Args<'_>) -> Verdict {
@@ -249,12 +275,12 @@ impl Walk<'_> {
         }
     }
 
-    fn git_checkout(&self, verb: &str, args: &Args<'_>) -> Verdict {
+    fn git_checkout(&mut self, verb: &str, args: &Args<'_>) -> Verdict {
         let made = args.values("-b -c --create --orphan");
         let mut moved = args.values("-B -C --force-create");
         let is_new = !made.is_empty() || !moved.is_empty();
         moved.extend(made.into_iter().filter(|name| name.starts_with("tenure/")));
-        moved.into_iter().try_for_each(|branch| self.git_ref(branch))?;
+        moved.into_iter().try_for_each(|branch| self.git_set(branch))?;
         // Putting a judge back as it was is welcome. Taking it from another commit is a change.
         let (source, paths) = match (verb, args.dashes) {
             ("restore", _) => (args.values("-s --source").pop().unwrap_or("HEAD"), args.from(0)),
@@ -262,8 +288,15 @@ impl Walk<'_> {
             _ => (args.operand(0), args.from(1)),
         };
         match paths {
-            [] if verb == "restore" || is_new || args.has("-d --detach") => Ok(()),
-            [] => self.git_enter(source),
+            [] if verb == "restore" => Ok(()),
+            [] => {
+                let stays_own = is_new || args.has("-d --detach");
+                if !stays_own {
+                    self.git_enter(source)?;
+                }
+                self.switched |= stays_own || !self.path(source).is_some_and(|path| path.exists());
+                Ok(())
+            }
             _ if source == "HEAD"
                 || args.has("--ours --theirs")
                 || self.path(source).is_some_and(|path| path.exists()) =>
@@ -276,13 +309,40 @@ impl Walk<'_> {
 
     /// On another branch, the next commit would change it.
     fn git_enter(&self, name: &str) -> Verdict {
+        let name = if name == "-" { "@{-1}" } else { name };
+        // Back to where this very command was, which has been judged.
+        if name.is_empty() || name.contains(UNKNOWN) || (name == "@{-1}" && self.switched) {
+            return Ok(());
+        }
+        if name.starts_with("@{-") {
+            let full = Git::at(&self.scene.tree).run(&["rev-parse", "--symbolic-full-name", name]);
+            return match full.as_deref().map(str::trim) {
+                Ok(full) if full.starts_with("refs/heads/") => self.git_ref(full),
+                _ => Ok(()),
+            };
+        }
+        if self.has_branch(name) == Some(true) {
+            self.git_ref(&format!("refs/heads/{name}"))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Makes the branch, or moves it if it exists.
+    fn git_set(&self, name: &str) -> Verdict {
+        let short = name.strip_prefix("refs/heads/").unwrap_or(name);
+        let reserved = ["refs/", "heads/", "tags/", "tenure/"];
+        let plain = !short.contains(['*', '{'])
+            && !short.contains(UNKNOWN)
+            && !reserved.iter().any(|start| short.starts_with(start));
+        if plain && self.has_branch(short) == Some(false) { Ok(()) } else { self.git_ref(name) }
+    }
+
+    /// `None` if git could not say.
+    fn has_branch(&self, name: &str) -> Option<bool> {
         let full = format!("refs/heads/{name}");
-        let exists = !name.is_empty()
-            && !name.contains(UNKNOWN)
-            && Git::at(&self.scene.tree)
-                .ask(&["show-ref", "--verify", "-q", &full])
-                .is_ok_and(|found| found.is_some());
-        if exists { self.git_ref(&full) } else { Ok(()) }
+        let found = Git::at(&self.scene.tree).ask(&["show-ref", "--verify", "-q", &full]);
+        Some(found.ok()?.is_some())
     }
 
     fn git_ref(&self, name: &str) -> Verdict {
@@ -293,7 +353,7 @@ impl Walk<'_> {
         Rule::Stash
             .denies_if(name == "refs/stash", "all trees of the repository share one stash")?;
         let short = name.strip_prefix("refs/heads/").unwrap_or(name);
-        let own = name == "HEAD" || self.scene.own_branch().as_deref() == Some(short);
+        let own = name == "HEAD" || self.scene.owns_branch(short);
         Rule::Branch.denies_if(!own, format_args!("{short} is not your branch"))
     }
 

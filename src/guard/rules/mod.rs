@@ -2,12 +2,14 @@
 
 mod args;
 mod files;
+mod find;
 mod fleet;
 mod git;
 mod wrappers;
 
 use self::args::{Args, among};
 use super::denial::Verdict;
+use super::expand::array;
 use super::scene::resolve;
 use super::walk::{STRANGERS, UNKNOWN, Walk};
 
@@ -30,14 +32,14 @@ impl Walk<'_> {
         if let Some(output) = self.wrapped(name, words, input)? {
             return Ok(output);
         }
-        match name {
+        // `npx` takes a version after the name.
+        match name.split('@').next().unwrap_or(name) {
             "git" => return self.git(words, input),
             "find" => return self.find(words),
             "tenure" => return self.tenure(words, input),
             "gh" | "glab" => fleet::forge(name, words)?,
-            "kill" | "pkill" | "killall" | "killall5" | "skill" | "fuser" => {
-                self.kill(name, words)?
-            }
+            "kill" | "pkill" | "killall" | "killall5" | "skill" | "fuser" | "kill-port"
+            | "killport" | "fkill" | "fkill-cli" => self.kill(name, words)?,
             "cd" | "pushd" | "popd" => return Ok(self.change_directory(name, words)),
             _ => match name.strip_prefix("git-") {
                 Some(verb) => return self.git(&[&[verb.to_owned()], words].concat(), input),
@@ -91,7 +93,17 @@ impl Walk<'_> {
             "read" => {
                 let value =
                     if input.trim_end().contains('\n') { UNKNOWN } else { input.trim_end() };
-                args.operands.iter().for_each(|name| self.assign(&format!("{name}={value}")));
+                let args = Args::of(words, "-a -d -n -N -p -t -u");
+                let names = if args.operands.is_empty() { &["REPLY"][..] } else { &args.operands };
+                names.iter().for_each(|name| self.assign(&format!("{name}={value}")));
+                for name in args.values("-a") {
+                    self.assign(&format!("{name}={}", array(input.split_whitespace())));
+                }
+                return String::new();
+            }
+            "mapfile" | "readarray" => {
+                let name = Args::of(words, "-d -n -O -s -u -C -c").operands.pop();
+                self.assign(&format!("{}={}", name.unwrap_or("MAPFILE"), array(input.lines())));
                 return String::new();
             }
             "true" | ":" | "set" | "[" | "test" => return String::new(),

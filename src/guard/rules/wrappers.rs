@@ -35,14 +35,18 @@ impl Walk<'_> {
     ) -> Verdict<Option<String>> {
         let output = match name {
             "eval" => self.source(&words.join(" "), input),
-            "trap" => self.apart(|walk| walk.source(Args::of(words, "").operand(0), UNKNOWN)),
+            "trap" => {
+                self.shell.traps.push(Args::of(words, "").operand(0).into());
+                Ok(String::new())
+            }
+            "parallel" => self.deeper(|walk| walk.parallel(words, input)),
             "sh" | "bash" | "dash" | "zsh" | "ksh" | "ash" | "fish" | "source" | "." => {
                 self.apart(|walk| walk.interpreter(words, input))
             }
             "xargs" => self.deeper(|walk| walk.xargs(words, input)),
             "uv" | "poetry" | "pipenv" | "bundle" | "pnpm" | "npm" | "yarn"
                 if words.first().is_some_and(|verb| {
-                    verb == "exec" || (verb == "run" && among(name, "uv poetry pipenv"))
+                    among(verb, "exec dlx") || (verb == "run" && among(name, "uv poetry pipenv"))
                 }) =>
             {
                 self.deeper(|walk| walk.run(Args::leading(&words[1..], "--with").1, input))
@@ -127,6 +131,35 @@ impl Walk<'_> {
             return if command.is_empty() { Ok(input.into()) } else { self.run(&argv, "") };
         };
         input.lines().map(|line| self.run_with(command, mark, line)).collect()
+    }
+
+    /// GNU's: the command is shell text, and with none each value is a command.
+    fn parallel(&mut self, words: &[String], input: &str) -> Verdict<String> {
+        let valued = "-a -d -I -j -L -n -N -P -S -C --jobs --max-args --colsep --delimiter --delay \
+            --halt --joblog --results --retries --timeout --arg-file";
+        let (args, rest) = Args::leading(words, valued);
+        let (command, values) =
+            rest.split_at(rest.iter().take_while(|word| !word.starts_with(":::")).count());
+        let values: Vec<&str> = match values {
+            [] => input.lines().take(1000).chain(input.is_empty().then_some(UNKNOWN)).collect(),
+            _ => values.iter().map(String::as_str).filter(|v| !v.starts_with(":::")).collect(),
+        };
+        let typed = command.join(" ");
+        let mark = args.values("-I").pop().filter(|mark| !mark.is_empty()).unwrap_or("{}");
+        let mut script = typed.replace(mark, "\"$1\"").replace("{1}", "\"$1\"");
+        for part in ["{.}", "{/}", "{//}", "{/.}", "{2}", "{#}"] {
+            script = script.replace(part, UNKNOWN);
+        }
+        if script == typed {
+            script += " \"$1\"";
+        }
+        let run = |value: &str| {
+            self.apart(|walk| {
+                walk.shell.arguments = vec![value.into()];
+                walk.source(if command.is_empty() { value } else { &script }, "")
+            })
+        };
+        values.into_iter().map(run).collect()
     }
 
     /// Runs a command with a value in place of a mark, such as `{}`.

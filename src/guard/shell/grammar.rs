@@ -89,8 +89,11 @@ impl Parser<'_> {
             Node::Group(parts)
         } else if self.keyword("while") || self.keyword("until") {
             let mut parts = self.list_until("do")?;
+            let is_read = |word: &Word| matches!(&word[..], [Part::Bare(name)] if name == "read");
+            let reads =
+                matches!(parts.first(), Some(Node::Simple(words, _)) if words.iter().any(is_read));
             parts.extend(self.list_until("done")?);
-            Node::Group(parts)
+            if reads { Node::EachLine(parts) } else { Node::Group(parts) }
         } else if self.keyword("for") || self.keyword("select") {
             self.for_loop()?
         } else if self.keyword("case") {

@@ -21,6 +21,8 @@ pub enum Node {
     Subshell(Script),
     /// Braces, and all parts of a condition or a loop: any of them may run.
     Group(Script),
+    /// The condition and the body of a `while read`.
+    EachLine(Script),
     For(String, Vec<Word>, Script),
     Function(String, Rc<Node>),
     Redirected(Box<Node>, Vec<Redirect>),
@@ -44,10 +46,19 @@ pub enum Part {
     Bare(String),
     Quoted(String),
     Variable {
+        /// With its subscript, as in `files[@]`.
         name: String,
         fallback: Word,
         quoted: bool,
     },
+    /// `${name%pattern}`, or the same with `%%`, `#` or `##`.
+    Trimmed {
+        variable: Box<Part>,
+        operator: &'static str,
+        pattern: Word,
+    },
+    /// The brackets of `name=(…)`.
+    Array(Vec<Word>),
     Substitution {
         script: Script,
         quoted: bool,

@@ -1,6 +1,6 @@
 //! Quotes and expansions.
 
-use super::{Parsed, Parser, Part, Script, Word, ends_word, in_name};
+use super::{Parsed, Parser, Part, Script, Word, ends_word, in_name, is_name};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Within {
@@ -11,7 +11,7 @@ pub enum Within {
     Braces {
         quoted: bool,
     },
-    /// Arithmetic, an array's values or an extended glob.
+    /// Arithmetic or an extended glob.
     Brackets,
 }
 
@@ -43,6 +43,9 @@ impl Parser<'_> {
             match (c, within) {
                 ('"', Within::Quotes) | ('}', Within::Braces { .. }) | (')', Within::Brackets) => {
                     return Ok(word);
+                }
+                ('(', Within::Word) if begins_array(&word) => {
+                    word.push(Part::Array(self.deeper(Self::array)?));
                 }
                 ('(', Within::Word | Within::Brackets) => {
                     word.push(Part::Opaque(self.inside(Within::Brackets)?));
@@ -79,6 +82,39 @@ impl Parser<'_> {
         self.deeper(|parser| parser.parts(within))
     }
 
+    /// After its `(`.
+    fn array(&mut self) -> Parsed<Vec<Word>> {
+        let mut words = Vec::new();
+        loop {
+            self.skip_lines()?;
+            match self.word()? {
+                Some(word) => words.push(word),
+                // In `[[ $x =~ a=(b|(c)) ]]` it only looks like an array, so operators are no fault.
+                None => match self.next() {
+                    Some(')') => return Ok(words),
+                    Some('(') => words.push(self.inside(Within::Brackets)?),
+                    Some(_) => {}
+                    None => return Err(self.unexpected("`)`")),
+                },
+            }
+        }
+    }
+
+    /// After a `${`, with a subscript if it is a plain one.
+    fn variable_name(&mut self) -> String {
+        let name = if self.eat("@") { "@" } else { self.take_while(in_name) };
+        let plain = |c: char| in_name(c) || "@*$-".contains(c);
+        let after = self.rest.strip_prefix('[').map(|rest| rest.trim_start_matches(plain));
+        match after.and_then(|rest| rest.strip_prefix(']')) {
+            Some(after) => {
+                let subscript = &self.rest[..self.rest.len() - after.len()];
+                self.rest = after;
+                format!("{name}{subscript}")
+            }
+            None => name.into(),
+        }
+    }
+
     /// After a `$`.
     fn expansion(&mut self, quoted: bool) -> Parsed<Option<Part>> {
         let variable =
@@ -88,14 +124,20 @@ impl Parser<'_> {
         } else if self.eat("(") {
             Part::Substitution { script: self.substitution()?, quoted }
         } else if self.eat("{") {
-            let name = if self.eat("@") { "@" } else { self.take_while(in_name) };
+            let name = &self.variable_name();
+            let trims = ["%%", "%", "##", "#"];
+            if let Some(operator) = trims.into_iter().find(|op| !name.is_empty() && self.eat(op)) {
+                let pattern = self.inside(Within::Braces { quoted })?;
+                let variable = Box::new(variable(name, Vec::new()));
+                return Ok(Some(Part::Trimmed { variable, operator, pattern }));
+            }
             let falls_back = [":-", ":=", "-", "="].iter().any(|operator| self.eat(operator));
             let insists = self.eat(":?") || self.eat("?");
             let rest = self.inside(Within::Braces { quoted })?;
             match () {
                 () if falls_back || rest.is_empty() => variable(name, rest),
                 () if insists => variable(name, vec![Part::Opaque(rest)]),
-                () => Part::Opaque(rest),
+                () => Part::Opaque(rest.into_iter().chain([variable(name, Vec::new())]).collect()),
             }
         } else if !quoted && self.eat("'") {
             Part::Quoted(self.escapes()?)
@@ -176,6 +218,11 @@ impl Parser<'_> {
             text.extend(u32::from_str_radix(digits, radix).ok().and_then(char::from_u32));
         }
     }
+}
+
+fn begins_array(word: &[Part]) -> bool {
+    matches!(word, [Part::Bare(text)]
+        if text.strip_suffix('=').is_some_and(|name| is_name(name.trim_end_matches('+'))))
 }
 
 fn push(word: &mut Word, c: char, quoted: bool) {

@@ -42,14 +42,17 @@ fn tree() -> Scratch {
     let s = Scratch::new();
     s.write(
         "tenure.toml",
-        "agent.command = ['sh', 'tools/agent.sh']\nguard.protect = ['.github/**']",
+        "agent.command = ['sh', 'tools/agent.sh']\nguard.protect = ['.github/**', '*.snap']",
     );
-    for file in ["tools/agent.sh", "src/lib.rs", ".github/ci.yml", "../home/run/control.key"] {
+    for file in
+        ["tools/agent.sh", "src/lib.rs", "seen/a.snap", ".github/ci.yml", "../home/run/control.key"]
+    {
         s.write(file, "");
     }
     s.sh("ln -s tenure.toml alias; ln -s .. up").ok();
     s.commit();
     s.git(&["switch", "-qc", "work"]);
+    s.git(&["init", "-q", "nested"]);
     s.git(&["config", "alias.ship", "push origin"]);
     s
 }
@@ -119,6 +122,58 @@ fn edits_and_patches_of_all_three_agents_are_judged() {
     s.call("run_shell_command", json!({ "command": "rm -r x", "dir_path": ".." })).exits(2);
     s.call("shell", json!({ "command": ["bash", "-lc", "git push"] })).exits(2).says("(push)");
     s.call("ToolOfTomorrow", json!({ "query": "git push" })).ok();
+}
+
+#[test]
+fn other_tools_are_judged_by_their_verb() {
+    let s = tree();
+    for (tool, input) in [
+        ("mcp__filesystem__write_file", json!({ "path": "tenure.toml" })),
+        ("mcp__filesystem__move_file", json!({ "source": "tools", "destination": "old" })),
+        ("mcp__filesystem__move_file", json!({ "source": "a", "destination": "tenure.toml" })),
+        ("mcp__reader__editFile", json!({ "path": s.repo.join("tenure.toml") })),
+        ("mcp__sheets__spreadsheet", json!({ "file_path": "tenure.toml" })),
+        ("NotebookEdit", json!({ "notebook_path": ".github/a.ipynb" })),
+    ] {
+        s.call(tool, input).exits(2).says("denied (judge)");
+    }
+    for (tool, input) in [
+        ("mcp__github__get_file", json!({ "file_path": "tenure.toml" })),
+        ("mcp__filesystem__write_file", json!({ "path": "src/new.rs" })),
+        ("mcp__filesystem__copy_file", json!({ "source": "tenure.toml", "destination": "a" })),
+        ("mcp__github__create_review_comment", json!({ "path": "tenure.toml" })),
+        ("mcp__api__delete", json!({ "path": "/accounts/7" })),
+        ("Grep", json!({ "path": "tenure.toml" })),
+    ] {
+        s.call(tool, input).ok();
+    }
+}
+
+#[test]
+fn plans_may_be_written_where_claude_code_is_told_to_keep_them() {
+    let s = tree();
+    let dir = s.root.join("claude");
+    for (file, code) in [("plans/a.md", 0), ("settings.json", 2)] {
+        let mut hook = s.tenure_command(&["guard", "hook"]);
+        let input = json!({ "file_path": dir.join(file) });
+        s.call("Write", input).exits(2);
+        let call = std::fs::File::open(s.root.join("call.json")).unwrap();
+        ran(hook.env("CLAUDE_CONFIG_DIR", &dir).stdin(call)).exits(code);
+    }
+}
+
+#[test]
+fn a_dispatched_worker_may_return_to_the_branch_that_it_was_started_on() {
+    let script = r#"git switch -qc mine
+for to in work - main; do tenure guard explain "git switch $to" | head -1 >> "$S/answers"; done"#;
+    let s = Scratch::project("A-1", script, "");
+    s.git(&["switch", "-qc", "work"]);
+    s.tenure(&["dispatch", "--prompt", "go"]).ok();
+    assert_eq!(
+        s.lines("answers", 3),
+        ["allowed", "allowed", "denied (branch): main is not your branch"]
+    );
+    s.await_no_workers();
 }
 
 #[test]

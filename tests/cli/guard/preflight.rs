@@ -30,9 +30,21 @@ fn a_malformed_policy_denies_and_refuses_dispatch() {
         ["[[deny", "[[deny]]\ncomand = 'x'", "[[deny]]\ninstead = 'x'", "writable = ['x']"]
     {
         s.write("tenure-guard.toml", policy);
-        s.bash("ls").exits(2).says("denied (broken)").says("tenure-guard.toml:");
+        s.bash("ls")
+            .exits(2)
+            .says("denied (broken)")
+            .says("tenure-guard.toml:")
+            .says("docs/guard.md");
         assert_eq!(dispatch(&s).exits(75).prints("tenure-guard.toml:").json()["refused"], "guard");
     }
+}
+
+#[test]
+fn a_rule_that_denies_a_probe_is_named_with_the_command_that_shows_it() {
+    let s = Scratch::project("A-1", WRITES, "");
+    s.write("tenure-guard.toml", "[[deny]]\ncommand = 'ls'\ninstead = 'use find'");
+    let refused = s.tenure(&["dispatch", "--prompt", "go"]).exits(75);
+    refused.says("policy forbids `ls`").says("tenure guard explain 'ls'").says("docs/guard.md");
 }
 
 #[test]
