@@ -241,7 +241,7 @@ pub fn next_step(outlooks: &[Outlook]) -> Option<String> {
     let (outlook, mut id) =
         outlooks.iter().find_map(|outlook| Some((outlook, parked(outlook)?)))?;
     if !Repo::find(None).is_ok_and(|here| here.root == outlook.repo) {
-        id = format!("--repo {} {id}", typed(&outlook.repo.to_string_lossy()));
+        id = format!("--repo {} {id}", typed(outlook.repo.to_string_lossy()));
     }
     Some(format!("`tenure why {id}` explains, and `tenure retry {id}` gives new attempts"))
 }
