@@ -53,7 +53,9 @@ pub fn find(tree: &Path) -> Result<Option<Refusal>> {
 
 /// As [`find`], and also a holder of the tree's lock: a landing, or a worker of a lost ledger.
 pub fn find_or_holder(home: &Home, tree: &Path) -> Result<Option<Refusal>> {
-    match tree_lock(home, tree)?.holder().cannot("look at the tree's lock")? {
+    // Taking it for an instant is far cheaper than asking the kernel who has it. All who need it wait.
+    let holder = tree_lock(home, tree)?.try_acquire().cannot("try the tree's lock")?.err();
+    match holder {
         Some(holder) => {
             Ok(Some(Refusal::occupied(tree, "live", &holder.to_string(), "wait for it to end")))
         }
