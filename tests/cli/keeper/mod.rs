@@ -40,7 +40,8 @@ impl Scratch {
     fn kill_service(&self, name: &str) -> u32 {
         let old = self.service(name);
         signal(old, Signal::KILL);
-        until("it is dead", || !alive(old));
+        // Its main thread is a zombie before its other threads have gone, and until then it counts.
+        until("it is dead", || !alive(old) && self.status()[name]["pid"] != old);
         old
     }
 
