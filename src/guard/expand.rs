@@ -1,7 +1,7 @@
 //! From words to arguments: variables, substitutions, `~`, braces and globs.
 
-use super::denial::Verdict;
-use super::shell::{Part, Word};
+use super::denial::{Rule, Verdict};
+use super::shell::{DEEPEST, Part, Word};
 use super::walk::{STRANGERS, UNKNOWN, Walk};
 
 /// Begins the argument that `<(…)` becomes. What it would yield follows.
@@ -131,13 +131,14 @@ impl Walk<'_> {
     }
 
     fn finish(&mut self, field: Field, fields: &mut Vec<String>) -> Verdict {
-        let mut left: Vec<String> = field.exists.then_some(field.text).into_iter().collect();
-        while let Some(text) = left.pop() {
+        let mut left = Vec::from_iter(field.exists.then_some((field.text, 0)));
+        while let Some((text, depth)) = left.pop() {
+            Rule::Limit.denies_if(depth > DEEPEST, "a word has more than 64 groups of braces")?;
             self.spend(text.len())?;
             if let Some((before, choices, after)) = braces(&text).filter(|_| field.has_braces) {
                 for choice in choices.rsplit(',') {
                     self.spend(text.len())?;
-                    left.push(self.with_home(&format!("{before}{choice}{after}")));
+                    left.push((self.with_home(&format!("{before}{choice}{after}")), depth + 1));
                 }
                 continue;
             }
