@@ -187,6 +187,11 @@ fn a_stop_ends_a_running_command_and_leaves_no_file_either(cli: &str) {
     p.tenure(&["dispatch", "--prompt", "Work"]).ok();
     until("the command runs", || p.s.read("repo/README").contains("more"));
     p.tenure(&["stop", "w-1"]).ok();
+    // Codex's sandbox makes these mount points itself, and its removal of them races with a stop.
+    // `rmdir` takes only empty directories, so a file would still show.
+    if cli == "codex" {
+        p.s.sh("rmdir .agents .aws .codex");
+    }
     assert_eq!(listing(&p), before);
     let name = |pid| std::fs::read_to_string(format!("/proc/{pid}/comm")).unwrap_or_default();
     assert!(!p.s.processes().into_iter().any(|pid| name(pid) == "tail\n"));
