@@ -9,9 +9,10 @@ use serde::Serialize;
 use tenure_lease::{Content, State, Store};
 
 use crate::config::Config;
-use crate::error::{Context, Result};
-use crate::git::Author;
+use crate::error::{Context, Error, Result};
+use crate::git::{Author, Git};
 use crate::ledger::{Ledger, Worker, WorkerId};
+use crate::life::History;
 use crate::repo::Repo;
 use crate::units::show_duration;
 use crate::worker::Tree;
@@ -40,8 +41,9 @@ pub fn trees(ledger: &Ledger, dry_run: bool) -> Result<Vec<Finding>> {
     for path in paths {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let id = name.rsplit_once('-').and_then(|(id, _)| id.parse::<WorkerId>().ok());
+        let root = Tree::root_of_remains(&path).unwrap_or_else(|| path.clone());
         let row =
-            id.map(|id| ledger.worker(id)).transpose()?.flatten().filter(|row| row.tree == path);
+            id.map(|id| ledger.worker(id)).transpose()?.flatten().filter(|row| row.tree == root);
         let bytes = size(&path);
         let (removed, reason) = match tree(&path, id.unwrap_or_default(), row.as_ref(), dry_run) {
             Ok(verdict) => verdict,
@@ -52,6 +54,7 @@ pub fn trees(ledger: &Ledger, dry_run: bool) -> Result<Vec<Finding>> {
     Ok(findings)
 }
 
+/// Whether the tree goes, and why.
 fn tree(path: &Path, id: WorkerId, row: Option<&Worker>, dry_run: bool) -> Result<(bool, String)> {
     // A real run has recovered the dead first, so a row that is still live keeps its tree.
     let dead = dry_run && row.is_some_and(Worker::is_orphaned);
@@ -64,15 +67,29 @@ fn tree(path: &Path, id: WorkerId, row: Option<&Worker>, dry_run: bool) -> Resul
     {
         return Ok((false, format!("process {pid} is in it")));
     }
+    if let Some(root) = Tree::root_of_remains(path) {
+        if !dry_run {
+            Tree::remove_remains(&root)?;
+        }
+        return Ok((true, "its work was saved, and its removal was cut short".into()));
+    }
+    save_and_remove(path, id, row, dry_run).map(|reason| (true, reason))
+}
+
+/// Returns why the tree could go.
+fn save_and_remove(
+    path: &Path,
+    id: WorkerId,
+    row: Option<&Worker>,
+    dry_run: bool,
+) -> Result<String> {
     let repo = match row {
         Some(row) => row.repo.clone(),
         None => Repo::find(Some(path)).ok().filter(|repo| repo.root == path).ok_or_else(|| {
-            crate::error::Error::failed(
-                "it belongs to no repository, so nothing in it can be saved",
-            )
+            Error::failed("it belongs to no repository, so nothing in it can be saved")
         })?,
     };
-    let git = crate::git::Git::at(&repo.git_dir);
+    let git = Git::at(&repo.git_dir);
     let tree = Tree::at(path, &repo, &Author::of(&git)?.signs(git));
     let head = tree.git.oid(&["rev-parse", "HEAD"])?;
     let dirty = !tree
@@ -90,18 +107,20 @@ fn tree(path: &Path, id: WorkerId, row: Option<&Worker>, dry_run: bool) -> Resul
     .to_owned();
     if dry_run {
         tree.refuse_nested_work(&base, &head)?;
-        return Ok((
-            true,
-            if dirty || !reachable { reason + "; they would be saved first" } else { reason },
-        ));
+        return Ok(if dirty || !reachable {
+            reason + "; they would be saved first"
+        } else {
+            reason
+        });
     }
     let (commit, all) = tree.commit_all(&head, id)?;
     if dirty || !reachable {
         let saved = saved::save(&tree.git, row.and_then(Worker::item), id, &base, &commit)?;
         reason += &format!("; saved as {}", saved.name);
     }
+    crate::fault::point("rescued");
     tree.refuse_nested_work(&base, &all)?;
-    tree.remove().map(|()| (true, reason))
+    tree.remove().map(|()| reason)
 }
 
 /// Saved attempts that are older than `keep_attempts`, unless their item is still unfinished.
@@ -113,7 +132,12 @@ pub fn attempts(repo: &Repo, config: &Config, dry_run: bool) -> Result<Vec<Findi
         return Ok(Vec::new());
     }
     let leases = Store::open(&repo.root, &config.lease.store)?.list()?;
-    let finished = |content: &Content| matches!(content, Content::Record(r) if r.state == State::Done || crate::life::History::of(r).closed.is_some());
+    let finished = |content: &Content| match content {
+        Content::Record(record) => {
+            record.state == State::Done || History::of(record).closed.is_some()
+        }
+        Content::Foreign | Content::Unreadable(_) => false,
+    };
     let unfinished: HashSet<String> = leases
         .iter()
         .filter(|entry| !finished(&entry.content))

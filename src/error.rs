@@ -84,6 +84,6 @@ impl From<tenure_lease::Error> for Error {
     fn from(error: tenure_lease::Error) -> Self {
         let invalid = error.kind() == tenure_lease::ErrorKind::Invalid;
         let exit = if invalid { Exit::Usage } else { Exit::Failed };
-        Error { exit, message: error.to_string(), hint: error.hint() }
+        Error { exit, message: error.to_string(), hint: error.hint().map(String::from) }
     }
 }

@@ -31,14 +31,20 @@ impl Mark {
 
     /// The mark of the worker that this process runs under.
     pub fn of_this_process() -> Option<Mark> {
-        lineage(std::process::id()).find_map(|pid| {
-            let heirloom = sys::heirloom(pid)
-                .filter(|number| number >> 48 == TAG)
-                .map(|number| number ^ (TAG << 48));
-            heirloom
-                .or_else(|| u64::from_str_radix(&sys::variable(pid, MARK_VARIABLE)?, 16).ok())
-                .map(Mark)
-        })
+        lineage(std::process::id()).flat_map(Mark::worn_by).next()
+    }
+
+    /// The same without asking its ancestors, for the hook, which runs before every tool call.
+    pub fn worn() -> Option<Mark> {
+        Mark::worn_by(std::process::id()).next()
+    }
+
+    /// The heirloom first. The variable is read only if that is not enough.
+    fn worn_by(pid: u32) -> impl Iterator<Item = Mark> {
+        let heirloom = sys::heirloom(pid).filter(|number| number >> 48 == TAG);
+        let variable = move || u64::from_str_radix(&sys::variable(pid, MARK_VARIABLE)?, 16).ok();
+        let numbers = heirloom.map(|number| number ^ (TAG << 48)).into_iter();
+        numbers.chain(std::iter::once_with(variable).flatten()).map(Mark)
     }
 
     /// Makes this process, and all that it starts from now on, a member.
@@ -46,27 +52,16 @@ impl Mark {
         sys::set_heirloom(self.heirloom());
     }
 
-    /// The mark that this process inherited.
-    pub fn worn() -> Option<Mark> {
-        let heirloom = sys::heirloom(std::process::id()).filter(|number| number >> 48 == TAG);
-        let variable = || u64::from_str_radix(&std::env::var(MARK_VARIABLE).ok()?, 16).ok();
-        heirloom.map(|number| number ^ TAG << 48).or_else(variable).map(Mark)
-    }
-
     fn heirloom(self) -> u64 {
         TAG << 48 | self.0
-    }
-
-    fn is_on(self, pid: u32) -> bool {
-        sys::heirloom(pid) == Some(self.heirloom())
-            || sys::variable(pid, MARK_VARIABLE) == Some(self.to_string())
     }
 
     /// The live members, without this process.
     pub fn members(self) -> Result<Vec<Member>> {
         let own = std::process::id();
         let leads = sys::heirloom(own) == Some(self.heirloom()) || is_worker(own);
-        let is_root = |pid| if pid == own { leads } else { self.is_on(pid) };
+        let is_root =
+            |pid| if pid == own { leads } else { Mark::worn_by(pid).any(|mark| mark == self) };
         let mut roots = HashMap::new();
         let mut members = Vec::new();
         for pid in sys::pids().cannot("list processes")?.into_iter().filter(|pid| *pid != own) {
@@ -110,11 +105,7 @@ impl Member {
 
 /// Whether a process runs under a worker of any home. `None` if it has gone and cannot be asked.
 pub fn under_worker(pid: u32) -> Option<bool> {
-    let found = lineage(pid).any(|pid| {
-        sys::heirloom(pid).is_some_and(|number| number >> 48 == TAG)
-            || sys::variable(pid, MARK_VARIABLE).is_some()
-            || is_worker(pid)
-    });
+    let found = lineage(pid).any(|pid| Mark::worn_by(pid).next().is_some() || is_worker(pid));
     (found || sys::parent(pid).is_some()).then_some(found)
 }
 

@@ -5,15 +5,15 @@
 /// process to get there takes the file, writes its pid to `faults/<name>.hit`, and signals itself.
 #[cfg(debug_assertions)]
 pub fn point(name: &str) {
-    use rustix::process::{Signal, getpid, kill_process};
     let Some(home) = std::env::var_os("TENURE_HOME") else { return };
     let armed = std::path::Path::new(&home).join("faults").join(name);
     let signal = std::fs::read_to_string(&armed).ok().and_then(|text| text.parse().ok());
-    if let Some(signal) = signal.and_then(Signal::from_named_raw)
+    if let Some(signal) = signal
         && std::fs::remove_file(&armed).is_ok()
     {
         let _ = std::fs::write(armed.with_extension("hit"), format!("{}\n", std::process::id()));
-        let _ = kill_process(getpid(), signal);
+        // To this thread. Sent to the process, it may go to another while this one runs on.
+        let _ = signal_hook::low_level::raise(signal);
     }
 }
 

@@ -5,11 +5,10 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use tenure_lease::{
-    Change, Content, ItemId, Record, RefUpdate, State, Store, Swap, Token, Version,
-};
+use tenure_lease::{Change, Content, ItemId, Record, RefUpdate, Store, Swap, Token, Version};
 
 use crate::error::Error;
+use crate::life;
 use crate::outcome::{Ending, Outcome};
 use crate::renewal::{Begun, Renewal};
 
@@ -46,7 +45,7 @@ impl Hold {
         let begun = Begun::now();
         record.renewed_at = Timestamp::now();
         if self.store.is_shared() {
-            record = crate::life::without_output(record);
+            record = life::without_output(record);
         }
         for _ in 0..3 {
             let change = Change::put(Some(&self.version), record.clone());
@@ -101,12 +100,7 @@ fn read_own(store: &Store, item: &ItemId, token: &Token) -> Result<(Record, Vers
         return Err(Ending::Displaced.because("the lease is gone"));
     };
     match entry.content {
-        Content::Record(record)
-            if record.token == *token
-                && matches!(record.state, State::Held | State::Landing { .. }) =>
-        {
-            Ok((*record, entry.version))
-        }
+        Content::Record(record) if life::is_held_by(&record, token) => Ok((*record, entry.version)),
         Content::Record(_) | Content::Foreign => {
             Err(Ending::Displaced.because("the lease was taken over or released"))
         }

@@ -3,6 +3,7 @@
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use etcetera::BaseStrategy;
 use serde::{Deserialize, Serialize};
@@ -42,6 +43,11 @@ impl Home {
     /// The value of `TENURE_HOME` that finds this home again, if it takes one.
     pub fn variable(&self) -> Option<&Path> {
         self.named.then_some(&self.state)
+    }
+
+    /// Has the command find this home.
+    pub fn pass_on(&self, command: &mut Command) {
+        command.envs(self.variable().map(|dir| ("TENURE_HOME", dir)));
     }
 
     pub fn config_file(&self) -> PathBuf {

@@ -11,8 +11,8 @@ use crate::config::{Config, HostConfig};
 use crate::family::Mark;
 use crate::git::Oid;
 use crate::home::Home;
-use crate::land::Target;
 use crate::ledger::WorkerId;
+use crate::target::Target;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Job {
@@ -37,10 +37,12 @@ pub enum Work {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Order {
     pub token: Token,
-    pub description: crate::land::Description,
+    pub description: crate::description::Description,
     pub agent: Agent,
     pub prompt: String,
     pub target: Target,
     /// The backlog's files and directories, relative to the root.
     pub backlog_paths: Vec<PathBuf>,
+    /// While this is unbroken, the item is still wanted.
+    pub backlog_seal: Option<crate::backlog::Seal>,
 }

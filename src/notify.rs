@@ -9,12 +9,13 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tenure_lock::Lock;
 
-use crate::broker::{Broker, Reason, Refusal};
+use crate::broker::Broker;
 use crate::error::{Context, Error, Result};
 use crate::home::Home;
 use crate::ledger::{Event, Kind, Ledger, Locked, Notice};
 use crate::output::one_line;
-use crate::{daemon, family, subprocess, sys};
+use crate::refusal::{Reason, Refusal};
+use crate::{family, service, subprocess, sys};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 /// What waited longer than this, with no keeper and no `run` to pass it on, is no longer news.
@@ -40,9 +41,8 @@ pub fn send(broker: &Broker) -> Result<()> {
     }
     // The command goes along, because the event may be that the configuration is broken.
     let mut command = family::tenure("notify");
-    command.arg("--").args(&broker.config.notify).current_dir("/");
-    command.envs(home.variable().map(|dir| ("TENURE_HOME", dir)));
-    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(daemon::error_log(home));
+    service::background(command.arg("--").args(&broker.config.notify), home);
+    command.stdout(Stdio::null());
     let mut child = command.spawn().cannot("start the notifier")?;
     std::thread::spawn(move || child.wait());
     Ok(())

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::Error;
 use crate::git::Oid;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Ending {
     /// The result awaits a person.
@@ -36,6 +36,8 @@ pub enum Ending {
     NotStarted,
     /// The reservation ended unused.
     Revoked,
+    /// No worker came for the reservation, which points to a daemon that does not answer.
+    Lapsed,
     /// By a second Ctrl-C or a shutdown. The next attempt goes on from the saved work.
     Interrupted,
     /// By `tenure stop`.
@@ -64,6 +66,7 @@ impl Ending {
             Ending::Undelivered => "result not delivered",
             Ending::NotStarted => "not started",
             Ending::Revoked => "reservation revoked",
+            Ending::Lapsed => "reservation lapsed",
             Ending::Interrupted => "interrupted",
             Ending::Stopped => "stopped",
             Ending::Withdrawn => "withdrawn",

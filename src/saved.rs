@@ -45,22 +45,36 @@ pub struct Listed {
 pub fn list(git: &Git) -> Result<Vec<Listed>> {
     let format = "--format=%(objectname) %(committerdate:unix) %(refname) %(subject)";
     let listing = git.run(&["for-each-ref", format, PREFIX])?;
-    let parse = |line: &str| {
-        let [commit, at, name, subject] = line.splitn(4, ' ').collect::<Vec<_>>()[..] else {
-            return None;
-        };
-        let (encoded, leaf) =
-            name.strip_prefix(PREFIX)?.trim_start_matches('/').rsplit_once('/')?;
-        Some(Listed {
-            name: name.into(),
-            encoded: encoded.into(),
-            worker: leaf.rsplit_once('-').and_then(|(worker, _)| worker.parse().ok()),
-            commit: Oid::new(commit),
-            at: Timestamp::from_second(at.parse().ok()?).ok()?,
-            subject: subject.into(),
-        })
-    };
     let mut all: Vec<Listed> = listing.lines().filter_map(parse).collect();
     all.sort_by_key(|saved| (saved.at, saved.worker));
     Ok(all)
+}
+
+fn parse(line: &str) -> Option<Listed> {
+    let [commit, at, name, subject] = line.splitn(4, ' ').collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    let (encoded, leaf) = name.strip_prefix(PREFIX)?.trim_start_matches('/').rsplit_once('/')?;
+    Some(Listed {
+        name: name.into(),
+        encoded: encoded.into(),
+        worker: leaf.rsplit_once('-').and_then(|(worker, _)| worker.parse().ok()),
+        commit: Oid::new(commit),
+        at: Timestamp::from_second(at.parse().ok()?).ok()?,
+        subject: subject.into(),
+    })
+}
+
+#[cfg(any(test, fuzzing))]
+pub mod checks {
+    use super::*;
+
+    /// No id and no subject hides saved work from `tenure clean` or from a person.
+    pub fn listing(text: &str) {
+        assert!(parse(text).is_none_or(|saved| saved.name.starts_with(PREFIX)));
+        let Ok(item) = text.parse::<ItemId>() else { return };
+        let line = format!("1 2 {PREFIX}/{}/w-3-4 {text}", item.encoded());
+        let saved = parse(&line).expect("it is listed");
+        assert_eq!((saved.encoded, saved.worker), (item.encoded(), "w-3".parse().ok()));
+    }
 }

@@ -1,4 +1,4 @@
-//! The keeper and the watchdog as processes: finding, starting and ending them, and the switch
+//! The keeper and the watchdog as processes: finding and ending them, and the switch
 //! that says whether they are wanted.
 //!
 //! Each starts the other with its own environment, which is that of `tenure up`. So secrets reach
@@ -7,11 +7,9 @@
 //! `down` turns the switch off and then looks at the locks; a service takes its lock and then
 //! looks at the switch. However the two interleave, one of them sees the other.
 
-use std::io::Read;
-use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use tenure_lock::{Guard, Lock, Owner, Process};
@@ -19,11 +17,13 @@ use tenure_lock::{Guard, Lock, Owner, Process};
 use crate::config::HostConfig;
 use crate::error::{Context, Error, Result};
 use crate::home::Home;
-use crate::{daemon, family, sys};
+use crate::sys;
 
 /// How long a process may take to go after SIGKILL.
 const DYING: Duration = Duration::from_secs(5);
 const LAST_DOWN: &str = "run/down";
+pub const ERROR_LOG: &str = "run/errors.log";
+const LARGEST_ERROR_LOG: u64 = 1_000_000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Service {
@@ -60,25 +60,6 @@ impl Service {
         let Some(owner) = self.owner(home)? else { return Ok(None) };
         let process = owner.process().cannot(format_args!("probe the {}", self.name()))?;
         Ok(process.map(|process| (owner, process)))
-    }
-
-    /// Returns once the new process has the lock or has lost it to another.
-    pub fn start(self, home: &Home, timeout: Duration) -> Result<()> {
-        if self == Service::Daemon {
-            return daemon::summon(home, timeout);
-        }
-        let mut command = family::tenure(self.name());
-        command.arg("--detached").current_dir("/");
-        command.envs(home.variable().map(|dir| ("TENURE_HOME", dir)));
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(daemon::error_log(home));
-        let mut child = command.spawn().cannot(format_args!("start the {}", self.name()))?;
-        if let Some(mut output) = child.stdout.take()
-            && sys::poll(&[output.as_fd()], None, Some(timeout)).is_ok_and(|ready| ready[0])
-        {
-            let _ = output.read(&mut [0]);
-        }
-        std::thread::spawn(move || child.wait());
-        Ok(())
     }
 
     /// TERM, wait, KILL. It succeeds only once the process is seen to be dead.
@@ -167,4 +148,23 @@ pub fn last_down(home: &Home) -> Option<String> {
 /// The keeper touches this file on every turn of its loop.
 pub fn heartbeat(home: &Home) -> PathBuf {
     home.state().join("run/keeper.beat")
+}
+
+/// Makes a process of Tenure's independent of its caller's directory and terminal. Its output is a
+/// pipe, on which it can say that it is ready.
+pub fn background(command: &mut Command, home: &Home) {
+    home.pass_on(command);
+    command.current_dir("/").stdin(Stdio::null()).stdout(Stdio::piped()).stderr(error_log(home));
+}
+
+/// Standard error for processes that have no terminal. It starts afresh when it has grown large.
+fn error_log(home: &Home) -> Stdio {
+    let path = home.state().join(ERROR_LOG);
+    let Ok(file) = std::fs::File::options().create(true).append(true).open(path) else {
+        return Stdio::null();
+    };
+    if file.metadata().is_ok_and(|file| file.len() > LARGEST_ERROR_LOG) {
+        let _ = file.set_len(0);
+    }
+    file.into()
 }

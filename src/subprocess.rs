@@ -24,7 +24,14 @@ pub fn output(command: &mut Command, input: &[u8], limit: Option<Duration>) -> i
             let limit = crate::units::show_duration(limit.unwrap_or_default());
             return Err(io::Error::new(ErrorKind::TimedOut, format!("no answer within {limit}")));
         }
-        pipes.pump(&[], left, |stream, bytes| kept[stream as usize].extend_from_slice(bytes))?;
+        let keep = |stream, bytes: &[u8]| kept[stream as usize].extend_from_slice(bytes);
+        if let Err(error) = pipes.pump(&[], left, keep) {
+            drop(pipes);
+            if limit.is_some() {
+                let _ = kill_process_group(Pid::from_child(&child), Signal::TERM);
+            }
+            return child.wait().and(Err(error));
+        }
     }
     let [stdout, stderr] = kept;
     Ok(Output { status: child.wait()?, stdout, stderr })
@@ -63,7 +70,8 @@ impl<'a> Pipes<'a> {
     }
 
     /// Waits until a pipe or one of `also` is ready, and moves what can be moved.
-    /// Returns whether any output came.
+    /// Returns whether any output came. A pipe that fails is closed, and is an error: the child
+    /// would take half of its input for all of it, and the caller half of the output.
     pub fn pump(
         &mut self,
         also: &[std::os::fd::BorrowedFd<'_>],
@@ -73,12 +81,14 @@ impl<'a> Pipes<'a> {
         let outputs = self.outputs.iter().map(|(_, pipe)| pipe.as_fd());
         let fds: Vec<_> = outputs.chain(also.iter().copied()).collect();
         let ready = sys::poll(&fds, self.stdin.as_ref().map(AsFd::as_fd), timeout)?;
+        let mut moved = Ok(());
         if let Some(stdin) = &mut self.stdin {
             match stdin.write(self.input) {
                 Ok(written) => self.input = &self.input[written..],
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {}
                 // It closed its input, which is its right.
-                Err(_) => self.input = &[],
+                Err(error) if error.kind() == ErrorKind::BrokenPipe => self.input = &[],
+                Err(error) => (self.input, moved) = (&[], Err(error)),
             }
             self.stdin.take_if(|_| self.input.is_empty());
         }
@@ -87,11 +97,18 @@ impl<'a> Pipes<'a> {
             if ready.next() != Some(true) {
                 return true;
             }
-            let read = pipe.read(&mut buffer).unwrap_or(0);
+            let read = match pipe.read(&mut buffer) {
+                Ok(read) => read,
+                Err(error) if error.kind() == ErrorKind::Interrupted => return true,
+                Err(error) => {
+                    moved = Err(error);
+                    0
+                }
+            };
             sink(*stream, &buffer[..read]);
             heard |= read > 0;
             read > 0
         });
-        Ok(heard)
+        moved.map(|()| heard)
     }
 }

@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
 /// Far enough to mean "never", and small enough that no clock overflows when it is added.
 const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
@@ -39,6 +42,25 @@ pub fn show_duration(duration: Duration) -> String {
 
 pub fn show_size(bytes: u64) -> String {
     bytesize::ByteSize(bytes).display().si().to_string().replace(' ', "").replace(".0", "")
+}
+
+/// A duration ago, the latest past moment with a time of day, or a local date with or without one.
+pub fn parse_time(text: &str) -> Result<Timestamp, String> {
+    let (now, zone) = (Timestamp::now(), TimeZone::system());
+    let at =
+        |time: jiff::civil::DateTime| Some(time.to_zoned_datetime(zone.clone()).ok()?.timestamp());
+    let time_of_day = || {
+        let today = now.to_zoned_datetime(zone.clone()).date();
+        let time = jiff::civil::Time::strptime("%H:%M", text).ok()?;
+        at(today.to_datetime(time))
+            .filter(|time| *time <= now)
+            .or_else(|| at(today.yesterday().ok()?.to_datetime(time)))
+    };
+    let ago = || now.checked_sub(parse_duration(text).ok()?).ok();
+    let time = time_of_day().or_else(ago).or_else(|| text.parse().ok());
+    time.or_else(|| at(text.parse().ok()?)).ok_or_else(|| {
+        format!("`{text}` is neither a duration such as 12h nor a time such as 22:00 or 2030-01-31")
+    })
 }
 
 #[cfg(test)]

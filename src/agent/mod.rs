@@ -1,5 +1,7 @@
 //! The agent: which program it is, what environment it gets, and what it is told.
 
+#[cfg(any(test, fuzzing))]
+pub mod checks;
 mod claude;
 mod codex;
 mod environment;
@@ -13,25 +15,18 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 pub use environment::Environment;
-pub use preset::Preset;
-pub use prompt::{Template, prompt, tell_of_previous};
+pub use prompt::{prompt, tell_of_previous};
 use serde::{Deserialize, Serialize};
 pub use steps::{Steps, steps};
 pub use stream::{Cause, Lines, Report, Trouble, Verdict};
 
 use self::preset::Setting;
-use crate::config::{self, AgentConfig, HostConfig};
+use crate::config::{self, AgentConfig, HostConfig, Preset};
 use crate::error::{Context, Error, Result};
 use crate::home::Home;
 use crate::ledger::Worker;
 use crate::repo;
-
-/// Programs whose first operand is a script. For any other program an argument that happens to
-/// name a file means that file in the attempt's tree, and is left alone.
-const INTERPRETERS: [&str; 15] = [
-    "sh", "bash", "dash", "zsh", "ksh", "fish", "python", "node", "deno", "bun", "tsx", "ruby",
-    "perl", "php", "uv",
-];
+use crate::script::{self, file_name};
 
 /// A command that was found to be installed.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -137,7 +132,7 @@ impl Agent {
     /// Its program and its script, which are judges wherever a repository holds them.
     pub fn files(&self) -> Vec<PathBuf> {
         let words = [&[self.program.to_string_lossy().into_owned()], &self.args[..]].concat();
-        [Some(0), script_position(&words)]
+        [Some(0), script::position(&words)]
             .into_iter()
             .flatten()
             .map(|at| words[at].clone().into())
@@ -167,7 +162,7 @@ impl Agent {
         }
         let mut agent =
             Agent { name: file_name(&words[0]), program, args: words[1..].to_vec(), preset: None };
-        if let Some(at) = script_position(words) {
+        if let Some(at) = script::position(words) {
             let script: PathBuf = dir.join(&words[at]).components().collect();
             if !script.exists() {
                 return Err(missing(format!("its script {} does not exist", script.display())));
@@ -188,68 +183,4 @@ fn find_program(name: &str, dir: &Path) -> Option<PathBuf> {
     }
     let path = std::env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
     std::env::split_paths(&path).map(|entry| dir.join(entry).join(name)).find(runs)
-}
-
-/// Which word is a script's path, as in `sh -e agent.sh` or `env A=1 python3 agent.py`.
-pub fn script_position(words: &[String]) -> Option<usize> {
-    let mut rest = words.iter().enumerate().peekable();
-    if rest.next_if(|(_, word)| file_name(word) == "env").is_some() {
-        while rest.next_if(|(_, word)| word.contains('=')).is_some() {}
-    }
-    let (start, program) = rest.next()?;
-    let program = file_name(program);
-    let family = program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
-    if !INTERPRETERS.contains(&family) {
-        return (start > 0 && words[start].contains('/')).then_some(start);
-    }
-    let inline = if family.ends_with("sh") { "c" } else { "cemp" };
-    while let Some((at, word)) = rest.next() {
-        match word.strip_prefix('-') {
-            Some(
-                "r" | "X" | "W" | "I" | "-require" | "-import" | "-loader" | "-python" | "-with"
-                | "-project" | "-config" | "-env-file",
-            ) if !family.ends_with("sh") && (family, word.as_str()) != ("python", "-I") => {
-                rest.next();
-            }
-            Some("-eval" | "-print" | "-command") => return None,
-            Some(flags) if !flags.starts_with('-') && flags.contains(|c| inline.contains(c)) => {
-                return None;
-            }
-            // Subcommands and options' values, such as `run` or `pipefail`, do not look like this.
-            None if word.contains(['/', '.']) && !word.contains(':') => return Some(at),
-            None if at == start + 1 && family.ends_with("sh") => return Some(at),
-            _ => {}
-        }
-    }
-    None
-}
-
-fn file_name(word: &str) -> String {
-    word.rsplit('/').next().unwrap_or(word).to_owned()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_script_is_fixed_to_the_operators_copy() {
-        for (command, script) in [
-            ("sh agent.sh README.md", Some(1)),
-            ("/bin/bash -eu -o pipefail tools/agent", Some(4)),
-            ("sh agent", Some(1)),
-            ("env A=1 python3.11 -u agent.py", Some(4)),
-            ("env A=1 ./agent", Some(2)),
-            ("uv run agent.py", Some(2)),
-            ("node -r ts-node/register x.js", Some(3)),
-            ("uv run --python 3.12 agent.py", Some(4)),
-            ("python3 -X pycache_prefix=/tmp/x -c pass", None),
-            ("sh -ec ./agent.sh", None),
-            ("python3 -m my.agent", None),
-            ("aider src/main.py", None),
-        ] {
-            let words: Vec<String> = command.split(' ').map(String::from).collect();
-            assert_eq!(script_position(&words), script, "{command}");
-        }
-    }
 }

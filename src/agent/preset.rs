@@ -2,21 +2,14 @@
 
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::stream::Event;
 use super::{claude, codex};
+use crate::config::Preset;
 
 /// How long a CLI waits for the hook before it denies. Longer than the preflight allows.
 pub(super) const HOOK_SECONDS: u32 = 15;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Preset {
-    Claude,
-    Codex,
-}
 
 /// What differs from one launch to the next.
 pub struct Setting {
@@ -121,12 +114,7 @@ impl Preset {
 
 /// Both CLIs hand a hook to a shell.
 pub(super) fn shell_line(words: &[String]) -> String {
-    let plain = |c: char| c.is_ascii_alphanumeric() || "/._-".contains(c);
-    let quoted = |word: &String| match !word.is_empty() && word.chars().all(plain) {
-        true => word.clone(),
-        false => format!("'{}'", word.replace('\'', r"'\''")),
-    };
-    words.iter().map(quoted).collect::<Vec<_>>().join(" ")
+    words.iter().map(|word| crate::quote::word(word)).collect::<Vec<_>>().join(" ")
 }
 
 #[cfg(test)]

@@ -19,6 +19,7 @@ use crate::units::{show_duration, show_size};
 
 /// How much of a program's complaints is kept.
 const COMPLAINT_BYTES: usize = 4096;
+const HINT: &str = "run it by hand at the repository's root; it must print JSON, `[]` for no items";
 
 pub fn items(root: &Path, settings: &Settings, source: &mut Source) -> Result<Vec<Item>> {
     let mut command = match settings.command.0.as_slice() {
@@ -36,17 +37,20 @@ pub fn items(root: &Path, settings: &Settings, source: &mut Source) -> Result<Ve
         [] => return Ok(Vec::new()),
     };
     let name = format!("the backlog command `{}`", one_line(&settings.command.0.join(" "), 60));
-    let hint = "run it by hand at the repository's root; it must print JSON, `[]` for no items";
     let printed = output(command.current_dir(root), settings.timeout())
-        .map_err(|failure| failure.error(&name, hint))?;
-    let documents = json::parse(&text::decode(&printed, source)?, source)?;
+        .map_err(|failure| failure.error(&name, HINT))?;
+    parse(&printed, &name, source)
+}
+
+pub fn parse(printed: &[u8], name: &str, source: &mut Source) -> Result<Vec<Item>> {
+    let documents = json::parse(&text::decode(printed, source)?, source)?;
     if let Some((_, words)) = reply::failure(&documents) {
-        return Err(Error::failed(format!("{name} printed an error: {words}")).hint(hint));
+        return Err(Error::failed(format!("{name} printed an error: {words}")).hint(HINT));
     }
     let says_empty = documents.iter().any(|document| holds_list(&document.value));
     let items = format::json_items(Path::new(""), documents, source)?;
     if items.is_empty() && !says_empty {
-        return Err(Error::failed(format!("{name} printed no list of items")).hint(hint));
+        return Err(Error::failed(format!("{name} printed no list of items")).hint(HINT));
     }
     Ok(items)
 }

@@ -24,7 +24,7 @@ const HINT: &str =
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Issue {
+pub struct Issue {
     number: u64,
     title: String,
     body: Option<String>,
@@ -113,14 +113,14 @@ pub fn items(
     issues.into_values().map(|issue| item(issue, &github.label, source)).collect()
 }
 
-fn parse(answer: Result<Vec<u8>, Failure>) -> Result<Vec<Issue>> {
+pub fn parse(answer: Result<Vec<u8>, Failure>) -> Result<Vec<Issue>> {
     let printed = answer.map_err(|failure| failure.error("`gh issue list`", HINT))?;
     serde_json::from_slice(&printed).map_err(|cause| {
         Error::failed(format!("`gh issue list` printed no list of issues: {cause}")).hint(HINT)
     })
 }
 
-fn item(issue: Issue, label: &str, source: &Source) -> Result<Item> {
+pub fn item(issue: Issue, label: &str, source: &Source) -> Result<Item> {
     let place = source.place(0);
     let id = |number: u64| -> Result<ItemId> { ids::parse(&format!("gh-{number}"), &place) };
     let mut item = Item::new(id(issue.number)?, issue.title, place.clone());

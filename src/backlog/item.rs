@@ -6,7 +6,7 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 use tenure_lease::ItemId;
 
 use super::source::Place;
-use super::tree::{Value, fold, same_word};
+use super::tree::{Value, fold, narrow, same_word};
 use crate::output::one_line;
 
 #[derive(Debug, Clone)]
@@ -58,6 +58,7 @@ pub(super) enum Priority {
 impl Priority {
     /// Reads `P1`, `1` or `high`, and the first word of `P1 - urgent`.
     pub fn named(text: &str) -> Option<Priority> {
+        let text: &str = &text.chars().map(narrow).collect::<String>();
         let word = |word: &str| match fold(word).as_str() {
             "critical" | "urgent" | "blocker" | "highest" | "veryhigh" => Some(0.0),
             "high" | "major" => Some(1.0),

@@ -1,6 +1,6 @@
 //! Finds the items in parsed YAML or JSON: a list, bare or under one key, or one a document.
 
-use super::record::Meaning;
+use super::meaning::Meaning;
 use super::source::Source;
 use super::tree::{Entry, Node, Value, fold};
 use crate::error::Result;

@@ -7,7 +7,7 @@ use tenure_lease::ItemId;
 
 use super::format::{self, Format};
 use super::item::{Item, Status};
-use super::record::Meaning;
+use super::meaning::Meaning;
 use super::source::Source;
 use super::text::Decoded;
 use super::tree::{At, Entry, Node, Value};

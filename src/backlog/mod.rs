@@ -11,6 +11,8 @@
 mod backlog_md;
 mod beads;
 mod checklist;
+#[cfg(any(test, fuzzing))]
+pub mod checks;
 mod command;
 mod filter;
 mod find;
@@ -24,8 +26,10 @@ mod json;
 mod layout;
 mod limits;
 mod mark;
+mod meaning;
 mod record;
 mod reply;
+mod seal;
 mod settings;
 mod source;
 mod state;
@@ -45,6 +49,7 @@ pub use filter::Filter;
 pub use find::find;
 pub use item::{Item, Status};
 pub use mark::mark_done;
+pub use seal::Seal;
 pub use settings::Settings;
 
 use crate::error::{Error, Result};
@@ -70,7 +75,7 @@ pub fn read(root: &Path, settings: &Settings) -> Result<Backlog> {
     let mut backlog = Backlog::default();
     let mut paths: Vec<PathBuf> =
         settings.path.iter().map(|path| root.join(path).components().collect()).collect();
-    if paths.is_empty() && settings.command.0.is_empty() && settings.github.is_none() {
+    if settings.names_nothing() {
         paths.push(backlog.discover(root)?);
     }
     for path in paths {

@@ -1,7 +1,7 @@
 //! Tells a tracker's error reply from a backlog. Many clients print one and still exit 0.
 
 use super::layout;
-use super::record::Meaning;
+use super::meaning::Meaning;
 use super::tree::{Entry, Node, Value, fold};
 use crate::output::one_line;
 

@@ -51,6 +51,11 @@ pub struct GitHub {
 }
 
 impl Settings {
+    /// Whether the backlog has to be looked for.
+    pub(super) fn names_nothing(&self) -> bool {
+        self.path.is_empty() && self.command.0.is_empty() && self.github.is_none()
+    }
+
     /// For `--backlog PATH`: this source alone.
     pub fn only(self, path: PathBuf) -> Settings {
         Settings { path: vec![path], command: Words::default(), github: None, ..self }

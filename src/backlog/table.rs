@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use csv::{ReaderBuilder, StringRecord};
 
-use super::record::Meaning;
+use super::meaning::Meaning;
 use super::source::Source;
 use super::text::{HALF_WRITTEN, Lines};
 use super::tree::{At, Entry, Node, Value, fold};

@@ -132,7 +132,16 @@ impl Serialize for Value {
 
 fn letters(word: &str) -> impl Iterator<Item = char> {
     let spacing = |c: char| c.is_whitespace() || matches!(c, '_' | '-' | '\u{200b}' | '\u{feff}');
-    word.chars().filter(move |&c| !spacing(c)).flat_map(char::to_lowercase)
+    let letters = word.trim_end_matches('.').chars().map(narrow);
+    letters.filter(move |&c| !spacing(c)).flat_map(char::to_lowercase)
+}
+
+/// ASCII for its full-width form, which East Asian keyboards type.
+pub fn narrow(c: char) -> char {
+    match c {
+        '！'..='～' => char::from((u32::from(c) - 0xfee0) as u8),
+        _ => c,
+    }
 }
 
 /// A key or status without letter case and spacing: `Depends On` and `depends_on` fold alike.

@@ -7,7 +7,7 @@ use saphyr_parser::{Event, Parser, ScalarStyle, ScanError};
 
 use super::flow::Feed;
 use super::limits;
-use super::record::Meaning;
+use super::meaning::Meaning;
 use super::source::Source;
 use super::text::HALF_WRITTEN;
 use super::tree::{At, Entry, Node, Value};
@@ -124,6 +124,8 @@ fn malformed(error: &ScanError, text: &str, source: &Source) -> Error {
     }
     let hint = if typed.trim_start_matches(' ').starts_with('\t') {
         "indent with spaces, not tabs".to_owned()
+    } else if let Some(line) = odd_space(text, line) {
+        format!("line {line} holds a no-break space where YAML needs a plain one; type it again")
     } else {
         format!(
             "check the indentation, and quote values that hold `: ` or start with punctuation; \
@@ -131,6 +133,15 @@ fn malformed(error: &ScanError, text: &str, source: &Source) -> Error {
         )
     };
     source.refuse(line, format!("not valid YAML: {}", error.info()), hint)
+}
+
+/// The line, at or just before a fault, where a pasted space follows a key or a dash, or indents.
+fn odd_space(text: &str, fault: usize) -> Option<usize> {
+    let is_odd = |line: &str| {
+        line.contains(":\u{a0}") || line.trim_start_matches([' ', '-']).starts_with('\u{a0}')
+    };
+    let mut near = text.lines().zip(1..=fault).skip(fault.saturating_sub(2));
+    near.find(|(line, _)| is_odd(line)).map(|(_, number)| number)
 }
 
 /// Pairs keys with values, and fills in what `<<` merges.

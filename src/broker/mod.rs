@@ -11,16 +11,17 @@ mod reconcile;
 pub mod rest;
 mod stop;
 pub mod stranger;
+mod wait;
 
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+pub use admission::{Host, Room, occupant};
 #[cfg(test)]
-pub use admission::Limit;
-pub use admission::{Reason, Refusal, Room, occupant};
+pub use admission::{Limit, decide};
 use jiff::Timestamp;
 use tenure_lock::Owner;
 
-use self::admission::Host;
 use self::rest::Health;
 use crate::agent::Identity;
 use crate::config::{Config, HostConfig};
@@ -31,6 +32,7 @@ use crate::home::Home;
 use crate::job::{Job, Work};
 use crate::ledger::{Ledger, Locked, Stage, Task, Worker, WorkerId};
 use crate::outcome::{Ending, Outcome, Progress};
+use crate::refusal::{Reason, Refusal};
 use crate::repo::Repo;
 use crate::sys::{self, Moment};
 use crate::units::show_duration;
@@ -68,10 +70,13 @@ impl Broker {
 
     /// Asked before anything else, even before a home is looked for.
     pub fn refuse_nested() -> Result<(), Refusal> {
-        match family::under_worker(std::process::id()) {
-            Some(false) => Ok(()),
-            Some(true) | None => Err(Refusal::nested()),
+        // No process comes to be under a worker later in its life.
+        static FREE: AtomicBool = AtomicBool::new(false);
+        if !FREE.load(Relaxed) && family::under_worker(std::process::id()) != Some(false) {
+            return Err(Refusal::nested());
         }
+        FREE.store(true, Relaxed);
+        Ok(())
     }
 
     /// What the host has room for beside `workers`. A forecast: only a reservation is a promise.
@@ -243,7 +248,7 @@ impl Broker {
         workers: Vec<Worker>,
         agent: Option<&Identity>,
     ) -> Result<Host> {
-        let now = jiff::ZonedDateTime::now();
+        let now = Timestamp::now().to_zoned_datetime(sys::local_zone());
         let midnight = now.start_of_day().map_or(Timestamp::MIN, |start| start.timestamp());
         // A floor of zero asks for no probe, which is the way out where a probe cannot work.
         let probe = |floor: u64, free: &dyn Fn() -> std::io::Result<u64>, what: &str| match floor {
@@ -268,7 +273,7 @@ impl Broker {
 fn raced(locked: &Locked<'_>, ask: &Ask, live: &[Worker], me: &Owner) -> Result<bool> {
     let Task::Item { item, .. } = &ask.task else { return Ok(false) };
     let here = |worker: &&Worker| worker.repo.git_dir == ask.repo.git_dir;
-    if live.iter().filter(here).any(|worker| worker.item() == Some(item)) {
+    if live.iter().any(|worker| worker.works_on(item, &ask.repo)) {
         return Ok(true);
     }
     let Some(spare) = ask.spare else { return Ok(false) };

@@ -1,6 +1,5 @@
 //! Tidying the ledger: lapsed reservations are revoked, and dead workers are recovered.
 
-use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use super::Broker;
@@ -14,8 +13,7 @@ use crate::sys::Moment;
 const ACQUIRE_WINDOW: Duration = Duration::from_secs(1);
 
 impl Broker {
-    /// Returns the workers whose recovery it began. If the lock
-    /// stays busy the ledger is left as it is.
+    /// Returns the workers whose recovery it began. If the lock stays busy, nothing is changed.
     pub fn reconcile(&self) -> Result<Vec<WorkerId>> {
         let now = Moment::now();
         // This look only decides whether to take the lock. What is written is decided inside it.
@@ -62,11 +60,7 @@ pub fn revoke_lapsed(locked: &Locked<'_>) -> Result<Vec<Worker>> {
 /// It is a process of its own because it may take long, and has to outlive its caller.
 fn recover(home: &Home, id: WorkerId) -> Result<()> {
     let mut command = family::tenure("recover");
-    command
-        .arg(id.to_string())
-        .current_dir("/")
-        .envs(home.variable().map(|dir| ("TENURE_HOME", dir)));
-    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(crate::daemon::error_log(home));
+    crate::service::background(command.arg(id.to_string()), home);
     let mut child = command.spawn().cannot(format_args!("start the recovery of {id}"))?;
     if let Some(mut answer) = child.stdout.take() {
         let _ = std::io::copy(&mut answer, &mut std::io::sink());

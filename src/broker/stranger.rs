@@ -4,9 +4,9 @@ use std::path::Path;
 
 use tenure_lock::Lock;
 
-use super::{Reason, Refusal};
 use crate::error::{Context, Result};
 use crate::home::Home;
+use crate::refusal::{Reason, Refusal};
 use crate::{repo, sys};
 
 const AGENT_CLIS: [&str; 11] = [

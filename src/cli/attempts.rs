@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::json;
 use tenure_lease::ItemId;
 
-use super::place::{Format, RepoArg};
+use super::options::{Format, RepoArg};
 use crate::error::{Context, Error, Exit, Result};
 use crate::home::Home;
 use crate::ledger::Ledger;

@@ -1,6 +1,6 @@
 //! `tenure clean`.
 
-use super::place::{Format, RepoArg};
+use super::options::{Format, RepoArg};
 use crate::broker::Broker;
 use crate::clean::{self, Finding};
 use crate::config::Config;

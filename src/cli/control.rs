@@ -2,14 +2,15 @@
 
 use serde_json::json;
 
-use super::place::{Format, RepoArg};
-use crate::broker::Broker;
+use super::options::{Format, RepoArg};
+use crate::broker::{Broker, rest};
 use crate::config::HostConfig;
 use crate::error::{Exit, Result};
 use crate::home::Home;
 use crate::ledger::{Ledger, Pause};
 use crate::outcome::Ending;
 use crate::output::{self, count};
+use crate::quote::typed;
 
 #[derive(clap::Args)]
 pub struct PauseArgs {
@@ -62,11 +63,13 @@ pub fn pause(args: PauseArgs) -> Result<Exit> {
 
 pub fn resume(format: Format) -> Result<Exit> {
     Broker::refuse_nested()?;
-    let was_paused = brakes(&Home::find()?)?.locked(|locked| match locked.pause()? {
-        Some(_) => locked.set_pause(None).map(|()| true),
-        None => Ok(false),
+    let (was_paused, woken) = brakes(&Home::find()?)?.locked(|locked| {
+        let was_paused = locked.pause()?.is_some();
+        if was_paused {
+            locked.set_pause(None)?;
+        }
+        Ok((was_paused, rest::cut_short(locked)?))
     })?;
-    let woken = brakes(&Home::find()?)?.locked(crate::broker::rest::cut_short)?;
     format.print(&json!({"paused": false, "woken": woken}), || {
         let trials = woken.iter().map(|agent| format!("\n{agent} gets its trial run now."));
         let fleet = if was_paused { "Resumed." } else { "The fleet was not paused." };
@@ -79,6 +82,9 @@ pub fn stop(args: StopArgs) -> Result<Exit> {
     Broker::refuse_nested()?;
     let broker = brakes(&Home::find()?)?;
     let seen = args.repo.worker(&broker.ledger, &args.id)?;
+    if !seen.stage.is_live() {
+        args.repo.runs_elsewhere(&broker.ledger, &args.id).map_or(Ok(()), Err)?;
+    }
     broker.stop(seen.id, &Ending::Stopped.because("by `tenure stop`"))?;
     let row = broker.wait_for(seen.id)?;
     let outcome = row.outcome.as_ref();
@@ -90,7 +96,11 @@ pub fn stop(args: StopArgs) -> Result<Exit> {
         &json!({"worker": row.id, "item": row.item(), "stopped": stopped, "outcome": outcome}),
         || match (stopped, row.item()) {
             (true, Some(item)) => {
-                format!("Stopped {}. {item} is parked until `tenure retry {item}`.", row.id)
+                format!(
+                    "Stopped {}. {item} is parked until `tenure retry {}`.",
+                    row.id,
+                    typed(item)
+                )
             }
             (true, None) => format!("Stopped {}.", row.id),
             (false, _) => format!(

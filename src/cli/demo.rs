@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 use tenure_lock::Owner;
 
-use super::place::Format;
+use super::options::Format;
 use crate::broker::Broker;
 use crate::error::{Context, Error, Exit, Result};
 use crate::git::{Author, Git};

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::place::{Format, RepoArg};
+use super::options::{Format, RepoArg};
 use crate::agent::Agent;
-use crate::broker::{Ask, Broker, Reason, Refusal};
+use crate::broker::{Ask, Broker};
 use crate::config::Config;
 use crate::error::{Error, Exit, Result};
 use crate::home::Home;
@@ -16,6 +16,7 @@ use crate::job::Work;
 use crate::ledger::{Task, Worker, WorkerId};
 use crate::outcome::Ending;
 use crate::output;
+use crate::refusal::{Reason, Refusal};
 
 const LARGEST_PROMPT: u64 = 16_000_000;
 

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::place::{BacklogArgs, Format};
+use super::options::{BacklogArgs, Format};
 use crate::broker::Broker;
 use crate::doctor::{self, Finding, Subject, Verdict};
 use crate::error::{Exit, Result};

@@ -10,11 +10,11 @@ use rustix::fs::FileType;
 
 use crate::console::events::{DECISIONS, line, listen};
 use crate::console::page::Screen;
-use crate::console::words::parse_time;
 use crate::error::{Context, Exit, Result};
 use crate::home::Home;
 use crate::ledger::{Filter, Kind, Ledger, Recorded, WorkerId};
 use crate::repo::Repo;
+use crate::units::parse_time;
 use crate::watch::Watch;
 use crate::{output, sys};
 

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use serde_json::json;
 
-use super::place::{Format, RepoArg};
+use super::options::{Format, RepoArg};
 use crate::error::{Context, Exit, Result};
 use crate::guard;
 

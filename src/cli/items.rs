@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde::Serialize;
 use tenure_lease::ItemId;
 
-use super::place::{BacklogArgs, Format};
+use super::options::{BacklogArgs, Format};
 use crate::error::{Exit, Result};
 use crate::home::Home;
 use crate::ledger::Ledger;

@@ -46,8 +46,8 @@ struct Run {
     #[arg(short, long)]
     quiet: bool,
     /// A name, or a path if it has a `/`
-    #[arg(value_parser = OsStringValueParser::new().try_map(Target::parse))]
-    lock: Target,
+    #[arg(value_parser = OsStringValueParser::new().try_map(LockArg::parse))]
+    lock: LockArg,
     /// The command and its arguments
     #[arg(last = true, required = true, value_name = "CMD")]
     command: Vec<OsString>,
@@ -61,8 +61,8 @@ struct Status {
     #[arg(long)]
     json: bool,
     /// A name, or a path if it has a `/` [default: every named lock]
-    #[arg(value_parser = OsStringValueParser::new().try_map(Target::parse))]
-    lock: Option<Target>,
+    #[arg(value_parser = OsStringValueParser::new().try_map(LockArg::parse))]
+    lock: Option<LockArg>,
 }
 
 #[derive(clap::Args, Debug, PartialEq)]
@@ -83,7 +83,7 @@ impl Args {
             _ => return None,
         };
         let [lock, dashes, command @ ..] = rest else { return None };
-        let lock = Target::parse(operand(lock)?.clone()).ok()?;
+        let lock = LockArg::parse(operand(lock)?.clone()).ok()?;
         let debris = Debris { debris_after: None };
         let run = Run { wait, debris, quiet: false, lock, command: command.to_vec() };
         (dashes == "--" && !command.is_empty()).then_some(Args { action: Action::Run(run) })
@@ -102,25 +102,25 @@ impl Debris {
 
 /// A lock as the user typed it.
 #[derive(Debug, Clone, PartialEq)]
-enum Target {
+enum LockArg {
     Name(OsString),
     Path(PathBuf),
 }
 
-impl Target {
-    fn parse(text: OsString) -> Result<Target, String> {
+impl LockArg {
+    fn parse(text: OsString) -> Result<LockArg, String> {
         match text.len() {
             0 => Err("a lock needs a name, or a path with a `/` in it".into()),
-            _ if text.as_encoded_bytes().contains(&b'/') => Ok(Target::Path(text.into())),
-            1..=LONGEST_NAME => Ok(Target::Name(text)),
+            _ if text.as_encoded_bytes().contains(&b'/') => Ok(LockArg::Path(text.into())),
+            1..=LONGEST_NAME => Ok(LockArg::Name(text)),
             long => Err(format!("a name has at most {LONGEST_NAME} bytes, and this has {long}")),
         }
     }
 
     fn path(&self, directory: impl FnOnce(Home) -> Result<PathBuf>) -> Result<PathBuf> {
         match self {
-            Target::Path(path) => Ok(path.clone()),
-            Target::Name(name) => {
+            LockArg::Path(path) => Ok(path.clone()),
+            LockArg::Name(name) => {
                 let mut file = name.clone();
                 file.push(SUFFIX);
                 Ok(directory(Home::find()?)?.join(file))
@@ -129,11 +129,11 @@ impl Target {
     }
 }
 
-impl fmt::Display for Target {
+impl fmt::Display for LockArg {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Target::Name(name) => name.display().fmt(f),
-            Target::Path(path) => path.display().fmt(f),
+            LockArg::Name(name) => name.display().fmt(f),
+            LockArg::Path(path) => path.display().fmt(f),
         }
     }
 }
@@ -194,7 +194,7 @@ fn describe(holder: &Holder) -> String {
     }
 }
 
-fn refusal(lock: &Target, holder: &Holder) -> Error {
+fn refusal(lock: &LockArg, holder: &Holder) -> Error {
     Error::busy(format!("{lock} is held by {}", describe(holder))).hint(match holder.debris_in() {
         Some(_) => "if no older tool uses this file as its lock, pass `--debris-after 0s`",
         None => "try later, or wait longer with `--wait DUR`; with no `--wait` there is no limit",
@@ -228,7 +228,7 @@ struct Report {
 }
 
 impl Report {
-    fn new(target: &Target, path: &Path, state: &'static str, holder: Option<&Holder>) -> Report {
+    fn new(target: &LockArg, path: &Path, state: &'static str, holder: Option<&Holder>) -> Report {
         let owner = holder.and_then(Holder::owner);
         Report {
             lock: target.to_string(),
@@ -278,7 +278,7 @@ fn status(args: &Status) -> Result<Exit> {
     Ok(exit)
 }
 
-fn named(directory: &Path) -> Result<Vec<Target>> {
+fn named(directory: &Path) -> Result<Vec<LockArg>> {
     let entries = match std::fs::read_dir(directory) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
         entries => entries.and_then(Iterator::collect::<std::io::Result<Vec<_>>>),
@@ -291,7 +291,7 @@ fn named(directory: &Path) -> Result<Vec<Target>> {
         .filter_map(|path| path.file_stem().map(OsString::from))
         .collect();
     names.sort();
-    Ok(names.into_iter().map(Target::Name).collect())
+    Ok(names.into_iter().map(LockArg::Name).collect())
 }
 
 #[cfg(test)]

@@ -2,9 +2,10 @@
 
 use std::io::{IsTerminal, Write};
 
-use super::place::{Format, RepoArg};
-use crate::agent::{Preset, Steps};
+use super::options::{Format, RepoArg};
+use crate::agent::Steps;
 use crate::broker::Broker;
+use crate::config::Preset;
 use crate::error::{Context, Exit, Result};
 use crate::home::Home;
 use crate::watch::Watch;

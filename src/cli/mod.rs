@@ -15,9 +15,10 @@ mod items;
 mod lease;
 mod lock;
 mod logs;
+mod options;
 mod pack;
-mod place;
 mod plan;
+mod push;
 mod report;
 mod retry;
 mod run;
@@ -83,7 +84,7 @@ enum Command {
     /// Start nothing on this host until `resume`
     Pause(control::PauseArgs),
     /// Lift a pause
-    Resume(place::Format),
+    Resume(options::Format),
     /// End a worker, and do not try its item again
     Stop(control::StopArgs),
     /// Give a parked item new attempts
@@ -97,7 +98,7 @@ enum Command {
     /// Changes to judges that wait for a person
     Pack(pack::Args),
     /// The guarded push, for dispatched and timer workers
-    Push(pack::Common),
+    Push(options::Common),
     #[command(flatten)]
     Internal(internal::Command),
     /// Run commands one at a time on this host
@@ -158,7 +159,7 @@ fn run(command: Command) -> Result<Exit> {
         Command::Clean(args) => clean::run(args),
         Command::Guard(args) => guard::run(args),
         Command::Pack(args) => pack::run(args),
-        Command::Push(args) => pack::push(args),
+        Command::Push(args) => push::run(args),
         Command::Pause(args) => control::pause(args),
         Command::Resume(args) => control::resume(args),
         Command::Stop(args) => control::stop(args),

@@ -1,18 +1,18 @@
-//! `tenure pack` and `tenure push`.
+//! `tenure pack`.
 
 use std::io::{IsTerminal, Read};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::place::{Format, RepoArg};
-use crate::broker::{Broker, occupant, stranger};
+use super::options::Common;
+use crate::broker::Broker;
+use crate::decision;
 use crate::error::{Context, Error, Exit, Result};
 use crate::family::Mark;
 use crate::home::Home;
-use crate::ledger::{Event, Kind, Ledger};
+use crate::ledger::{Ledger, PackId};
 use crate::output::{one_line, table};
-use crate::pack::{self, Applied, LARGEST_PATCH, Origin, Pack, PackId, Packs, State};
-use crate::repo::Repo;
+use crate::pack::{self, Applied, LARGEST_PATCH, Origin, Pack, Packs, State};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -59,14 +59,6 @@ enum Action {
 }
 
 #[derive(clap::Args)]
-pub struct Common {
-    #[command(flatten)]
-    repo: RepoArg,
-    #[command(flatten)]
-    format: Format,
-}
-
-#[derive(clap::Args)]
 struct Decision {
     id: PackId,
     /// Your reason, for the record
@@ -85,26 +77,6 @@ pub fn run(args: Args) -> Result<Exit> {
         Action::Drop(decision) => decide(&decision, State::Dropped),
     }
     .map(|()| Exit::Done)
-}
-
-pub fn push(common: Common) -> Result<Exit> {
-    let outside = || {
-        Error::usage("`tenure push` is for agents that Tenure started")
-            .hint("as a person, use `git push`")
-    };
-    let mark = Mark::of_this_process().ok_or_else(outside)?;
-    let ledger = Ledger::open(&Home::find()?)?;
-    let row = ledger.live()?.into_iter().find(|row| row.mark == mark);
-    let row = row.ok_or_else(|| {
-        Error::failed("not pushed: the worker that started this process holds no tree")
-    })?;
-    let pushed = crate::land::push(&ledger, &row, &common.repo.find()?).inspect_err(|error| {
-        let _ =
-            ledger.lock(|locked| locked.record(&Event::new(Kind::Push, &error.message).of(&row)));
-    })?;
-    let text = format!("pushed {} to {}", pushed.commit.short(), pushed.branch);
-    ledger.lock(|locked| locked.record(&Event::new(Kind::Push, &text).of(&row)))?;
-    common.format.print(&pushed, || text).map(|()| Exit::Done)
 }
 
 fn propose(why: String, halt: bool, common: &Common) -> Result<()> {
@@ -151,12 +123,12 @@ fn propose(why: String, halt: bool, common: &Common) -> Result<()> {
     if pack.origin.mark.is_none() {
         announced?;
     }
-    common.format.print(&pack, || pack.id.to_string())
+    common.format.print(&json(&pack), || pack.id.to_string())
 }
 
 fn list(all: bool, common: &Common) -> Result<()> {
     let packs = Packs::of(&common.repo.find()?).list((!all).then_some(State::Waiting))?;
-    common.format.print(&packs, || {
+    common.format.print(&Vec::from_iter(packs.iter().map(json)), || {
         let cells = |pack: &Pack| {
             vec![pack.id.to_string(), state(pack), source(pack), one_line(&pack.origin.why, 70)]
         };
@@ -176,7 +148,7 @@ fn show(id: &PackId, common: &Common) -> Result<()> {
     let pack = packs.get(id)?;
     let patch = packs.patch(&pack)?;
     let (paths, patch) = (packs.paths(&patch)?, String::from_utf8_lossy(&patch));
-    let mut value = json!(pack);
+    let mut value = json(&pack);
     (value["paths"], value["patch"]) = (json!(paths), json!(patch));
     common.format.print(&value, || {
         let at =
@@ -198,42 +170,7 @@ fn decide(decision: &Decision, state: State) -> Result<()> {
         ..refusal.into()
     })?;
     let (repo, home, id) = (decision.common.repo.find()?, Home::find()?, &decision.id);
-    let (ledger, packs) = (Ledger::open(&home)?, Packs::of(&repo));
-    let who = repo.git().ask(&["config", "user.name"])?.or_else(|| std::env::var("USER").ok());
-    let who = who.unwrap_or_else(|| format!("user {}", rustix::process::getuid().as_raw()));
-    let text = format!(
-        "{id} was {} by {who}: {}",
-        state.name(),
-        decision.why.as_deref().unwrap_or("no reason given")
-    );
-    let pack = match packs.get(id) {
-        // Its ref was removed or spoiled by hand. A halt must not outlive it.
-        Err(_)
-            if state == State::Dropped
-                && pack::halt(&ledger, &repo)?
-                    .is_some_and(|halt| halt.pack.as_ref() == Some(id)) =>
-        {
-            None
-        }
-        found => Some(found?),
-    };
-    let mut applied = None;
-    match &pack {
-        Some(pack) if pack.state == State::Waiting => {
-            if state == State::Applied {
-                let _tree = enter(&ledger, &repo)?;
-                applied = Some(packs.apply(pack, &text)?);
-            }
-            packs.decide(pack, state)?;
-        }
-        Some(pack) if pack.state != state => {
-            return Err(Error::failed(format!("the pack {id} was already {}", pack.state.name())));
-        }
-        // Deciding the same again completes the record after a crash.
-        Some(_) | None => {}
-    }
-    let item = pack.and_then(|pack| pack.origin.item);
-    pack::decided(&ledger, &repo, id, Event { item, ..Event::new(Kind::Decision, &text) })?;
+    let applied = decision::make(&Ledger::open(&home)?, &repo, id, state, decision.why.as_deref())?;
     let (commit, words) = match applied {
         Some(Applied::Committed(commit)) => (
             Some(commit.clone()),
@@ -250,15 +187,11 @@ fn decide(decision: &Decision, state: State) -> Result<()> {
     decision.common.format.print(&json!({"id": id, "state": state, "commit": commit}), || words)
 }
 
-/// Keeps workers out of the tree while its files change, and fails if one is in it.
-fn enter(ledger: &Ledger, repo: &Repo) -> Result<tenure_lock::Guard> {
-    if let Some(refusal) = occupant(&ledger.counting()?, &repo.root, jiff::Timestamp::now()) {
-        return Err(refusal.into());
-    }
-    let lock = stranger::tree_lock(ledger.home(), &repo.root)?
-        .acquire_within(std::time::Duration::from_secs(5));
-    lock.cannot("lock the tree")?
-        .map_err(|holder| Error::busy(format!("{} is in use by {holder}", repo.root.display())))
+/// The mark is stored for the worker's own use, and is no part of the interface.
+fn json(pack: &Pack) -> Value {
+    let mut value = json!(pack);
+    value.as_object_mut().map(|fields| fields.remove("mark"));
+    value
 }
 
 fn state(pack: &Pack) -> String {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::json;
 
-use super::place::{BacklogArgs, Format, JobsArg};
+use super::options::{BacklogArgs, Format, JobsArg};
 use crate::broker::Broker;
 use crate::error::{Exit, Result};
 use crate::home::Home;

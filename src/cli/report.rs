@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 
 use crate::console::report::Report;
-use crate::console::words::parse_time;
 use crate::error::{Context, Exit, Result};
 use crate::home::Home;
 use crate::output;
 use crate::repo::Repo;
+use crate::units::parse_time;
 
 const TEXT_ROWS: usize = 30;
 const MARKDOWN_ROWS: usize = 100;

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde_json::json;
 use tenure_lease::{Change, ItemId, Record, Swap};
 
-use super::place::{BacklogArgs, Format};
+use super::options::{BacklogArgs, Format};
 use crate::backlog::{Item, Status};
 use crate::broker::Broker;
 use crate::error::{Error, Exit, Result};
@@ -14,6 +14,7 @@ use crate::ledger::{Event, Kind, Ledger};
 use crate::life;
 use crate::plan::{self, Lease, Standing, State};
 use crate::project::{Lens, Overrides, Survey};
+use crate::quote;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -60,6 +61,7 @@ pub fn run(args: Args) -> Result<Exit> {
                     .hint("look with `tenure items`, and try again"));
             }
         }
+        crate::fault::point("retried");
         let (repo, about) = (Some(project.repo.root.clone()), Some(item.id.clone()));
         ledger.lock(|locked| {
             locked.make_room();
@@ -83,11 +85,11 @@ fn renewed(
     standing: &Standing,
     again: bool,
 ) -> Result<Option<Record>> {
-    let (id, why) = (&item.id, &standing.why);
+    let (id, typed, why) = (&item.id, quote::typed(&item.id), &standing.why);
     let lease = survey.leases.get(id);
     if item.status == Status::Done || matches!(lease, Some(Lease::ClosedElsewhere)) {
         return Err(Error::usage(format!("the backlog says that {id} is done"))
-            .hint(format!("reopen it there, and it is worked again; if you have, pull, or run `tenure lease release --force {id}`")));
+            .hint(format!("reopen it there, and it is worked again; if you have, pull, or run `tenure lease release --force {typed}`")));
     }
     if let Some(Lease::Unreadable(cause)) = lease {
         return Err(Error::failed(format!("the lease of {id} cannot be read: {cause}"))
@@ -96,14 +98,14 @@ fn renewed(
     let record = survey.record(id);
     match standing.state {
         State::Running => Err(Error::busy(format!("{id} is running ({why})"))
-            .hint(format!("wait for it, or end it with `tenure stop {id}`"))),
+            .hint(format!("wait for it, or end it with `tenure stop {typed}`"))),
         State::Skipped => Err(Error::usage(format!("{id} is skipped: {why}"))
             .hint("change that in the backlog, or under [backlog] in tenure.toml")),
         State::Review | State::Done if again => Ok(record.map(|old| life::again(old, survey.now))),
         State::Review | State::Done => {
             let state = if standing.state == State::Done { "is done" } else { "awaits review" };
             Err(Error::usage(format!("{id} {state} ({why})"))
-                .hint(format!("to have it worked once more, run `tenure retry --again {id}`")))
+                .hint(format!("to have it worked once more, run `tenure retry --again {typed}`")))
         }
         State::Parked | State::Ready | State::Waiting => {
             Ok(record.map(|old| life::retried(old, survey.now)))

@@ -1,6 +1,6 @@
 //! `tenure run`.
 
-use super::place::{BacklogArgs, Format, JobsArg};
+use super::options::{BacklogArgs, Format, JobsArg};
 use crate::broker::Broker;
 use crate::error::{Exit, Result};
 use crate::home::Home;

@@ -1,6 +1,6 @@
 //! `tenure status`.
 
-use super::place::{Format, RepoArg};
+use super::options::{Format, RepoArg};
 use crate::console::page::Screen;
 use crate::console::status::Status;
 use crate::error::{Exit, Result};

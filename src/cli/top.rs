@@ -2,7 +2,7 @@
 
 use std::io::IsTerminal;
 
-use super::place::RepoArg;
+use super::options::RepoArg;
 use crate::error::{Error, Exit, Result};
 use crate::home::Home;
 

@@ -1,6 +1,6 @@
 //! `tenure why`.
 
-use super::place::{BacklogArgs, Format};
+use super::options::{BacklogArgs, Format};
 use crate::broker::Broker;
 use crate::console::why::Why;
 use crate::error::{Exit, Result};

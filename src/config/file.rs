@@ -41,7 +41,7 @@ pub fn read<T: DeserializeOwned + Default>(path: &Path) -> Result<T> {
     }
 }
 
-fn decode(bytes: &[u8]) -> Option<String> {
+pub fn decode(bytes: &[u8]) -> Option<String> {
     let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or(match bytes {
         [1..=255, 0, ..] => (UTF_16LE, 0),
         [0, 1..=255, ..] => (UTF_16BE, 0),

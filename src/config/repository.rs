@@ -6,11 +6,11 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
+use super::Template;
 use super::values;
-use crate::agent::{Preset, Template};
 use crate::backlog::{self, Filter};
 use crate::error::Result;
-use crate::guard::Pattern;
+use crate::pattern::Pattern;
 
 pub const FILE: &str = "tenure.toml";
 
@@ -40,6 +40,14 @@ impl Config {
     pub fn sample(text: &str) -> Config {
         super::file::parse(Path::new(FILE), text).unwrap()
     }
+}
+
+/// An agent CLI that Tenure knows. How each is run and read is in `agent`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Preset {
+    Claude,
+    Codex,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -14,4 +14,4 @@ pub mod top;
 pub mod why;
 pub mod words;
 
-pub use outlook::Outlook;
+pub use outlook::held;

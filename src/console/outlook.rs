@@ -1,36 +1,43 @@
 //! A repository's items, and what in it waits for a person. This is the slow half of a view: it may
 //! run a backlog command or ask a remote, so views gather it on the side.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::mpsc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use serde::Serialize;
 use tenure_lease::ItemId;
 
 use super::page::{Span, Tone, faint, plain};
-use super::words::{place, typed};
-use crate::broker::{self, Broker};
+use super::words::place;
+use crate::broker::Broker;
 use crate::error::Result;
 use crate::home::Home;
-use crate::ledger::{Ledger, Task, Worker};
+use crate::ledger::{Ledger, Task, Worker, WorkerId};
 use crate::life::History;
 use crate::outcome::Ending;
 use crate::pack::{self, Packs};
 use crate::plan::{self, Next, State};
 use crate::project::{Lens, Overrides, Project, Survey};
+use crate::quote::typed;
+use crate::refusal;
 use crate::repo::Repo;
 use crate::sys;
 use crate::units::show_duration;
+
+/// How many repositories are read at once, unless they are slow.
+const AT_ONCE: usize = 8;
+/// With no answer for this long, one more is begun.
+const STAGGER: Duration = Duration::from_millis(20);
 
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Outlook {
     pub repo: PathBuf,
     pub counts: BTreeMap<State, usize>,
     pub needs: Vec<Need>,
-    /// Why nothing starts although items are ready, if that takes more than a free slot.
+    /// As [`held`] says.
     pub held: Option<String>,
     /// Why the items are not known.
     pub error: Option<String>,
@@ -78,38 +85,52 @@ impl Want {
 
 impl Outlook {
     pub fn of(home: &Home, repo: &Repo) -> Outlook {
+        Outlook::given(home, repo, HashSet::new())
+    }
+
+    fn given(home: &Home, repo: &Repo, probed: HashSet<WorkerId>) -> Outlook {
         let mut outlook = Outlook { repo: repo.root.clone(), ..Outlook::default() };
-        let (packs, items) = (outlook.add_packs(repo), outlook.add_items(home, repo));
+        let (packs, items) = (outlook.add_packs(repo), outlook.add_items(home, repo, probed));
         outlook.error = items.and(packs).err().map(|error| error.message);
         outlook.needs.sort_by_key(|need| need.kind);
         outlook
     }
 
-    /// Gathers them side by side, and gives up on those that take longer than `patience`.
+    /// Gathers them side by side, and gives up on the rest once none has answered for `patience`.
+    /// They begin a few at a time: a hundred that shared the CPU would all be late together.
     pub fn of_all(home: &Home, repos: &[Repo], patience: Duration) -> Vec<Outlook> {
-        let end = Instant::now() + patience;
-        let ask = |repo: &Repo| {
-            let ((tell, answer), home, repo) = (mpsc::channel(), home.clone(), repo.clone());
-            std::thread::spawn(move || tell.send(Outlook::of(&home, &repo)).is_ok());
-            answer
+        sys::allow_many_descriptors();
+        // A ledger that cannot be read is told by each of them.
+        let counting = Ledger::look(home).and_then(|ledger| ledger.counting()).unwrap_or_default();
+        let probed: HashSet<WorkerId> = counting.iter().map(|worker| worker.id).collect();
+        let (tell, told) = mpsc::channel();
+        let start = |(at, repo): (usize, Repo)| {
+            let (tell, home, probed) = (tell.clone(), home.clone(), probed.clone());
+            std::thread::spawn(move || {
+                tell.send((at, Outlook::given(&home, &repo, probed))).is_ok()
+            });
         };
-        let (answers, mut late) = (repos.iter().map(ask).collect::<Vec<_>>(), false);
-        let take = |(repo, answer): (&Repo, mpsc::Receiver<Outlook>)| {
-            answer.recv_timeout(end.saturating_duration_since(Instant::now())).unwrap_or_else(
-                |_| {
-                    late = true;
-                    let limit = show_duration(patience);
-                    let error =
-                        Some(format!("no answer within {limit}; `tenure items` waits longer"));
-                    Outlook { repo: repo.root.clone(), error, ..Outlook::default() }
-                },
-            )
-        };
-        let outlooks = repos.iter().zip(answers).map(take).collect();
-        if late {
+        let (mut waiting, mut answers) = (repos.iter().cloned().enumerate(), HashMap::new());
+        waiting.by_ref().take(AT_ONCE).for_each(start);
+        while answers.len() < repos.len() {
+            let all_begun = waiting.len() == 0;
+            match told.recv_timeout(if all_begun { patience } else { STAGGER }) {
+                Ok(answer) => answers.extend([answer]),
+                Err(_) if all_begun => break,
+                Err(_) => {}
+            }
+            waiting.next().into_iter().for_each(start);
+        }
+        if answers.len() < repos.len() {
             abandon();
         }
-        outlooks
+        let late = |repo: &Repo| {
+            let limit = show_duration(patience);
+            let error = Some(format!("no answer within {limit}; `tenure items` waits longer"));
+            Outlook { repo: repo.root.clone(), error, ..Outlook::default() }
+        };
+        let outlook = |(at, repo)| answers.remove(&at).unwrap_or_else(|| late(repo));
+        repos.iter().enumerate().map(outlook).collect()
     }
 
     fn add_packs(&mut self, repo: &Repo) -> Result<()> {
@@ -122,15 +143,16 @@ impl Outlook {
         Ok(())
     }
 
-    fn add_items(&mut self, home: &Home, repo: &Repo) -> Result<()> {
+    fn add_items(&mut self, home: &Home, repo: &Repo, probed: HashSet<WorkerId>) -> Result<()> {
         let mut project = Project::open(home, repo.clone(), Overrides::default())?;
         let ledger = Ledger::look(home)?;
-        let survey = project.survey(&ledger, Lens::Look)?;
+        let survey = project.survey_given(&ledger, Lens::Look, &probed)?;
         let standings = plan::standings(&survey.facts(&HashMap::new()));
         self.counts = plan::tally(&standings);
         if self.counts.contains_key(&State::Ready) {
             // A broken host configuration is told elsewhere, and hides no item.
-            self.held = held(home, &project, &survey, &standings).ok().flatten();
+            let held = |broker| held(&broker, &project, &survey, &standings);
+            self.held = Broker::look(home).and_then(held).ok().flatten();
         }
         self.add_strays(&survey);
         for (item, standing) in survey.backlog.items.iter().zip(standings) {
@@ -156,8 +178,7 @@ impl Outlook {
 
     /// Results whose item was removed or reworded. They still take a `max_review` place.
     fn add_strays(&mut self, survey: &Survey) {
-        let listed: std::collections::HashSet<&ItemId> =
-            survey.backlog.items.iter().map(|item| &item.id).collect();
+        let listed: HashSet<&ItemId> = survey.backlog.items.iter().map(|item| &item.id).collect();
         let mut strays: Vec<&ItemId> =
             survey.leases.keys().filter(|id| !listed.contains(id)).collect();
         strays.sort();
@@ -187,13 +208,13 @@ impl Outlook {
     }
 }
 
-fn held(
-    home: &Home,
+/// Why nothing starts although items are ready, if that takes more than a free slot.
+pub fn held(
+    broker: &Broker,
     project: &Project,
     survey: &Survey,
     standings: &[plan::Standing],
 ) -> Result<Option<String>> {
-    let broker = Broker::look(home)?;
     let room = broker.room(&project.repo, &survey.live, project.agent(&survey.config).as_ref())?;
     let plan = plan::plan(&survey.facts(&HashMap::new()), standings, 0, &room);
     let recent = broker.ledger.latest(Some(&project.repo), 20)?;
@@ -208,7 +229,7 @@ fn held(
         }
         _ if !plan.start.is_empty() => None,
         (plan::Reason::Host(refusal), None)
-            if refusal.reason == broker::Reason::Capacity && !refusal.resting =>
+            if refusal.reason == refusal::Reason::Capacity && !refusal.resting =>
         {
             None
         }
@@ -259,7 +280,7 @@ pub fn abandon() {
 
 /// The repositories to gather: each once, in the order given, leaving out those that are gone.
 pub fn distinct(repos: impl IntoIterator<Item = Repo>) -> Vec<Repo> {
-    let mut seen = std::collections::HashSet::new();
+    let mut seen = HashSet::new();
     let new = |repo: &Repo| repo.root.exists() && seen.insert(repo.git_dir.clone());
     repos.into_iter().filter(new).collect()
 }

@@ -81,7 +81,7 @@ pub fn ending_tone(ending: Ending) -> Tone {
         | Ending::Killed
         | Ending::NotStarted
         | Ending::Error => Tone::Bad,
-        Ending::Blocked | Ending::Undelivered | Ending::Displaced => Tone::Warn,
+        Ending::Blocked | Ending::Undelivered | Ending::Lapsed | Ending::Displaced => Tone::Warn,
         Ending::Revoked | Ending::Interrupted | Ending::Stopped | Ending::Withdrawn => Tone::Faint,
     }
 }
@@ -95,33 +95,6 @@ pub fn state_tone(state: State) -> Tone {
         State::Done => Tone::Good,
         State::Skipped => Tone::Faint,
     }
-}
-
-/// An id as it has to be typed in a command.
-pub fn typed(id: impl ToString) -> String {
-    let id = id.to_string();
-    let simple = id.chars().all(|c| c.is_alphanumeric() || "-_./:+@".contains(c));
-    let word = if simple { id.clone() } else { format!("'{}'", id.replace('\'', r"'\''")) };
-    if id.starts_with('-') { format!("-- {word}") } else { word }
-}
-
-/// A duration ago, the latest past moment with a time of day, or a local date with or without one.
-pub fn parse_time(text: &str) -> Result<Timestamp, String> {
-    let (now, zone) = (Timestamp::now(), TimeZone::system());
-    let at =
-        |time: jiff::civil::DateTime| Some(time.to_zoned_datetime(zone.clone()).ok()?.timestamp());
-    let time_of_day = || {
-        let today = now.to_zoned_datetime(zone.clone()).date();
-        let time = jiff::civil::Time::strptime("%H:%M", text).ok()?;
-        at(today.to_datetime(time))
-            .filter(|time| *time <= now)
-            .or_else(|| at(today.yesterday().ok()?.to_datetime(time)))
-    };
-    let ago = || now.checked_sub(crate::units::parse_duration(text).ok()?).ok();
-    let time = time_of_day().or_else(ago).or_else(|| text.parse().ok());
-    time.or_else(|| at(text.parse().ok()?)).ok_or_else(|| {
-        format!("`{text}` is neither a duration such as 12h nor a time such as 22:00 or 2030-01-31")
-    })
 }
 
 /// A repository's directory.

@@ -3,7 +3,6 @@
 use std::io::{self, BufReader, Read};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
-use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use tenure_lock::Lock;
@@ -119,8 +118,7 @@ fn start(home: &Home, end: Instant) -> Result<UnixStream> {
     // It outlives this caller, so it gets none of this caller's secrets.
     let kept = ["HOME", "XDG_STATE_HOME", "XDG_CONFIG_HOME"];
     command.env_clear().envs(kept.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
-    command.envs(home.variable().map(|dir| ("TENURE_HOME", dir))).current_dir("/");
-    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(super::error_log(home));
+    crate::service::background(&mut command, home);
     let mut child = command.spawn().map_err(|cause| failed(&cause.to_string()))?;
     // It closes its output once it listens, or says there why it cannot.
     let mut complaint = String::new();

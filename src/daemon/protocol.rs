@@ -6,8 +6,8 @@ use std::io::{self, BufRead, Read, Write};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::broker::Refusal;
 use crate::ledger::WorkerId;
+use crate::refusal::Refusal;
 
 /// The daemon starts workers from its own binary, so a client of any other release needs another
 /// daemon. [`Hello`] and [`Reply::Leaving`] are therefore the same in every release.

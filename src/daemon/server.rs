@@ -12,10 +12,10 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use super::protocol::{self, Hello, Reply, Request};
-use crate::broker::Refusal;
 use crate::error::{Context, Error, Result};
 use crate::home::Home;
 use crate::ledger::{Ledger, WorkerId};
+use crate::refusal::Refusal;
 use crate::{family, output, sys};
 
 /// With no connection and no worker for this long, the daemon leaves, unless the fleet is up.

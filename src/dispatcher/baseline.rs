@@ -3,9 +3,10 @@
 use crate::config::WorkConfig;
 use crate::error::{Error, Result};
 use crate::git::{Git, Oid};
-use crate::land::{Target, Trailer};
 use crate::ledger::{Worker, WorkerId};
 use crate::outcome::{Ending, Outcome};
+use crate::target::Target;
+use crate::trailer::Trailer;
 
 /// How many base checks in a row may end without a verdict, as when their worker is killed.
 const TRIES: u32 = 5;
@@ -101,8 +102,8 @@ impl Baseline {
         if *id != row.id {
             return;
         }
-        let undecided =
-            [Ending::Killed, Ending::Revoked, Ending::Interrupted].contains(&outcome.ending);
+        let undecided = [Ending::Killed, Ending::Revoked, Ending::Lapsed, Ending::Interrupted]
+            .contains(&outcome.ending);
         self.undecided = if undecided { self.undecided + 1 } else { 0 };
         self.state = match outcome.ending == Ending::Finished {
             true => State::Passed(None),

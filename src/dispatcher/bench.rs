@@ -12,8 +12,8 @@ use crate::ledger::Worker;
 use crate::life::Patience;
 use crate::outcome::Ending;
 
-const SHORTEST_REST: Duration = Duration::from_millis(100);
-const LONGEST_REST: Duration = Duration::from_secs(5 * 60);
+const SHORTEST_WAIT: Duration = Duration::from_millis(100);
+const LONGEST_WAIT: Duration = Duration::from_secs(5 * 60);
 
 #[derive(Default)]
 pub struct Bench(HashMap<ItemId, Place>);
@@ -37,7 +37,7 @@ impl Bench {
             Ending::Undelivered | Ending::NotStarted => 3,
             Ending::Error if unpaid => 3,
             // Claiming it again at once would keep it from hosts that can start workers.
-            Ending::Revoked if outcome.cause == Worker::GRACE_OVER => 3,
+            Ending::Lapsed => 3,
             Ending::Killed | Ending::Displaced if unpaid => 10,
             Ending::Revoked | Ending::Interrupted => return,
             Ending::Review
@@ -59,12 +59,12 @@ impl Bench {
 
     pub fn seat(&mut self, item: &ItemId, why: String, tries: u32, patience: Patience) {
         let setbacks = self.0.get(item).map_or(0, |place| place.setbacks) + 1;
-        let rest = if setbacks < tries {
-            patience.rest_after(setbacks)
+        let wait = if setbacks < tries {
+            patience.backoff_after(setbacks)
         } else {
-            Duration::from_secs(15) * (1 << (setbacks - tries).min(5))
+            crate::backoff::doubled(Duration::from_secs(15), setbacks - tries, LONGEST_WAIT)
         };
-        let until = Instant::now() + rest.clamp(SHORTEST_REST, LONGEST_REST);
+        let until = Instant::now() + wait.clamp(SHORTEST_WAIT, LONGEST_WAIT);
         self.0.insert(item.clone(), Place { why, setbacks, tries, until });
     }
 

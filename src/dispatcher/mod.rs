@@ -14,13 +14,14 @@ use tenure_lock::Verdict;
 
 use self::baseline::Baseline;
 use self::bench::Bench;
-use crate::broker::{Broker, Refusal};
+use crate::broker::Broker;
 use crate::config::WorkConfig;
 use crate::error::{Error, Result};
 use crate::ledger::{Event, Kind, Ledger, Task, Worker, WorkerId};
 use crate::life::{History, Patience};
 use crate::plan::{self, Plan, Standing};
 use crate::project::{Lens, Project, Survey};
+use crate::refusal::Refusal;
 
 pub struct Dispatcher {
     pub project: Project,
@@ -91,8 +92,7 @@ impl Dispatcher {
     }
 
     /// Before the first cycle: finds what would make every attempt fail, and says what lies ahead.
-    pub fn check(&mut self, broker: &Broker) -> Result<plan::Forecast> {
-        let survey = self.project.survey(&broker.ledger, Lens::Look)?;
+    pub fn check(&mut self, broker: &Broker, survey: &Survey) -> Result<plan::Forecast> {
         let (agent, _) = self.preflight(&survey.config)?;
         let benched = self.bench.reasons(Instant::now());
         let facts = survey.facts(&benched);
@@ -100,7 +100,7 @@ impl Dispatcher {
         let room = broker.room(&self.project.repo, &survey.live, None)?;
         let budget = &broker.config.budget;
         let counted = [
-            ("usd", budget.usd.is_some(), agent.preset == Some(crate::agent::Preset::Claude)),
+            ("usd", budget.usd.is_some(), agent.preset == Some(crate::config::Preset::Claude)),
             ("tokens", budget.tokens.is_some(), agent.preset.is_some()),
         ];
         for (unit, ..) in counted.iter().filter(|(_, set, reported)| *set && !reported) {
@@ -216,6 +216,9 @@ impl Dispatcher {
         tell: &mut dyn FnMut(News),
     ) -> Result<bool> {
         let chores = std::mem::take(&mut survey.chores);
+        if !chores.is_empty() {
+            crate::fault::point("tidying");
+        }
         let put = |record: &Record| Change::put(survey.versions.get(&record.item), record.clone());
         let swaps = self.project.leases.store().swap_each(&Vec::from_iter(chores.iter().map(put)));
         let mut all_won = Ok(true);
@@ -226,6 +229,7 @@ impl Dispatcher {
                 all_won = all_won.and(swap.map(|_| false));
                 continue;
             };
+            crate::fault::point("tidied");
             survey.versions.insert(item.clone(), version);
             if let Some(setback) = history.setback.filter(|_| parked) {
                 let (repo, about) = (Some(self.project.repo.root.clone()), Some(item.clone()));

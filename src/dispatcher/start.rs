@@ -8,17 +8,18 @@ use tenure_lease::{Change, Holder, Record, Swap};
 use super::baseline::{Baseline, Verdict};
 use super::{Cycle, Dispatcher, News};
 use crate::agent::{self, Agent};
-use crate::broker::{Ask, Broker, Reason, Refusal, Spare};
+use crate::broker::{Ask, Broker, Spare};
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::git::Oid;
 use crate::job::{Order, Work};
-use crate::land::Target;
 use crate::ledger::{Task, Worker};
 use crate::life::{self, History};
 use crate::outcome::Ending;
 use crate::plan::{self, Start};
 use crate::project::Survey;
+use crate::refusal::{Reason, Refusal};
+use crate::target::Target;
 
 enum Started {
     /// Or it will be, with nothing more to do about it now.
@@ -207,7 +208,7 @@ impl Dispatcher {
         let claim = Change::put(survey.versions.get(&item.id), record);
         let issues = config.backlog.github.as_ref().and_then(|github| github.repo.as_deref());
         let (description, backlog_paths) =
-            (crate::land::Description::of(item, issues), survey.backlog_paths.clone());
+            (crate::description::Description::of(item, issues), survey.backlog_paths.clone());
         let order = Order {
             token,
             description,
@@ -215,6 +216,7 @@ impl Dispatcher {
             prompt,
             target: target.clone(),
             backlog_paths,
+            backlog_seal: self.project.backlog_seal(),
         };
         booked.push(Booking { row, claim, order, title: item.title.clone(), attempt });
         Ok(Started::Yes)

@@ -3,6 +3,7 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use jiff::Timestamp;
 use rustix::fs::Access;
 use tempfile::TempDir;
 use tenure_lock::Lock;
@@ -10,6 +11,7 @@ use tenure_lock::Lock;
 use super::contender::Arena;
 use super::finding::{Seen, doubtful, good};
 use super::race::{self, or_fix};
+use crate::broker::rest;
 use crate::config::{self, HostConfig};
 use crate::error::{Context, Error, Result};
 use crate::home::Home;
@@ -107,6 +109,9 @@ pub fn ledger(home: &Home) -> Result<Seen> {
     let workers = count(ledger.counting()?.len(), "worker");
     if ledger.pause()?.is_some() {
         return doubtful("this host is paused, so nothing starts", "run `tenure resume`");
+    }
+    if let Some(rest) = rest::resting(&ledger)?.first() {
+        return doubtful(rest.describe(Timestamp::now()), rest.hint());
     }
     match ledger.problems()?.into_values().next() {
         Some(problem) => doubtful(

@@ -2,6 +2,8 @@
 //!
 //! A probe that needs what an earlier one found broken is skipped, so one fault is one failure.
 
+#[cfg(any(test, fuzzing))]
+pub mod checks;
 mod contender;
 mod finding;
 mod host;

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use super::finding::{Seen, doubtful, good};
 use super::race::or_fix;
-use crate::agent::{Agent, Environment, Preset};
+use crate::agent::{Agent, Environment};
+use crate::config::Preset;
 use crate::config::{AgentConfig, Config, HostConfig};
 use crate::error::{Context, Error, Result};
 use crate::home::Home;
@@ -37,13 +38,13 @@ fn version(command: &mut Command) -> Result<Vec<u32>> {
 }
 
 /// The first dotted number, as in `git version 2.39.5 (Apple Git-154)`.
-fn numbers(text: &str) -> Option<Vec<u32>> {
+pub fn numbers(text: &str) -> Option<Vec<u32>> {
     let words = text.split(|c: char| !c.is_ascii_digit() && c != '.');
     let parts = |word: &str| Vec::from_iter(word.split('.').map_while(|part| part.parse().ok()));
     words.map(parts).find(|parts| parts.len() > 1)
 }
 
-fn dotted(version: &[u32]) -> String {
+pub fn dotted(version: &[u32]) -> String {
     Vec::from_iter(version.iter().map(u32::to_string)).join(".")
 }
 

@@ -8,9 +8,10 @@ use crate::backlog::{self, Settings, Status};
 use crate::config::{self, Config};
 use crate::error::{Error, Result};
 use crate::git::{Author, Oid};
-use crate::land::{Forge, Target};
+use crate::land::Forge;
 use crate::output::count;
 use crate::repo::Repo;
+use crate::target::Target;
 
 const NO_PROMPT: &str = "`git fetch` and `git push` have to work here without a prompt";
 

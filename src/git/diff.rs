@@ -28,21 +28,8 @@ impl Git {
             from.as_str(),
             to.as_str(),
         ];
-        let listing = self.call(&args).bytes()?;
-        let fields: Vec<&[u8]> = listing.split(|byte| *byte == 0).collect();
-        let parse = |pair: &[&[u8]]| {
-            let words: Vec<&str> =
-                str::from_utf8(pair[0]).ok()?.strip_prefix(':')?.split(' ').collect();
-            let [old_mode, new_mode, old, new, _] = words[..] else { return None };
-            let path = OsStr::from_bytes(pair[1]).into();
-            Some(Difference {
-                path,
-                old: (old_mode.into(), old.into()),
-                new: (new_mode.into(), new.into()),
-            })
-        };
-        let parsed: Option<Vec<_>> = fields.chunks_exact(2).map(parse).collect();
-        parsed.ok_or_else(|| Error::failed("git diff-tree printed something unexpected"))
+        parse(&self.call(&args).bytes()?)
+            .ok_or_else(|| Error::failed("git diff-tree printed something unexpected"))
     }
 
     /// Each commit after `from` up to `to`, behind an id that depends on its changes alone.
@@ -78,4 +65,21 @@ impl Git {
         git.call(&["update-index", "-z", "--index-info"]).input(&edits).run()?;
         git.oid(&["write-tree"])
     }
+}
+
+/// What `diff-tree -z` prints: `:MODE MODE ID ID STATUS` and a path, each ended by NUL.
+pub fn parse(listing: &[u8]) -> Option<Vec<Difference>> {
+    let fields: Vec<&[u8]> = listing.split(|byte| *byte == 0).collect();
+    let difference = |pair: &[&[u8]]| {
+        let words: Vec<&str> =
+            str::from_utf8(pair[0]).ok()?.strip_prefix(':')?.split(' ').collect();
+        let [old_mode, new_mode, old, new, _] = words[..] else { return None };
+        let path = OsStr::from_bytes(pair[1]).into();
+        Some(Difference {
+            path,
+            old: (old_mode.into(), old.into()),
+            new: (new_mode.into(), new.into()),
+        })
+    };
+    fields.chunks_exact(2).map(difference).collect()
 }

@@ -1,6 +1,8 @@
 //! Running git so that the user's hooks, aliases and environment do not change what it does.
 
 mod author;
+#[cfg(any(test, fuzzing))]
+pub mod checks;
 mod diff;
 mod remotes;
 

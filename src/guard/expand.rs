@@ -68,7 +68,10 @@ impl Walk<'_> {
     /// With whether it stays in one piece.
     fn value(&mut self, part: &Part) -> Verdict<(String, bool)> {
         let (value, quoted) = match part {
-            Part::Bare(text) | Part::Quoted(text) => (text.clone(), true),
+            // Typed text must not pass for the marks of an array or a pipe.
+            Part::Bare(text) | Part::Quoted(text) => {
+                (text.replace([ELEMENT, '\x02'], "\u{fffd}"), true)
+            }
             Part::Variable { name, fallback, quoted } => {
                 let default = self.text(fallback)?;
                 let default =
@@ -158,7 +161,10 @@ impl Walk<'_> {
         let Some(base) = pattern.starts_with('/').then(String::new).or(cwd) else {
             return Vec::new();
         };
-        let whole = glob::Pattern::escape(&base) + &pattern.replace("**", "*");
+        // To the shell a run of stars is one. To `glob` two would mean the whole tree below.
+        let mut single: Vec<char> = pattern.chars().collect();
+        single.dedup_by(|a, b| (*a, *b) == ('*', '*'));
+        let whole = glob::Pattern::escape(&base) + &String::from_iter(single);
         let found = glob::glob(&whole).into_iter().flatten().flatten();
         let typed = found.map(|path| {
             let path = path.to_string_lossy();

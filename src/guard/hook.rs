@@ -1,6 +1,7 @@
 //! The pre-tool hook: one tool call in, one verdict out.
 
 use std::io::Read;
+use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -12,11 +13,12 @@ use super::scene::{Caller, Scene};
 use super::walk::{UNKNOWN, Walk};
 use crate::error::Exit;
 use crate::ledger::{Event, Kind, Ledger};
-use crate::output;
+use crate::{output, sys};
 
 const LARGEST_INPUT: u64 = 16_000_000;
 const LONGEST_COMMAND: usize = 1_000_000;
-const DEADLINE: Duration = Duration::from_secs(5);
+/// In seconds.
+const DEADLINE: u32 = 5;
 /// The verdict stands whether or not it could be recorded in this time.
 const RECORDING: Duration = Duration::from_secs(1);
 
@@ -24,8 +26,8 @@ const SHELLS: [&str; 7] =
     ["Bash", "bash", "shell", "local_shell", "shell_command", "exec_command", "run_shell_command"];
 
 #[derive(Deserialize)]
-struct Call {
-    cwd: Option<PathBuf>,
+pub struct Call {
+    pub cwd: Option<PathBuf>,
     tool_name: String,
     tool_input: Map<String, Value>,
     #[serde(default)]
@@ -35,20 +37,21 @@ struct Call {
 /// Agent CLIs go ahead after any ending but exit 2 with a reason, so every failure ends that way.
 pub fn hook() -> Exit {
     std::panic::set_hook(Box::new(|panic| abandon(&format!("the guard failed: {panic}"))));
-    std::thread::spawn(|| {
-        std::thread::sleep(DEADLINE);
-        abandon(&format!("the guard had no verdict within {}s", DEADLINE.as_secs()));
-    });
-    let (call, caller) = (read(), Caller::find());
-    let verdict = match (&call, &caller) {
+    let late = Rule::Broken.because(format_args!("the guard had no verdict within {DEADLINE}s"));
+    if let Err(cause) = sys::end_after(DEADLINE, format!("{late}\n"), Exit::Usage.code()) {
+        abandon(&format!("the guard cannot set its deadline: {cause}"));
+    }
+    // The process is about to end, so closing the ledger would only cost time.
+    let (call, caller) = (read(), ManuallyDrop::new(Caller::find()));
+    let verdict = match (&call, &*caller) {
         (Ok(call), Ok(caller)) => judge(call, caller),
         (Err(denial), _) => Err(denial.clone()),
         (_, Err(error)) => Err(error.clone().into()),
     };
     let Err(denial) = verdict else { return Exit::Done };
     output::note(&denial);
-    if let Ok(caller) = caller {
-        record(&caller, call.ok().as_ref(), &denial);
+    if let Ok(caller) = &*caller {
+        record(caller, call.ok().as_ref(), &denial);
     }
     Exit::Usage
 }
@@ -78,7 +81,7 @@ fn read() -> Verdict<Call> {
     serde_json::from_slice(&bytes).map_err(|cause| bad(&cause))
 }
 
-fn judge(call: &Call, caller: &Caller) -> Verdict {
+pub fn judge(call: &Call, caller: &Caller) -> Verdict {
     let cwd = std::path::absolute(call.cwd.as_deref().unwrap_or(Path::new(".")));
     let cwd =
         cwd.map_err(|cause| Rule::Broken.because(format_args!("`cwd` is unusable: {cause}")))?;
@@ -106,7 +109,7 @@ fn judge(call: &Call, caller: &Caller) -> Verdict {
     super::tools::judge(&walk, tool, &call.tool_input)
 }
 
-fn shell(walk: &mut Walk<'_>, command: &str) -> Verdict {
+pub fn shell(walk: &mut Walk<'_>, command: &str) -> Verdict {
     Rule::Limit.denies_if(command.len() > LONGEST_COMMAND, "the command is longer than 1MB")?;
     Rule::Unparsed.denies_if(command.contains('\0'), "the command holds a NUL byte")?;
     walk.apart(|walk| walk.source(command, UNKNOWN)).map(drop)
@@ -136,7 +139,10 @@ fn record(caller: &Caller, call: Option<&Call>, denial: &Denial) {
                 call.and_then(|call| crate::repo::tree_of(call.cwd.as_ref()?)).map(|(root, _)| root)
         }
     }
-    // On a host with no ledger yet this is one in memory, so the hook creates no state.
-    let _ = Ledger::look(&caller.home)
-        .and_then(|ledger| ledger.lock_within(RECORDING, |locked| locked.record(&event)));
+    let record = |ledger: &Ledger| ledger.lock_within(RECORDING, |locked| locked.record(&event));
+    let _ = match &caller.ledger {
+        Some(ledger) => record(ledger),
+        // On a host with no ledger yet this is one in memory, so the hook creates no state.
+        None => Ledger::look(&caller.home).and_then(|ledger| record(&ledger)),
+    };
 }

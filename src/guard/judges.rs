@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Pattern;
 use crate::config::{self, Config, HostConfig};
 use crate::error::{Context, Error, Result};
+use crate::pattern::Pattern;
 use crate::repo::Repo;
 
 /// A repository's own rules, at its root.
@@ -34,7 +34,7 @@ impl Judges {
     pub fn of(repo: &Repo, config: &Config, extra: &[PathBuf]) -> Result<Judges> {
         let words = &config.agent.command;
         let program = words.first().filter(|program| program.contains('/'));
-        let script = crate::agent::script_position(words).map(|at| &words[at]);
+        let script = crate::script::position(words).map(|at| &words[at]);
         let mut files: Vec<PathBuf> = BUILT_IN.iter().map(PathBuf::from).collect();
         files.extend(program.into_iter().chain(script).map(PathBuf::from));
         files.extend_from_slice(extra);
@@ -121,7 +121,7 @@ pub fn hook_command(config: &HostConfig) -> Result<Vec<String>> {
         // The hook runs in the agent's tree, where a relative path would name the agent's own copy.
         let words = &config.guard;
         let program = Some(&words[0]).filter(|program| program.contains('/'));
-        let script = crate::agent::script_position(words).map(|at| &words[at]);
+        let script = crate::script::position(words).map(|at| &words[at]);
         return match program.into_iter().chain(script).find(|path| !path.starts_with('/')) {
             Some(path) => {
                 Err(Error::usage(format!("`guard` names {path}, which is no absolute path")))

@@ -3,11 +3,12 @@
 //! `hook` reads a tool call. `shell` parses a command, `walk` and `expand` go through it, `rules`
 //! knows the programs, and `scene` knows the paths. Nothing that is judged is ever run.
 
+#[cfg(any(test, fuzzing))]
+pub mod checks;
 mod denial;
 mod expand;
 mod hook;
 mod judges;
-mod pattern;
 mod policy;
 mod preflight;
 mod rules;
@@ -18,7 +19,6 @@ mod walk;
 
 pub use hook::{explain, hook};
 pub use judges::{Judges, hook_command};
-pub use pattern::Pattern;
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 pub use policy::Policy;
 pub use preflight::preflight;

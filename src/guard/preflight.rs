@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 
 use super::hook_command;
 use super::judges::POLICY_FILE;
-use crate::broker::{Reason, Refusal};
 use crate::config::HostConfig;
 use crate::home::Home;
+use crate::refusal::{Reason, Refusal};
 use crate::repo::Repo;
 use crate::subprocess::{Pipes, Stream};
 
@@ -54,7 +54,7 @@ pub fn preflight(config: &HostConfig, home: &Home, repo: &Repo) -> Result<(), Re
         });
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]).current_dir(&repo.root);
-        command.envs(home.variable().map(|dir| ("TENURE_HOME", dir)));
+        home.pass_on(&mut command);
         let asked = |fault: &str| {
             let fault = crate::output::one_line(fault, 800);
             format!("`{}`, asked about {}: {fault}", words.join(" "), probe.what)

@@ -21,6 +21,8 @@ const MOST_JUDGE_FILES: usize = 10_000;
 pub struct Caller {
     pub home: Home,
     pub worker: Option<Worker>,
+    /// The one that lists the worker, kept open for recording a denial.
+    pub ledger: Option<Ledger>,
 }
 
 impl Caller {
@@ -28,15 +30,16 @@ impl Caller {
     /// environment only suggests the ledger to look in, and failing that an ancestor's does.
     pub fn find() -> Result<Caller> {
         let Some(mark) = Mark::worn() else {
-            return Ok(Caller { home: Home::find()?, worker: None });
+            return Ok(Caller { home: Home::find()?, worker: None, ledger: None });
         };
         for home in Home::find()
             .ok()
             .into_iter()
             .chain(std::iter::once_with(family::ancestral_homes).flatten())
         {
-            if let Some(row) = Ledger::look(&home)?.marked(mark)? {
-                return Ok(Caller { home, worker: Some(row) });
+            let ledger = Ledger::look(&home)?;
+            if let Some(row) = ledger.marked(mark)? {
+                return Ok(Caller { home, worker: Some(row), ledger: Some(ledger) });
             }
         }
         Err(Error::failed("this process runs under a worker that no ledger in reach lists as live"))
@@ -103,7 +106,8 @@ impl<'a> Scene<'a> {
             let entries: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
             files.extend(entries);
             let protect = &self.config.guard.protect;
-            let specs: Vec<String> = protect.iter().flat_map(super::Pattern::pathspecs).collect();
+            let specs: Vec<String> =
+                protect.iter().flat_map(crate::pattern::Pattern::pathspecs).collect();
             if !specs.is_empty() {
                 let mut args = vec!["ls-files", "-zco", "--exclude-standard", "--"];
                 args.extend(specs.iter().map(String::as_str));

@@ -21,18 +21,39 @@ const STEP: usize = 160;
 /// A `while read` over more lines than this is gone through once, with a line that is unknown.
 const MOST_LINES: usize = 100;
 
+/// A variable's name and former value.
+type Shadowed = (String, Option<String>);
+
 #[derive(Clone, Default)]
 pub struct Shell {
     /// `None` after a `cd` to somewhere unknown.
     pub cwd: Option<PathBuf>,
     pub variables: HashMap<String, String>,
     pub arguments: Vec<String>,
+    /// What the running function has declared, with the values that come back when it ends.
+    locals: Vec<Shadowed>,
     pub functions: HashMap<String, Rc<Node>>,
     pub pushed: Vec<Option<PathBuf>>,
     /// Judged when the shell ends, with the variables that it has by then.
     pub traps: Vec<String>,
     /// In a function that is being defined, whose variables may yet be set.
     pub defining: bool,
+}
+
+impl Shell {
+    fn shadow(&self, setting: &str) -> Shadowed {
+        let name = setting.split(['=', '+', '[']).next().unwrap_or_default();
+        (name.to_owned(), self.variables.get(name).cloned())
+    }
+
+    fn restore(&mut self, shadowed: Vec<Shadowed>) {
+        for (name, value) in shadowed.into_iter().rev() {
+            match value {
+                Some(value) => self.variables.insert(name, value),
+                None => self.variables.remove(&name),
+            };
+        }
+    }
 }
 
 pub struct Walk<'a> {
@@ -84,10 +105,22 @@ impl<'a> Walk<'a> {
     pub fn apart<T>(&mut self, walk: impl FnOnce(&mut Self) -> Verdict<T>) -> Verdict<T> {
         self.spend(self.shell.variables.values().map(|value| value.len() + 16).sum())?;
         let traps = std::mem::take(&mut self.shell.traps);
-        let before = Shell { traps, ..self.shell.clone() };
+        let locals = std::mem::take(&mut self.shell.locals);
+        let before = Shell { traps, locals, ..self.shell.clone() };
         let verdict = walk(self).and_then(|result| self.run_traps().map(|()| result));
         self.shell = before;
         verdict
+    }
+
+    /// A function runs in this very shell, so its `cd`, its traps and all but its own variables stay.
+    pub fn call(&mut self, body: &Node, arguments: &[String], input: &str) -> Verdict<String> {
+        let arguments = std::mem::replace(&mut self.shell.arguments, arguments.to_vec());
+        let outer = self.shell.locals.len();
+        let output = self.deeper(|walk| walk.node(body, input));
+        let locals = self.shell.locals.split_off(outer);
+        self.shell.restore(locals);
+        self.shell.arguments = arguments;
+        output
     }
 
     fn run_traps(&mut self) -> Verdict {
@@ -158,9 +191,11 @@ impl<'a> Walk<'a> {
                 .is_some_and(|(name, _)| name.split(['+', '[']).next().is_some_and(shell::is_name)),
             _ => false,
         };
-        let declares = matches!(words.first().map(Vec::as_slice), Some([Part::Bare(name)])
-            if ["export", "local", "declare", "readonly", "typeset"].contains(&name.as_str()));
-        let (settings, words) = match declares {
+        let begins = |names: &[&str]| matches!(words.first().map(Vec::as_slice), Some([Part::Bare(name)]) if names.contains(&name.as_str()));
+        let declares = begins(&["local", "declare", "typeset"]);
+        let is_global = |word: &Word| matches!(&word[..], [Part::Bare(flags)] if flags.starts_with('-') && flags.contains('g'));
+        let is_local = declares && !words.iter().any(is_global);
+        let (settings, words) = match declares || begins(&["export", "readonly"]) {
             true => (&words[1..], &[][..]),
             false => words.split_at(words.iter().take_while(assigns).count()),
         };
@@ -170,19 +205,17 @@ impl<'a> Walk<'a> {
         let mut before = Vec::new();
         for setting in settings {
             let setting = self.text(setting)?;
-            if !argv.is_empty() {
-                let name = setting.split(['=', '+', '[']).next().unwrap_or_default();
-                before.push((name.to_owned(), self.shell.variables.get(name).cloned()));
+            let shadowed = self.shell.shadow(&setting);
+            self.spend(shadowed.1.as_ref().map_or(0, String::len))?;
+            if is_local {
+                self.shell.locals.push(shadowed);
+            } else if !argv.is_empty() {
+                before.push(shadowed);
             }
             self.assign(&setting);
         }
         let output = self.run(&argv, &input);
-        for (name, value) in before.into_iter().rev() {
-            match value {
-                Some(value) => self.shell.variables.insert(name, value),
-                None => self.shell.variables.remove(&name),
-            };
-        }
+        self.shell.restore(before);
         output
     }
 

@@ -139,7 +139,7 @@ fn guess(from: &'static str, setup: Option<&str>, check: Option<&str>) -> Comman
 }
 
 /// Whether a line of a Makefile or a justfile starts this task. `test := x` sets a variable.
-fn defines(line: &str, task: &str) -> bool {
+pub fn defines(line: &str, task: &str) -> bool {
     let Some((head, rest)) = line.split_once(':') else { return false };
     let mut words = head.trim_start_matches('@').split(' ');
     words.next() == Some(task)

@@ -1,5 +1,7 @@
 //! A first `tenure.toml`, from what a repository and this machine show. Nothing found is run.
 
+#[cfg(any(test, fuzzing))]
+pub mod checks;
 mod commands;
 
 use std::io::{ErrorKind, Write};
@@ -9,8 +11,9 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use self::commands::{Commands, Files};
-use crate::agent::{Agent, Preset};
+use crate::agent::Agent;
 use crate::backlog::{self, Settings, Status};
+use crate::config::Preset;
 use crate::config::{AgentConfig, WorkConfig};
 use crate::error::{Context, Error, Result};
 use crate::output;
@@ -102,6 +105,10 @@ impl Found {
             line("land = \"branch\"".into(), "tenure/<id>, for review; or \"merge\", \"pr\""),
             line(format!("attempts = {}", usual.attempts), "then an item is parked"),
             line(format!("timeout = {}", quoted(&timeout)), "for each attempt"),
+            line(
+                format!("max_review = {}", usual.max_review),
+                "nothing starts while so many await you",
+            ),
         ];
         lines.join("\n") + "\n"
     }

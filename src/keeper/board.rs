@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use crate::broker::Broker;
 use crate::error::{Context, Result};
 use crate::ledger::{Task, Worker};
 
@@ -80,7 +81,7 @@ pub struct Desk {
     pub nudge: Arc<Nudge>,
     /// It would start something if the host had a place for it.
     pub hungry: bool,
-    /// It waits for something that the ledger's bell announces.
+    /// It waits for something else that the ledger's bell announces.
     pub held: bool,
     /// It backs off after an error. Its own revoked reservations must not cut that short.
     pub failing: bool,
@@ -131,33 +132,59 @@ impl Board {
     pub fn share(&self, own: &Subject, free: usize, live: &[Worker]) -> usize {
         let desks = self.desks();
         let line = desks.iter().filter(|(subject, desk)| *subject == own || desk.is_in_line());
-        let claim = |(subject, desk): (&Subject, &Desk)| Claim {
-            workers: live.iter().filter(|worker| subject.has(worker)).count(),
-            served: desk.served,
-            own: subject == own,
-        };
-        match desks.get(own).is_some_and(|desk| !desk.dismissed) {
-            true => deal(free, line.map(claim).collect()),
-            false => 0,
-        }
+        let shares = deal(free, line.clone().map(|at| Bid::of(at, live)).collect());
+        let mut shares = line.zip(shares);
+        let share = shares.find(|((subject, desk), _)| *subject == own && !desk.dismissed);
+        share.map_or(0, |(_, share)| share)
+    }
+
+    /// Wakes those in line that a free place goes to. The others would each read their repository
+    /// only to go on waiting. Returns whether a place is free although someone wants it.
+    pub fn call_next(&self, broker: &Broker) -> bool {
+        // With no answer all are woken, and their turns report why.
+        let (free, live) = places(broker).unwrap_or((usize::MAX, Vec::new()));
+        let desks = self.desks();
+        let line = desks.iter().filter(|(_, desk)| desk.is_in_line());
+        let shares = deal(free, line.clone().map(|at| Bid::of(at, &live)).collect());
+        let called = line.zip(shares).filter(|(_, share)| *share > 0);
+        called.for_each(|((_, desk), _)| desk.nudge.give());
+        free > 0 && desks.values().any(|desk| desk.hungry)
     }
 }
 
-struct Claim {
+/// How many workers the host could start, and those that it has.
+pub fn places(broker: &Broker) -> Result<(usize, Vec<Worker>)> {
+    let live = broker.ledger.live()?;
+    let room = broker.host_room(&live)?;
+    // The last runs of a budget are shared too. With none left, results may still be landed.
+    let free = match room.launches.left {
+        0 => room.workers.left,
+        launches => room.workers.left.min(launches),
+    };
+    Ok((free, live))
+}
+
+struct Bid {
     workers: usize,
     served: Option<Instant>,
-    own: bool,
+}
+
+impl Bid {
+    fn of((subject, desk): (&Subject, &Desk), live: &[Worker]) -> Bid {
+        let workers = live.iter().filter(|worker| subject.has(worker)).count();
+        Bid { workers, served: desk.served }
+    }
 }
 
 /// Each place goes to whoever has the fewest workers, and among those to the one that has waited
-/// longest. Returns how many go to the claim that is marked as own.
-fn deal(free: usize, mut claims: Vec<Claim>) -> usize {
-    let mut won = 0;
+/// longest. Returns how many go to each bid.
+fn deal(free: usize, bids: Vec<Bid>) -> Vec<usize> {
+    let mut won = vec![0; bids.len()];
     // No turn starts more than this, whatever `max_workers` is.
     for _ in 0..free.min(1000) {
-        if let Some(next) = claims.iter_mut().min_by_key(|claim| (claim.workers, claim.served)) {
-            next.workers += 1;
-            won += usize::from(next.own);
+        let line = bids.iter().zip(&mut won);
+        if let Some((_, won)) = line.min_by_key(|(it, won)| (it.workers + **won, it.served)) {
+            *won += 1;
         }
     }
     won
@@ -169,15 +196,11 @@ mod tests {
 
     fn shares(free: usize, line: &[(usize, u64)]) -> Vec<usize> {
         let start = Instant::now();
-        let claims = |own| {
-            let claim = move |(at, (workers, served)): (usize, &(usize, u64))| Claim {
-                workers: *workers,
-                served: Some(start + Duration::from_secs(*served)),
-                own: at == own,
-            };
-            line.iter().enumerate().map(claim).collect()
+        let bid = |(workers, served): &(usize, u64)| Bid {
+            workers: *workers,
+            served: Some(start + Duration::from_secs(*served)),
         };
-        (0..line.len()).map(|own| deal(free, claims(own))).collect()
+        deal(free, line.iter().map(bid).collect())
     }
 
     #[test]

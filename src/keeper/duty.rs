@@ -5,29 +5,29 @@ use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::board::{Board, Desk, Nudge, PATIENCE, Subject};
-use crate::broker::{Broker, Reason, Refusal};
+use super::board::{self, Board, Desk, Nudge, PATIENCE, Subject};
+use crate::broker::Broker;
 use crate::config::HostConfig;
 use crate::error::{Error, Result};
-use crate::ledger::Kind;
+use crate::notify;
+use crate::refusal::{Reason, Refusal};
 use crate::run::Progress;
 use crate::watch::Watch;
-use crate::{notify, output};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 
 pub trait Duty {
-    fn turn(&mut self, broker: &Broker, turn: &mut Turn<'_>) -> Result<Rest>;
+    fn turn(&mut self, broker: &Broker, turn: &mut Turn<'_>) -> Result<Lull>;
 }
 
 /// How a turn left things.
 #[derive(Default)]
-pub struct Rest {
+pub struct Lull {
     /// When something is due that no event will announce.
     pub wake: Option<Duration>,
     /// It would start something if the host had a place for it.
     pub hungry: bool,
-    /// It waits for something that the ledger's bell announces.
+    /// It waits for something else that the ledger's bell announces.
     pub held: bool,
     /// Something is wrong, though the rest of the work goes on.
     pub problem: Option<Error>,
@@ -35,19 +35,19 @@ pub struct Rest {
     pub unproven: bool,
 }
 
-impl Rest {
-    pub fn refused(broker: &Broker, refusal: Refusal) -> Result<Rest> {
+impl Lull {
+    pub fn refused(broker: &Broker, refusal: Refusal) -> Result<Lull> {
         notify::note_refusal(broker, &refusal)?;
         match refusal.reason {
             // Its agent rests, so it could not use a place.
             Reason::Capacity if refusal.resting => {
                 let left = refusal.retry_at.map(|end| end.duration_since(jiff::Timestamp::now()));
                 let wake = left.and_then(|left| left.try_into().ok());
-                Ok(Rest { held: true, wake, ..Rest::default() })
+                Ok(Lull { held: true, wake, ..Lull::default() })
             }
-            Reason::Capacity => Ok(Rest { held: true, hungry: true, ..Rest::default() }),
+            Reason::Capacity => Ok(Lull { hungry: true, ..Lull::default() }),
             Reason::Paused | Reason::Occupied | Reason::Budget | Reason::Raced => {
-                Ok(Rest { held: true, ..Rest::default() })
+                Ok(Lull { held: true, ..Lull::default() })
             }
             Reason::Guard | Reason::Nested => Err(refusal.into()),
         }
@@ -69,14 +69,8 @@ pub struct Turn<'a> {
 impl Turn<'_> {
     /// How many workers it may start now.
     pub fn share(&mut self, broker: &Broker) -> Result<usize> {
-        let live = broker.ledger.live()?;
-        let room = broker.host_room(&live)?;
-        // The last runs of a budget are shared too. With none left, results may still be landed.
-        self.free = match room.launches.left {
-            0 => room.workers.left,
-            launches => room.workers.left.min(launches),
-        };
-        self.share = self.board.share(self.subject, self.free, &live);
+        let (free, live) = board::places(broker)?;
+        (self.free, self.share) = (free, self.board.share(self.subject, free, &live));
         Ok(self.share)
     }
 
@@ -91,18 +85,21 @@ impl Turn<'_> {
     }
 
     /// Tells the others how the turn ended.
-    fn publish(&self, rest: &Rest, failing: bool, took: Duration) {
+    fn publish(&self, broker: &Broker, lull: &Lull, failing: bool, took: Duration) {
         // It was given a place, and was so slow that another took it. Next time it is waited for.
-        let robbed = rest.hungry && self.share > 0 && !self.started;
+        let robbed = lull.hungry && self.share > 0 && !self.started;
         let was_hungry = self.at_desk(|desk| {
-            (desk.held, desk.failing, desk.busy_since) = (rest.held, failing, None);
-            if robbed || self.started || !rest.hungry {
+            (desk.held, desk.failing, desk.busy_since) = (lull.held, failing, None);
+            if robbed || self.started || !lull.hungry {
                 desk.patience = if robbed { PATIENCE + 2 * took } else { PATIENCE };
             }
-            std::mem::replace(&mut desk.hungry, rest.hungry)
+            std::mem::replace(&mut desk.hungry, lull.hungry)
         });
-        if was_hungry == Some(true) && !rest.hungry {
-            self.board.desks().values().filter(|desk| desk.hungry).for_each(|d| d.nudge.give());
+        match (was_hungry == Some(true), lull.hungry) {
+            (true, false) => drop(self.board.call_next(broker)),
+            // It waits for a slower one, and the main thread sees to the end of that wait.
+            (false, true) if self.free > 0 => self.board.nudge.give(),
+            _ => {}
         }
     }
 }
@@ -131,45 +128,34 @@ pub fn attend(
         }
         (turn.free, turn.share, turn.started) = (0, 0, false);
         // While the host's limits cannot be read nothing starts, so a broken edit loosens none.
-        let rest = match HostConfig::read(broker.ledger.home()) {
+        let lull = match HostConfig::read(broker.ledger.home()) {
             Ok(config) => {
                 broker.config = config;
                 duty.turn(&broker, &mut turn)
             }
-            Err(_) => Ok(Rest { held: true, unproven: true, ..Rest::default() }),
+            Err(_) => Ok(Lull { held: true, unproven: true, ..Lull::default() }),
         };
-        failures = if rest.is_err() { failures + 1 } else { 0 };
-        let rest = rest.unwrap_or_else(|error| Rest {
+        failures = if lull.is_err() { failures + 1 } else { 0 };
+        let lull = lull.unwrap_or_else(|error| Lull {
             wake: Some(crate::renewal::jittered(
-                FIRST_BACKOFF * (1 << (failures - 1).min(16)),
+                crate::backoff::doubled(FIRST_BACKOFF, failures - 1, broker.config.tick),
                 0.25,
             )),
             // A file may be half-written, so a problem has to be there twice.
             problem: Some(error).filter(|_| failures > 1),
             unproven: true,
-            ..Rest::default()
+            ..Lull::default()
         });
-        if rest.problem.is_some() || !rest.unproven {
-            report(&broker, &subject.to_string(), rest.problem.as_ref());
+        if lull.problem.is_some() || !lull.unproven {
+            broker.ledger.flag(&subject.to_string(), lull.problem.as_ref());
         }
-        turn.publish(&rest, failures > 0, begun.elapsed());
+        turn.publish(&broker, &lull, failures > 0, begun.elapsed());
         if failures > 0 {
             nudge.clear();
         }
-        // Nothing announces that the wait for a slower one is over.
-        let deferred = (rest.hungry && turn.free > 0).then_some(PATIENCE / 2);
-        let longest = rest.wake.into_iter().chain(deferred).fold(broker.config.tick, Duration::min);
+        let longest = lull.wake.into_iter().fold(broker.config.tick, Duration::min);
         if turn.at_desk(|desk| desk.dismissed) == Some(false) {
             turn.watch.wait(&[nudge.as_fd()], longest)?;
         }
-    }
-}
-
-/// Puts a problem in `status` or takes it out, and says it once.
-pub fn report(broker: &Broker, subject: &str, problem: Option<&Error>) {
-    match (broker.ledger.report(subject, Kind::Problem, problem), problem) {
-        (Ok(true), Some(problem)) => output::warn(format_args!("{subject}: {problem}")),
-        (Ok(_), _) => {}
-        (Err(error), _) => output::warn(error),
     }
 }

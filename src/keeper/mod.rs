@@ -18,11 +18,10 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant, SystemTime};
 
-pub use duty::report;
 pub use schedule::Time;
 pub use timer::outlook;
 
-use self::board::{Board, Desk, Nudge, Subject};
+use self::board::{Board, Desk, Nudge, PATIENCE, Subject};
 use self::roster::Remembered;
 use crate::awake::Awake;
 use crate::broker::Broker;
@@ -67,6 +66,7 @@ struct Keeper {
 }
 
 pub fn serve(home: &Home, mode: Mode) -> Result<()> {
+    sys::allow_many_descriptors();
     let config = match mode {
         Mode::Foreground | Mode::Successor => HostConfig::read(home)?,
         // It stays to report the mistake. Its threads read the file themselves, and start nothing.
@@ -125,10 +125,12 @@ impl Keeper {
         let recheck = self.read_config();
         let roster = std::mem::replace(&mut self.roster, roster::read(&self.broker.ledger)?);
         self.muster()?;
-        report(&self.broker, "recovery", self.broker.reconcile().err().as_ref());
+        self.broker.ledger.flag("recovery", self.broker.reconcile().err().as_ref());
         // Read before the events, so that the end of each of these is either heard or slept on.
         let mut live = self.broker.ledger.live()?;
         self.wake_threads(config != self.broker.config || roster != self.roster)?;
+        // Nothing announces that the wait for a slow repository is over.
+        let deferred = self.board.call_next(&self.broker).then_some(PATIENCE / 2);
         self.awake.keep(self.broker.config.keep_awake && !live.is_empty());
         let restart = service::is_up(&home).then(|| self.watchdog.tend(&self.broker)).flatten();
         // With a configuration that was never read, the command is unknown rather than unset.
@@ -136,7 +138,7 @@ impl Keeper {
             notify::send(&self.broker).unwrap_or_else(output::warn);
         }
 
-        let longest = recheck.into_iter().chain(restart);
+        let longest = recheck.into_iter().chain(restart).chain(deferred);
         let longest = longest.fold(self.broker.config.pulse(), Duration::min);
         // Only so many descriptors are to be had, and the bell covers the rest.
         live.truncate(200);
@@ -152,14 +154,14 @@ impl Keeper {
         match HostConfig::read(self.broker.ledger.home()) {
             Ok(config) => {
                 (self.broker.config, self.broken) = (config, None);
-                report(&self.broker, CONFIGURATION, None);
+                self.broker.ledger.flag(CONFIGURATION, None);
             }
             Err(_) if self.broken.get_or_insert_with(Instant::now).elapsed() < SETTLING => {
                 return Some(SETTLING);
             }
             Err(mut error) => {
                 error.message = format!("nothing starts, because of {}", error.message);
-                report(&self.broker, CONFIGURATION, Some(&error));
+                self.broker.ledger.flag(CONFIGURATION, Some(&error));
             }
         }
         None
@@ -191,7 +193,7 @@ impl Keeper {
         for name in self.broker.ledger.problems()?.into_keys() {
             let is_wanted = wanted.iter().any(|subject| subject.to_string() == name);
             if Subject::is_named_by(&name) && !is_wanted && self.broken.is_none() {
-                report(&self.broker, &name, None);
+                self.broker.ledger.flag(&name, None);
             }
         }
         Ok(())
@@ -243,7 +245,7 @@ impl Keeper {
         }
         let hung = Error::failed("a command that the keeper ran there does not end")
             .hint("look for it among the keeper's children; `tenure down` and `up` start afresh");
-        overlong.iter().for_each(|subject| report(&self.broker, subject, Some(&hung)));
+        overlong.iter().for_each(|subject| self.broker.ledger.flag(subject, Some(&hung)));
         Ok(())
     }
 

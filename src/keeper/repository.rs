@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use super::duty::{Duty, Rest, Turn};
+use super::duty::{Duty, Lull, Turn};
 use super::roster::{self, Remembered};
 use crate::broker::Broker;
 use crate::config::{self, Config};
@@ -65,10 +65,10 @@ impl Staffing {
 }
 
 impl Duty for Staffing {
-    fn turn(&mut self, broker: &Broker, turn: &mut Turn<'_>) -> Result<Rest> {
+    fn turn(&mut self, broker: &Broker, turn: &mut Turn<'_>) -> Result<Lull> {
         let mut roster = roster::read(&broker.ledger)?.into_iter();
         let Some(entry) = roster.find(|entry| entry.repo.root == self.root) else {
-            return Ok(Rest::default());
+            return Ok(Lull::default());
         };
         turn.watch.add(&self.root.join(config::FILE));
         self.watched.iter().for_each(|path| turn.watch.add(path));
@@ -96,17 +96,18 @@ impl Duty for Staffing {
         let checks_base = (broker.ledger.live()?.iter())
             .any(|row| row.task == Task::Baseline && dispatcher.own().contains(&row.id));
 
-        let mut rest = match (&cycle.refusal, &cycle.plan.reason) {
+        let mut lull = match (&cycle.refusal, &cycle.plan.reason) {
             (Some(refusal), _) | (None, Reason::Host(refusal)) => {
-                Rest::refused(broker, refusal.clone())?
+                Lull::refused(broker, refusal.clone())?
             }
-            (None, _) => Rest::default(),
+            (None, _) => Lull::default(),
         };
-        rest.hungry |= cycle.refusal.is_none() && cycle.plan.start.len() > most;
+        lull.hungry |= cycle.refusal.is_none() && cycle.plan.start.len() > most;
         // It could not use a place before the check has ended, so it keeps none from others.
-        rest.hungry &= !checks_base;
-        rest.held |= rest.hungry;
-        rest.unproven = checks_base || cycle.again || (dispatcher.base_fails() && rest.held);
+        lull.held |= lull.hungry && checks_base;
+        lull.hungry &= !checks_base;
+        lull.unproven =
+            checks_base || cycle.again || (dispatcher.base_fails() && (lull.held || lull.hungry));
         self.sound = true;
 
         let still_waits = |(id, _): &(tenure_lease::ItemId, Error)| {
@@ -115,16 +116,16 @@ impl Duty for Staffing {
             items.any(|(item, at)| item.id == *id && matches!(at.state, Ready | Waiting))
         };
         self.unfit = unfit.or(self.unfit.take()).filter(still_waits);
-        rest.problem = self.unfit.as_ref().map(|(_, error)| error.clone());
+        lull.problem = self.unfit.as_ref().map(|(_, error)| error.clone());
 
         let again = cycle.again || self.watched != cycle.survey.backlog.paths;
         self.watched.clone_from(&cycle.survey.backlog.paths);
         self.replans = if again && !started { self.replans + 1 } else { 0 };
-        rest.wake = match again {
+        lull.wake = match again {
             true if self.replans < REPLANS => Some(Duration::ZERO),
             true => Some(Duration::from_secs(1)),
             false => cycle.wake,
         };
-        Ok(rest)
+        Ok(lull)
     }
 }

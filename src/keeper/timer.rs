@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use super::duty::{Duty, Rest, Turn};
+use super::duty::{Duty, Lull, Turn};
 use super::schedule::{self, Time};
 use crate::agent::Agent;
 use crate::broker::{Ask, Broker};
@@ -18,11 +18,11 @@ use crate::ledger::{Ledger, Task, Worker, WorkerId};
 use crate::outcome::Ending;
 use crate::repo::Repo;
 
-const LONGEST_REST: Duration = Duration::from_secs(5 * 60);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(5 * 60);
 
 /// What the ledger keeps of a timer.
 #[derive(Clone, Default, Serialize, Deserialize)]
-struct Record {
+struct Firings {
     /// A cron expression counts from when it was first seen, so an edit fires nothing by itself.
     pattern: Option<String>,
     /// The last firing that is known to have happened.
@@ -39,7 +39,7 @@ pub struct Outlook {
     /// The newest firing came to nothing.
     void: bool,
     /// With the newest firing folded in, once its row has ended.
-    record: Record,
+    record: Firings,
     /// The record has a new starting point, which has to be stored.
     anchored: bool,
     /// The newest firing failed.
@@ -69,7 +69,7 @@ fn failure(row: &Worker) -> Option<Error> {
 }
 
 pub fn outlook(ledger: &Ledger, timer: &Timer, now: &Time) -> Result<Outlook> {
-    let mut record: Record = ledger.fact(&key(timer))?.unwrap_or_default();
+    let mut record: Firings = ledger.fact(&key(timer))?.unwrap_or_default();
     let (mut running, mut void, mut problem) = (false, false, None);
     if let Some((time, id)) = record.newest.clone() {
         match ledger.worker(id)? {
@@ -110,10 +110,10 @@ impl Firing {
 }
 
 impl Duty for Firing {
-    fn turn(&mut self, broker: &Broker, turn: &mut Turn<'_>) -> Result<Rest> {
+    fn turn(&mut self, broker: &Broker, turn: &mut Turn<'_>) -> Result<Lull> {
         let tables = &broker.config.timer;
         let Some(table) = tables.iter().find(|table| table.name() == self.name) else {
-            return Ok(Rest::default());
+            return Ok(Lull::default());
         };
         let timer = table.judge(tables, &broker.ledger.home().config_file())?;
         let now = Time::now();
@@ -123,17 +123,18 @@ impl Duty for Firing {
             broker.locked(|locked| locked.set_fact(&key(&timer), Some(&record)))?;
         }
         if running {
-            return Ok(Rest { held: true, ..Rest::default() });
+            return Ok(Lull { held: true, ..Lull::default() });
         }
         self.tries = if void { self.tries } else { 0 };
-        let pause = (Duration::from_millis(250) * (1 << self.tries.min(12))).min(LONGEST_REST);
+        let pause =
+            crate::backoff::doubled(Duration::from_millis(250), self.tries, LONGEST_BACKOFF);
         let pause = if void { pause.saturating_sub(self.tried.elapsed()) } else { Duration::ZERO };
         if !wait.max(pause).is_zero() {
-            return Ok(Rest {
+            return Ok(Lull {
                 wake: Some(wait.max(pause)),
                 unproven: void,
                 problem,
-                ..Rest::default()
+                ..Lull::default()
             });
         }
 
@@ -141,25 +142,25 @@ impl Duty for Firing {
         let config = Config::read(&repo.root)?;
         let agent = Agent::resolve(&config.agent, &[], &repo.root)?;
         if turn.share(broker)? == 0 {
-            return Ok(Rest { held: true, hungry: true, unproven: true, ..Rest::default() });
+            return Ok(Lull { hungry: true, unproven: true, ..Lull::default() });
         }
         let task = Task::Timer { name: timer.name.clone(), publish: timer.publish.clone() };
         let ask = Ask { task, repo, agent: Some(agent.identity(&config.agent)), spare: None };
         let reserved = broker.reserve_with(&ask, |locked, row| {
-            locked.set_fact(&key(&timer), Some(&Record { newest: Some((now, row.id)), ..record }))
+            locked.set_fact(&key(&timer), Some(&Firings { newest: Some((now, row.id)), ..record }))
         })?;
         let row = match reserved {
             Ok(row) => row,
-            Err(refusal) => return Rest::refused(broker, refusal),
+            Err(refusal) => return Lull::refused(broker, refusal),
         };
         (self.tries, self.tried) = (self.tries + 1, Instant::now());
         crate::fault::point("fired");
         let work = Work::Dispatch { agent, prompt: timer.prompt.into_bytes() };
         if let Err(refusal) = broker.send(&row, &config, work)? {
-            return Rest::refused(broker, refusal);
+            return Lull::refused(broker, refusal);
         }
         turn.started();
         turn.progress.about(&row, &format!("the timer {} fired", timer.name));
-        Ok(Rest { held: true, ..Rest::default() })
+        Ok(Lull { held: true, ..Lull::default() })
     }
 }

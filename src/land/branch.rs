@@ -11,7 +11,7 @@ use crate::life::{self, Published, Review};
 use crate::outcome::{Ending, Outcome, Saved};
 
 pub fn name(item: &ItemId) -> String {
-    format!("tenure/{}", item.encoded())
+    format!("{}{}", crate::target::RESULTS, item.encoded())
 }
 
 pub fn publish(
@@ -29,7 +29,7 @@ pub fn publish(
         patch: patch_id(landing, &result.base, &result.commit)?,
     };
     let wants_pull = landing.config.work.land == Land::Pr;
-    let (outcome, record) = in_review(landing, site, Some(published.clone()), None)?;
+    let (outcome, record) = in_review(landing, site, Some(published.clone()), None);
     // A branch is not yet all of it if a pull request is to follow, so the item then stays held.
     let record = if wants_pull {
         life::with_result(site.hold().record(), result, Timestamp::now())
@@ -90,7 +90,7 @@ fn announce(
             Some(forge.ensure(&published.branch, &published.commit, landing.description)?);
         crate::fault::point("requested");
     }
-    let (outcome, record) = in_review(landing, site, Some(published), None)?;
+    let (outcome, record) = in_review(landing, site, Some(published), None);
     site.hold().write(record).map(|()| outcome)
 }
 
@@ -100,19 +100,11 @@ pub fn in_review(
     site: &mut dyn Site,
     published: Option<Published>,
     packed: Option<Saved>,
-) -> Result<(Outcome, Record), Outcome> {
+) -> (Outcome, Record) {
     let review =
         Review { target: landing.target.clone(), published, packs: site.packs().clone(), packed };
-    let (outcome, launched) = (Ending::Review.because(&review), site.launched());
-    Ok((
-        outcome,
-        life::in_review(
-            &life::titled(site.hold().record(), &landing.description.title),
-            launched,
-            review,
-            Timestamp::now(),
-        ),
-    ))
+    let outcome = Ending::Review.because(&review);
+    (outcome, life::in_review(&landing.titled(site), site.launched(), review, Timestamp::now()))
 }
 
 /// The branch is from an earlier generation, or a person's. What it holds stays reachable.

@@ -15,6 +15,7 @@ pub fn land(
     landing: &Landing<'_>,
     site: &mut dyn Site,
     result: &Saved,
+    start: &Oid,
 ) -> Result<Outcome, Outcome> {
     let Landing { git, target, .. } = landing;
     // Taking turns only saves checks that would be void. The swap on the target is what keeps it
@@ -23,9 +24,10 @@ pub fn land(
     let _turn = site.wait_for(&turns, landing.config.work.timeout)?;
     for _ in 0..ROUNDS {
         let base = target.tip(git)?;
-        if base != result.base
-            && let Some(commit) =
-                landing.trailer.find(git, &[&format!("{}..{base}", result.base)])?
+        // All up to `start` has been searched. The result's own base may be newer, and hold the
+        // item already: an agent can rebase onto what a displaced holder landed meanwhile.
+        if base != *start
+            && let Some(commit) = landing.trailer.find(git, &[&format!("{start}..{base}")])?
         {
             return landing.done(site, commit);
         }
@@ -40,6 +42,7 @@ pub fn land(
         let intent =
             life::landing(site.hold().record(), result, &base, &candidate, Timestamp::now());
         site.hold().write(intent.clone())?;
+        crate::fault::point("intending");
         if let Some((checkout, _)) = &tree {
             site.intend(Some(checkout.clone()))?;
         }

@@ -5,14 +5,15 @@
 
 mod branch;
 mod checkout;
+mod fence;
 mod gate;
 mod mark;
 mod merge;
+mod merged;
+mod plain_push;
 mod pull;
 mod push;
 pub mod review;
-mod target;
-mod trailer;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -20,23 +21,25 @@ use std::time::Duration;
 pub use checkout::complete as complete_checkout;
 use jiff::Timestamp;
 pub use merge::replay;
-pub use pull::{Description, Forge, title_of};
-pub use push::{closing_settings, push};
-pub use target::{NETWORK, Target};
-use tenure_lease::{Record, RefUpdate};
+pub use plain_push::closing_settings;
+pub use pull::Forge;
+pub use push::push;
+use tenure_lease::Record;
 use tenure_lock::{Guard, Lock};
-pub use trailer::Trailer;
 
 use crate::config::{Config, Land};
+use crate::description::Description;
 use crate::error::Result;
 use crate::git::{Git, Oid};
 use crate::guard::Judges;
 use crate::hold::Hold;
-use crate::ledger::{Checkout, Ledger, Worker};
+use crate::ledger::{Checkout, Ledger, PackId, Worker};
 use crate::life;
 use crate::outcome::{Ending, Outcome, Saved};
-use crate::pack::{self, Origin, PackId, Packs};
+use crate::pack::{self, Origin, Packs};
 use crate::repo::Repo;
+use crate::target::Target;
+use crate::trailer::Trailer;
 
 /// What a landing needs from the worker that it runs in.
 pub trait Site {
@@ -96,7 +99,13 @@ impl Landing<'_> {
         begin().map_err(|outcome: Outcome| outcome.error_means(Ending::NotStarted))
     }
 
-    pub fn land(&self, site: &mut dyn Site, result: &Saved) -> Result<Outcome, Outcome> {
+    /// `start` is the tip that [`Landing::begin`] gave.
+    pub fn land(
+        &self,
+        site: &mut dyn Site,
+        result: &Saved,
+        start: &Oid,
+    ) -> Result<Outcome, Outcome> {
         let mut land = || {
             let judges = Judges::of(self.repo, self.config, &self.scripts)?;
             if let Some(touch) = gate::between(&self.git, &judges, &result.base, &result.commit)? {
@@ -105,7 +114,7 @@ impl Landing<'_> {
             }
             match self.config.work.land {
                 // Beside a proposal a result is only half of the work, so it does not land by itself.
-                Land::Merge if site.packs().is_empty() => merge::land(self, site, result),
+                Land::Merge if site.packs().is_empty() => merge::land(self, site, result, start),
                 Land::Merge | Land::Branch | Land::Pr => branch::publish(self, site, result),
             }
         };
@@ -118,7 +127,7 @@ impl Landing<'_> {
         site: &mut dyn Site,
         packed: Option<Saved>,
     ) -> Result<Outcome, Outcome> {
-        let (outcome, record) = branch::in_review(self, site, None, packed)?;
+        let (outcome, record) = branch::in_review(self, site, None, packed);
         site.hold().write(record).map(|()| outcome)
     }
 
@@ -153,6 +162,7 @@ impl Landing<'_> {
                 packs.propose(origin, &patch)?
             }
         };
+        crate::fault::point("packed");
         pack::announce(site.ledger(), self.repo, &pack)?;
         if !site.packs().contains(&pack.id) {
             site.packs().push(pack.id);
@@ -168,43 +178,15 @@ impl Landing<'_> {
         Ok(found.map_or_else(|| start.clone(), |oid| Oid::new(&oid)))
     }
 
-    /// Moves a branch from `old` to `new` and the lease to `record`. `false` if the branch was not
-    /// at `old`. Where both live in one repository that is one transaction. Elsewhere the lease is
-    /// proven just before, and the swap on the branch still lets only one result through.
-    fn fence(
-        &self,
-        hold: &mut Hold,
-        record: Record,
-        branch: &str,
-        old: Option<&Oid>,
-        new: &Oid,
-    ) -> Result<bool, Outcome> {
-        self.target.upload_large_files(self.repo, &self.git, new)?;
-        let name = target::full_name(branch);
-        if self.target.remote.as_deref().unwrap_or("local") == self.config.lease.store {
-            return hold
-                .write_with(record, &[RefUpdate::new(&name, old.map(Oid::as_str), new.as_str())]);
-        }
-        hold.write(hold.record().clone())?;
-        crate::fault::point("proven");
-        let moved = self.target.swap(&self.git, branch, old, new)?;
-        crate::fault::point("swapped");
-        if moved {
-            hold.write(record)?;
-        }
-        Ok(moved)
+    /// The lease, with the title that its item is finished under.
+    fn titled(&self, site: &mut dyn Site) -> Record {
+        life::titled(site.hold().record(), &self.description.title)
     }
 
     /// Only for a commit that was seen in the target.
     fn done(&self, site: &mut dyn Site, commit: Oid) -> Result<Outcome, Outcome> {
         let outcome = Ending::Landed.because(format!("{} on {}", commit.short(), self.target));
-        let launched = site.launched();
-        let record = life::done(
-            &life::titled(site.hold().record(), &self.description.title),
-            launched,
-            commit,
-            Timestamp::now(),
-        );
+        let record = life::done(&self.titled(site), site.launched(), commit, Timestamp::now());
         site.hold().write(record).map(|()| outcome)
     }
 }

@@ -4,18 +4,16 @@ use std::io::ErrorKind;
 use std::process::Command;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
-use super::Target;
+use crate::description::Description;
 use crate::error::{Error, Result};
 use crate::git::Oid;
-use crate::output::one_line;
 use crate::repo::Repo;
 use crate::subprocess;
+use crate::target::Target;
 
 const DEADLINE: Duration = Duration::from_secs(60);
-/// GitHub takes 65,536 characters.
-const LONGEST_BODY: usize = 60_000;
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -37,47 +35,6 @@ pub enum State {
     Open,
     Closed,
     Merged,
-}
-
-/// What a pull request says.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Description {
-    pub title: String,
-    pub body: String,
-}
-
-impl Description {
-    /// The item's text is fenced, so that it can neither mention people nor close other issues.
-    pub fn of(item: &crate::backlog::Item, issues: Option<&str>) -> Description {
-        let text = &item.body[..item.body.floor_char_boundary(LONGEST_BODY)];
-        let longest =
-            text.split(|c| c != '`').chain(item.title.split(|c| c != '`')).map(str::len).max();
-        let fence = "`".repeat(longest.unwrap_or(0).max(2) + 1);
-        let title = title_of(item);
-        let mut body =
-            format!("Tenure's result for this item:\n\n{fence}text\n{title}\n\n{text}\n{fence}\n");
-        if let Some(number) = item.issue_number() {
-            body += &format!("\nCloses {}#{number}\n", issues.unwrap_or_default());
-        }
-        Description { title, body }
-    }
-}
-
-/// It is the subject of commits too. In an issue's title, which a stranger wrote, a reference is put
-/// in brackets: GitHub would take "fixes #9" for an order.
-pub fn title_of(item: &crate::backlog::Item) -> String {
-    let refers = |word: &str| {
-        word.contains('#') || word.contains("/issues/") || word.to_lowercase().starts_with("gh-")
-    };
-    let defused = |word: &str| {
-        if item.issue_number().is_some() && refers(word) {
-            format!("({word})")
-        } else {
-            word.to_owned()
-        }
-    };
-    let words: Vec<String> = item.title.split_whitespace().map(defused).collect();
-    one_line(&format!("{}: {}", item.id, words.join(" ")), 200)
 }
 
 /// The pull requests of the repository where a target lives.

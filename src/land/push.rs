@@ -1,15 +1,17 @@
-//! The guarded push, for workers in the user's trees, and the closing of the unguarded one.
+//! The guarded push, for workers in the user's trees.
 
 use serde::Serialize;
 
-use super::{Target, Trailer, gate};
+use super::gate;
 use crate::config::Config;
 use crate::error::{Error, Result};
-use crate::git::{self, Git, Oid};
+use crate::git::{Git, Oid};
 use crate::guard::Judges;
-use crate::ledger::{Ledger, Task, Worker};
+use crate::ledger::{Ledger, Locked, PushRules, Stage, Task, Worker};
 use crate::repo::Repo;
 use crate::sys;
+use crate::target::{NETWORK, Target};
+use crate::trailer::Trailer;
 
 /// What git needs to log in. The worker has it from its dispatcher, and the agent does not.
 const CREDENTIALS: [&str; 8] = [
@@ -22,10 +24,6 @@ const CREDENTIALS: [&str; 8] = [
     "GH_CONFIG_DIR",
     "DBUS_SESSION_BUS_ADDRESS",
 ];
-
-/// Git prints this when it finds no repository there.
-const CLOSED: &str =
-    "/workers do not push: use `tenure push`, or leave an item's result to Tenure/";
 
 #[derive(Serialize)]
 pub struct Pushed {
@@ -55,8 +53,6 @@ pub fn push(ledger: &Ledger, row: &Worker, here: &Repo) -> Result<Pushed> {
         .push
         .as_ref()
         .ok_or_else(|| Error::failed(format!("{} has no rules to push by", row.id)))?;
-    let mut config = Config::default();
-    config.guard.protect.clone_from(&rules.protect);
     let git = with_credentials(here.git(), row);
     let remote = rules.remote.clone().unwrap_or_else(|| "origin".into());
     let own = here.branch()?;
@@ -64,23 +60,7 @@ pub fn push(ledger: &Ledger, row: &Worker, here: &Repo) -> Result<Pushed> {
     let place = Target { branch: branch.clone(), remote: Some(remote.clone()) };
     let tips = place.branches(&git, &["*"])?;
     if named.is_none() {
-        let head = git
-            .call(&["ls-remote", "--symref", "--", &remote, "HEAD"])
-            .within(super::NETWORK)
-            .run()?;
-        let is_default = head.starts_with(&format!("ref: refs/heads/{branch}\t"));
-        if is_default
-            || rules.target.as_ref() == Some(&branch)
-            || ["main", "master"].contains(&&*branch)
-            || branch.starts_with("tenure/")
-        {
-            return Err(not_own(&format!("{branch} is a branch that others build on")));
-        }
-        if tips.contains_key(&branch) && !rules.own.contains(&branch) {
-            return Err(not_own(&format!(
-                "{branch} is on the remote, and is not the branch that you were started on"
-            )));
-        }
+        ensure_own(&git, rules, &remote, &branch, tips.contains_key(&branch))?;
     }
     let commit = git.commit("HEAD")?.ok_or_else(|| Error::failed("there is no commit to push"))?;
     let old = tips.get(&branch);
@@ -94,27 +74,17 @@ pub fn push(ledger: &Ledger, row: &Worker, here: &Repo) -> Result<Pushed> {
         }
     }
     let published: Vec<Oid> = tips.values().cloned().collect();
-    let judges = Judges::of(&row.repo, &config, &rules.scripts)?;
-    if let Some(touch) = gate::in_range(&git, &judges, &commit, &published)? {
-        return Err(Error::failed(format!("not pushed: {touch}")).hint("take that change out of your commits, and hand it in with `git diff | tenure pack propose`"));
-    }
-    let messages = gate::unpublished(&git, &["log", "--format=%B"], &commit, &published)?;
-    if messages.lines().any(Trailer::is_line) {
-        return Err(Error::failed(
-            "not pushed: a commit has a Tenure-Item trailer, which only Tenure may publish",
-        )
-        .hint("remove that line from its message"));
-    }
+    pass_gate(&git, row, rules, &commit, &published)?;
     place.upload_large_files(here, &git, &commit)?;
     // Asked as late as can be: the checks above may have taken a while.
-    let still_holds = |locked: &crate::ledger::Locked<'_>| {
+    let still_holds = |locked: &Locked<'_>| {
         let now = locked.amend(row.id, |row| {
             row.push
                 .iter_mut()
                 .filter(|rules| !rules.own.contains(&branch))
                 .for_each(|rules| rules.own.push(branch.clone()))
         })?;
-        Ok(now.stage == crate::ledger::Stage::Running && now.stop.is_none() && !now.is_orphaned())
+        Ok(now.stage == Stage::Running && now.stop.is_none() && !now.is_orphaned())
     };
     if !ledger.lock(still_holds)? {
         return Err(Error::failed(format!("not pushed: {} no longer holds its tree", row.id)));
@@ -124,6 +94,54 @@ pub fn push(ledger: &Ledger, row: &Worker, here: &Repo) -> Result<Pushed> {
         false => Err(Error::failed(format!("{place} moved meanwhile"))
             .hint("fetch it, rebase on it, and push again")),
     }
+}
+
+/// A worker's own branch is the one that it was started on, or one that the remote lacks.
+fn ensure_own(
+    git: &Git,
+    rules: &PushRules,
+    remote: &str,
+    branch: &str,
+    exists: bool,
+) -> Result<()> {
+    let head = git.call(&["ls-remote", "--symref", "--", remote, "HEAD"]).within(NETWORK).run()?;
+    if head.starts_with(&format!("ref: refs/heads/{branch}\t"))
+        || rules.target.as_deref() == Some(branch)
+        || ["main", "master"].contains(&branch)
+        || branch.starts_with(crate::target::RESULTS)
+    {
+        return Err(not_own(&format!("{branch} is a branch that others build on")));
+    }
+    if exists && !rules.own.iter().any(|own| own == branch) {
+        return Err(not_own(&format!(
+            "{branch} is on the remote, and is not the branch that you were started on"
+        )));
+    }
+    Ok(())
+}
+
+/// No commit that the remote lacks may touch a judge, or claim that an item has landed.
+fn pass_gate(
+    git: &Git,
+    row: &Worker,
+    rules: &PushRules,
+    tip: &Oid,
+    published: &[Oid],
+) -> Result<()> {
+    let mut config = Config::default();
+    config.guard.protect.clone_from(&rules.protect);
+    let judges = Judges::of(&row.repo, &config, &row.scripts)?;
+    if let Some(touch) = gate::in_range(git, &judges, tip, published)? {
+        let hint = "take that change out of your commits, and hand it in with \
+                    `git diff | tenure pack propose`";
+        return Err(Error::failed(format!("not pushed: {touch}")).hint(hint));
+    }
+    let messages = gate::unpublished(git, &["log", "--format=%B"], tip, published)?;
+    if messages.lines().any(Trailer::is_line) {
+        let cause = "not pushed: a commit has a Tenure-Item trailer, which only Tenure may publish";
+        return Err(Error::failed(cause).hint("remove that line from its message"));
+    }
+    Ok(())
 }
 
 fn not_own(cause: &str) -> Error {
@@ -139,34 +157,4 @@ fn with_credentials(git: Git, row: &Worker) -> Git {
         None => git,
     });
     git.with("GIT_CONFIG_COUNT", "0")
-}
-
-/// Git settings under which a plain `git push` to the repository's remotes fails. They go by
-/// address, so a project's own tests can still push between scratch repositories.
-pub fn closing_settings(git: &Git) -> Result<Vec<(String, String)>> {
-    let mut settings = Vec::new();
-    let remotes = git::remotes(git)?;
-    let fetched = |prefix: &String| {
-        remotes.iter().flat_map(|remote| &remote.urls).any(|url| url.starts_with(prefix))
-    };
-    for remote in &remotes {
-        for url in remote.urls.iter().chain(&remote.push_urls) {
-            settings.push((format!("url.{CLOSED}.pushInsteadOf"), url.clone()));
-        }
-        // `pushInsteadOf` does not apply to a remote's `pushurl`.
-        for url in &remote.push_urls {
-            if fetched(url) {
-                // An empty value drops the earlier ones from git 2.46 on. Before that, the command
-                // that would receive the push fails, which covers ssh and paths.
-                let key = |name| format!("remote.{}.{name}", remote.name);
-                settings.extend([
-                    (key("pushurl"), String::new()),
-                    (key("receivepack"), "false".into()),
-                ]);
-            } else {
-                settings.push((format!("url.{CLOSED}.insteadOf"), url.clone()));
-            }
-        }
-    }
-    Ok(settings)
 }

@@ -3,19 +3,19 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
+use super::merged::{Tips, merged};
 use super::pull::{self, Forge, Pull};
-use super::{Target, Trailer, merge};
 use crate::error::Result;
-use crate::git::{Git, Oid};
+use crate::git::Oid;
 use crate::life::{Published, Review};
 use crate::outcome::Saved;
 use crate::pack::{self, Packs};
 use crate::repo::Repo;
+use crate::target::Target;
+use crate::trailer::Trailer;
 
 /// How long the forge's list of open pull requests is used before it is asked again.
 const FORGE_AGE: Duration = Duration::from_secs(60);
-
-const COMMITS_TRIED: usize = 10;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Fate {
@@ -32,9 +32,6 @@ pub struct Fates {
     by_git: HashMap<Oid, (Tips, Option<Oid>)>,
     forges: HashMap<Target, Asked>,
 }
-
-/// Of the target and of the result's branch.
-type Tips = (Oid, Option<Oid>);
 
 struct Asked {
     at: Instant,
@@ -161,73 +158,4 @@ impl Fates {
                 .map(|pull| pull.state)
         })
     }
-}
-
-/// A merge and a rebase keep the trailer. A squash under a new message does not, so then the
-/// change itself is looked for: as a patch in the history, or as content that is already there.
-fn merged(
-    git: &Git,
-    place: &Target,
-    published: &Published,
-    trailer: &Trailer,
-    (target, branch): &Tips,
-) -> Result<Option<Oid>> {
-    let Published { commit, base, .. } = published;
-    if target == base {
-        return Ok(None);
-    }
-    place.fetch(git, &place.branch, target)?;
-    if let Some(branch) = branch {
-        place.fetch(git, &published.branch, branch)?;
-    }
-    // A fresh clone has neither the base nor the result if the branch is gone.
-    let known = git.commit(commit.as_str())?.is_some();
-    let range = if known { format!("{base}..{target}") } else { target.to_string() };
-    if let Some(commit) = trailer.find(git, &[&range])? {
-        return Ok(Some(commit));
-    }
-    if known
-        && !git.run(&["cherry", target.as_str(), commit.as_str(), base.as_str()])?.starts_with('+')
-    {
-        return Ok(Some(target.clone()));
-    }
-    if let Some(patch) = published.patch.as_ref().filter(|_| !known)
-        && git.commit(base.as_str())?.is_some()
-        && let Some((_, commit)) =
-            git.patch_ids(base, target)?.into_iter().find(|(id, _)| id == patch)
-    {
-        return Ok(Some(commit));
-    }
-    // A person may have added to the branch or rebased it, so its tip is what would be merged.
-    let Some(tip) = branch.as_ref().or(known.then_some(commit)) else { return Ok(None) };
-    let Some(fork) =
-        git.ask(&["merge-base", target.as_str(), tip.as_str()])?.map(|oid| Oid::new(&oid))
-    else {
-        return Ok(None);
-    };
-    if fork == *tip {
-        // The target holds the branch. That is a merge, unless the branch was reset to before its work.
-        return Ok((!known || !git.contains(base, tip)?).then(|| target.clone()));
-    }
-    let changes = Saved { name: published.branch.clone(), commit: tip.clone(), base: fork };
-    // Its lines may have been edited since, so the first commits that touched its files are tried too.
-    let paths: String = git
-        .differences(&changes.base, tip)?
-        .iter()
-        .map(|change| format!(":(literal){}\n", change.path.display()))
-        .collect();
-    let input = format!("{}..{target}\n--\n{paths}", changes.base);
-    let touching = git
-        .call(&["rev-list", "--reverse", "--first-parent", "--stdin"])
-        .input(input.as_bytes())
-        .run()?;
-    let touching: Vec<Oid> = touching.lines().map(Oid::new).collect();
-    for commit in
-        touching.iter().take(COMMITS_TRIED).chain(touching.get(COMMITS_TRIED).map(|_| target))
-    {
-        if merge::replay(git, &changes, commit)? == Ok(git.tree_of(commit)?) {
-            return Ok(Some(commit.clone()));
-        }
-    }
-    Ok(None)
 }

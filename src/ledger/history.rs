@@ -90,10 +90,12 @@ impl Ledger {
 
     /// The newest workers, oldest first, in one repository or in any.
     pub fn latest(&self, repo: Option<&Repo>, most: u32) -> Result<Vec<Worker>> {
-        let repo = repo.map(|repo| repo.git_dir.to_string_lossy());
-        let newest = "id IN (SELECT id FROM workers WHERE ?1 IS NULL OR repo = ?1
-                             ORDER BY id DESC LIMIT ?2)";
-        self.workers(newest, (repo, most))
+        let newest =
+            |among| format!("id IN (SELECT id FROM workers {among} ORDER BY id DESC LIMIT ?)");
+        match repo.map(|repo| repo.git_dir.to_string_lossy()) {
+            Some(repo) => self.workers(&newest("WHERE repo = ?"), (repo, most)),
+            None => self.workers(&newest(""), [most]),
+        }
     }
 }
 

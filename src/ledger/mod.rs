@@ -7,6 +7,7 @@
 mod event;
 mod history;
 mod locked;
+mod pack_id;
 mod problem;
 mod schema;
 mod worker;
@@ -19,6 +20,7 @@ pub use event::{Event, Kind};
 pub use history::{Filter, Recorded};
 use jiff::Timestamp;
 pub use locked::Locked;
+pub use pack_id::PackId;
 pub use problem::{Notice, Problem};
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OptionalExtension, Params};
@@ -49,7 +51,7 @@ pub struct Pause {
     pub why: Option<String>,
     /// The pack that halts one repository. Unset for the fleet-wide pause.
     #[serde(skip)]
-    pub pack: Option<crate::pack::PackId>,
+    pub pack: Option<PackId>,
 }
 
 /// Agents launched or about to be, and what they reported.

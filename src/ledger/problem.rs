@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Event, Kind, Ledger, Locked};
 use crate::error::{Error, Result};
+use crate::output;
 
 const PROBLEMS: &str = "problems";
 /// Facts under this prefix name the events that the `notify` command has yet to hear of.
@@ -56,6 +57,15 @@ impl Ledger {
             Ok(new)
         })?;
         Ok(new == Some(true))
+    }
+
+    /// Puts a problem in `status` or takes it out, and says it once.
+    pub fn flag(&self, subject: &str, problem: Option<&Error>) {
+        match (self.report(subject, Kind::Problem, problem), problem) {
+            (Ok(true), Some(problem)) => output::warn(format_args!("{subject}: {problem}")),
+            (Ok(_), _) => {}
+            (Err(error), _) => output::warn(error),
+        }
     }
 
     pub fn has_untold(&self) -> Result<bool> {

@@ -25,6 +25,7 @@ const MIGRATIONS: &[&str] = &["
     ) STRICT;
     CREATE INDEX live_workers ON workers (id) WHERE live;
     CREATE INDEX workers_by_item ON workers (item, repo);
+    CREATE INDEX workers_by_repo ON workers (repo);
     CREATE INDEX spending ON workers (reserved_at, runs, usd, tokens);
     CREATE TABLE events (
         id INTEGER PRIMARY KEY AUTOINCREMENT,

@@ -51,7 +51,7 @@ impl TryFrom<String> for WorkerId {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Stage {
     Reserved,
@@ -86,7 +86,10 @@ impl Stage {
     }
 
     pub fn is_live(self) -> bool {
-        !matches!(self, Stage::Ended | Stage::Revoked)
+        match self {
+            Stage::Reserved | Stage::Running | Stage::Draining => true,
+            Stage::Ended | Stage::Revoked => false,
+        }
     }
 
     pub fn name(self) -> &'static str {
@@ -137,8 +140,7 @@ pub struct Usage {
 /// What `tenure push` goes by, as of the worker's start.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct PushRules {
-    pub protect: Vec<crate::guard::Pattern>,
-    pub scripts: Vec<PathBuf>,
+    pub protect: Vec<crate::pattern::Pattern>,
     pub remote: Option<String>,
     pub target: Option<String>,
     /// The branch that it was started on, and those that it has pushed.
@@ -191,14 +193,15 @@ pub struct Worker {
 }
 
 impl Worker {
-    /// The cause of a revocation that points to a daemon which does not answer.
-    pub const GRACE_OVER: &str = "no worker came within the boot grace";
-
     pub fn item(&self) -> Option<&ItemId> {
         match &self.task {
             Task::Item { item, .. } => Some(item),
             Task::Dispatch | Task::Timer { .. } | Task::Baseline => None,
         }
+    }
+
+    pub fn works_on(&self, item: &ItemId, repo: &Repo) -> bool {
+        self.item() == Some(item) && self.repo.git_dir == repo.git_dir
     }
 
     /// What it works on, in a word or two.
@@ -217,22 +220,30 @@ impl Worker {
 
     /// Why this reservation is to be revoked, if it is.
     pub fn lapsed(&self, now: &Moment) -> Option<Outcome> {
-        let cause = if self.stage != Stage::Reserved {
-            return None;
+        self.lapsed_given(now, Owner::local_verdict)
+    }
+
+    /// The same, with `verdict` in place of the kernel.
+    pub fn lapsed_given(&self, now: &Moment, verdict: fn(&Owner) -> Verdict) -> Option<Outcome> {
+        if self.stage != Stage::Reserved {
+            None
         } else if self.grace_ends.left(now).is_zero() {
-            Worker::GRACE_OVER
-        } else if !self.sent && self.dispatcher.local_verdict() == Verdict::Dead {
-            "its dispatcher died before sending it"
+            Some(Ending::Lapsed.because("no worker came within the boot grace"))
+        } else if !self.sent && verdict(&self.dispatcher) == Verdict::Dead {
+            Some(Ending::Revoked.because("its dispatcher died before sending it"))
         } else {
-            return None;
-        };
-        Some(Ending::Revoked.because(cause))
+            None
+        }
     }
 
     /// Its process died without ending the row.
     pub fn is_orphaned(&self) -> bool {
-        self.stage.is_live()
-            && self.process.as_ref().is_some_and(|p| p.local_verdict() == Verdict::Dead)
+        self.is_orphaned_given(Owner::local_verdict)
+    }
+
+    /// The same, with `verdict` in place of the kernel.
+    pub fn is_orphaned_given(&self, verdict: fn(&Owner) -> Verdict) -> bool {
+        self.stage.is_live() && self.process.as_ref().map(verdict) == Some(Verdict::Dead)
     }
 
     /// Whether it would still be live after a tidy-up. Views skip the rows that would not.

@@ -1,8 +1,9 @@
 //! Applying a pack to the operator's tree: all of its patch, or none of it.
 
-use super::{Pack, Packs};
+use super::{Origin, Pack, Packs};
 use crate::error::{Context, Error, Result};
 use crate::git::{Author, Oid};
+use crate::trailer::Trailer;
 
 pub enum Applied {
     Committed(Oid),
@@ -13,6 +14,21 @@ pub enum Applied {
 impl Packs<'_> {
     pub(super) fn begun(&self, pack: &Pack) -> std::path::PathBuf {
         self.repo.git_dir.join(format!("tenure-applying-{}", pack.id))
+    }
+
+    /// No fence covers proposing, so a worker that was displaced and its successor may each have
+    /// made a pack of the item's result. Only one of them may land.
+    fn refuse_if_landed(&self, pack: &Pack) -> Result<()> {
+        let Origin { item: Some(item), message: Some(message), .. } = &pack.origin else {
+            return Ok(());
+        };
+        // A result's message ends with its trailer, and that with the generation.
+        let generation = message.split_whitespace().next_back().and_then(|word| word.parse().ok());
+        let Some(trailer) = generation.map(|it| Trailer::new(item, it)) else { return Ok(()) };
+        let Some(commit) = trailer.find(&self.git, &["HEAD"])? else { return Ok(()) };
+        let (id, commit) = (&pack.id, commit.short());
+        Err(Error::failed(format!("the item of the pack {id} has landed already, as {commit}"))
+            .hint(format!("run `tenure pack drop {id}`")))
     }
 
     /// `decision` says who and why. After a crash, applying again finds the patch in and goes on.
@@ -35,24 +51,33 @@ impl Packs<'_> {
         if begun.exists() && apply(&["--check", "--reverse"]).is_ok() {
             return Ok(Applied::InFiles);
         }
+        self.refuse_if_landed(pack)?;
         let clean =
             on_paths(&["status", "--porcelain", "--ignored", "--untracked-files=all"])?.is_empty();
         let commits = clean && self.repo.branch()?.is_some();
         if commits {
             git.call(&["update-index", "-q", "--refresh"]).output()?;
         }
-        std::fs::write(&begun, "").cannot(format_args!("write {}", begun.display()))?;
-        apply(if commits { &["--index"] } else { &[] }).map_err(|error| {
-let _ = std::fs::remove_file(&begun);
-            Error::failed(format!("the pack {} does not fit, and nothing was changed: {}", pack.id, error.message))
-                .hint(format!("make the change by hand from `tenure pack show {0}`, then run `tenure pack drop {0}`", pack.id))
+        let (id, place): (_, &[&str]) = (&pack.id, if commits { &["--index"] } else { &[] });
+        apply(&[place, &["--check"]].concat()).map_err(|error| {
+            let cause = error.message;
+            Error::failed(format!("the pack {id} does not fit, and nothing was changed: {cause}"))
+                .hint(format!(
+"make the change by hand from `tenure pack show {id}`, then run `tenure pack drop {id}`"))
         })?;
+        std::fs::write(&begun, "").cannot(format_args!("write {}", begun.display()))?;
+        crate::fault::point("applying");
+        apply(place).map_err(|error| {
+            let cause = error.message;
+            Error::failed(format!("the pack {id} fits, but may be only partly applied: {cause}"))
+                .hint("undo what `git status` shows of it, then apply it again")
+        })?;
+        crate::fault::point("applied");
         if !commits {
             return Ok(Applied::InFiles);
         }
         let own = format!("Apply the pack {}\n\n{}\n\n{decision}", pack.id, pack.origin.why);
-        let message =
-            pack.origin.message.clone().unwrap_or_else(|| crate::land::Trailer::strip(&own));
+        let message = pack.origin.message.clone().unwrap_or_else(|| Trailer::strip(&own));
         let commit = [&["commit", "-q", "--only", "-F", "-", "--"], &paths[..]].concat();
         match Author::of(&git)?
             .signs(git.clone())

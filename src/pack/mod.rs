@@ -6,10 +6,11 @@
 //! is all that a sandboxed agent has; the ledger hears of it from the worker if need be.
 
 mod apply;
+#[cfg(any(test, fuzzing))]
+pub mod checks;
 mod waiting;
 
 use std::fmt;
-use std::str::FromStr;
 
 pub use apply::Applied;
 use jiff::Timestamp;
@@ -20,41 +21,12 @@ pub use waiting::{announce, decided, halt};
 use crate::error::{Context, Error, Result};
 use crate::family::Mark;
 use crate::git::{Author, Git, Oid};
-use crate::ledger::WorkerId;
+use crate::ledger::{PackId, WorkerId};
 use crate::repo::Repo;
 
 const FORMAT: u32 = 1;
 const PREFIX: &str = "refs/tenure/packs";
 pub const LARGEST_PATCH: u64 = 64_000_000;
-
-/// `p-1a2b3c4d5e`.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct PackId(String);
-
-impl PackId {
-    fn of(commit: &Oid) -> PackId {
-        PackId(format!("p-{:.10}", commit.as_str()))
-    }
-}
-
-impl FromStr for PackId {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<PackId, String> {
-        let digits = text
-            .strip_prefix("p-")
-            .filter(|hex| hex.len() == 10 && hex.bytes().all(|b| b.is_ascii_hexdigit()));
-        digits
-            .map(|_| PackId(text.to_owned()))
-            .ok_or_else(|| "that is not a pack's id; `tenure pack list` has them".into())
-    }
-}
-
-impl fmt::Display for PackId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -146,10 +118,8 @@ impl<'a> Packs<'a> {
     pub fn paths(&self, patch: &[u8]) -> Result<Vec<String>> {
         let mut paths = Vec::new();
         for direction in ["--no-reverse", "--reverse"] {
-            let listing = self.git.call(&["apply", "--numstat", "-z", direction]).input(patch).run().map_err(|error| {
-                Error::usage(format!("that is not a patch ({})", error.message))
-                    .hint("give a unified diff with paths from the repository's root, as `git diff` prints it")
-            })?;
+            let numstat = ["apply", "--numstat", "-z", direction];
+            let listing = self.git.call(&numstat).input(patch).run().map_err(no_patch)?;
             paths.extend(
                 listing
                     .split_terminator('\0')
@@ -212,16 +182,7 @@ impl<'a> Packs<'a> {
             "--format=%(objectname) %(refname:lstrip=3)",
             pattern,
         ])?;
-        let parse = |line: &str| {
-            let (commit, name) = line.split_once(' ')?;
-            let (state, id) = name.split_once('/')?;
-            Some((
-                id.parse().ok()?,
-                State::ALL.into_iter().find(|known| known.name() == state)?,
-                Oid::new(commit),
-            ))
-        };
-        Ok(listing.lines().filter_map(parse).collect())
+        Ok(listing.lines().filter_map(listed).collect())
     }
 
     fn read(&self, (id, state, commit): (PackId, State, Oid)) -> Result<Pack> {
@@ -246,4 +207,17 @@ impl<'a> Packs<'a> {
         }
         Ok(Pack { id, state, origin: stored.origin, commit })
     }
+}
+
+fn no_patch(error: Error) -> Error {
+    Error::usage(format!("that is not a patch ({})", error.message))
+        .hint("give a unified diff with paths from the repository's root, as `git diff` prints it")
+}
+
+/// `COMMIT STATE/ID`.
+fn listed(line: &str) -> Option<(PackId, State, Oid)> {
+    let (commit, name) = line.split_once(' ')?;
+    let (state, id) = name.split_once('/')?;
+    let state = State::ALL.into_iter().find(|known| known.name() == state)?;
+    Some((id.parse().ok()?, state, Oid::new(commit)))
 }

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Pack, PackId};
+use super::Pack;
 use crate::error::Result;
-use crate::ledger::{Event, Kind, Ledger, Pause};
+use crate::ledger::{Event, Kind, Ledger, PackId, Pause};
 use crate::repo::Repo;
 
 const FACT: &str = "packs";

@@ -4,10 +4,11 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::{Facts, Lease, Next, Standing, State, awaits_a_person, role_of};
-use crate::broker::{Reason, Room};
+use super::{Facts, Lease, Next, Standing, State, role_of};
+use crate::broker::Room;
 use crate::config::Land;
 use crate::output::count;
+use crate::refusal::Reason;
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Forecast {
@@ -30,7 +31,7 @@ pub fn forecast(facts: &Facts<'_>, standings: &[Standing], room: &Room, metered:
     let staffed = |item| role_of(facts.config, item).1.is_none_or(|role| role.max != Some(0));
     let is_coming =
         |lease: &Lease| work.land != Land::Merge && matches!(lease, Lease::Taken { .. });
-    let results = facts.leases.values().filter(|l| awaits_a_person(l) || is_coming(l)).count();
+    let results = facts.leases.values().filter(|l| l.awaits_a_person() || is_coming(l)).count();
     let review_room = match work.max_review.saturating_sub(results) {
         left if left > 0 && work.land == Land::Merge => usize::MAX,
         left => left,

@@ -1,24 +1,25 @@
 //! The planner: facts and a time in, a plan out. It reads nothing and changes nothing.
 
 mod forecast;
+mod lease;
+mod reason;
 mod standing;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, HashMap};
-use std::fmt;
+use std::collections::HashMap;
 use std::time::Duration;
 
 pub use forecast::{Forecast, forecast};
 use jiff::Timestamp;
-pub use standing::{Lease, Next, Standing, State, standings};
-use tenure_lease::{ItemId, State as LeaseState};
+pub use lease::{Lease, add_workers};
+pub use reason::{Reason, show_tally, tally};
+pub use standing::{Next, Standing, State, standings};
+use tenure_lease::ItemId;
 
 use crate::backlog::Item;
-use crate::broker::{Refusal, Room};
+use crate::broker::Room;
 use crate::config::{Config, Land, Role};
-use crate::life::History;
-use crate::output::count;
 
 /// The role of an item that no configured role takes.
 pub const DEFAULT_ROLE: &str = "default";
@@ -53,28 +54,6 @@ pub struct Start {
     pub spare: Option<usize>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
-pub enum Reason {
-    /// With how many of the remaining items are in each state.
-    NothingReady(BTreeMap<State, usize>),
-    Jobs(usize),
-    Role {
-        name: String,
-        max: usize,
-    },
-    /// An item of the role `name` is open.
-    Urgent {
-        name: String,
-        others_max: usize,
-    },
-    Review {
-        waiting: usize,
-        coming: usize,
-        max: usize,
-    },
-    Host(Refusal),
-}
-
 /// `busy` is how many of its `jobs` this dispatcher has in use.
 pub fn plan(facts: &Facts<'_>, standings: &[Standing], busy: usize, room: &Room) -> Plan {
     let work = &facts.config.work;
@@ -87,7 +66,7 @@ pub fn plan(facts: &Facts<'_>, standings: &[Standing], busy: usize, room: &Room)
     // What is running will await a person too, unless it lands by itself.
     let reviewed = work.land != Land::Merge;
     let running = if reviewed { in_role.values().sum() } else { 0 };
-    let waiting = facts.leases.values().filter(|lease| awaits_a_person(lease)).count();
+    let waiting = facts.leases.values().filter(|lease| lease.awaits_a_person()).count();
 
     let (mut start, mut launched, mut reason) = (Vec::new(), 0, None);
     let urgency = urgency(facts, standings);
@@ -105,7 +84,7 @@ pub fn plan(facts: &Facts<'_>, standings: &[Standing], busy: usize, room: &Room)
             Next::Land => false,
             Next::Nothing | Next::Later(_) => continue,
         };
-        if start.len() >= room.workers.left && room.workers.left == 0 {
+        if room.workers.left == 0 {
             reason = Some(Reason::Host(room.workers.then.clone()));
             break;
         } else if busy + start.len() >= work.jobs {
@@ -185,64 +164,5 @@ pub fn role_of<'a>(config: &'a Config, item: &Item) -> (&'a str, Option<&'a Role
     match matching.or_else(|| roles.find(|(_, role)| role.filter.is_none())) {
         Some((name, role)) => (name, Some(role)),
         None => (DEFAULT_ROLE, None),
-    }
-}
-
-fn awaits_a_person(lease: &Lease) -> bool {
-    let Lease::Settled(record) = lease else { return false };
-    match record.state {
-        LeaseState::Review => true,
-        LeaseState::Retry { .. } | LeaseState::Released => {
-            let History { result, setback, .. } = History::of(record);
-            result.is_some()
-                && setback.is_none_or(|setback| setback.ending != crate::outcome::Ending::Withdrawn)
-        }
-        LeaseState::Held | LeaseState::Landing { .. } | LeaseState::Done | LeaseState::Parked => {
-            false
-        }
-    }
-}
-
-pub fn tally<'a>(standings: impl IntoIterator<Item = &'a Standing>) -> BTreeMap<State, usize> {
-    let mut tally = BTreeMap::new();
-    for standing in standings {
-        *tally.entry(standing.state).or_default() += 1;
-    }
-    tally
-}
-
-/// "2 running, 5 review, 40 done".
-pub fn show_tally(tally: &BTreeMap<State, usize>) -> String {
-    let words = |state: State| if state == State::Review { "in review" } else { state.name() };
-    let parts: Vec<String> =
-        tally.iter().map(|(state, n)| format!("{n} {}", words(*state))).collect();
-    if parts.is_empty() { "no items".into() } else { parts.join(", ") }
-}
-
-impl fmt::Display for Reason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Reason::NothingReady(rest) if rest.is_empty() => {
-                f.write_str("nothing else is in the backlog")
-            }
-            Reason::NothingReady(rest) => write!(f, "nothing else is ready ({})", show_tally(rest)),
-            Reason::Jobs(jobs) => write!(f, "jobs is {jobs}"),
-            Reason::Role { name, max } => write!(f, "the role {name} has max = {max}"),
-            Reason::Urgent { name, others_max } => {
-                write!(f, "the urgent role {name} has an open item, and others_max = {others_max}")
-            }
-            Reason::Review { waiting, coming, max } => {
-                write!(
-                    f,
-                    "max_review is {max}, with {} awaiting a person",
-                    count(*waiting, "result")
-                )?;
-                if *coming > 0 {
-                    write!(f, " and {coming} on the way")?;
-                }
-                Ok(())
-            }
-            Reason::Host(refusal) => f.write_str(&refusal.message),
-        }
     }
 }

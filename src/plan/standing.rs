@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use tenure_lease::{ItemId, Record, State as LeaseState};
 
-use super::Facts;
+use super::{Facts, Lease};
 use crate::backlog::{Item, Status};
 use crate::life::{History, Patience};
 use crate::output::count;
@@ -37,23 +37,6 @@ impl State {
             State::Skipped => "skipped",
         }
     }
-}
-
-/// What an item's lease means, once its holder has been judged.
-#[derive(Debug, Clone)]
-pub enum Lease {
-    /// Someone is at it.
-    Taken {
-        role: String,
-        by: String,
-    },
-    /// Nobody is, and this is its life so far.
-    Settled(Box<Record>),
-    /// A script's ref that was abandoned.
-    Free,
-    /// Marked done in a newer state of the backlog than this tree has.
-    ClosedElsewhere,
-    Unreadable(String),
 }
 
 /// What a dispatcher can do about an item.
@@ -128,11 +111,11 @@ fn alone(item: &Item, facts: &Facts<'_>) -> Standing {
     if let (State::Done, Some(Lease::Settled(record))) =
         (by_lease.state, facts.leases.get(&item.id))
         && let Some(old) =
-            History::of(record).title.filter(|old| *old != crate::land::title_of(item))
+            History::of(record).title.filter(|old| *old != crate::description::title_of(item))
     {
         by_lease.why += &format!(
             " under the title `{old}`; if this is new work, run `tenure retry --again {}`",
-            item.id
+            crate::quote::typed(&item.id)
         );
         by_lease.doubtful = true;
     }

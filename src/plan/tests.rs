@@ -1,8 +1,9 @@
-use tenure_lease::{Holder, Record};
+use tenure_lease::{Holder, Record, State as LeaseState};
 
 use super::*;
 use crate::backlog::Status;
-use crate::broker::{self, Limit};
+use crate::broker::Limit;
+use crate::refusal::{self, Refusal};
 
 const NOW: Timestamp = Timestamp::UNIX_EPOCH;
 
@@ -25,7 +26,7 @@ fn planned(
     let (config, leases) = (Config::sample(config), leases.iter().cloned().collect());
     let facts =
         Facts { items, leases: &leases, benched: &HashMap::new(), config: &config, now: NOW };
-    let limit = |left| Limit { left, then: Refusal::new(broker::Reason::Capacity, "full", "") };
+    let limit = |left| Limit { left, then: Refusal::new(refusal::Reason::Capacity, "full", "") };
     let plan = plan(
         &facts,
         &standings(&facts),

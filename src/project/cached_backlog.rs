@@ -1,13 +1,12 @@
 //! The backlog, parsed again only when it may have changed.
 
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use jiff::Timestamp;
 
-use crate::backlog::{self, Backlog, Settings};
+use crate::backlog::{Backlog, Seal, Settings};
 use crate::error::Result;
 
 #[derive(Default)]
@@ -17,11 +16,8 @@ struct Reading {
     backlog: Rc<Backlog>,
     settings: Settings,
     begun: (Timestamp, Instant),
-    stamps: Vec<Stamp>,
+    seal: Option<Seal>,
 }
-
-/// A file's inode, size and time of last change.
-type Stamp = Option<(u64, u64, Timestamp)>;
 
 impl CachedBacklog {
     /// The backlog as it is now, and read after `not_before` even if no file shows a change.
@@ -31,55 +27,33 @@ impl CachedBacklog {
         settings: &Settings,
         not_before: Option<Timestamp>,
     ) -> Result<Rc<Backlog>> {
-        if let Some(reading) = self.0.as_ref().filter(|reading| reading.holds(settings, not_before))
+        if let Some(reading) =
+            self.0.as_ref().filter(|reading| reading.holds(root, settings, not_before))
         {
             return Ok(Rc::clone(&reading.backlog));
         }
         self.0 = None;
         let begun = (Timestamp::now(), Instant::now());
-        let backlog = Rc::new(backlog::read(root, settings)?);
-        let stamps = stamps(&backlog.paths);
-        self.0 = Some(Reading {
-            backlog: Rc::clone(&backlog),
-            settings: settings.clone(),
-            begun,
-            stamps,
-        });
+        let (backlog, seal) = Seal::read(root, settings)?;
+        let backlog = Rc::new(backlog);
+        self.0 =
+            Some(Reading { backlog: Rc::clone(&backlog), settings: settings.clone(), begun, seal });
         Ok(backlog)
+    }
+
+    /// While this is unbroken, the backlog is as it was last given. One that comes from a program
+    /// has none.
+    pub fn seal(&self) -> Option<Seal> {
+        self.0.as_ref().filter(|reading| reading.backlog.refresh.is_none())?.seal.clone()
     }
 }
 
 impl Reading {
-    fn holds(&self, settings: &Settings, not_before: Option<Timestamp>) -> bool {
+    fn holds(&self, root: &Path, settings: &Settings, not_before: Option<Timestamp>) -> bool {
         let (begun, instant) = self.begun;
-        // File times are coarse, so a file that changed around the reading can change again unseen.
-        let settled = |(_, _, changed): &(u64, u64, Timestamp)| {
-            let grain = if changed.subsec_nanosecond() == 0 { 2000 } else { 20 };
-            *changed + Duration::from_millis(grain) < begun
-        };
         self.settings == *settings
             && not_before.is_none_or(|time| time < begun)
             && self.backlog.refresh.is_none_or(|period| instant.elapsed() < period)
-            && self.stamps.iter().flatten().all(settled)
-            && self.stamps == stamps(&self.backlog.paths)
+            && self.seal.as_ref().is_some_and(|seal| seal.is_unbroken(root, settings))
     }
-}
-
-/// Of each path and, for a directory, of what lies up to two levels below it.
-fn stamps(paths: &[PathBuf]) -> Vec<Stamp> {
-    fn walk(path: &Path, depth: usize, stamps: &mut Vec<Stamp>) {
-        stamps.push(path.metadata().ok().and_then(|file| {
-            Some((
-                file.ino(),
-                file.len(),
-                Timestamp::new(file.ctime(), file.ctime_nsec() as i32).ok()?,
-            ))
-        }));
-        for entry in path.read_dir().into_iter().filter(|_| depth > 0).flatten().flatten() {
-            walk(&entry.path(), depth - 1, stamps);
-        }
-    }
-    let mut stamps = Vec::new();
-    paths.iter().for_each(|path| walk(path, 2, &mut stamps));
-    stamps
 }

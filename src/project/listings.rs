@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use crate::error::Result;
 use crate::git::{Git, Oid};
-use crate::land::Target;
+use crate::target::Target;
 
 const REMOTE_AGE: Duration = Duration::from_secs(30);
 
@@ -31,7 +31,8 @@ impl Listings {
 
     pub fn of(&mut self, git: &Git, target: &Target) -> Result<&Tips> {
         if !self.taken.contains_key(target) {
-            let tips = target.branches(git, &[&target.branch, "tenure/*"])?;
+            let tips =
+                target.branches(git, &[&target.branch, &format!("{}*", crate::target::RESULTS)])?;
             self.taken.insert(target.clone(), (self.survey, Instant::now(), tips));
         }
         Ok(&self.taken[target].2)

@@ -21,9 +21,9 @@ use crate::backlog::Backlog;
 use crate::config::{self, Config};
 use crate::error::{Error, Result};
 use crate::home::Home;
-use crate::land::Target;
 use crate::land::review::Fates;
 use crate::repo::Repo;
+use crate::target::Target;
 
 /// What the command line says over `tenure.toml`.
 #[derive(Debug, Clone, Default)]
@@ -87,6 +87,11 @@ impl Project {
         Ok(config)
     }
 
+    /// While this is unbroken, the backlog is as the last survey found it.
+    pub fn backlog_seal(&self) -> Option<crate::backlog::Seal> {
+        self.backlog.seal()
+    }
+
     /// `None` if there is no usable agent. Whoever starts one is told why.
     pub fn agent(&self, config: &Config) -> Option<Identity> {
         let agent = Agent::resolve(&config.agent, &self.overrides.command, &self.repo.root);
@@ -128,8 +133,23 @@ impl Project {
     }
 }
 
-/// Over HTTP, a user's name alone is often a token.
+/// Over HTTP, a user's name alone is often a token. A password may hold a slash or an `@`.
 fn has_credentials(url: &str) -> bool {
-    let user = url.split_once("://").and_then(|(_, rest)| rest.split('/').next()?.split_once('@'));
+    let user = url.split_once("://").and_then(|(_, rest)| rest.rsplit_once('@'));
     user.is_some_and(|(user, _)| user.contains(':') || url.starts_with("http"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::has_credentials;
+
+    #[test]
+    fn a_password_is_seen_whatever_it_holds() {
+        let secret = ["https://token@host/r", "https://me:pa/ss@host/r", "ssh://me@x:pw@host/r"];
+        let open = ["origin", "git@host:r", "ssh://git@host:22/r", "https://host/r"];
+        assert_eq!(
+            (secret.map(has_credentials), open.map(has_credentials)),
+            ([true; 3], [false; 4])
+        );
+    }
 }

@@ -1,6 +1,7 @@
 //! `tenure run`: one dispatcher in the foreground, until nothing more can start.
 
 mod progress;
+mod stay;
 mod summary;
 
 use std::os::fd::AsFd;
@@ -9,21 +10,23 @@ use std::time::Duration;
 pub use summary::Summary;
 
 pub use self::progress::Progress;
+use self::stay::Stay;
 use crate::awake::Awake;
-use crate::broker::{self, Broker};
+use crate::broker::Broker;
 use crate::config::HostConfig;
 use crate::dispatcher::{Cycle, Dispatcher, News};
 use crate::error::{Error, Exit, Result};
-use crate::ledger::{Stage, Worker};
+use crate::ledger::Worker;
 use crate::notify;
 use crate::outcome::Ending;
 use crate::output::{self, count};
 use crate::plan::Reason;
-use crate::project::Project;
+use crate::project::{Lens, Project};
 use crate::watch::{Signals, Watch};
 
 /// How many cycles in a row may fail, a second or more apart, before an idle run gives up.
 const FAILED_CYCLES: u32 = 5;
+const LONGEST_BACKOFF: Duration = Duration::from_secs(32);
 
 struct Run {
     broker: Broker,
@@ -48,7 +51,9 @@ enum Then {
 
 pub fn run(broker: Broker, project: Project) -> Result<Summary> {
     let mut dispatcher = Dispatcher::new(project);
-    let forecast = dispatcher.check(&broker)?;
+    let survey = dispatcher.project.survey(&broker.ledger, Lens::Look)?;
+    let forecast = dispatcher.check(&broker, &survey)?;
+    drop(survey);
     if forecast.ready > 0 {
         output::note(forecast);
     }
@@ -115,43 +120,19 @@ impl Run {
         if let Reason::Host(refusal) = &reason {
             let _ = notify::note_refusal(&self.broker, refusal);
         }
-        let mut wake = cycle.wake.map_or(tick, |wake| wake.min(tick));
         let here = |worker: &&Worker| {
             worker.item().is_some() && worker.repo.git_dir == self.dispatcher.project.repo.git_dir
         };
-        let mut rivals = cycle.survey.live.iter().filter(here);
-        let stays = match &reason {
-            Reason::Host(refusal) if refusal.reason == broker::Reason::Capacity => {
-                if refusal.retry_at.is_some() {
-                    self.progress
-                        .once(format!("waiting: {}\nhint: {}", refusal.message, refusal.hint));
-                } else if cycle.plan.start.is_empty() || cycle.refusal.is_some() {
-                    self.progress.once(format!("waiting: {}", refusal.message));
-                }
-                // Nothing announces that memory or disk has become free.
-                if refusal.retry_at.is_none() || cycle.refusal.is_some() {
-                    wake = wake.min(Duration::from_secs(2));
-                }
-                true
-            }
-            Reason::Host(_) => false,
-            Reason::Review { .. } => cycle.pending,
-            Reason::Role { max, .. } => cycle.pending || (*max > 0 && rivals.next().is_some()),
-            Reason::Urgent { .. } => cycle.pending || rivals.next().is_some(),
-            // A rival may yet die between its reservation and its send.
-            Reason::NothingReady(_) | Reason::Jobs(_) => {
-                cycle.pending || rivals.any(|w| w.stage == Stage::Reserved)
-            }
-        };
-        let resting = matches!(&reason, Reason::Host(refusal) if refusal.retry_at.is_some());
-        if idle && stays && !cycle.pending && !resting {
-            // A rival's worker registering rings no bell.
-            wake = wake.min(Duration::from_millis(if matches!(reason, Reason::NothingReady(_)) {
-                100
-            } else {
-                2000
-            }));
-        }
+        let Stay { stays, within, says } = Stay::of(&stay::Facts {
+            reason: &reason,
+            refused: cycle.refusal.is_some(),
+            started: !cycle.plan.start.is_empty(),
+            pending: cycle.pending,
+            idle,
+            workers: cycle.survey.live.iter().filter(here).map(|worker| worker.stage).collect(),
+        });
+        says.into_iter().for_each(|line| self.progress.once(line));
+        let wake = cycle.wake.into_iter().chain(within).fold(tick, Duration::min);
         let again = cycle.again || unwatched;
         self.last = Some(cycle);
         match (again, idle && (self.interrupted > 0 || !stays)) {
@@ -201,7 +182,8 @@ impl Run {
             Then::End
         } else {
             self.progress.once(format!("warning: {error}"));
-            let pause = Duration::from_secs(1 << (self.failures - 1).min(5));
+            let pause =
+                crate::backoff::doubled(Duration::from_secs(1), self.failures - 1, LONGEST_BACKOFF);
             Then::Sleep(crate::renewal::jittered(pause.min(self.broker.config.tick), 0.25))
         };
         self.summary.error = Some(error);

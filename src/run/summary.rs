@@ -145,8 +145,14 @@ impl Summary {
                 blocked |= ending == Some(Ending::Blocked);
                 failed |= matches!(
                     ending,
-                    Some(Ending::Undelivered | Ending::NotStarted | Ending::Error | Ending::Killed)
-                ) || outcome.is_some_and(|outcome| outcome.cause == Worker::GRACE_OVER);
+                    Some(
+                        Ending::Undelivered
+                            | Ending::NotStarted
+                            | Ending::Error
+                            | Ending::Killed
+                            | Ending::Lapsed
+                    )
+                );
             }
             let saved = workers.iter().rev().find_map(|worker| worker.progress.saved.as_ref());
             let saved = saved

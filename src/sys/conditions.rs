@@ -33,8 +33,11 @@ impl Conditions {
             process::umask(umask);
             umask
         });
-        let limits =
-            RESOURCES.map(process::getrlimit).map(|limit| (limit.current, limit.maximum)).to_vec();
+        let limit = |resource| match resource {
+            Resource::Nofile => super::inherited_descriptor_limit(),
+            other => process::getrlimit(other),
+        };
+        let limits = RESOURCES.map(limit).map(|limit| (limit.current, limit.maximum)).to_vec();
         Conditions {
             umask: umask.bits() as _,
             niceness: process::getpriority_process(None).unwrap_or(0),

@@ -1,13 +1,16 @@
 //! Calls to the operating system. Only here may code be `unsafe`.
 
+#[cfg(any(test, fuzzing))]
+pub mod checks;
 mod conditions;
-#[cfg(all(target_env = "gnu", not(test)))]
+mod deadline;
+#[cfg(all(target_env = "gnu", not(any(test, fuzzing))))]
 mod entry;
 #[cfg(target_os = "linux")]
 mod linux;
 #[cfg(target_os = "macos")]
 mod macos;
-#[cfg(all(test, not(target_os = "macos")))]
+#[cfg(all(any(test, fuzzing), not(target_os = "macos")))]
 #[path = "macos/arguments.rs"]
 mod macos_arguments;
 #[cfg(target_env = "gnu")]
@@ -16,6 +19,7 @@ pub mod relay;
 mod unix;
 
 pub use conditions::Conditions;
+pub use deadline::end_after;
 #[cfg(target_os = "linux")]
 pub use linux::*;
 #[cfg(target_os = "macos")]

@@ -12,7 +12,7 @@ use std::os::fd::AsFd;
 use std::time::{Duration, Instant, SystemTime};
 
 use tenure_lock::Owner;
-pub use ward::Ward;
+pub use ward::{Ward, start};
 
 use self::silence::Silence;
 use self::stillness::Stillness;
@@ -20,7 +20,6 @@ use crate::broker::Broker;
 use crate::config::HostConfig;
 use crate::error::Result;
 use crate::home::Home;
-use crate::keeper::report;
 use crate::ledger::{Event, Kind, Ledger};
 use crate::service::{self, Office, Service};
 use crate::units::show_duration;
@@ -60,11 +59,11 @@ pub fn serve(home: &Home, ready: impl FnOnce()) -> Result<()> {
             longest = longest.min(charge.tend(&broker).unwrap_or(longest));
         }
         ready.take().into_iter().for_each(|ready| ready());
-        report(&broker, "recovery", broker.reconcile().err().as_ref());
+        broker.ledger.flag("recovery", broker.reconcile().err().as_ref());
         // The default could be shorter than what the unreadable file allows.
         if configured {
             let (rest, verdict) = silence.look(&broker);
-            verdict.inspect(|verdict| report(&broker, "agent probe", verdict.as_ref().err()));
+            verdict.inspect(|verdict| broker.ledger.flag("agent probe", verdict.as_ref().err()));
             longest = longest.min(rest);
             notify::send(&broker).unwrap_or_else(output::warn);
         }
@@ -94,7 +93,7 @@ impl Charge {
             return None;
         }
         let ended = self.service.end(process, config);
-        report(broker, &format!("stuck {name}"), ended.as_ref().err());
+        broker.ledger.flag(&format!("stuck {name}"), ended.as_ref().err());
         ended.ok()?;
         let text = format!("the {name} ({owner}) was stuck for {}", show_duration(still));
         output::warn(format_args!("{text}, and was ended"));

@@ -1,11 +1,12 @@
 //! Agents that show neither output nor CPU use in any process.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::time::{Duration, Instant, SystemTime};
 
 use super::stillness::Stillness;
 use crate::broker::Broker;
 use crate::error::{Context, Result};
+use crate::family::MARK_VARIABLE;
 use crate::home::Home;
 use crate::ledger::{Stage, Worker, WorkerId};
 use crate::outcome::Ending;
@@ -41,8 +42,9 @@ impl Silence {
         let (mut known, mut verdict) = (std::mem::take(&mut self.agents), Ok(()));
         // Setups and checks have their own deadline.
         let has_agent = |w: &Worker| w.stage == Stage::Running && w.progress.launched;
-        for worker in broker.ledger.live()?.into_iter().filter(has_agent) {
-            let signs = match signs(broker.ledger.home(), &worker) {
+        let workers = Vec::from_iter(broker.ledger.live()?.into_iter().filter(has_agent));
+        for (worker, family) in workers.iter().zip(families(&workers)?) {
+            let signs = match signs(broker.ledger.home(), worker, family) {
                 Ok(Some(signs)) => signs,
                 unknown => {
                     verdict = verdict.and(unknown.map(drop));
@@ -66,8 +68,32 @@ impl Silence {
     }
 }
 
+/// The processes of each worker, from one pass over the machine's, however many workers there are.
+/// Parents lead back to a worker that lives, and where they do not, as on macOS, its variable does.
+fn families(workers: &[Worker]) -> Result<Vec<BTreeSet<u32>>> {
+    let mut families = vec![BTreeSet::new(); workers.len()];
+    if workers.is_empty() {
+        return Ok(families);
+    }
+    let (mut children, mut marked) = (HashMap::<_, Vec<u32>>::new(), HashMap::<_, Vec<u32>>::new());
+    for pid in sys::pids().cannot("list processes")? {
+        children.entry(sys::parent(pid)).or_default().push(pid);
+        marked.entry(sys::variable(pid, MARK_VARIABLE)).or_default().push(pid);
+    }
+    for (worker, family) in workers.iter().zip(&mut families) {
+        let mut found = marked.remove(&Some(worker.mark.to_string())).unwrap_or_default();
+        found.extend(worker.process.as_ref().map(|owner| owner.pid()));
+        while let Some(pid) = found.pop() {
+            if family.insert(pid) {
+                found.extend(children.get(&Some(pid)).into_iter().flatten());
+            }
+        }
+    }
+    Ok(families)
+}
+
 /// `None` if the worker is dead, which is for its recovery to see to.
-fn signs(home: &Home, worker: &Worker) -> Result<Option<Signs>> {
+fn signs(home: &Home, worker: &Worker, family: BTreeSet<u32>) -> Result<Option<Signs>> {
     let Some(owner) = &worker.process else { return Ok(None) };
     if owner.process().cannot(format_args!("probe worker {}", worker.id))?.is_none() {
         return Ok(None);
@@ -75,7 +101,6 @@ fn signs(home: &Home, worker: &Worker) -> Result<Option<Signs>> {
     let log = log::path(home, worker.id).metadata().ok();
     let log = log.and_then(|log| Some((log.len(), log.modified().ok()?)));
     // The worker's own renewals of the lease are no sign of its agent's life.
-    let pids = worker.mark.members()?.into_iter().map(|member| member.pid);
-    let pids = pids.filter(|pid| *pid != owner.pid());
+    let pids = family.into_iter().filter(|pid| *pid != owner.pid());
     Ok(Some((log, pids.map(|pid| (pid, sys::cpu_time(pid))).collect())))
 }

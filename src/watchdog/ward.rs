@@ -1,19 +1,22 @@
 //! Keeping one service alive: restarts with back-off, and the report of a crash loop.
 
 use std::collections::VecDeque;
+use std::io::Read;
+use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
 use tenure_lock::{Owner, Process};
 
 use crate::broker::Broker;
-use crate::error::Error;
-use crate::keeper::report;
+use crate::error::{Context, Error, Result};
+use crate::home::Home;
 use crate::ledger::Kind;
-use crate::service::Service;
+use crate::service::{self, Service};
 use crate::units::show_duration;
+use crate::{daemon, family, sys};
 
-const FIRST_REST: Duration = Duration::from_millis(100);
-const LONGEST_REST: Duration = Duration::from_secs(60);
+const FIRST_DELAY: Duration = Duration::from_millis(100);
+const LONGEST_DELAY: Duration = Duration::from_secs(60);
 /// A service that lived this long is restarted at once.
 const HEALTHY: Duration = Duration::from_secs(10);
 /// This many restarts within the window are a crash loop.
@@ -45,24 +48,24 @@ impl Ward {
     pub fn tend(&mut self, broker: &Broker) -> Option<Duration> {
         let (home, name) = (broker.ledger.home(), self.service.name());
         let found = self.service.find(home);
-        report(broker, &format!("{name} probe"), found.as_ref().err());
+        broker.ledger.flag(&format!("{name} probe"), found.as_ref().err());
         self.alive = None;
         self.alive = found.ok()?;
         let (now, subject) = (Instant::now(), format!("{name} restarts"));
         if self.alive.is_some() {
             if self.restarts.is_calm(now) {
-                report(broker, &subject, None);
+                broker.ledger.flag(&subject, None);
             }
             return None;
         }
-        let rest = self.restarts.rest(now);
-        if !rest.is_zero() {
-            return Some(rest);
+        let delay = self.restarts.delay(now);
+        if !delay.is_zero() {
+            return Some(delay);
         }
-        let started = self.service.start(home, broker.config.dispatch_timeout);
+        let started = start(self.service, home, broker.config.dispatch_timeout);
         started.unwrap_or_else(crate::output::warn);
         if self.restarts.note(now) {
-            let (window, log) = (show_duration(WINDOW), home.state().join("run/errors.log"));
+            let (window, log) = (show_duration(WINDOW), home.state().join(service::ERROR_LOG));
             let error = Error::failed(format!(
                 "crash loop: the {name} was restarted {LOOP} times within {window}"
             ))
@@ -71,6 +74,24 @@ impl Ward {
         }
         Some(Duration::ZERO)
     }
+}
+
+/// Returns once the new process has the lock or has lost it to another.
+pub fn start(service: Service, home: &Home, timeout: Duration) -> Result<()> {
+    if service == Service::Daemon {
+        return daemon::summon(home, timeout);
+    }
+    let mut command = family::tenure(service.name());
+    service::background(command.arg("--detached"), home);
+    sys::pass_on_descriptor_limit(&mut command);
+    let mut child = command.spawn().cannot(format_args!("start the {}", service.name()))?;
+    if let Some(mut output) = child.stdout.take()
+        && sys::poll(&[output.as_fd()], None, Some(timeout)).is_ok_and(|ready| ready[0])
+    {
+        let _ = output.read(&mut [0]);
+    }
+    std::thread::spawn(move || child.wait());
+    Ok(())
 }
 
 #[derive(Default)]
@@ -85,13 +106,13 @@ struct Restarts {
 
 impl Restarts {
     /// How much longer a dead service waits.
-    fn rest(&mut self, now: Instant) -> Duration {
+    fn delay(&mut self, now: Instant) -> Duration {
         if self.dead.is_none() {
             let brief = self.times.back().is_some_and(|start| now - *start < HEALTHY);
             self.brief = if brief { self.brief + 1 } else { 0 };
         }
-        let rest = (FIRST_REST * ((1 << self.brief.min(16)) - 1)).min(LONGEST_REST);
-        rest.saturating_sub(now - *self.dead.get_or_insert(now))
+        let delay = (FIRST_DELAY * ((1 << self.brief.min(16)) - 1)).min(LONGEST_DELAY);
+        delay.saturating_sub(now - *self.dead.get_or_insert(now))
     }
 
     /// Notes a start, and says whether this is a crash loop. The first start is no restart.
@@ -118,12 +139,12 @@ mod tests {
         let (mut restarts, mut now) = (Restarts::default(), Instant::now());
         let mut crash = |after: u64| {
             now += Duration::from_secs(after);
-            let rest = restarts.rest(now);
-            now += rest;
-            (rest.as_millis(), restarts.note(now))
+            let delay = restarts.delay(now);
+            now += delay;
+            (delay.as_millis(), restarts.note(now))
         };
         let seen = [0, 1, 1, 1, 1, 1, 3600].map(&mut crash);
-        assert_eq!(seen.map(|(rest, _)| rest), [0, 100, 300, 700, 1500, 3100, 0]);
+        assert_eq!(seen.map(|(delay, _)| delay), [0, 100, 300, 700, 1500, 3100, 0]);
         assert_eq!(seen.iter().position(|(_, looping)| *looping), Some(5));
         assert!(!seen[6].1);
     }

@@ -16,11 +16,13 @@ use crate::error::Error;
 use crate::git::{Author, Oid};
 use crate::hold::Hold;
 use crate::job::{Job, Order};
-use crate::land::{self, Landing, Site, Trailer};
+use crate::land::{self, Landing, Site};
+use crate::ledger::PackId;
 use crate::ledger::{Checkout, Event, Kind, Ledger, Task};
 use crate::life::{self, History, Patience};
 use crate::outcome::{Ending, Outcome, Saved};
-use crate::pack::{PackId, Packs};
+use crate::pack::Packs;
+use crate::trailer::Trailer;
 
 /// How much of the last attempt's diff goes into the prompt.
 const DIFF_SHOWN: usize = 20_000;
@@ -108,7 +110,7 @@ impl Attempt<'_> {
             },
         };
         crate::fault::point("saved");
-        self.landing.land(self, &result)
+        self.landing.land(self, &result, &base)
     }
 
     fn make_result(&mut self, base: &Oid) -> Result<Saved, Outcome> {
@@ -187,6 +189,23 @@ impl Attempt<'_> {
         agent::tell_of_previous(&previous, &diff, continued)
     }
 
+    fn confirm_wanted(&self) -> Result<(), Outcome> {
+        let (root, settings) = (&self.seat.row.repo.root, &self.job.config.backlog);
+        if self.order.backlog_seal.as_ref().is_some_and(|seal| seal.is_unbroken(root, settings)) {
+            return Ok(());
+        }
+        let backlog = backlog::read(root, settings);
+        let backlog = backlog.map_err(|error| Ending::Undelivered.because(error.message))?;
+        match backlog.items.iter().find(|item| item.id == *self.item).map(|item| &item.status) {
+            Some(Status::Open | Status::Waiting(_)) => Ok(()),
+            Some(Status::Done) => {
+                Err(Ending::Withdrawn.because("the backlog says that it is done"))
+            }
+            Some(Status::Skipped(why)) => Err(Ending::Withdrawn.because(why)),
+            None => Err(Ending::Withdrawn.because("it is no longer in the backlog")),
+        }
+    }
+
     /// Saves what is not saved, settles the lease and removes the tree, in that order.
     fn conclude(mut self, outcome: Outcome) -> Outcome {
         let mut outcome = self.seat.as_asked(outcome);
@@ -195,16 +214,10 @@ impl Attempt<'_> {
             self.tree.tell_kept(&mut outcome.cause, error);
         }
         crate::fault::point("settling");
-        let held = matches!(self.hold.record().state, State::Held | State::Landing { .. });
-        if held && outcome.ending != Ending::Displaced {
-            let (row, patience) = (&self.seat.row, Patience::of(&self.job.config.work));
-            let next = life::settle(
-                self.hold.record(),
-                &outcome,
-                &row.progress,
-                patience,
-                Timestamp::now(),
-            );
+        let (row, patience) = (&self.seat.row, Patience::of(&self.job.config.work));
+        let last = self.hold.record();
+        if let Some(next) = life::release(last, &outcome, &row.progress, patience, Timestamp::now())
+        {
             // If this fails, a dispatcher settles the lease from the row.
             match self.hold.write(next) {
                 Ok(()) if self.hold.record().state == State::Parked => {
@@ -254,16 +267,7 @@ impl Site for Attempt<'_> {
             self.supervisor.shell("check", Some(check), dir, Ending::CheckFailed, hold)?;
         }
         self.supervisor.go_on(Some(&mut self.hold))?;
-        let backlog = backlog::read(&self.seat.row.repo.root, &self.job.config.backlog);
-        let backlog = backlog.map_err(|error| Ending::Undelivered.because(error.message))?;
-        match backlog.items.iter().find(|item| item.id == *self.item).map(|item| &item.status) {
-            Some(Status::Open | Status::Waiting(_)) => Ok(()),
-            Some(Status::Done) => {
-                Err(Ending::Withdrawn.because("the backlog says that it is done"))
-            }
-            Some(Status::Skipped(why)) => Err(Ending::Withdrawn.because(why)),
-            None => Err(Ending::Withdrawn.because("it is no longer in the backlog")),
-        }
+        self.confirm_wanted()
     }
 
     fn intend(&mut self, checkout: Option<Checkout>) -> Result<(), Outcome> {

@@ -2,7 +2,6 @@
 
 use super::seat::Seat;
 use super::supervisor::Supervisor;
-use crate::agent::Agent;
 use crate::error::Result;
 use crate::job::Job;
 use crate::land;
@@ -19,11 +18,10 @@ pub fn close_push(seat: &Seat, supervisor: &mut Supervisor) -> Result<()> {
 
 /// For an agent in the user's tree, where `tenure.toml` is within its reach: what `tenure push`
 /// will go by is fixed before it starts.
-pub fn fix_push_rules(job: &Job, agent: &Agent, seat: &mut Seat) -> Result<()> {
+pub fn fix_push_rules(job: &Job, seat: &mut Seat) -> Result<()> {
     let work = &job.config.work;
     let rules = PushRules {
         protect: job.config.guard.protect.clone(),
-        scripts: agent.files(),
         remote: work.remote.clone(),
         target: work.target.clone(),
         own: seat.row.repo.branch()?.into_iter().collect(),

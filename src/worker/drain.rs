@@ -8,6 +8,8 @@ use crate::family::Mark;
 
 /// How often to look again for members that were born meanwhile.
 pub const ROUND: Duration = Duration::from_millis(200);
+/// The most that a step gets to answer an interrupt, out of the grace.
+const LAST_WORDS: Duration = Duration::from_secs(3);
 
 pub struct Drain {
     mark: Mark,
@@ -21,6 +23,19 @@ impl Drain {
     pub fn new(mark: Mark, grace: Duration) -> Drain {
         let now = Instant::now();
         Drain { mark, kill_at: now + grace, next_round: now, asked: HashSet::new() }
+    }
+
+    /// Puts the first round off, so that a step which was interrupted can end by itself.
+    pub fn allow_last_words(&mut self) {
+        let now = Instant::now();
+        self.next_round = now + LAST_WORDS.min(self.kill_at.saturating_duration_since(now) / 2);
+    }
+
+    /// The step has ended, so the others need not wait for its last words.
+    pub fn hurry(&mut self) {
+        if self.asked.is_empty() {
+            self.next_round = Instant::now();
+        }
     }
 
     pub fn until_round(&self) -> Duration {

@@ -4,8 +4,9 @@ use std::time::{Duration, Instant};
 
 use super::seat::Seat;
 use super::supervisor::{Attention, Finished, Observer, Supervisor, Tail};
-use crate::agent::{self, Agent, Lines, Preset, Report, Verdict};
+use crate::agent::{self, Agent, Lines, Report, Verdict};
 use crate::broker::rest::{self, QUICK, Sign};
+use crate::config::Preset;
 use crate::error::Result;
 use crate::hold::Hold;
 use crate::job::Job;
@@ -212,6 +213,11 @@ impl Observer for Run<'_> {
             return Attention::Over;
         }
         retry.or(lasting).into_iter().chain(lingering).min().map_or(Attention::None, Attention::At)
+    }
+
+    /// Claude Code tells what a run has cost on SIGINT, and not on TERM.
+    fn wants_last_words(&self) -> bool {
+        self.agent.preset == Some(Preset::Claude) && self.report.verdict.is_none()
     }
 
     fn draining(&mut self, code: Option<u8>) {

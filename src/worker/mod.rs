@@ -86,7 +86,7 @@ fn dispatch(
         Ending::NotStarted.because(format!("the tree's lock stayed with {holder}"))
     })?;
     confine::close_push(seat, supervisor)?;
-    confine::fix_push_rules(job, agent, seat)?;
+    confine::fix_push_rules(job, seat)?;
     let launched = launch(job, agent, prompt, seat, supervisor, None);
     if let Err(error) = confine::proposals(seat) {
         supervisor.log.note(error);

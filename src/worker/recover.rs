@@ -50,6 +50,7 @@ pub fn recover(home: &Home, id: WorkerId) -> Result<()> {
             tree.tell_kept(&mut outcome.cause, &error);
         }
     }
+    crate::fault::point("salvaged");
     let _ = super::confine::proposals(&seat);
     if let Ok(mut log) = Log::open(home, id, config.max_log) {
         log.note(&outcome);
@@ -62,6 +63,7 @@ pub fn save_work(seat: &mut Seat, tree: &Tree) -> Result<()> {
     if seat.row.progress.saved.is_none()
         && let Some(saved) = result::salvage(tree, &seat.row)?
     {
+        crate::fault::point("salvaging");
         seat.note(|row| row.progress.saved = Some(saved))?;
     }
     Ok(())

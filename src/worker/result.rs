@@ -7,9 +7,9 @@ use super::attempt::Attempt;
 use super::tree::Tree;
 use crate::error::Result;
 use crate::git::{Difference, Entry, Git, Oid};
-use crate::land::Trailer;
 use crate::ledger::Worker;
 use crate::outcome::{Ending, Outcome, Saved};
+use crate::trailer::Trailer;
 use crate::{repo, saved};
 
 /// What is in a tree but is not the agent's result.
@@ -79,6 +79,7 @@ impl Attempt<'_> {
         let save =
             |commit: &Oid| saved::save(&git, Some(self.item), self.seat.row.id, &base, commit);
         let result = save(&commit)?;
+        crate::fault::point("referenced");
         let saved = match committed || own != head.tree || !detours.is_empty() {
             true => save(&self.tree.also_reaching(&head.commit, &detours)?)?,
             false => result.clone(),

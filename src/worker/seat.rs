@@ -2,13 +2,13 @@
 
 use tenure_lock::Owner;
 
-use crate::broker::Refusal;
 use crate::daemon::Reply;
 use crate::error::{Context, Result};
 use crate::home::Home;
 use crate::job::Job;
 use crate::ledger::{Ledger, Locked, Stage, Step, Worker, WorkerId};
 use crate::outcome::{Ending, Outcome};
+use crate::refusal::Refusal;
 use crate::sys::Moment;
 
 pub struct Seat {

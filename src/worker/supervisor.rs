@@ -9,7 +9,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, WaitOptions};
+use rustix::process::{Pid, Signal, WaitOptions, kill_process};
 use tenure_lock::{Guard, Holder, Lock};
 
 use super::drain::Drain;
@@ -29,6 +29,8 @@ use crate::watch::Signals;
 
 /// How much of a failing step's output is kept for the next attempt and for people.
 const TAIL: usize = 3000;
+/// As a shell reports a command that TERM ended.
+const ENDED: u8 = 143;
 
 pub struct Supervisor {
     pub log: Log,
@@ -73,6 +75,11 @@ pub trait Observer {
     /// Called after each round of output, until the step drains.
     fn attend(&mut self) -> Attention {
         Attention::None
+    }
+
+    /// Whether a step that is cut short gets SIGINT, and a moment to answer it, before TERM.
+    fn wants_last_words(&self) -> bool {
+        false
     }
 
     /// The step's processes are being ended. The exit code is given if it is known.
@@ -215,6 +222,8 @@ impl Supervisor {
                 while reads.next().is_some()
                     && self.pump(&mut pipes, Duration::ZERO, &mut tail, observer)
                 {}
+                // A step may answer a signal with 0, which must not read as a success.
+                let code = if cut.is_some() && code == 0 { ENDED } else { code };
                 return Ok(Finished { code, cut, tail });
             }
             let halt = self.go_on(hold.as_deref_mut()).err();
@@ -234,9 +243,17 @@ impl Supervisor {
                 drain = (cut.is_some() || code.is_some()).then(|| Drain::new(self.mark, grace));
                 if let Some(drain) = &mut drain {
                     // Signals go first. Neither a busy ledger nor a broken one may keep it alive.
-                    let _ = drain.round();
+                    if code.is_none() && observer.wants_last_words() {
+                        // It is not reaped, so the pid is still its own.
+                        let _ = kill_process(pid, Signal::INT);
+                        drain.allow_last_words();
+                    } else {
+                        let _ = drain.round();
+                    }
                     observer.draining(code);
                 }
+            } else if let Some(drain) = drain.as_mut().filter(|_| code.is_some()) {
+                drain.hurry();
             }
             if let Some(drain) = drain.as_mut().filter(|drain| drain.until_round().is_zero())
                 && let Err(error) = drain.round()

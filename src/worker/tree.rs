@@ -12,6 +12,8 @@ use crate::ledger::{Worker, WorkerId};
 use crate::repo::Repo;
 
 const GITLINK: &str = "160000";
+/// The extension of a tree that is being removed.
+const REMAINS: &str = "removed";
 
 pub struct Tree {
     pub root: PathBuf,
@@ -37,8 +39,9 @@ impl Tree {
         Tree { root: root.to_owned(), git: inside, own_dir, repository }
     }
 
+    /// An error must not read as "nothing to save", so only a sure absence is `false`.
     pub fn exists(&self) -> bool {
-        self.root.exists()
+        self.root.try_exists().unwrap_or(true)
     }
 
     /// Makes the tree hold this commit and nothing else, ignored files included.
@@ -60,12 +63,13 @@ impl Tree {
             let add =
                 ["worktree", "add", "-q", "--detach", "--no-checkout", &root, commit.as_str()];
             self.repository.call(&add).despite_rivals()?;
+            crate::fault::point("planted");
             self.git.run(&["read-tree", "--reset", "-u", "--no-recurse-submodules", "HEAD"])?;
         }
         if self.root.join(".gitmodules").exists() {
             let git = self.repository.moved_to(&self.root);
             let update = ["submodule", "update", "-q", "--init", "--recursive", "--force"];
-            git.call(&update).within(crate::land::NETWORK).despite_rivals()?;
+            git.call(&update).within(crate::target::NETWORK).despite_rivals()?;
             if used {
                 git.run(&["submodule", "foreach", "-q", "--recursive", "git clean -qffdx"])?;
             }
@@ -151,8 +155,15 @@ impl Tree {
     /// Commits that were made here and that neither `head` nor any ref reaches: the agent went back,
     /// or was halfway through a rebase. Only the tree's reflog knows them, and that goes with it.
     pub fn detours(&self, head: &Oid) -> Result<Vec<Oid>> {
-        let visited =
-            self.git.run(&["rev-list", "--walk-reflogs", "HEAD", "--"]).unwrap_or_default();
+        let walk = || self.git.run(&["rev-list", "--walk-reflogs", "HEAD", "--"]);
+        let visited = match walk() {
+            // Git walks no reflog from a branch that has no commit yet.
+            Err(_) if self.git.commit("HEAD")?.is_none() => {
+                self.git.run(&["update-ref", "--no-deref", "HEAD", head.as_str()])?;
+                walk()?
+            }
+            visited => visited?,
+        };
         let others: String = visited
             .lines()
             .filter(|oid| *oid != head.as_str())
@@ -220,12 +231,33 @@ impl Tree {
         }
     }
 
-    /// The caller has made sure that all work in it is reachable from a ref.
+    /// The caller has made sure that all work in it is reachable from a ref. It is renamed first,
+    /// so that a crash leaves no half of a tree to be taken for an agent's work.
     pub fn remove(&self) -> Result<()> {
-        remove_all(&self.root)?;
+        let remains = self.root.with_extension(REMAINS);
+        if fs::rename(&self.root, &remains).is_err() {
+            // It is gone already, or the disk is too full even for that.
+            remove_all(&self.root)?;
+        }
+        crate::fault::point("removing");
         // Without this file other git commands pass over the entry while the rest of it goes.
         let _ = fs::remove_file(self.own_dir.join("gitdir"));
-        remove_all(&self.own_dir)
+        remove_all(&self.own_dir)?;
+        remove_all(&remains)
+    }
+
+    /// The root of the tree that was being removed, if `path` is what is left of one.
+    pub fn root_of_remains(path: &Path) -> Option<PathBuf> {
+        path.extension().is_some_and(|it| it == REMAINS).then(|| path.with_extension(""))
+    }
+
+    /// Completes the removal of the tree at `root`.
+    pub fn remove_remains(root: &Path) -> Result<()> {
+        let remains = root.with_extension(REMAINS);
+        match Repo::find(Some(&remains)).ok().filter(|repo| repo.root == remains) {
+            Some(repo) => Tree::at(root, &repo, &repo.git()).remove(),
+            None => remove_all(&remains),
+        }
     }
 
     /// Adds to an outcome's cause that the tree stays, and why unless the cause says so already.

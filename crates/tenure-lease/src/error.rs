@@ -56,8 +56,8 @@ impl Error {
     }
 
     /// The next step for a person, where one is known.
-    pub fn hint(&self) -> Option<String> {
-        self.hint.clone()
+    pub fn hint(&self) -> Option<&str> {
+        self.hint.as_deref()
     }
 }
 

@@ -100,7 +100,6 @@ impl Leases {
     }
 
     /// The held leases as a logbook: a YAML list of `id`, `role`, `ref` and `claimed_at`.
-    #[doc(hidden)]
     pub fn to_logbook(statuses: &[Status]) -> String {
         logbook::of(statuses)
     }

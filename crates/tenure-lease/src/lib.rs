@@ -44,6 +44,8 @@
 
 #![warn(missing_docs)]
 
+#[cfg(any(test, fuzzing))]
+pub mod checks;
 mod claim;
 mod error;
 #[cfg(feature = "etcd")]

@@ -10,7 +10,7 @@ use crate::{Content, Error, ItemId, Token};
 
 /// The first line of a stored record is this word and the format's version.
 const MARK: &str = "tenure-lease ";
-const FORMAT: u32 = 1;
+const FORMAT: &str = "1";
 
 /// Who holds a lease, which decides how it can end without a release.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -174,18 +174,22 @@ impl Record {
         Ok(format!("{MARK}{FORMAT}\n\n{json}\n"))
     }
 
-    /// Reads stored text. What lacks the mark is someone else's.
+    /// Reads stored text. What lacks the mark is someone else's, and so is free once it is old.
+    /// Therefore whatever begins like a version is taken for one, however it goes on.
     pub(crate) fn from_text(text: &str) -> Content {
         let (first, json) = text.split_once('\n').unwrap_or((text, ""));
-        match first.strip_prefix(MARK).and_then(|format| format.parse::<u32>().ok()) {
+        let format =
+            first.strip_prefix(MARK).filter(|it| it.starts_with(|c: char| c.is_ascii_digit()));
+        match format {
             None => Content::Foreign,
             Some(FORMAT) => match serde_json::from_str(json) {
                 Ok(record) => Content::Record(record),
                 Err(cause) => Content::Unreadable(format!("its record is damaged: {cause}")),
             },
             Some(format) => Content::Unreadable(format!(
-                "its record has format {format} and this version reads format {FORMAT}, \
-                 so a newer Tenure is needed"
+                "its record has format {:.20} and this version reads format {FORMAT}, \
+                 so a newer Tenure is needed",
+                format.escape_debug().to_string()
             )),
         }
     }

@@ -240,7 +240,7 @@ impl Store {
 
 /// A store's address ends up in arguments, messages and files. Over HTTP, a user's name alone is
 /// often a token.
-fn refuse_secrets(spec: &str) -> Result<(), Error> {
+pub(crate) fn refuse_secrets(spec: &str) -> Result<(), Error> {
     let Some((scheme, rest)) = spec.split_once("://") else { return Ok(()) };
     let is_etcd = scheme.starts_with("etcd");
     // A password that holds a slash must not pass for a path.
@@ -262,9 +262,12 @@ fn refuse_secrets(spec: &str) -> Result<(), Error> {
 /// Whether what follows the first colon is no port.
 fn has_password(start: &str) -> bool {
     let authority = start.split('/').next().unwrap_or(start);
-    authority
-        .rsplit_once(':')
-        .is_some_and(|(_, rest)| !rest.ends_with(']') && rest.parse::<u16>().is_err())
+    // An IPv6 address has colons of its own.
+    let rest = authority
+        .strip_prefix('[')
+        .and_then(|it| it.split_once(']'))
+        .map_or(authority, |(_, rest)| rest);
+    rest.split_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_err())
 }
 
 impl std::fmt::Debug for Store {

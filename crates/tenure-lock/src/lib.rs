@@ -36,6 +36,8 @@
 
 #![warn(missing_docs)]
 
+#[cfg(any(test, fuzzing))]
+pub mod checks;
 mod error;
 mod file;
 mod guard;

@@ -43,7 +43,6 @@ impl Lock {
     /// Leaves the holder unnamed until [`Guard::bind`], for a caller that is about to name another
     /// process and can spare the work of naming itself.
     #[must_use]
-    #[doc(hidden)]
     pub fn unrecorded(self) -> Lock {
         Lock { recorded: false, ..self }
     }

@@ -102,3 +102,15 @@ fn the_settings_name_further_statuses() {
     let settings = "ready_statuses = ['ready', 'Not Started']\ndone_statuses = 'shipped'";
     assert_eq!(states(&repo.read(settings).unwrap()), "a b c=done d=waiting");
 }
+
+#[test]
+fn full_width_letters_and_a_full_stop_do_not_change_a_word() {
+    let rows = "id,title,status,priority\na,A,Done.,３\nb,B,ｔｏｄｏ,２\nc,C,todo.,Ｐ１\n";
+    reads("b.csv", rows, "c b a=done", "");
+}
+
+#[test]
+fn a_no_break_space_that_breaks_yaml_is_named() {
+    let error = try_file("b.yml", "items:\n  - id:\u{a0} a\n    title: A\n").unwrap_err();
+    assert!(error.hint.unwrap().starts_with("line 2 holds a no-break space"));
+}

@@ -3,18 +3,10 @@
 use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use proptest::test_runner::RngSeed;
 use serde_json::json;
 
 use super::*;
-
-fn config() -> ProptestConfig {
-    let mut config = ProptestConfig { failure_persistence: None, ..ProptestConfig::default() };
-    if config.rng_seed == RngSeed::Random {
-        config.rng_seed = RngSeed::Fixed(1);
-    }
-    config
-}
+use crate::checks::explore::seeded;
 
 /// Id, title, body and whether it is done.
 type Row = (String, String, String, bool);
@@ -86,7 +78,7 @@ const PIECES: [&str; 30] = [
 ];
 
 proptest! {
-    #![proptest_config(config())]
+    #![proptest_config(seeded())]
 
     #[test]
     fn every_format_gives_back_what_was_saved(rows in rows(), name in select(&NAMES[..]), way in 0..4u8) {
@@ -125,15 +117,8 @@ proptest! {
         pieces in vec(select(&PIECES[..]), 0..20),
     ) {
         let text = format!("{start}{}", pieces.concat());
-        for name in ["b.yml", "b.json", "b.csv", "b.md", "b"] {
-            match parsed(name, text.as_bytes()) {
-                Err(error) => prop_assert!(error.message.starts_with(name) && error.hint.is_some()),
-                Ok(rows) => for (id, ..) in rows {
-                    if let Ok(Some(marked)) = mark_done(Path::new(name), text.as_bytes(), &id.parse().unwrap()) {
-                        prop_assert!(parsed(name, &marked).unwrap().iter().any(|row| row.0 == id && row.3));
-                    }
-                },
-            }
+        for name in ["b.yml", "b.json", "b.csv", "b.md", "work"] {
+            checks::backlog(format!("{name}\n{text}").as_bytes());
         }
     }
 }

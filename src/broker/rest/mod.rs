@@ -16,11 +16,12 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tenure_lease::ItemId;
 
-use super::admission::{Limit, Reason, Refusal};
+use super::admission::Limit;
 use crate::agent::{Cause, Identity, Trouble};
 use crate::error::Result;
 use crate::ledger::{Event, Kind, Ledger, Locked, Worker, WorkerId};
 use crate::output::one_line;
+use crate::refusal::{Reason, Refusal};
 use crate::units::show_duration;
 
 /// An agent that exits with an error sooner than this has hardly looked at its item.
@@ -109,7 +110,7 @@ impl Rest {
         format!("{agent} {state} ({cause}: {message})")
     }
 
-    fn hint(&self) -> String {
+    pub fn hint(&self) -> String {
         let remedy = match self.cause {
             Cause::Login => "log in again, or name its API key in `pass_env`",
             Cause::Billing => "add credit",
@@ -175,8 +176,7 @@ impl Health {
                 let left = self.rest.as_ref().map_or(Duration::ZERO, |rest| rest.left(by.now));
                 if current || !prevented {
                     let first = by.backoff.max(SHORTEST_PROBE);
-                    let doubled = first.saturating_mul(1 << self.strikes.min(20));
-                    let probe = doubled.min(LONGEST_PROBE.max(first));
+                    let probe = crate::backoff::doubled(first, self.strikes, LONGEST_PROBE);
                     if *cause == Cause::Outage && self.strikes > 0 {
                         self.choked.splice(..0, by.item.cloned());
                         self.choked.truncate(SEVERAL);

@@ -12,10 +12,13 @@ use clap::Subcommand;
 use serde_json::json;
 use tenure_lease::{Claim, Holder, ItemId, Leases, Outcome, Owner, Store, Sweep, Terms, Token};
 
+use super::options::Format;
+use crate::config::Config;
 use crate::error::{Context, Error, Exit, Result};
 use crate::home::Home;
 use crate::ledger::{Event, Kind, Ledger, attempt_judge};
 use crate::output;
+use crate::repo::Repo;
 use crate::units::parse_duration;
 
 #[derive(clap::Args)]
@@ -122,22 +125,15 @@ impl Wish {
     }
 }
 
-#[derive(clap::Args, Clone, Copy)]
-struct Format {
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
-}
-
-/// A claim in any other store would not keep the repository's own fleet from the item.
-fn configured_store(path: &std::path::Path) -> String {
-    let config = crate::repo::Repo::find(Some(path))
-        .ok()
-        .map(|repo| crate::config::Config::read(&repo.root));
-    let warn = |error: &crate::error::Error| {
-        crate::output::warn(format_args!("using the local store, because of {}", error.message))
+/// A claim in any other store would not keep the repository's own fleet from the item. So a
+/// configuration that cannot be read is not taken for one that names no store.
+fn configured_store(path: &Path) -> Result<String> {
+    let Ok(repo) = Repo::find(Some(path)) else { return Ok(Config::default().lease.store) };
+    let unknown = |error: Error| {
+        Error::usage(format!("the lease store is not known, because of {}", error.message))
+            .hint("mend that, or name the store with `--store`")
     };
-    config.and_then(|config| config.inspect_err(warn).ok()).unwrap_or_default().lease.store
+    Ok(Config::read(&repo.root).map_err(unknown)?.lease.store)
 }
 
 pub fn run(args: Args) -> Result<Exit> {
@@ -146,7 +142,7 @@ pub fn run(args: Args) -> Result<Exit> {
         || ".".into(),
         |repo| if repo.as_os_str() == "." { "./".into() } else { repo },
     );
-    let store = Store::open(&repo, &args.store.unwrap_or_else(|| configured_store(&repo)))?;
+    let store = Store::open(&repo, &args.store.map_or_else(|| configured_store(&repo), Ok)?)?;
     let mut leases = args.logbook.into_iter().fold(Leases::new(store), Leases::with_logbook);
     // With no home there is no ledger to ask, and an attempt lives by its TTL.
     if let Ok(home) = Home::find() {
@@ -256,7 +252,7 @@ fn force(leases: &Leases, repo: &Path, id: &ItemId, format: Format) -> Result<Ex
 /// The lease commands need no home, so they make no ledger where there is none.
 fn record_override(repo: &Path, id: &ItemId, text: &str) -> Result<()> {
     let Some(home) = Home::find().ok().filter(Ledger::exists) else { return Ok(()) };
-    let repo = crate::repo::Repo::find(Some(repo)).ok().map(|repo| repo.root);
+    let repo = Repo::find(Some(repo)).ok().map(|repo| repo.root);
     let event = Event { repo, item: Some(id.clone()), ..Event::new(Kind::Override, text) };
     let recorded = Ledger::open(&home)?.lock_within(Duration::from_secs(5), |locked| {
         locked.make_room();

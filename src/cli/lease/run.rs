@@ -103,7 +103,7 @@ fn watch(
             // Those who cannot see the command take over when the TTL is up, so it ends before.
             Err(error) if due && !renewal.bear_failure(STOP_GRACE) => {
                 let message = format!("ended the command, as its lease cannot be renewed: {error}");
-                Error { message, hint: error.hint(), exit: Exit::Failed }
+                Error { message, hint: error.hint().map(String::from), exit: Exit::Failed }
             }
             Err(error) => {
                 if !std::mem::replace(&mut warned, true) {

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use indexmap::IndexMap;
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -17,7 +18,7 @@ use super::words;
 use crate::error::Result;
 use crate::home::Home;
 use crate::keeper::roster;
-use crate::ledger::{Filter, Kind, Ledger, Pause, Recorded, Stage, Worker, WorkerId};
+use crate::ledger::{Filter, Kind, Ledger, Pause, Recorded, Stage, Task, Worker, WorkerId};
 use crate::outcome::Ending;
 use crate::output::count;
 use crate::repo::Repo;
@@ -163,15 +164,12 @@ impl Report {
     /// Of `only`, or else of the whole host.
     pub fn gather(home: &Home, since: Timestamp, only: Option<Repo>) -> Result<Report> {
         let ledger = Ledger::look(home)?;
-        let (mut attempts, mut slots, mut worked) = (Vec::new(), Slots::default(), Vec::new());
+        let (mut attempts, mut slots, mut worked) = (Vec::new(), Slots::default(), IndexMap::new());
         let mut outcomes = BTreeMap::new();
         ledger.workers_since(since, |worker| {
             let elsewhere = only.as_ref().is_some_and(|repo| repo.git_dir != worker.repo.git_dir);
             // A base check is no attempt. If it fails, the repository's line says so.
-            if elsewhere
-                || worker.stage == Stage::Revoked
-                || worker.task == crate::ledger::Task::Baseline
-            {
+            if elsewhere || worker.stage == Stage::Revoked || worker.task == Task::Baseline {
                 return;
             }
             let attempt = Attempt::of(&worker, slots.take(worker.reserved_at, worker.ended_at));
@@ -179,9 +177,7 @@ impl Report {
             let name = name.as_ref().and_then(|name| name.as_str()).unwrap_or(worker.stage.name());
             *outcomes.entry(name.to_owned()).or_default() += 1;
             attempts.push(attempt);
-            if !worked.contains(&worker.repo) {
-                worked.push(worker.repo);
-            }
+            worked.entry(worker.repo.root.clone().into_os_string()).or_insert(worker.repo);
         })?;
         let events = |kinds: &[Kind]| {
             ledger.events(&Filter {
@@ -192,7 +188,8 @@ impl Report {
             })
         };
         let kept = roster::read(&ledger)?.into_iter().map(|entry| entry.repo);
-        let all = || outlook::distinct(worked.into_iter().chain(kept).chain(Repo::find(None).ok()));
+        let all =
+            || outlook::distinct(worked.into_values().chain(kept).chain(Repo::find(None).ok()));
         let repos = only.clone().map_or_else(all, |repo| vec![repo]);
         let backlogs = Outlook::of_all(home, &repos, PATIENCE);
         let mut titles = HashMap::new();

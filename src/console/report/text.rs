@@ -10,6 +10,8 @@ use crate::ledger::Recorded;
 use crate::output::count;
 use crate::units::show_duration;
 
+const LONGEST_GIST: usize = 120;
+
 impl Report {
     /// No list is longer than `most` rows.
     pub fn page(&self, most: usize) -> Page {
@@ -50,14 +52,13 @@ impl Report {
         next_step(&self.backlogs).into_iter().for_each(|hint| page.hint(hint));
         let columns = &["item", "last outcome", "runs", "time", "cost", "what"];
         page.list("Work", columns, self.work(), most, rest);
-        let lists = [
-            ("Denied by the guard", &self.denials),
-            ("Incidents", &self.incidents),
-            ("Decisions", &self.decisions),
-        ];
-        for (heading, list) in lists {
-            page.list(heading, &[], list.iter().rev().map(event_row), most, rest);
-        }
+        let mut list = |heading, events: &[Recorded], told: fn(&str) -> String| {
+            let rows = events.iter().rev().map(|event| event_row(event, told(&event.message)));
+            page.list(heading, &[], rows, most, rest);
+        };
+        list("Denied by the guard", &self.denials, str::to_owned);
+        list("Incidents", &self.incidents, gist);
+        list("Decisions", &self.decisions, str::to_owned);
         if self.attempts.is_empty() {
             page.gap();
             page.hint(format_args!(
@@ -68,13 +69,13 @@ impl Report {
     }
 
     /// A row for each item and for each other worker, the latest first.
-    fn work(&self) -> Vec<Vec<Span>> {
+    fn work(&self) -> impl ExactSizeIterator<Item = Vec<Span>> {
         let mut groups: IndexMap<_, Vec<&Attempt>> = IndexMap::new();
         for attempt in self.attempts.iter().rev() {
             let key = (&attempt.repo, attempt.item.as_ref().ok_or(attempt.worker));
             groups.entry(key).or_default().push(attempt);
         }
-        let row = |group: &Vec<&Attempt>| {
+        let row = |group: Vec<&Attempt>| {
             let last = group[0];
             let cost = group.iter().map(|attempt| attempt.cost).fold(Cost::default(), Cost::plus);
             let id = last.item.clone().unwrap_or_else(|| last.worker.to_string());
@@ -91,12 +92,33 @@ impl Report {
                 plain(cut(what, 80) + &cause.unwrap_or_default()),
             ]
         };
-        groups.values().map(row).collect()
+        groups.into_values().map(row)
     }
 }
 
-fn event_row(event: &Recorded) -> Vec<Span> {
+fn event_row(event: &Recorded, text: String) -> Vec<Span> {
     let about = event.item.clone().or(event.worker.map(String::from)).unwrap_or_default();
     let kind = events::tone(&event.kind).on(event.kind.replace('_', " "));
-    vec![kind, faint(words::clock(event.at)), Tone::Strong.on(about), plain(&event.message)]
+    vec![kind, faint(words::clock(event.at)), Tone::Strong.on(about), plain(text)]
+}
+
+/// Without its hint, which `status` gives while it applies, and with `~` for the user's home.
+fn gist(message: &str) -> String {
+    let message = message.split(" hint: ").next().unwrap_or(message);
+    let shortened = |word: &str| match word.starts_with('/') {
+        true => words::place(word.as_ref()),
+        false => word.to_owned(),
+    };
+    cut(&message.split(' ').map(shortened).collect::<Vec<_>>().join(" "), LONGEST_GIST)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_incident_is_told_in_one_short_line() {
+        assert_eq!(gist("timer a: no such agent hint: install it"), "timer a: no such agent");
+        assert_eq!(gist(&"word ".repeat(200)).chars().count(), LONGEST_GIST);
+    }
 }

@@ -12,7 +12,8 @@ use ratatui::crossterm::event::{self, Event, KeyCode, KeyEvent, KeyModifiers};
 use ratatui::widgets::TableState;
 
 use super::outlook::{self, Entry, Outlook};
-use crate::agent::{Preset, Steps};
+use crate::agent::Steps;
+use crate::config::Preset;
 use crate::error::{Context, Result};
 use crate::home::Home;
 use crate::keeper::roster;
@@ -215,7 +216,7 @@ impl Top {
 
     fn act(&mut self, verb: &str, args: &[&str]) {
         let (mut command, tell) = (crate::family::tenure(verb), self.tell.clone());
-        command.args(args).envs(self.home.variable().map(|dir| ("TENURE_HOME", dir)));
+        self.home.pass_on(command.args(args));
         if let Some(repo) = &self.repo {
             command.current_dir(&repo.root);
         }

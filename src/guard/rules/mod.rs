@@ -17,12 +17,13 @@ impl Walk<'_> {
     /// Judges one command, and gives what is known of its output.
     pub fn run(&mut self, argv: &[String], input: &str) -> Verdict<String> {
         let [program, words @ ..] = argv else { return Ok(String::new()) };
-        if let Some(body) = self.shell.functions.get(program).cloned() {
-            return self.apart(|walk| {
-                walk.shell.functions.remove(program);
-                walk.shell.arguments = words.to_vec();
-                walk.deeper(|walk| walk.node(&body, input))
-            });
+        if let Some(body) = self.shell.functions.remove(program) {
+            // It is left out while it runs, so a function that calls itself is gone through once.
+            // `command`, `env`, `sh -c` and `unset` all lead past it to the program of its name.
+            let hidden = self.apart(|walk| walk.deeper(|walk| walk.run(argv, input)));
+            let output = hidden.and_then(|_| self.call(&body, words, input));
+            self.shell.functions.entry(program.clone()).or_insert(body);
+            return output;
         }
         let name = program.rsplit('/').next().unwrap_or(program);
         self.scene.policy.judge_command(name, words)?;

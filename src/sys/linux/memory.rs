@@ -37,7 +37,7 @@ fn left_in_groups(mount: &Path, groups: &str) -> Option<u64> {
     groups.lines().filter_map(left).min()
 }
 
-fn field(text: &str, name: &str) -> Option<u64> {
+pub fn field(text: &str, name: &str) -> Option<u64> {
     let mut lines = text.lines().map(str::split_whitespace);
     lines.find_map(|mut words| (words.next()? == name).then(|| words.next()?.parse().ok())?)
 }

@@ -1,6 +1,6 @@
 //! Linux: `/proc`, inotify and subreapers.
 
-mod memory;
+pub(super) mod memory;
 mod notifier;
 mod process;
 

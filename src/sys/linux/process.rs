@@ -17,19 +17,33 @@ pub fn sees_own_pids() -> bool {
 }
 
 pub fn parent(pid: u32) -> Option<u32> {
-    statistics(pid)?.split_whitespace().nth(1)?.parse().ok()
+    Some(statistics(pid)?.parent)
 }
 
 /// In clock ticks, of all its threads and of the children that it has waited for.
 pub fn cpu_time(pid: u32) -> Option<u64> {
-    statistics(pid)?.split_whitespace().skip(11).take(4).map(|n| n.parse::<u64>().ok()).sum()
+    Some(statistics(pid)?.cpu_time)
 }
 
-/// The fields of proc_pid_stat(5), from the state on.
-fn statistics(pid: u32) -> Option<String> {
-    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    // The name comes first and may hold anything, so count from its closing bracket.
-    String::from_utf8(stat.rsplit(|byte| *byte == b')').next()?.to_vec()).ok()
+fn statistics(pid: u32) -> Option<Statistics> {
+    Statistics::parse(&fs::read(format!("/proc/{pid}/stat")).ok()?)
+}
+
+#[derive(Debug, PartialEq)]
+pub(in crate::sys) struct Statistics {
+    pub parent: u32,
+    pub cpu_time: u64,
+}
+
+impl Statistics {
+    /// As in proc_pid_stat(5).
+    pub fn parse(stat: &[u8]) -> Option<Statistics> {
+        // The name comes first and may hold anything, so count from its closing bracket.
+        let fields = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
+        let field = |at| fields.split_whitespace().nth(at);
+        let add = |sum: u64, at| sum.checked_add(field(at)?.parse().ok()?);
+        Some(Statistics { parent: field(1)?.parse().ok()?, cpu_time: (11..15).try_fold(0, add)? })
+    }
 }
 
 pub fn working_directory(pid: u32) -> Option<PathBuf> {
@@ -59,6 +73,9 @@ pub fn set_heirloom(number: u64) {
 }
 
 pub fn heirloom(pid: u32) -> Option<u64> {
+    if pid == std::process::id() {
+        return rustix::process::getrlimit(Resource::Locks).maximum;
+    }
     let limits = fs::read_to_string(format!("/proc/{pid}/limits")).ok()?;
     let line = limits.lines().find_map(|line| line.strip_prefix("Max file locks"))?;
     line.split_whitespace().nth(1)?.parse().ok()

@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use ureq::Agent;
+use ureq::http::StatusCode;
 
 use super::settings::Settings;
 use crate::Error;
@@ -36,7 +37,7 @@ struct Session {
     agent: Option<(u32, Agent)>,
 }
 
-enum Failure {
+pub enum Failure {
     /// Nothing was sent.
     Absent(String),
     /// It may have been applied. A member is slow, has no leader, or broke off.
@@ -167,25 +168,7 @@ impl Client {
             .limit(LARGEST_ANSWER)
             .read_to_vec()
             .map_err(failure)?;
-        let (status, answer) =
-            (response.status(), serde_json::from_slice(&body).unwrap_or(Value::Null));
-        // Without a header, some other server's `{}` would read as a store with no leases.
-        if status.is_success() && answer["header"]["revision"].is_string() {
-            return Ok(answer);
-        }
-        let text = String::from_utf8_lossy(&body);
-        let said = answer["message"].as_str().or_else(|| text.lines().next()).unwrap_or_default();
-        let said: String = said.chars().filter(|c| !c.is_control()).take(200).collect();
-        let cause =
-            if answer["message"].is_string() { said } else { format!("HTTP {status}: {said}") };
-        let passing =
-            status.is_server_error() || status == 408 || cause.contains("too many requests");
-        // Etcd 3.4 gives some lasting faults of a login the status of a passing one.
-        Err(if passing && !cause.contains("user name") && !cause.contains("auth store") {
-            Failure::Unsure(cause)
-        } else {
-            Failure::Refused(cause)
-        })
+        answer(response.status(), &body)
     }
 
     fn agent(&self) -> Agent {
@@ -202,6 +185,25 @@ impl Client {
     fn session(&self) -> MutexGuard<'_, Session> {
         self.session.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+pub fn answer(status: StatusCode, body: &[u8]) -> Result<Value, Failure> {
+    let answer = serde_json::from_slice(body).unwrap_or(Value::Null);
+    // Without a header, some other server's `{}` would read as a store with no leases.
+    if status.is_success() && answer["header"]["revision"].is_string() {
+        return Ok(answer);
+    }
+    let text = String::from_utf8_lossy(body);
+    let said = answer["message"].as_str().or_else(|| text.lines().next()).unwrap_or_default();
+    let said: String = said.chars().filter(|c| !c.is_control()).take(200).collect();
+    let cause = if answer["message"].is_string() { said } else { format!("HTTP {status}: {said}") };
+    let passing = status.is_server_error() || status == 408 || cause.contains("too many requests");
+    // Etcd 3.4 gives some lasting faults of a login the status of a passing one.
+    Err(if passing && !cause.contains("user name") && !cause.contains("auth store") {
+        Failure::Unsure(cause)
+    } else {
+        Failure::Refused(cause)
+    })
 }
 
 fn failure(error: ureq::Error) -> Failure {

@@ -2,6 +2,8 @@
 //!
 //! Etcd's own leases are not used. A record outlives its holder, since it is the item's history too.
 
+#[cfg(any(test, fuzzing))]
+pub mod checks;
 mod client;
 mod settings;
 mod wire;

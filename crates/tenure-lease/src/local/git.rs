@@ -122,16 +122,21 @@ impl Started {
     /// Its status is left to the caller.
     pub fn finish(mut self, input: &[u8]) -> Result<Output, Error> {
         let stdin = self.0.stdin.take();
-        // If git stops reading, its status says why.
-        let feed = move || drop(stdin.map(|mut stdin| stdin.write_all(input)));
+        // If git stops reading, its status says why. After any other failure it has seen less than
+        // it was meant to, and its success would mean nothing.
+        let feed = move || match stdin.map(|mut stdin| stdin.write_all(input)) {
+            Some(Err(error)) if error.kind() != io::ErrorKind::BrokenPipe => Err(error),
+            _ => Ok(()),
+        };
         if input.len() <= ONE_WRITE {
-            feed();
-            return self.0.wait_with_output().map_err(cannot_run);
+            return feed().and(self.0.wait_with_output()).map_err(cannot_run);
         }
         std::thread::scope(|scope| {
             let feeder = std::thread::Builder::new().spawn_scoped(scope, feed);
-            feeder.and(self.0.wait_with_output()).map_err(cannot_run)
+            let output = self.0.wait_with_output();
+            feeder?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(output)
         })
+        .map_err(cannot_run)
     }
 }
 

@@ -3,6 +3,9 @@
 //! Every ref is read and written by the `git` executable, the only implementation that is right
 //! on every ref format and beside a running `git pack-refs`.
 
+mod answers;
+#[cfg(any(test, fuzzing))]
+pub mod checks;
 mod git;
 mod objects;
 mod read;

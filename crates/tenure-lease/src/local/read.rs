@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use super::answers::{self, Object};
 use super::objects::{self, Hash};
 use super::{Local, sightings};
 use crate::id::REF_PREFIX;
@@ -133,17 +134,9 @@ impl Local {
             args.extend(patterns);
         }
         let output = self.git.ask(&args, b"")?;
-        let mut refs = Refs::new();
-        for (id, name) in
-            String::from_utf8_lossy(&output.stdout).lines().flat_map(|line| line.split_once(' '))
-        {
+        let refs = answers::refs(&output.stdout, &output.stderr);
+        if let Some(id) = refs.values().flatten().next() {
             self.hash.get_or_init(|| Hash::of_object_id(id));
-            refs.insert(name.to_owned(), Some(id.to_owned()));
-        }
-        for line in String::from_utf8_lossy(&output.stderr).lines() {
-            if let Some(name) = line.strip_prefix("warning: ignoring broken ref ") {
-                refs.insert(name.to_owned(), None);
-            }
         }
         Ok(refs)
     }
@@ -186,19 +179,12 @@ impl Local {
         }
         let input = names.join("\n") + "\n";
         let output = self.git.ask(&["cat-file", "--batch", "--buffer"], input.as_bytes())?.stdout;
-        let cut_short = || Error::store("cannot read leases: git's answer was cut short");
-        let mut rest = &output[..];
-        for name in names {
-            let end = rest.iter().position(|byte| *byte == b'\n').ok_or_else(cut_short)?;
-            let head = String::from_utf8_lossy(&rest[..end]);
-            rest = &rest[end + 1..];
-            // The other answers are `NAME missing` and `NAME ambiguous`.
-            let [id, kind, size] = head.split(' ').collect::<Vec<_>>()[..] else { continue };
-            let size: usize = size.parse().map_err(|_| cut_short())?;
-            let (object, after) = rest.split_at_checked(size + 1).ok_or_else(cut_short)?;
-            rest = after;
+        let answers = answers::objects(&output, names.len())
+            .ok_or_else(|| Error::store("cannot read leases: git's answer was cut short"))?;
+        for (name, answer) in names.iter().zip(answers) {
+            let Some(Object { id, kind, bytes }) = answer else { continue };
             self.hash.get_or_init(|| Hash::of_object_id(id));
-            found.insert(name.clone(), (id.to_owned(), objects::content(kind, &object[..size])));
+            found.insert(name.clone(), (id.to_owned(), objects::content(kind, bytes)));
         }
         Ok(found)
     }

@@ -4,6 +4,8 @@
 //! anew from the refs under a lock. So racing claimers lose no entry, and whatever a crash left
 //! out, the next update puts in.
 
+#[cfg(any(test, fuzzing))]
+pub mod checks;
 mod file;
 mod parse;
 

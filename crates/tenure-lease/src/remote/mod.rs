@@ -3,7 +3,10 @@
 //! Records pass through this repository's object store. None of its refs is read or written, so
 //! any number of processes can share it, and nothing here can be mistaken for a lease.
 
+#[cfg(any(test, fuzzing))]
+pub mod checks;
 mod link;
+mod porcelain;
 mod push;
 
 use std::collections::{BTreeMap, HashSet};

@@ -4,9 +4,9 @@
 //! refs themselves: a server can die after it committed. Another try sends the same unique commit,
 //! so it finds its own earlier success, and at most one of the tries can ever apply.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
+use super::porcelain::{Porcelain, Word};
 use super::{Remote, link};
 use crate::id::REF_PREFIX;
 use crate::local::{Refs, Step, Write};
@@ -168,26 +168,16 @@ impl Remote {
             Err(error) => return batch.iter().map(|_| Answer::Unknown(error.clone())).collect(),
         };
         let (porcelain, said) = (String::from_utf8_lossy(&output.stdout), link::said(&output));
-        let lines: HashMap<&str, (&str, &str)> = porcelain.lines().flat_map(parse).collect();
-        batch.iter().map(|it| self.answer(&it.write, &lines, &said)).collect()
+        let porcelain = Porcelain::parse(&porcelain);
+        batch.iter().map(|it| self.answer(&it.write, &porcelain, &said)).collect()
     }
 
-    fn answer(&self, write: &Write, lines: &HashMap<&str, (&str, &str)>, said: &str) -> Answer {
-        let lines = write.steps.iter().map(|step| (&step.name, lines.get(&*step.name)));
-        let lines: Vec<_> =
-            lines.map(|(name, line)| (name, line.copied().unwrap_or(("!", "")))).collect();
-        if lines.iter().all(|(_, (flag, _))| *flag != "!") {
-            return Answer::Applied;
-        } else if lines.iter().any(|(_, (_, summary))| summary.contains("(stale info)")) {
-            return Answer::Stale;
-        }
-        let refusals = lines.iter().flat_map(|(name, (_, summary))| {
-            Some((name, summary.strip_prefix("[remote rejected] ")?))
-        });
-        // In an atomic push, the others fail only for the sake of one.
-        let Some((name, reason)) = refusals.min_by_key(|(_, reason)| reason.contains("atomic"))
-        else {
-            return Answer::Unknown(self.link.unreachable(said));
+    fn answer(&self, write: &Write, porcelain: &Porcelain<'_>, said: &str) -> Answer {
+        let (name, reason) = match porcelain.word_on(write.steps.iter().map(|step| &*step.name)) {
+            Word::Applied => return Answer::Applied,
+            Word::Stale => return Answer::Stale,
+            Word::Unclear => return Answer::Unknown(self.link.unreachable(said)),
+            Word::Rejected { name, reason } => (name, reason),
         };
         let said = if said.starts_with("git ended") { String::new() } else { format!(": {said}") };
         let contended = CONTENDED.iter().any(|it| reason.replace("block", "").contains(it));
@@ -202,13 +192,6 @@ impl Remote {
         let message = format!("{} refused to update {name} {reason}{said}", self.link.shown);
         Answer::Refused { error: Error::store(message).with_hint(hint), contended }
     }
-}
-
-/// `FLAG <tab> FROM:TO <tab> SUMMARY`, by `TO`.
-fn parse(line: &str) -> Option<(&str, (&str, &str))> {
-    let (flag, rest) = line.split_once('\t')?;
-    let (refspec, summary) = rest.split_once('\t')?;
-    Some((refspec.split_once(':')?.1, (flag, summary)))
 }
 
 impl Pending {

@@ -12,6 +12,7 @@ use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{Pid, PidfdFlags, Signal, WaitId, WaitIdOptions};
 
 use super::Deadline;
+use super::proc_text::{device_of_mount, flock_holder, start_time};
 use crate::owner::{Birth, Place};
 
 /// `/etc/machine-id` is copied with a disk image, so the host name has to match as well.
@@ -111,11 +112,6 @@ impl AsFd for Handle {
     }
 }
 
-/// Field 22. Field 2 is the name, in brackets, and may hold brackets and spaces itself.
-fn start_time(stat: &str) -> Option<u64> {
-    stat.rsplit_once(')')?.1.split_ascii_whitespace().nth(19)?.parse().ok()
-}
-
 fn descriptor_field(fd: BorrowedFd<'_>, name: &str) -> io::Result<String> {
     let path = format!("/proc/self/fdinfo/{}", fd.as_raw_fd());
     let info = read_short(&path)?;
@@ -206,7 +202,7 @@ pub(crate) fn locker(file: &File) -> Option<u32> {
     own_proc.then(|| listed(file).ok()?)?
 }
 
-/// The pid in the file's line of `/proc/locks`: `1: FLOCK ADVISORY WRITE 812 fe:01:1054 0 EOF`.
+/// The pid in the file's line of `/proc/locks`.
 fn listed(file: &File) -> io::Result<Option<u32>> {
     let status = file.metadata()?;
     let stated = (rustix::fs::major(status.dev()), rustix::fs::minor(status.dev()));
@@ -215,20 +211,14 @@ fn listed(file: &File) -> io::Result<Option<u32>> {
     // The list shifts between reads, so each read asks for as much as the kernel will give.
     let mut locks = String::with_capacity(1 << 16);
     File::open("/proc/locks")?.read_to_string(&mut locks)?;
-    Ok(locks.lines().find_map(|line| match line.split_ascii_whitespace().collect::<Vec<_>>()[..] {
-        [_, "FLOCK", _, _, pid, id, ..] if id == wanted => Some(pid.parse().unwrap_or(0)),
-        _ => None,
-    }))
+    Ok(flock_holder(&locks, &wanted))
 }
 
 /// The device as `/proc/locks` has it. On btrfs and overlayfs, `stat` gives another.
 fn mount_device(file: &File) -> Option<(u32, u32)> {
-    let mount = descriptor_field(file.as_fd(), "mnt_id:").ok()? + " ";
+    let mount = descriptor_field(file.as_fd(), "mnt_id:").ok()?;
     let mounts = fs::read("/proc/self/mountinfo").ok()?;
-    let mounts = String::from_utf8_lossy(&mounts);
-    let line = mounts.lines().find(|line| line.starts_with(&mount))?;
-    let (major, minor) = line.split(' ').nth(2)?.split_once(':')?;
-    Some((major.parse().ok()?, minor.parse().ok()?))
+    device_of_mount(&String::from_utf8_lossy(&mounts), &mount)
 }
 
 pub(super) fn watch(file: &File) -> io::Result<OwnedFd> {
@@ -251,13 +241,4 @@ pub(crate) fn network_filesystem(path: &Path) -> io::Result<Option<&'static str>
         0x6573_5546 => Some("FUSE"),
         _ => None,
     })
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_name_with_brackets_and_spaces_does_not_shift_the_start_time() {
-        let stat = "7 (a) R 1 (b c) S 1 7 7 0 -1 4194304 82 0 0 0 0 0 0 0 20 0 1 0 4242 5541888 1";
-        assert_eq!(super::start_time(stat), Some(4242));
-    }
 }

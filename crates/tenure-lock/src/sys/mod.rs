@@ -5,6 +5,8 @@
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod platform;
+#[cfg(target_os = "linux")]
+pub(crate) mod proc_text;
 
 use std::fs::File;
 use std::io;

@@ -10,133 +10,20 @@
 //! An attempt is counted when it is settled, by its worker or by whoever finds it abandoned.
 //! Nobody claims an unsettled lease, so no crash loses the count.
 
-use std::time::Duration;
+mod history;
+mod holding;
+mod patience;
+#[cfg(test)]
+mod tests;
 
+pub use history::{Closed, History, Previous, Published, Review};
+pub use holding::{Holding, is_held_by};
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+pub use patience::Patience;
 use tenure_lease::{Record, State};
 
-use crate::config::WorkConfig;
 use crate::git::Oid;
 use crate::outcome::{Ending, Outcome, Progress, Saved};
-
-/// Doubling stops here, unless `backoff` itself is longer.
-const LONGEST_BACKOFF: Duration = Duration::from_secs(15 * 60);
-
-/// What Tenure keeps in a lease record's `detail`.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct History {
-    /// What the item was called when it was last worked.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub title: Option<String>,
-    /// Why the item is not finished.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub setback: Option<Outcome>,
-    /// The last attempt that an agent made and that came to nothing. The next one is told.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub previous: Option<Previous>,
-    /// A result that has yet to be landed. While there is one, no agent runs.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub result: Option<Saved>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub review: Option<Review>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub landed: Option<Oid>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub closed: Option<Closed>,
-    /// Where it was opened again. A checkout behind that point still says done, and closes nothing.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub reopened: Option<Closed>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Previous {
-    pub outcome: Outcome,
-    pub saved: Option<Saved>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Review {
-    pub target: crate::land::Target,
-    pub published: Option<Published>,
-    pub packs: Vec<crate::pack::PackId>,
-    /// The result, if it became one of the packs.
-    pub packed: Option<Saved>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Published {
-    pub branch: String,
-    pub commit: Oid,
-    pub base: Oid,
-    /// The address of its pull request.
-    pub pull: Option<String>,
-    /// Git's patch id, by which a clone that never had the commit finds it in a squash.
-    pub patch: Option<String>,
-}
-
-/// Where a person has to look.
-impl std::fmt::Display for Review {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let published = self.published.iter().map(|p| p.pull.as_ref().unwrap_or(&p.branch).clone());
-        let places: Vec<String> =
-            published.chain(self.packs.iter().map(|id| format!("pack {id}"))).collect();
-        f.write_str(&places.join(", "))
-    }
-}
-
-/// Where the backlog said done. A checkout that is behind that point still shows the item as
-/// open, and must not be taken for one in which it was reopened.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Closed {
-    /// Unset if git does not track the backlog.
-    pub head: Option<Oid>,
-    /// The one tree that knows, while the edit is not committed.
-    pub only_in: Option<String>,
-    /// The author's time and the subject of `head`, by which it is known after a rebase.
-    pub authored: Option<String>,
-}
-
-impl History {
-    /// Empty for a record that another program wrote.
-    pub fn of(record: &Record) -> History {
-        History::deserialize(&record.detail).unwrap_or_default()
-    }
-
-    fn into_record(mut self, old: &Record, state: State, now: Timestamp) -> Record {
-        let History { title, reopened, .. } = History::of(old);
-        self.title = self.title.or(title);
-        self.reopened = self.reopened.or(reopened).filter(|_| self.closed.is_none());
-        let mut record = old.clone();
-        record.detail = serde_json::to_value(self).unwrap_or_default();
-        record.state = state;
-        record.renewed_at = now;
-        record
-    }
-}
-
-/// How often an item may fail, and how long it rests after each failure.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Patience {
-    pub attempts: usize,
-    pub backoff: Duration,
-}
-
-impl Patience {
-    pub fn of(work: &WorkConfig) -> Patience {
-        Patience { attempts: work.attempts, backoff: work.backoff }
-    }
-
-    pub fn rest_after(self, failures: u32) -> Duration {
-        let doubled = self.backoff.saturating_mul(1 << failures.saturating_sub(1).min(20));
-        doubled.min(LONGEST_BACKOFF.max(self.backoff))
-    }
-
-    pub fn is_spent_by(self, record: &Record) -> bool {
-        record.attempts as usize >= self.attempts
-    }
-}
 
 /// A fresh claim that carries on the item's life.
 pub fn claim(mut fresh: Record, old: Option<&Record>) -> Record {
@@ -217,7 +104,7 @@ pub fn settle(
         | Ending::Undelivered
         | Ending::Stopped
         | Ending::Displaced => (true, true),
-        Ending::NotStarted | Ending::Revoked => (false, true),
+        Ending::NotStarted | Ending::Revoked | Ending::Lapsed => (false, true),
         Ending::Interrupted => (result.is_some(), true),
         // It may come back, as when the user was on another branch for a while.
         Ending::Withdrawn => (true, true),
@@ -239,10 +126,22 @@ pub fn settle(
     if outcome.ending == Ending::Stopped || (failed && patience.is_spent_by(&record)) {
         record.state = State::Parked;
     } else if failed {
-        let rest = patience.rest_after(record.attempts);
+        let rest = patience.backoff_after(record.attempts);
         record.state = State::Retry { not_before: now.checked_add(rest).unwrap_or(Timestamp::MAX) };
     }
     record
+}
+
+/// What a worker writes last. Nothing if it has finished the item, or knows that it lost the lease.
+pub fn release(
+    last: &Record,
+    outcome: &Outcome,
+    progress: &Progress,
+    patience: Patience,
+    now: Timestamp,
+) -> Option<Record> {
+    let holds = last.state.is_held() && outcome.ending != Ending::Displaced;
+    holds.then(|| settle(last, outcome, progress, patience, now))
 }
 
 /// What an agent or a check printed may hold secrets, and a shared store may be a public
@@ -301,67 +200,4 @@ pub fn close(old: &Record, closed: Closed, now: Timestamp) -> Record {
 
 pub fn reopen(closed: &Record, at: Closed, now: Timestamp) -> Record {
     History { reopened: Some(at), ..History::default() }.into_record(closed, State::Released, now)
-}
-
-#[cfg(test)]
-mod tests {
-    use tenure_lease::Holder;
-
-    use super::*;
-
-    const PATIENCE: Patience = Patience { attempts: 3, backoff: Duration::from_secs(10) };
-    const NOW: Timestamp = Timestamp::UNIX_EPOCH;
-
-    fn held(old: Option<&Record>) -> Record {
-        claim(Record::new("A".parse().unwrap(), "r", Holder::Detached, Duration::ZERO), old)
-    }
-
-    fn after(old: Option<&Record>, ending: Ending, launched: bool, result: bool) -> Record {
-        let saved = Saved { name: "refs/x".into(), commit: Oid::new("c"), base: Oid::new("b") };
-        let progress = Progress { launched, saved: None, result: result.then_some(saved) };
-        settle(&held(old), &ending.because("test"), &progress, PATIENCE, NOW)
-    }
-
-    fn retry_in(seconds: i64) -> State {
-        State::Retry { not_before: Timestamp::from_second(seconds).unwrap() }
-    }
-
-    #[test]
-    fn failures_back_off_by_doubling_and_park_at_the_limit() {
-        let first = after(None, Ending::NoChange, true, false);
-        let second = after(Some(&first), Ending::Killed, true, false);
-        let third = after(Some(&second), Ending::CheckFailed, true, true);
-        assert_eq!([first.state, second.state], [retry_in(10), retry_in(20)]);
-        assert_eq!((third.attempts, History::of(&third).result), (3, None));
-        assert_eq!(third.state, State::Parked);
-    }
-
-    #[test]
-    fn what_is_not_the_items_fault_uses_no_attempt() {
-        for (ending, launched) in
-            [(Ending::Revoked, false), (Ending::Killed, false), (Ending::Interrupted, true)]
-        {
-            let record = after(None, ending, launched, false);
-            assert_eq!((record.attempts, record.state), (0, retry_in(0)), "{ending:?}");
-        }
-    }
-
-    #[test]
-    fn a_result_outlives_its_worker_even_on_the_last_attempt() {
-        let first = after(None, Ending::NoChange, true, false);
-        let second = after(Some(&first), Ending::NoChange, true, false);
-        let killed = after(Some(&second), Ending::Killed, true, true);
-        let refused = after(Some(&killed), Ending::Undelivered, false, false);
-        assert!(History::of(&refused).result.is_some());
-        assert_eq!((refused.attempts, &refused.state), (3, &retry_in(0)));
-        assert_eq!(after(Some(&refused), Ending::Conflict, false, false).state, State::Parked);
-    }
-
-    #[test]
-    fn closing_twice_advances_the_generation_once() {
-        let closed = close(&done(&held(None), true, Oid::new("c"), NOW), Closed::default(), NOW);
-        let reopened = held(Some(&close(&closed, Closed::default(), NOW)));
-        assert_eq!((reopened.generation, reopened.attempts), (2, 0));
-        assert_eq!(History::of(&reopened), History::default());
-    }
 }

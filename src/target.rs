@@ -10,6 +10,8 @@ use crate::config::Land;
 use crate::error::{Error, Result};
 use crate::git::{Git, Oid};
 
+/// What the branch of every item's result begins with.
+pub const RESULTS: &str = "tenure/";
 /// The longest that a fetch or a push may take.
 pub const NETWORK: Duration = Duration::from_secs(10 * 60);
 const LISTING: Duration = Duration::from_secs(60);

@@ -2,13 +2,19 @@
 
 #![allow(unsafe_code)]
 
+mod descriptors;
+mod zone;
+
 use std::io;
 use std::os::fd::BorrowedFd;
 use std::path::Path;
 use std::time::Duration;
 
+pub(super) use descriptors::inherited_descriptor_limit;
+pub use descriptors::{allow_many_descriptors, pass_on_descriptor_limit};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use serde::{Deserialize, Serialize};
+pub use zone::local_zone;
 
 /// A time that every process of this boot agrees on. Setting the clock does not move it, and it
 /// stands still while the machine sleeps.

@@ -12,8 +12,8 @@ pub struct Trailer(String);
 impl Trailer {
     pub fn new(item: &ItemId, generation: u32) -> Trailer {
         let id = item.as_str();
-        // Git would trim or break any other id.
-        let plain = id.trim() == id && !id.contains(char::is_control);
+        // Git would trim or break any other id, and one with a `%` could spell another's encoding.
+        let plain = id.trim() == id && !id.contains(|c: char| c.is_control() || c == '%');
         Trailer(format!(
             "{KEY}: {} {generation}",
             if plain { id.to_owned() } else { item.encoded() }
@@ -66,6 +66,23 @@ fn carriers(git: &Git, text: &str, revisions: &[&str]) -> Result<Vec<(String, Oi
         .filter(|(line, _)| line.starts_with(text))
         .map(|(line, oid)| (line.to_owned(), Oid::new(oid)))
         .collect())
+}
+
+#[cfg(any(test, fuzzing))]
+pub mod checks {
+    use super::*;
+
+    /// The text is an agent's message, and an item's id.
+    pub fn trailers(text: &str) {
+        let Ok(item) = text[..text.floor_char_boundary(60)].parse() else { return };
+        let ours = Trailer::new(&item, 1);
+        let message = ours.append_to(&Trailer::strip(text));
+        let claims = message.lines().map(str::trim).filter(|line| Trailer::is_line(line));
+        assert!(claims.eq([&ours.0]), "the commit claims something else: {message:?}");
+        if let Some(other) = item.encoded().parse().ok().filter(|other| *other != item) {
+            assert_ne!(Trailer::new(&other, 1).0, ours.0, "two items share a trailer");
+        }
+    }
 }
 
 #[cfg(test)]

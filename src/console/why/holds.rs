@@ -1,217 +1,81 @@
-//! Why an item is or is not running. The planner is asked, so this cannot disagree with `run`.
+//! What keeps an item from starting or finishing: causes of its own, and then the fleet's.
 
-use std::collections::HashMap;
-
-use jiff::Timestamp;
 use serde::Serialize;
 use tenure_lease::ItemId;
 use tenure_lock::Verdict;
 
-use super::page::{Page, Tone, faint, plain};
-use super::words::{self, typed};
 use crate::agent::Agent;
 use crate::backlog::{Item, Status};
-use crate::broker::{self, Broker, Refusal, Room};
+use crate::broker::{Broker, Room};
 use crate::error::{Error, Result};
 use crate::keeper::roster;
-use crate::ledger::{Stage, Task, Worker, WorkerId};
+use crate::ledger::{Stage, Task, Worker};
 use crate::life::History;
 use crate::outcome::{Ending, Outcome};
-use crate::output::{count, one_line};
+use crate::output::count;
 use crate::plan::{self, Facts, Lease, Next, Reason, Standing, State};
-use crate::project::{Lens, Project, Survey};
+use crate::project::{Project, Survey};
+use crate::quote::typed;
+use crate::refusal::{self, Refusal};
 use crate::service::Service;
-use crate::units::show_duration;
 
 /// How many of a repository's newest workers are asked about dispatchers and base checks.
 const RECENT: u32 = 200;
-const OUTPUT_LINES: usize = 8;
 
 #[derive(Serialize)]
-pub struct Why {
-    id: ItemId,
-    title: String,
-    state: State,
-    role: String,
-    why: String,
-    /// Everything that keeps it from starting or finishing, the item's own causes first.
-    holds: Vec<Hold>,
-    attempts_used: u32,
-    attempts_allowed: usize,
-    /// Those of this host, oldest first.
-    attempts: Vec<Attempt>,
-    #[serde(skip)]
-    workers: Vec<Worker>,
+pub struct Obstacle {
+    pub cause: &'static str,
+    pub message: String,
+    pub hint: Option<String>,
 }
 
-#[derive(Serialize)]
-struct Hold {
-    cause: &'static str,
-    message: String,
-    hint: Option<String>,
-}
-
-#[derive(Serialize)]
-struct Attempt {
-    worker: WorkerId,
-    state: Stage,
-    started_at: Timestamp,
-    ended_at: Option<Timestamp>,
-    outcome: Option<Outcome>,
-    usd: Option<f64>,
-    tokens: Option<u64>,
-    saved: Option<String>,
-}
-
-fn hold(cause: &'static str, message: impl ToString, hint: impl ToString) -> Hold {
+fn hold(cause: &'static str, message: impl ToString, hint: impl ToString) -> Obstacle {
     let hint = Some(hint.to_string()).filter(|hint| !hint.is_empty());
-    Hold { cause, message: message.to_string(), hint }
+    Obstacle { cause, message: message.to_string(), hint }
 }
 
-fn refused(refusal: &Refusal) -> Hold {
+fn refused(refusal: &Refusal) -> Obstacle {
     let cause = match refusal.reason {
-        broker::Reason::Paused => "paused",
-        broker::Reason::Budget => "budget",
-        _ => "capacity",
+        refusal::Reason::Paused => "paused",
+        refusal::Reason::Budget => "budget",
+        refusal::Reason::Guard => "guard",
+        refusal::Reason::Capacity
+        | refusal::Reason::Occupied
+        | refusal::Reason::Nested
+        | refusal::Reason::Raced => "capacity",
     };
     hold(cause, &refusal.message, &refusal.hint)
 }
 
-fn broken(Error { message, hint, .. }: Error) -> Hold {
-    Hold { cause: "configuration", message, hint }
+fn broken(Error { message, hint, .. }: Error) -> Obstacle {
+    Obstacle { cause: "configuration", message, hint }
 }
 
 /// One item, among the facts that bear on it.
-struct Case<'a> {
-    project: &'a Project,
-    broker: &'a Broker,
-    survey: &'a Survey,
-    facts: Facts<'a>,
-    standings: Vec<Standing>,
-    index: usize,
-}
-
-impl Why {
-    /// `id` is an item's, or that of one of its workers.
-    pub fn ask(project: &mut Project, broker: &Broker, id: &str) -> Result<Why> {
-        let survey = project.survey(&broker.ledger, Lens::Look)?;
-        let benched = HashMap::new();
-        let facts = survey.facts(&benched);
-        let index = find(facts.items, broker, project, id)?;
-        let standings = plan::standings(&facts);
-        let case = Case { project, broker, survey: &survey, facts, standings, index };
-        let (item, standing) = (case.item(), &case.standings[index]);
-        let mut workers = broker.ledger.attempts(&item.id, Some(&project.repo))?;
-        workers.retain(|worker| worker.stage != Stage::Revoked);
-        let mut holds = case.own_holds(&workers);
-        if matches!(standing.state, State::Ready | State::Waiting) {
-            holds.extend(case.fleet_holds()?);
-        }
-        let attempt = |worker: &Worker| Attempt {
-            worker: worker.id,
-            state: worker.stage,
-            started_at: worker.reserved_at,
-            ended_at: worker.ended_at,
-            outcome: worker.outcome.clone(),
-            usd: words::price(worker.usage),
-            tokens: worker.usage.map(|usage| usage.tokens),
-            saved: worker.progress.saved.as_ref().map(|saved| saved.name.clone()),
-        };
-        let stored = || Some(project.leases.store().read(&item.id).ok()??.record()?.attempts);
-        let used = survey.record(&item.id).map(|record| record.attempts).or_else(stored);
-        Ok(Why {
-            id: item.id.clone(),
-            title: item.title.clone(),
-            state: standing.state,
-            role: plan::role_of(&survey.config, item).0.to_owned(),
-            why: standing.why.clone(),
-            holds,
-            attempts_used: used.unwrap_or(0),
-            attempts_allowed: survey.config.work.attempts,
-            attempts: workers.iter().map(attempt).collect(),
-            workers,
-        })
-    }
-
-    pub fn page(&self) -> Page {
-        let mut page = Page::default();
-        page.line([Tone::Strong.on(&self.id), plain("  "), plain(one_line(&self.title, 200))]);
-        let live = self.workers.iter().rfind(|worker| worker.stage.is_live());
-        let (state, detail) = match (self.state, live) {
-            (State::Running, Some(worker)) => {
-                let age = show_duration(worker.age(Timestamp::now()));
-                ("running", format!(": worker {}, for {age}", worker.id))
-            }
-            (State::Review, _) => ("in review", String::new()),
-            (State::Running | State::Done, _) if !self.why.is_empty() => {
-                (self.state.name(), format!(": {}", self.why))
-            }
-            (State::Ready, _) if self.holds.is_empty() => ("ready", ", and starts next".into()),
-            (State::Ready, _) => ("ready", ", but has not started".into()),
-            (state, _) => (state.name(), String::new()),
-        };
-        page.line([plain("It is "), words::state_tone(self.state).on(state), plain(detail + ".")]);
-        for Hold { message, hint, .. } in &self.holds {
-            page.line([plain(format_args!("- {}", one_line(message, 600)))]);
-            hint.iter().for_each(|hint| page.line([faint(format_args!("  hint: {hint}"))]));
-        }
-        self.tell_attempts(&mut page);
-        page
-    }
-
-    fn tell_attempts(&self, page: &mut Page) {
-        let Some(last) = self.workers.last() else { return };
-        page.heading(format_args!(
-            "Attempts ({} of {} used)",
-            self.attempts_used, self.attempts_allowed
-        ));
-        let row = |worker: &Worker| {
-            vec![
-                plain(worker.id),
-                plain(words::clock(worker.reserved_at)),
-                plain(show_duration(worker.age(Timestamp::now()))),
-                plain(words::cost(worker)),
-                words::fate(worker),
-                plain(worker.outcome.as_ref().map_or("", |outcome| &outcome.cause)),
-            ]
-        };
-        let columns = &["worker", "started", "took", "cost", "outcome", ""];
-        page.table(columns, self.workers.iter().map(row));
-        page.gap();
-        let output: Vec<&str> = last.outcome.iter().flat_map(|o| o.output.lines()).collect();
-        for line in &output[output.len().saturating_sub(OUTPUT_LINES)..] {
-            page.line([faint("  | "), plain(super::page::cut(line, 300))]);
-        }
-        let follow = if last.stage.is_live() { "-f " } else { "" };
-        page.line([faint("log:  "), plain(format_args!("tenure logs {follow}{}", last.id))]);
-        if let Some(saved) = self.attempts.iter().rev().find_map(|attempt| attempt.saved.as_ref()) {
-            page.line([faint("work: "), plain(saved)]);
-        }
-    }
-}
-
-fn find(items: &[Item], broker: &Broker, project: &Project, id: &str) -> Result<usize> {
-    let place = |id: &str| items.iter().position(|item| item.id.as_str() == id);
-    let worker = id.parse().ok().map(|id| broker.ledger.worker(id)).transpose()?.flatten();
-    let worker = worker.filter(|worker| worker.repo.git_dir == project.repo.git_dir);
-    place(id).or_else(|| place(worker.as_ref()?.item()?.as_str())).ok_or_else(|| {
-        let distance = |item: &&Item| {
-            strsim::levenshtein(&item.id.as_str().to_lowercase(), &id.to_lowercase())
-        };
-        let hint = match items.iter().min_by_key(distance).filter(|item| distance(item) <= 1) {
-            Some(near) => format!("did you mean {}? `tenure items` lists them", near.id),
-            None => "`tenure items` lists them".into(),
-        };
-        Error::usage(format!("the backlog has no item {id}")).hint(hint)
-    })
+pub struct Case<'a> {
+    pub project: &'a Project,
+    pub broker: &'a Broker,
+    pub survey: &'a Survey,
+    pub facts: Facts<'a>,
+    pub standings: Vec<Standing>,
+    pub index: usize,
 }
 
 impl Case<'_> {
-    fn item(&self) -> &Item {
+    pub fn item(&self) -> &Item {
         &self.facts.items[self.index]
     }
 
-    fn own_holds(&self, workers: &[Worker]) -> Vec<Hold> {
+    /// `workers` are the item's own.
+    pub fn holds(&self, workers: &[Worker]) -> Result<Vec<Obstacle>> {
+        let mut holds = self.own_holds(workers);
+        if matches!(self.standings[self.index].state, State::Ready | State::Waiting) {
+            holds.extend(self.fleet_holds()?);
+        }
+        Ok(holds)
+    }
+
+    fn own_holds(&self, workers: &[Worker]) -> Vec<Obstacle> {
         let (item, Standing { state, why, next, .. }) = (self.item(), &self.standings[self.index]);
         let id = typed(&item.id);
         let history = self.survey.record(&item.id).map(History::of).unwrap_or_default();
@@ -262,7 +126,7 @@ impl Case<'_> {
         died.into_iter().chain(own).chain(needs.filter_map(|id| self.dependency(id))).collect()
     }
 
-    fn dependency(&self, id: &ItemId) -> Option<Hold> {
+    fn dependency(&self, id: &ItemId) -> Option<Obstacle> {
         let Some(at) = self.facts.items.iter().position(|item| item.id == *id) else {
             let message = format!("it depends on {id}, which is not in the backlog");
             return Some(hold("dependency", message, "add that item, or drop the dependency"));
@@ -279,7 +143,7 @@ impl Case<'_> {
     }
 
     /// What would hold it back even if nothing of its own did.
-    fn fleet_holds(&self) -> Result<Vec<Hold>> {
+    fn fleet_holds(&self) -> Result<Vec<Obstacle>> {
         let Case { project, broker, survey, .. } = self;
         let (config, repo) = (&survey.config, &project.repo);
         let room = broker.room(repo, &survey.live, project.agent(config).as_ref())?;
@@ -303,7 +167,11 @@ impl Case<'_> {
         let problem =
             broker.ledger.problems()?.remove(&format!("repository {}", repo.root.display()));
         let problem = problem.filter(|_| kept);
-        holds.extend(problem.map(|p| Hold { cause: "problem", message: p.message, hint: p.hint }));
+        holds.extend(problem.map(|p| Obstacle {
+            cause: "problem",
+            message: p.message,
+            hint: p.hint,
+        }));
         // A keeper lives on after it was told to forget a repository.
         if !kept && !recent.iter().any(|w| dispatches(w) && Some(&w.dispatcher) != keeper.as_ref())
         {
@@ -321,7 +189,7 @@ impl Case<'_> {
     }
 
     /// The repository's own cap that it would meet, were it alone on a host without limits.
-    fn cap(&self, room: &Room) -> Option<Hold> {
+    fn cap(&self, room: &Room) -> Option<Obstacle> {
         let (mut room, mut alone) = (room.clone(), self.standings.clone());
         (room.workers.left, room.launches.left) = (usize::MAX, usize::MAX);
         alone.iter_mut().for_each(|standing| standing.next = Next::Nothing);
@@ -342,7 +210,7 @@ impl Case<'_> {
         }
     }
 
-    fn turn(&self, room: &Room) -> Option<Hold> {
+    fn turn(&self, room: &Room) -> Option<Obstacle> {
         let here = |worker: &&Worker| {
             worker.item().is_some() && worker.repo.git_dir == self.project.repo.git_dir
         };
@@ -359,7 +227,7 @@ impl Case<'_> {
 }
 
 /// The base check, if that is the last thing that was started in the repository.
-fn base_check(recent: &[Worker]) -> Option<Hold> {
+fn base_check(recent: &[Worker]) -> Option<Obstacle> {
     let last = recent.iter().rfind(|worker| !worker.task.in_users_tree())?;
     let log = format!("see `tenure logs {}`", last.id);
     match &last.outcome {

@@ -2,10 +2,14 @@
 
 use std::path::PathBuf;
 
+use tenure_lease::{Holder, Store};
+
+use crate::config::Config;
 use crate::error::{Context, Error, Result};
 use crate::home::Home;
 use crate::ledger::{Ledger, Worker, WorkerId};
 use crate::project::{Overrides, Project};
+use crate::quote::typed;
 use crate::repo::Repo;
 
 #[derive(clap::Args)]
@@ -43,8 +47,24 @@ impl RepoArg {
                 .hint("choose one with `--repo PATH`"));
         }
         workers.pop().ok_or_else(|| {
-            Error::usage(format!("{id} is no worker, and no item that has had one"))
-                .hint("`tenure status` lists the workers, and `tenure items` the items")
+            self.runs_elsewhere(ledger, id).unwrap_or_else(|| {
+                Error::usage(format!("{id} is no worker, and no item that has had one"))
+                    .hint("`tenure status` lists the workers, and `tenure items` the items")
+            })
+        })
+    }
+
+    /// A refusal that names the host, if the item's lease can be read and is another host's.
+    pub fn runs_elsewhere(&self, ledger: &Ledger, id: &str) -> Option<Error> {
+        let root = self.find().ok()?.root;
+        let store = Store::open(&root, &Config::read(&root).ok()?.lease.store).ok()?;
+        let entry = store.read(&id.parse().ok()?).ok()??;
+        let record = entry.record().filter(|record| record.state.is_held())?;
+        let Holder::Attempt { host, ledger: its, worker, .. } = &record.holder else { return None };
+        (ledger.id().ok().as_ref() != Some(its)).then(|| {
+            Error::busy(format!("{id} is held by {worker} of another host, {host}")).hint(format!(
+                "run this command there; if that host is gone, `tenure lease release --force {}` frees it", typed(id)
+            ))
         })
     }
 }
@@ -82,6 +102,14 @@ impl BacklogArgs {
 }
 
 #[derive(clap::Args)]
+pub struct Common {
+    #[command(flatten)]
+    pub repo: RepoArg,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+#[derive(clap::Args)]
 pub struct JobsArg {
     /// How many agents to run at once [default: from tenure.toml, or 4]
     #[arg(short, long, value_name = "N")]
@@ -94,7 +122,7 @@ impl JobsArg {
     }
 }
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Clone, Copy)]
 pub struct Format {
     /// Print JSON
     #[arg(long)]

@@ -1,5 +1,7 @@
 //! `tenure up`, `down` and `keeper`.
 
+mod check;
+
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -8,21 +10,20 @@ use jiff::Timestamp;
 use serde_json::json;
 use tenure_lock::{Guard, Lock, Owner};
 
-use super::place::Format;
-use crate::agent::Agent;
+use self::check::{Checked, Verdict};
+use super::options::Format;
 use crate::broker::Broker;
-use crate::config::{self, Config};
-use crate::dispatcher::Dispatcher;
+use crate::config;
 use crate::error::{Context, Error, Exit, Result};
 use crate::home::Home;
 use crate::keeper::roster::{self, Remembered};
 use crate::keeper::{self, Mode};
 use crate::outcome::Ending;
-use crate::output::{self, count};
+use crate::output::count;
 use crate::plan::Forecast;
 use crate::repo::Repo;
 use crate::service::{self, Service};
-use crate::{daemon, guard, sys, watchdog};
+use crate::{daemon, sys, watchdog};
 
 #[derive(clap::Args)]
 pub struct UpArgs {
@@ -74,47 +75,17 @@ pub fn up(args: UpArgs) -> Result<Exit> {
     let broker =
         if args.foreground { super::control::brakes(&home)? } else { Broker::open(&home)? };
     let named = named(&broker, &args)?;
-    let checked = merged(roster::read(&broker.ledger)?, &named);
-    let forecasts: Vec<_> = checked.iter().map(|entry| check(&broker, entry)).collect();
-    let is_named = |entry: &Remembered| named.iter().any(|new| new.repo == entry.repo);
-    let mut faults = Vec::new();
-    for (entry, forecast) in checked.iter().zip(&forecasts) {
-        let Err(error) = forecast else { continue };
-        let message =
-            format!("nothing can start in {}: {}", entry.repo.root.display(), error.message);
-        faults.push((is_named(entry), Error { message, ..error.clone() }));
-    }
-    let fatal = |(named, _): &&(bool, Error)| *named;
-    let hopeless = match named.len() {
-        0 => !faults.is_empty() && faults.len() == checked.len() && broker.config.timer.is_empty(),
-        n => faults.iter().filter(fatal).count() == n,
+    let check = |entry: Remembered| {
+        let is_named = named.iter().any(|new| new.repo == entry.repo);
+        Checked::of(&broker, entry, is_named)
     };
-    let bad_timers: Vec<_> = check_timers(&broker).collect();
+    let checked =
+        Vec::from_iter(merged(roster::read(&broker.ledger)?, &named).into_iter().map(check));
     // A service manager has nobody to tell, so there the keeper starts and reports the problems.
-    let refused = (hopeless || !bad_timers.is_empty()) && !args.foreground;
-    faults.extend(bad_timers.into_iter().map(|error| (true, error)));
-    for (named, error) in &faults {
-        if *named || refused { output::error(error) } else { output::warn(error) }
-    }
-    let exit = faults.iter().rfind(|(named, _)| *named || refused).map(|(_, error)| error.exit);
-    let exit = exit.map(|exit| if exit == Exit::Busy && !refused { Exit::Failed } else { exit });
-    if let Some(exit) = exit.filter(|_| refused) {
-        return Ok(exit);
-    }
-
-    for entry in checked
-        .iter()
-        .zip(&forecasts)
-        .filter(|(_, forecast)| forecast.as_ref().is_ok_and(|it| it.can_run > 0))
-        .map(|(entry, _)| entry)
-    {
-        if let Some(why) = crate::console::Outlook::of(&home, &entry.repo).held {
-            output::warn(format_args!(
-                "as things stand nothing starts in {}: {why}",
-                entry.repo.root.display()
-            ));
-        }
-    }
+    let exit = match check::judge(&broker, &checked, args.foreground) {
+        Verdict::Start(exit) => exit,
+        Verdict::Refuse(exit) => return Ok(exit),
+    };
     let turn = turn(&home)?;
     if !checked.is_empty() {
         broker.locked(|locked| roster::write(locked, &merged(roster::read(locked)?, &named)))?;
@@ -124,34 +95,38 @@ pub fn up(args: UpArgs) -> Result<Exit> {
         return watchdog::serve(&home, || drop(turn)).map(|()| Exit::Done);
     }
     if let Some(keeper) = Service::Keeper.owner(&home)? {
-        warn_of_environment(&keeper, &checked);
+        check::warn_of_environment(&keeper, &checked);
     }
-    let pid = |service| ensure(&broker, service).map(|owner| owner.pid());
+    start_and_tell(&broker, &checked, &args.format).map(|()| exit)
+}
+
+fn start_and_tell(broker: &Broker, checked: &[Checked], format: &Format) -> Result<()> {
+    let pid = |service| ensure(broker, service).map(|owner| owner.pid());
     let (watchdog, keeper) = (pid(Service::Watchdog)?, pid(Service::Keeper)?);
     let daemon = pid(Service::Daemon)?;
-    let describe = |(entry, forecast): (&Remembered, &Result<Forecast>)| {
+    let describe = |Checked { entry, forecast, .. }: &Checked| {
         let error = forecast.as_ref().err().map(|error| &error.message);
         json!({"repo": entry.repo.root, "forecast": forecast.as_ref().ok(), "error": error})
     };
     let told = json!({
         "daemon": {"pid": daemon}, "keeper": {"pid": keeper}, "watchdog": {"pid": watchdog},
-        "repositories": checked.iter().zip(&forecasts).map(describe).collect::<Vec<_>>(),
+        "repositories": checked.iter().map(describe).collect::<Vec<_>>(),
     });
     let budget = broker.host_room(&[])?.launches.left;
-    args.format.print(&told, || {
+    let can_run: usize = checked.iter().flat_map(|it| &it.forecast).map(|it| it.can_run).sum();
+    format.print(&told, || {
         let mut lines = vec![format!("Up: keeper {keeper}, daemon {daemon}, watchdog {watchdog}.")];
-        for (entry, forecast) in checked.iter().zip(&forecasts) {
+        for Checked { entry, forecast, .. } in checked {
             let told = forecast.as_ref().map_or("stopped by its error".into(), Forecast::to_string);
             lines.push(format!("  {}: {told}", entry.repo.root.display()));
         }
         if checked.is_empty() {
             lines.push("No repository is remembered; add one with `tenure up PATH`.".into());
-        } else if forecasts.iter().flatten().map(|f| f.can_run).sum::<usize>() > budget {
+        } else if can_run > budget {
             lines.push(format!("Today's budget leaves {} for them all.", count(budget, "run")));
         }
         lines.join("\n")
-    })?;
-    Ok(exit.unwrap_or(Exit::Done))
+    })
 }
 
 /// On a host with nothing else to do, a bare `up` means the configured repository that it is in.
@@ -176,52 +151,10 @@ fn merged(mut roster: Vec<Remembered>, named: &[Remembered]) -> Vec<Remembered> 
     roster
 }
 
-/// In this environment, which the keeper and its workers inherit.
-fn check(broker: &Broker, entry: &Remembered) -> Result<Forecast> {
-    let home = broker.ledger.home();
-    let forecast = Dispatcher::new(entry.open(home)?).check(broker)?;
-    guard::preflight(&broker.config, home, &entry.repo)?;
-    Ok(forecast)
-}
-
-fn check_timers(broker: &Broker) -> impl Iterator<Item = Error> {
-    let (tables, file) = (&broker.config.timer, broker.ledger.home().config_file());
-    tables.iter().filter_map(move |table| {
-        let check = || {
-            let repo = Repo::find(Some(&table.judge(tables, &file)?.repo))?;
-            Agent::resolve(&Config::read(&repo.root)?.agent, &[], &repo.root)?;
-            guard::preflight(&broker.config, broker.ledger.home(), &repo).map_err(Error::from)
-        };
-        let error = check().err()?;
-        Some(Error { message: format!("timer {}: {}", table.name(), error.message), ..error })
-    })
-}
-
-/// What was just checked is not what workers get from a keeper that an earlier `up` started.
-fn warn_of_environment(keeper: &Owner, roster: &[Remembered]) {
-    let configs = roster.iter().filter_map(|entry| Config::read(&entry.repo.root).ok());
-    let mut names: BTreeSet<String> = configs.flat_map(|config| config.agent.pass_env).collect();
-    let own = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
-    names.extend(own.filter(|n| {
-        n == "PATH"
-            || n.starts_with("TENURE_ETCD_")
-            || n.ends_with("_API_KEY")
-            || n.ends_with("_TOKEN")
-    }));
-    names.retain(|name| std::env::var(name).ok() != sys::variable(keeper.pid(), name));
-    if !names.is_empty() {
-        output::warn(format_args!(
-            "the keeper has the environment that it was started in, with another {}\n\
-             hint: to give workers this one, run `tenure down` and `tenure up`; they go on meanwhile",
-            Vec::from_iter(names).join(", ")
-        ));
-    }
-}
-
 fn ensure(broker: &Broker, service: Service) -> Result<Owner> {
     let (home, timeout) = (broker.ledger.home(), broker.config.dispatch_timeout);
     if service.owner(home)?.is_none() {
-        service.start(home, timeout)?;
+        watchdog::start(service, home, timeout)?;
     }
     // A rival that won the lock may not have signed it yet.
     let end = Instant::now() + Duration::from_secs(2);

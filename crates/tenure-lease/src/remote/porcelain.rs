@@ -1,0 +1,52 @@
+//! What `git push --porcelain` says of each ref.
+
+use std::collections::HashMap;
+
+/// The flag and the summary, by the name of the ref on the remote.
+pub struct Porcelain<'a>(HashMap<&'a str, (&'a str, &'a str)>);
+
+/// What was said of refs that were pushed as one.
+#[derive(Debug, PartialEq)]
+pub enum Word<'a> {
+    Applied,
+    /// Git saw a ref that was not as expected, and sent nothing for it.
+    Stale,
+    /// By the server.
+    Rejected {
+        name: &'a str,
+        reason: &'a str,
+    },
+    /// Nothing that settles it.
+    Unclear,
+}
+
+impl<'a> Porcelain<'a> {
+    /// Lines of `FLAG <tab> FROM:TO <tab> SUMMARY`, among others.
+    pub fn parse(text: &'a str) -> Porcelain<'a> {
+        let parse = |line: &'a str| {
+            let (flag, rest) = line.split_once('\t')?;
+            let (refspec, summary) = rest.split_once('\t')?;
+            Some((refspec.split_once(':')?.1, (flag, summary)))
+        };
+        Porcelain(text.lines().flat_map(parse).collect())
+    }
+
+    pub fn word_on(&self, names: impl Iterator<Item = &'a str>) -> Word<'a> {
+        let lines: Vec<_> =
+            names.map(|name| (name, self.0.get(name).copied().unwrap_or_default())).collect();
+        if lines.iter().all(|(_, (flag, _))| matches!(*flag, " " | "+" | "-" | "*" | "=")) {
+            return Word::Applied;
+        } else if lines
+            .iter()
+            .any(|(_, (_, summary))| summary.starts_with("[rejected] (stale info)"))
+        {
+            return Word::Stale;
+        }
+        let rejections = lines.iter().flat_map(|(name, (_, summary))| {
+            Some((*name, summary.strip_prefix("[remote rejected] ")?))
+        });
+        // In an atomic push, the others fail only for the sake of one.
+        let cause = rejections.min_by_key(|(_, reason)| reason.contains("atomic"));
+        cause.map_or(Word::Unclear, |(name, reason)| Word::Rejected { name, reason })
+    }
+}

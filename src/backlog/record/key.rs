@@ -1,0 +1,70 @@
+//! What is made of a key as it was typed.
+
+use std::sync::Arc;
+
+use crate::backlog::meaning::Meaning;
+use crate::backlog::source::Source;
+use crate::backlog::state::Flag;
+use crate::backlog::tree::fold;
+
+/// Worked out once for a source, since the same few recur in every item.
+#[derive(Clone)]
+pub struct Key {
+    /// As templates spell it.
+    pub name: Arc<str>,
+    pub meaning: Meaning,
+    pub rank: usize,
+    pub flag: Option<Flag>,
+    /// Whether it has no meaning, but sounds as if it named dependencies.
+    pub sounds_like_dependency: bool,
+}
+
+impl Key {
+    pub fn learn(typed: &str, line: usize, source: &mut Source) -> Key {
+        let (meaning, rank) = Meaning::of(typed);
+        let name = match (meaning, rank) {
+            (Meaning::DependsOn, 0) => "depends_on".to_owned(),
+            _ if typed.starts_with('_') => typed.to_owned(),
+            (Meaning::Other, _) if typed.starts_with(char::is_lowercase) => snake(typed),
+            _ => snake(&typed.to_lowercase()),
+        };
+        // Misspelt, these two would start an item that is done or must wait.
+        if meaning == Meaning::Other && name.len() < 20 {
+            let near = |known: &&str| is_misspelt(typed, known);
+            if let Some(known) = ["status", "depends_on", "priority"].into_iter().find(near) {
+                source.notice(line, format!("`{typed}` has no meaning; is it `{known}`?"));
+            }
+        }
+        let (folded, flag) = (fold(typed), Flag::of(name.split('(').next().unwrap_or_default()));
+        let sounds_like_dependency = meaning == Meaning::Other
+            && !folded.ends_with("count")
+            && !is_misspelt(typed, "depends_on")
+            && [
+                "depends",
+                "dependenc",
+                "blockedby",
+                "blockers",
+                "predecessor",
+                "prereq",
+                "waitsfor",
+            ]
+            .iter()
+            .any(|stem| folded.contains(stem));
+        Key {
+            flag,
+            sounds_like_dependency,
+            name: if name.is_empty() { typed.into() } else { name.into() },
+            meaning,
+            rank,
+        }
+    }
+}
+
+pub fn is_misspelt(typed: &str, known: &str) -> bool {
+    strsim::osa_distance(&fold(typed), &fold(known)) == 1
+}
+
+fn snake(key: &str) -> String {
+    let words = key.split(|c: char| c.is_whitespace() || matches!(c, '-' | ':' | '?'));
+    words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_")
+}

@@ -1,0 +1,46 @@
+//! Which repository a command acts on.
+
+use std::path::Path;
+
+use crate::guard::denial::{Rule, Verdict};
+use crate::guard::rules::args::Args;
+use crate::guard::scene::resolve;
+use crate::guard::walk::Walk;
+use crate::repo::Repo;
+
+impl Walk<'_> {
+    /// `false` for a scratch repository, where nothing is shared. `works`: the command changes a tree.
+    pub(super) fn git_is_ours(&self, global: &Args<'_>, works: bool) -> Verdict<bool> {
+        let set = ["GIT_DIR", "GIT_WORK_TREE"]
+            .map(|name| self.shell.variables.get(name).map(String::as_str));
+        let named =
+            global.values("--git-dir --work-tree").into_iter().chain(set.into_iter().flatten());
+        let mut ours = false;
+        for dir in named.chain(["."]).map(|dir| self.path(dir)) {
+            let Some(dir) = dir.map(|dir| resolve(&dir, true)) else { return Ok(true) };
+            if self.scene.is_scratch(&dir) {
+                ours |= Repo::find(Some(&dir))
+                    .is_ok_and(|repo| repo.git_dir == self.scene.repo.git_dir);
+                continue;
+            }
+            let outside = works && !dir.starts_with(&self.scene.tree);
+            Rule::Outside.denies_if(
+                outside,
+                format_args!("git would change {}, which is outside your tree", dir.display()),
+            )?;
+            ours |= !self.is_nested_repository(&dir);
+        }
+        Ok(ours)
+    }
+
+    /// Whether a directory belongs to a repository of its own inside the tree. A submodule does not.
+    fn is_nested_repository(&self, dir: &Path) -> bool {
+        let inside = |root: &Path| root.starts_with(&self.scene.tree) && root != self.scene.tree;
+        match Repo::find(dir.ancestors().find(|dir| dir.exists())) {
+            Ok(repo) if inside(&repo.root) => {
+                inside(&repo.git_dir) && !repo.git_dir.starts_with(&self.scene.repo.git_dir)
+            }
+            _ => self.made.iter().any(|made| inside(made) && dir.starts_with(made)),
+        }
+    }
+}

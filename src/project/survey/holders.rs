@@ -1,0 +1,89 @@
+//! Judging the holders of leases, by the ledger and by what the store can tell.
+
+use tenure_lease::{Content, Entry, Record};
+
+use super::Survey;
+use crate::error::Result;
+use crate::ledger::Ledger;
+use crate::life::{self, Holding, Patience};
+use crate::plan::Lease;
+use crate::project::Project;
+
+impl Project {
+    /// Whether anyone still holds a lease. One that was abandoned is settled from what is known.
+    pub(super) fn judge(
+        &self,
+        entry: Entry,
+        ledger: &Ledger,
+        ledger_id: &str,
+        survey: &Survey,
+    ) -> Result<(Entry, Lease)> {
+        let record = match &entry.content {
+            Content::Unreadable(cause) => {
+                let lease = Lease::Unreadable(cause.clone());
+                return Ok((entry, lease));
+            }
+            Content::Foreign => {
+                let taken = Lease::Taken { role: String::new(), by: "claimed by a script".into() };
+                let lease = if self.leases.abandoned(&entry)? { Lease::Free } else { taken };
+                return Ok((entry, lease));
+            }
+            Content::Record(record) if !record.state.is_held() => {
+                let lease = Lease::Settled(record.clone());
+                return Ok((entry, lease));
+            }
+            Content::Record(record) => (**record).clone(),
+        };
+        let holding = Holding { record: &record, ledger_id };
+        if !holding.is_over(&survey.live, || self.is_abandoned(&entry, survey))? {
+            return Ok((
+                entry,
+                Lease::Taken { role: record.role.clone(), by: holding.to_string() },
+            ));
+        }
+        let own = holding.own_worker();
+        let row = own.map(|id| ledger.worker(id)).transpose()?.flatten();
+        // Most likely it just finished, between the two readings.
+        if row.is_some()
+            && let Some(newer) =
+                self.leases.store().read(&entry.item)?.filter(|e| e.version != entry.version)
+        {
+            return self.judge_newer(newer, ledger, ledger_id, survey, record);
+        }
+        let (outcome, progress) = holding.ending(row);
+        let mut settled = life::settle(
+            &record,
+            &outcome,
+            &progress,
+            Patience::of(&survey.config.work),
+            survey.now,
+        );
+        if self.is_shared() {
+            settled = life::without_output(settled);
+        }
+        // Its host has had a whole TTL to come back for it.
+        if own.is_none() && self.lacks_result(&settled)? {
+            settled = life::without_result(&settled, survey.now);
+        }
+        Ok((entry, Lease::Settled(Box::new(settled))))
+    }
+
+    /// A version from after the ledger was read. A holder that it names may be too new to be seen.
+    fn judge_newer(
+        &self,
+        newer: Entry,
+        ledger: &Ledger,
+        ledger_id: &str,
+        survey: &Survey,
+        old: Record,
+    ) -> Result<(Entry, Lease)> {
+        match newer.record().filter(|record| record.state.is_held() && record.token != old.token) {
+            Some(record) => {
+                let taken =
+                    Lease::Taken { role: record.role.clone(), by: "claimed just now".into() };
+                Ok((newer, taken))
+            }
+            None => self.judge(newer, ledger, ledger_id, survey),
+        }
+    }
+}
