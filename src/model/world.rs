@@ -1,0 +1,195 @@
+//! The state: the hosts' ledgers and processes, one lease, one target, and what is under way.
+//!
+//! The product never writes the same version of a lease twice. So instead of a version, whoever
+//! read the lease has a flag, `current`, which every write clears.
+
+use tenure_lock::Verdict;
+
+use super::Scenario;
+use super::dispatcher::Dispatcher;
+use super::store::{Target, Write};
+use super::worker::Worker;
+use crate::ledger::{Stage, Step};
+use crate::outcome::Ending;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Host {
+    A,
+    B,
+}
+
+/// Names a row, its attempt and its claim. A number is used again once nothing refers to it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Id(pub Host, pub u8);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Errand {
+    /// `tenure run` on the one item.
+    Item,
+    /// One `tenure dispatch` into the user's tree.
+    Tree,
+}
+
+/// A commit of the target, by how many were added up to it.
+pub type Height = u8;
+
+/// A result, whose commits only the host that made it has.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Made {
+    pub host: Host,
+    pub base: Height,
+}
+
+/// Stands for a real lease record, which the product keeps under `number`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Lease {
+    pub number: usize,
+    pub claim: Id,
+    pub held: bool,
+    pub result: Option<Made>,
+    /// Set if the record says done.
+    pub landed: Option<Height>,
+}
+
+/// What can differ between ledger rows.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Row {
+    pub id: Id,
+    pub errand: Errand,
+    pub stage: Stage,
+    pub sent: bool,
+    pub dispatcher: Verdict,
+    pub grace_over: bool,
+    pub process: Option<Verdict>,
+    pub launched: bool,
+    pub result: Option<Made>,
+    pub ending: Option<Ending>,
+}
+
+impl Row {
+    /// `false` if a rival's step came first.
+    pub fn advance(&mut self, step: Step) -> bool {
+        self.stage.after(step).map(|stage| self.stage = stage).is_some()
+    }
+
+    pub fn end(&mut self, step: Step, ending: Ending) {
+        if self.advance(step) {
+            self.ending = Some(ending);
+        }
+    }
+}
+
+/// A row, and the processes and messages that belong to it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Attempt {
+    pub row: Row,
+    /// Copies of its job on their way through the daemon.
+    pub jobs: u8,
+    pub worker: Option<Worker>,
+    /// An agent runs. It outlives a worker that is killed.
+    pub agent: bool,
+}
+
+impl Attempt {
+    pub fn goes_on(&self) -> bool {
+        self.row.stage.is_live() || self.worker.is_some() || self.agent
+    }
+}
+
+/// What a step did that the state after it does not show.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Event {
+    LandedWithoutLease,
+    FreedAnothersClaim,
+    RobbedLocalHolder,
+    DisplacedLiveHolder,
+    ClaimLost,
+    TicketRefused,
+    FencedOut,
+    LateReleaseRefused,
+    OwnWriteFound,
+    LateWriteApplied,
+    TrailerFound,
+    OrphanEnded,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct World {
+    pub lease: Option<Lease>,
+    pub target: Target,
+    /// Writes that were given up on, and can still apply.
+    pub late: Vec<Write>,
+    pub dispatchers: Vec<Dispatcher>,
+    /// Ordered by id.
+    pub attempts: Vec<Attempt>,
+    /// A host that never returns.
+    pub lost: Option<Host>,
+    pub faults_left: u8,
+    /// Of the last step alone.
+    pub events: Vec<Event>,
+}
+
+impl World {
+    pub fn new(scenario: &Scenario) -> World {
+        let dispatcher = |&(host, errand)| Dispatcher::new(host, errand);
+        World {
+            lease: None,
+            target: Target::default(),
+            late: Vec::new(),
+            dispatchers: scenario.dispatchers.iter().map(dispatcher).collect(),
+            attempts: Vec::new(),
+            lost: None,
+            faults_left: scenario.faults,
+            events: Vec::new(),
+        }
+    }
+
+    pub fn find(&self, id: Id) -> Option<&Attempt> {
+        self.attempts.iter().find(|attempt| attempt.row.id == id)
+    }
+
+    pub fn attempt(&mut self, id: Id) -> &mut Attempt {
+        self.attempts.iter_mut().find(|attempt| attempt.row.id == id).unwrap()
+    }
+
+    pub fn ledger(&self, host: Host) -> Vec<Row> {
+        self.attempts.iter().map(|attempt| attempt.row).filter(|row| row.id.0 == host).collect()
+    }
+
+    pub fn holder(&self) -> Option<Id> {
+        self.lease.filter(|lease| lease.held).map(|lease| lease.claim)
+    }
+
+    pub fn reserve(&mut self, host: Host, errand: Errand) -> Id {
+        let id = (1..).map(|number| Id(host, number)).find(|id| self.find(*id).is_none()).unwrap();
+        let row = Row {
+            id,
+            errand,
+            stage: Stage::Reserved,
+            sent: false,
+            dispatcher: Verdict::Alive,
+            grace_over: false,
+            process: None,
+            launched: false,
+            result: None,
+            ending: None,
+        };
+        self.attempts.push(Attempt { row, jobs: 0, worker: None, agent: false });
+        self.attempts.sort_by_key(|attempt| attempt.row.id);
+        id
+    }
+
+    /// Drops the rows that nobody will read again, so that runs which differ only in them meet.
+    pub fn forget_the_past(&mut self) {
+        let mut attempts = std::mem::take(&mut self.attempts);
+        attempts.retain(|attempt| {
+            let id = attempt.row.id;
+            attempt.goes_on()
+                || attempt.jobs > 0
+                || self.holder() == Some(id)
+                || self.late.iter().any(|write| write.claim == id)
+                || self.dispatchers.iter().any(|dispatcher| dispatcher.booking() == Some(id))
+        });
+        self.attempts = attempts;
+    }
+}
