@@ -1,0 +1,58 @@
+//! What must hold for any input to a parser. The targets in `fuzz/` and the tests call the same checks.
+
+#[cfg(test)]
+#[path = "../fuzz/explore.rs"]
+pub mod explore;
+
+pub use crate::agent::checks::stream;
+pub use crate::backlog::checks::backlog;
+pub use crate::config::checks::config;
+pub use crate::daemon::checks::daemon;
+pub use crate::guard::checks::guard;
+
+/// The small parsers of what git, the kernel and a project's own files report.
+pub fn reports(input: &[u8]) {
+    let text = &String::from_utf8_lossy(input);
+    crate::doctor::checks::versions(text);
+    crate::git::checks::listings(input);
+    crate::init::checks::tasks(text);
+    crate::pack::checks::metadata(text);
+    crate::saved::checks::listing(text);
+    crate::sys::checks::processes(input);
+    crate::trailer::checks::trailers(text);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::explore::explore;
+
+    #[test]
+    fn a_backlog_reads_the_same_however_it_is_saved_and_marking_changes_one_item() {
+        explore("backlog", super::backlog);
+    }
+
+    #[test]
+    fn no_command_hides_the_next_from_the_guard() {
+        explore("guard", super::guard);
+    }
+
+    #[test]
+    fn configuration_reaches_a_worker_unchanged_or_is_refused_with_its_line() {
+        explore("config", super::config);
+    }
+
+    #[test]
+    fn an_agents_stream_reads_the_same_in_any_pieces() {
+        explore("stream", super::stream);
+    }
+
+    #[test]
+    fn only_a_whole_message_reaches_the_daemon() {
+        explore("daemon", super::daemon);
+    }
+
+    #[test]
+    fn no_name_shifts_a_field_of_what_git_and_the_kernel_report() {
+        explore("reports", super::reports);
+    }
+}

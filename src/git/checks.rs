@@ -1,0 +1,20 @@
+//! What holds for git's listings, and for any name in them. See `crate::checks`.
+
+use std::os::unix::ffi::OsStrExt;
+
+use super::{diff, remotes};
+
+pub fn listings(input: &[u8]) {
+    let fields = input.split(|byte| *byte == 0);
+    assert!(diff::parse(input).is_none_or(|all| all.len() == fields.clone().count() / 2));
+    let record = |path| [&b":100644 000000 1 0 D\0"[..], path, b"\0"].concat();
+    let all = diff::parse(&Vec::from_iter(fields.clone().flat_map(record))).expect("it parses");
+    assert!(all.iter().map(|it| it.path.as_os_str().as_bytes()).eq(fields), "a path is misread");
+
+    let text = String::from_utf8_lossy(input);
+    assert!(remotes::parse(&text).iter().all(|it| it.urls.len() + it.push_urls.len() > 0));
+    let url = text.replace('\0', "");
+    let name = url.lines().next().unwrap_or_default();
+    let found = remotes::parse(&format!("remote.{name}.pushurl\n{url}\0"));
+    assert!(matches!(&found[..], [it] if it.name == name && it.push_urls == [url.as_str()]));
+}
