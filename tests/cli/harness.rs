@@ -286,6 +286,8 @@ pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
     let start = Instant::now();
     while !holds() {
         assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(5));
+        // Many a look starts processes, which would slow down what it waits for.
+        let [least, most] = [5, 200].map(Duration::from_millis);
+        std::thread::sleep((start.elapsed() / 5).clamp(least, most));
     }
 }

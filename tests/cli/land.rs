@@ -1,7 +1,7 @@
 //! Landing: branches for review, merges, the user's tree and remotes.
 
 use crate::fleet::{WAITS, WRITES};
-use crate::harness::{Scratch, Signal, signal, until};
+use crate::harness::{Running, Scratch, Signal, signal, until};
 
 const MERGE: &str = "land = 'merge'";
 
@@ -189,35 +189,76 @@ fn no_crash_while_landing_lands_twice_or_leaves_the_tree_behind() {
 
 #[test]
 fn an_item_lands_at_most_once_and_only_from_its_current_holder() {
-    for (point, work, git_dir) in
-        [("fencing", "", ".git"), ("proven", "remote = 'origin'", "../origin.git")]
-    {
-        let s = Scratch::project("A-1", "echo $S-$$ > $$.txt", &format!("{MERGE}\n{work}"));
+    let remote = "remote = 'origin'";
+    for (point, work, git_dir) in [
+        ("fencing", "", ".git"),
+        ("fencing", "remote = 'origin'\n[lease]\nstore = 'origin'", "../origin.git"),
+        ("fencing", remote, "../origin.git"),
+        ("proven", remote, "../origin.git"),
+    ] {
+        let script = "echo > $(basename $TENURE_HOME)-$TENURE_WORKER.txt";
+        let s = Scratch::project("A-1", script, &format!("{MERGE}\ntarget = 'main'\n{work}"));
         s.add_origin();
-        s.sh(
-            "git switch -qc aside; cp -r ../home ../other; echo \"target = 'main'\" >> tenure.toml",
-        )
-        .ok();
+        s.sh("git switch -qc aside; cp -r ../home ../other").ok();
         let (run, worker) = s.suspended_at(point, &["run"]);
         s.tenure(&["lease", "release", "--force", "A-1"]).ok();
-        if work.is_empty() {
-            signal(worker, Signal::CONT);
-            until("the displaced worker has given up", || {
-                s.read("home/logs/w-1.log").contains("lease lost")
-            });
-        } else {
+        // Before its last proof, the target stays where the displaced worker expects it, so that
+        // only the lease can stop it. After that proof, only the target can.
+        let mut successors = "home-w-2.txt";
+        if point == "proven" {
             s.sh("TENURE_HOME=$S/other tenure run").ok();
-            signal(worker, Signal::CONT);
+            successors = "other-w-1.txt";
         }
+        signal(worker, Signal::CONT);
         run.wait().ok().says("lease lost");
-        assert_eq!(s.landed(git_dir), "A-1 1", "{point}");
-        assert_eq!(
-            s.git(&["--git-dir", git_dir, "ls-tree", "--name-only", "main"])
-                .matches(".txt")
-                .count(),
-            1
-        );
+        let files = s.git(&[
+            "--git-dir",
+            git_dir,
+            "log",
+            "--format=",
+            "--name-only",
+            "main",
+            "--",
+            "*.txt",
+        ]);
+        assert_eq!((&*s.landed(git_dir), &*files), ("A-1 1", successors), "{point} {work}");
     }
+}
+
+/// The leases are not in the target's repository, so a holder can be displaced after its last proof.
+#[test]
+fn what_a_displaced_holder_lands_while_its_successors_agent_works_is_not_landed_again() {
+    for catching_up in ["", "git pull -q --rebase origin main"] {
+        let script =
+            format!("{WAITS}\necho > $$.txt; git add -A; git commit -qm Work\n{catching_up}");
+        let s = Scratch::project("A-1", &script, &format!("{MERGE}\nremote = 'origin'"));
+        s.add_origin();
+        s.sh("git remote set-url origin $S/origin.git; cp -r ../home ../other; touch ../go-all")
+            .ok();
+        let (run, displaced) = s.suspended_at("proven", &["run"]);
+        s.sh("rm ../go-all; tenure lease release --force A-1").ok();
+        let successor =
+            Running::start(s.tenure_command(&["run"]).env("TENURE_HOME", s.root.join("other")));
+        s.started(2);
+        signal(displaced, Signal::CONT);
+        until("the displaced holder has landed", || s.landed("../origin.git") == "A-1 1");
+        s.release("all");
+        successor.wait().ok();
+        run.wait().says("lease lost");
+        assert_eq!(s.landed("../origin.git"), "A-1 1", "{catching_up}");
+        assert_eq!(s.states(), "A-1:done");
+    }
+}
+
+#[test]
+fn an_item_is_done_only_once_it_is_seen_in_the_target() {
+    let s = Scratch::project("A-1", WRITES, &format!("{MERGE}\ntarget = 'main'"));
+    s.git(&["switch", "-qc", "aside"]);
+    let (run, worker) = s.suspended_at("moved", &["run"]);
+    s.git(&["branch", "-f", "main", "aside"]);
+    signal(worker, Signal::CONT);
+    run.wait().ok().prints("Done (1)");
+    assert_eq!((s.landed(".git"), s.launches()), ("A-1 1".into(), "A-1".into()));
 }
 
 #[test]
@@ -364,4 +405,13 @@ fn large_files_reach_the_remote_with_their_pointers() {
     s.add_origin();
     s.sh("git remote set-url origin file://$S/origin.git; tenure run; git clone -q file://$S/origin.git ../fresh").ok();
     assert_eq!(s.read("fresh/logo.png"), "picture\n");
+}
+
+#[test]
+fn a_remote_that_is_called_local_is_not_taken_for_the_local_store() {
+    let s = Scratch::project("A-1", WRITES, "land = 'merge'\nremote = 'local'");
+    s.add_origin();
+    s.git(&["remote", "rename", "origin", "local"]);
+    s.run().ok();
+    assert_eq!([s.landed("../origin.git"), s.landed(".git")], ["A-1 1", ""]);
 }

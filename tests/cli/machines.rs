@@ -437,3 +437,15 @@ fn lease_commands_use_the_configured_store_and_read_where_they_push() {
     b.tenure(&["lease", "claim", "A-1"]).exits(75);
     assert_eq!(a.states(), "A-1:running");
 }
+
+#[test]
+fn stop_and_logs_name_the_host_that_runs_an_item() {
+    let s = Scratch::project("A-1", crate::fleet::WAITS, "");
+    let _run = s.spawn(&["run"]);
+    let agent = s.started(1);
+    for command in ["stop", "logs"] {
+        let asked = s.sh(&format!("TENURE_HOME=$S/other tenure {command} A-1"));
+        asked.exits(75).says("A-1 is held by w-1 of another host");
+    }
+    assert!(crate::harness::alive(agent));
+}

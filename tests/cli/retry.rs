@@ -38,3 +38,12 @@ fn a_running_item_is_refused() {
     s.started(1);
     s.tenure(&["retry", "--again", "A-1"]).exits(75).says("tenure stop A-1");
 }
+
+#[test]
+fn a_hint_can_be_typed_whatever_the_id() {
+    let s = Scratch::project("", "touch new", "");
+    s.write("backlog.yml", "- {id: \"-it's $(odd)\", title: t}\n");
+    s.run().ok();
+    let refusal = s.tenure(&["retry", "--", "-it's $(odd)"]).exits(2).stderr;
+    s.sh(refusal.split('`').nth(1).unwrap()).ok().prints("3 new attempts");
+}

@@ -48,6 +48,32 @@ fn a_dispatcher_that_loses_a_claim_moves_on_to_the_next_item() {
 }
 
 #[test]
+fn a_claim_from_a_stale_plan_loses_to_a_rival_that_has_finished_the_item() {
+    // A first claim expects no ref, and a later one the very record that it planned by.
+    for earlier in ["", "tenure run; git branch -D tenure/A-1; tenure run; tenure retry A-1"] {
+        let s = Scratch::project("A-1", WRITES, "");
+        s.sh(&format!("cp -r ../home ../other\n{earlier}")).ok();
+        let (run, dispatcher) = s.suspended_at("reserved", &["run"]);
+        s.sh("TENURE_HOME=$S/other tenure run").ok();
+        let finished = s.git(&["rev-parse", "refs/lease/A-1"]);
+        signal(dispatcher, Signal::CONT);
+        run.wait().ok();
+        assert_eq!(s.git(&["rev-parse", "refs/lease/A-1"]), finished, "{earlier}");
+    }
+}
+
+#[test]
+fn a_worker_that_settles_late_frees_only_its_own_claim() {
+    let s = Scratch::project("A-1", "exit 3", "");
+    let (run, worker) = s.suspended_at("settling", &["run"]);
+    s.sh("tenure lease release --force A-1 && tenure lease claim --ttl 1h A-1").ok();
+    let successors = s.git(&["rev-parse", "refs/lease/A-1"]);
+    signal(worker, Signal::CONT);
+    run.wait();
+    assert_eq!(s.git(&["rev-parse", "refs/lease/A-1"]), successors);
+}
+
+#[test]
 fn sixteen_worktrees_made_at_once_all_start_and_leave_no_stray_branch() {
     let s = Scratch::project(&ids(16), &format!("{WAITS}\n{WRITES}"), "jobs = 16");
     s.host_config("max_workers = 16");
@@ -327,4 +353,18 @@ fn the_views_say_why_nothing_starts_and_show_a_result_whose_item_is_gone() {
     s.run().exits(1).says("the base check failed");
     s.tenure(&["report"]).ok().prints("Attempts: 1 (").prints("the target failed its last check");
     s.tenure(&["up", "."]).ok().says("the target failed its last check");
+}
+
+#[test]
+fn a_backlog_that_displaces_the_one_that_was_found_counts_before_an_item_lands() {
+    let s = Scratch::project("A-1", &format!("{WAITS}\n{WRITES}"), "land = 'merge'");
+    // Only a file that has been still for a moment is taken to be unchanged later.
+    let age = || s.repo.join("todo.md").metadata().unwrap().modified().unwrap().elapsed().unwrap();
+    until("the backlog has settled", || age().as_millis() > 100);
+    let run = s.spawn(&["run"]);
+    s.started(1);
+    s.write("backlog.yml", "- {id: A-1, title: t, status: done}\n- {id: A-2, title: t}\n");
+    s.release("all");
+    run.wait().ok();
+    assert_eq!(s.landed(".git"), "A-2 1");
 }

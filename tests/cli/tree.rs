@@ -80,7 +80,7 @@ fn the_users_sparse_checkout_hides_nothing_from_an_attempt() {
 
 #[test]
 fn commits_that_an_agent_moved_away_from_are_saved_too() {
-    for ending in ["exit 1", "echo x > other", "true"] {
+    for ending in ["exit 1", "echo x > other", "true", "git switch -q --orphan new; touch page"] {
         let script = format!(
             "echo x > precious; git add -A; git commit -qm Precious; git checkout -q HEAD~; {ending}"
         );

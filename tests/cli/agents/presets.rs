@@ -70,7 +70,7 @@ tasks {}; answer Waiting; succeed Waiting; sleep 2; tasks; work"#;
 
 #[test]
 fn a_result_that_only_answers_the_deadline_is_no_result() {
-    let script = "trap 'work; exit 0' TERM; answer Slow; sleep 1000 & wait";
+    let script = "trap 'work; exit 0' INT TERM; answer Slow; sleep 1000 & wait";
     let p = Preset::stand_in("claude", "A-1", script);
     p.config("claude", "", "attempts = 1\ntimeout = '1s'");
     p.tenure(&["run"]).exits(1).prints("timed out");
@@ -112,4 +112,20 @@ fn a_line_without_end_stays_within_the_cap_and_hides_no_later_result() {
     p.tenure(&["run"]).ok();
     assert!(p.s.read("home/logs/w-1.log").len() <= 100_000);
     assert_eq!(p.log("A-1")["usage"]["usd"], 0.25);
+}
+
+#[test]
+fn a_run_that_is_cut_short_is_asked_for_its_cost_and_does_not_pass_for_a_success() {
+    let script = r#"trap 'succeed Interrupted; exit 0' INT; answer Working
+echo "w-1 $$" >> "$S/started"; sleep 600 & wait"#;
+    let p = Preset::stand_in("claude", "A-1", script);
+    let dispatch = p.spawn(&["dispatch", "--wait", "--prompt", "Work"]);
+    p.s.started(1);
+    p.tenure(&["stop", "w-1"]).ok();
+    dispatch.wait().exits(143);
+    let log = p.log("w-1");
+    assert_eq!(
+        (&log["outcome"]["ending"], &log["usage"]["usd"]),
+        (&"stopped".into(), &0.25.into())
+    );
 }

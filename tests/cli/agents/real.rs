@@ -193,6 +193,9 @@ fn a_stop_ends_a_running_command_and_leaves_no_file_either(cli: &str) {
         p.s.sh("rmdir .agents .aws .codex");
     }
     assert_eq!(listing(&p), before);
+    let log = p.log("w-1");
+    assert_eq!((text(&log["outcome"]["ending"]), &log["exit_code"] != 0), ("stopped", true));
+    assert_eq!(log["usage"]["usd"].as_f64() > Some(0.0), cli == "claude", "{log}");
     let name = |pid| std::fs::read_to_string(format!("/proc/{pid}/comm")).unwrap_or_default();
     assert!(!p.s.processes().into_iter().any(|pid| name(pid) == "tail\n"));
 }

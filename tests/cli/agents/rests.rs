@@ -172,3 +172,11 @@ fn a_budget_that_cannot_bind_an_agent_is_pointed_out() {
     s.host_config("[budget]\nusd = 5");
     s.run().ok().says("agent.sh does not report usd");
 }
+
+#[test]
+fn doctor_warns_of_a_login_that_has_failed() {
+    let p = Preset::stand_in("claude", "A-1", "refused 401");
+    p.config("claude", "", "backoff = '1h'");
+    p.tenure(&["dispatch", "--wait", "--prompt", "Work"]).exits(1);
+    p.tenure(&["doctor"]).prints("claude rests until").prints("log in again");
+}

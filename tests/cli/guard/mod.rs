@@ -184,7 +184,7 @@ fn garbage_and_input_past_the_limits_are_denied() {
     }
     s.hook_on(vec![b' '; 16_000_001]).exits(2).says("denied (limit)");
     let nests = ["$(", "( ", "{ ", "\"${a:-", "eval ", "env ", "f() ", "$((", "{a,b}"]
-        .map(|open| open.repeat(500));
+        .map(|open| open.repeat(100));
     let bombs = ["x".repeat(1_000_001), format!("a=xx;{}", "a=$a$a;".repeat(60))];
     for command in nests.iter().chain(&bombs) {
         s.bash(command).exits(2).says("denied (limit)");

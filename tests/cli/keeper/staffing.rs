@@ -60,6 +60,39 @@ fn a_repository_with_nothing_ready_sleeps_through_the_work_of_the_others() {
 }
 
 #[test]
+fn repositories_that_wait_for_a_place_are_not_read_each_time_another_gets_one() {
+    const REPOSITORIES: usize = 12;
+    let s = Scratch::project("", WRITES, "");
+    (0..REPOSITORIES).for_each(|n| s.sibling(&format!("r{n}"), &format!("R-{n}")));
+    s.script(
+        "bin/git",
+        r#"case "$*" in *for-each-ref*refs/lease/) echo >> "$S/listings";; esac
+        PATH=${PATH#*:} exec git "$@""#,
+    );
+    s.host_config("max_workers = 1\ntick = '1h'");
+    s.sh("PATH=$S/bin:$PATH tenure up ../r[0-9]*").ok();
+    s.lines("launches", 2);
+    let before = s.read("listings").len();
+    s.lines("launches", REPOSITORIES);
+    let listings = s.read("listings").len() - before;
+    assert!(before > 0 && listings < 6 * REPOSITORIES, "{before} {listings}");
+}
+
+#[test]
+fn a_keeper_outgrows_the_limit_on_descriptors_and_its_workers_keep_that_limit() {
+    let s = Scratch::project("", r#"ulimit -Sn >> "$S/limits"; echo x > x"#, "");
+    (0..12).for_each(|n| s.sibling(&format!("r{n}"), "R-1"));
+    s.sh("ulimit -Sn 48; tenure up ../r[0-9]*").ok();
+    s.lines("limits", 12);
+    // The next keeper then descends from this one.
+    s.kill_service("watchdog");
+    s.service("watchdog");
+    s.kill_service("keeper");
+    s.write("../r0/todo.md", "- [ ] R-2: More\n");
+    assert!(s.lines("limits", 13).iter().all(|limit| limit == "48"), "{}", s.read("limits"));
+}
+
+#[test]
 fn a_broken_a_vanished_and_a_hung_repository_stop_only_themselves_and_are_told_once() {
     let s = Scratch::project("A-1", WRITES, "");
     ["broken", "gone", "hung"].iter().for_each(|name| s.sibling(name, "B-1"));

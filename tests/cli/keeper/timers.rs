@@ -47,12 +47,20 @@ fn a_refused_firing_is_tried_again_and_missed_ones_collapse_into_one() {
 }
 
 #[test]
-fn a_long_backlog_starves_no_timer() {
-    let s = Scratch::project(&crate::fleet::ids(20), WRITES, "");
-    timer(&s, "max_workers = 1", "schedule = '* * * * * *'\ntimezone = 'UTC'");
+fn a_long_backlog_and_a_busy_timer_take_turns_at_one_place() {
+    let s = Scratch::project(&crate::fleet::ids(20), &format!("{WAITS}\n{WRITES}"), "");
+    timer(&s, "max_workers = 1", "every = '1ms'");
     s.up();
-    until("the timer has fired", || s.read("launches").lines().any(str::is_empty));
-    assert!(s.states().contains("ready"));
+    let mut firings = 0;
+    for n in 1..=10 {
+        let started = s.lines("started", n).remove(n - 1);
+        firings += usize::from(started.starts_with("w-"));
+        // By then both have found the host full.
+        s.turns(2);
+        s.release(started.split(' ').next().unwrap());
+    }
+    // Not exactly five: one that is very slow in its turn is not waited for.
+    assert!((3..=7).contains(&firings), "{}", s.read("started"));
 }
 
 #[test]
@@ -79,6 +87,7 @@ fn a_bad_schedule_is_told_with_its_line_and_stops_only_its_timer() {
 
 /// With libfaketime, which moves the wall clock of every process of the fleet at once.
 #[test]
+#[ignore = "needs libfaketime; .ci/run installs it"]
 fn a_clock_that_jumps_eight_hours_either_way_kills_nothing_and_fires_no_burst() {
     let s = Scratch::project(
         "A-1",
@@ -86,7 +95,7 @@ fn a_clock_that_jumps_eight_hours_either_way_kills_nothing_and_fires_no_burst() 
         "",
     );
     let library = s.sh("ls /usr/lib/*/faketime/libfaketime.so.1").stdout;
-    let Some(library) = library.lines().next() else { return };
+    let library = library.lines().next().expect("libfaketime is installed");
     let set_clock = |offset: &str| s.sh(&format!("echo {offset} > ../c && mv ../c ../clock")).ok();
     set_clock("+0");
     timer(&s, "", "every = '1h'");

@@ -199,3 +199,12 @@ fn the_manuals_shell_recipe_starts_no_item_after_its_script_is_killed() {
     s.write("work", "#!/bin/sh\necho \"$1\"; kill -KILL \"$COPY\"\n");
     assert_eq!(s.sh("install work work.sh; sh copy.sh | cat").stdout, "a\n");
 }
+
+#[test]
+fn a_broken_configuration_is_not_taken_for_the_local_store() {
+    let s = Scratch::new();
+    s.write("tenure.toml", "[lease]\nstore = 'origin'\nttl = 'soon'\n");
+    s.tenure(&["lease", "claim", "A"]).exits(2).says("tenure.toml:3").says("--store");
+    assert_eq!(s.refs("refs/lease"), [""; 0]);
+    s.tenure(&["lease", "claim", "--store", "local", "A"]).ok();
+}

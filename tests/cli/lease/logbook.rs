@@ -4,8 +4,8 @@ use std::fs::File;
 use std::io::Write;
 use std::time::{Duration, Instant, SystemTime};
 
-use super::{claim, forge, ids, lease, listed, overtaken};
-use crate::harness::{Scratch, until};
+use super::{claim, forge, ids, intercepting, lease, listed, overtaken};
+use crate::harness::{Running, Scratch, Signal, until};
 
 const HEADER: &str = "# Claims in flight.\n#   Edit with care.\n\n";
 const LONG_AGO: &str = "2020-01-01T00:00:00Z";
@@ -247,4 +247,29 @@ fn a_scripts_ref_that_is_too_long_for_an_id_is_listed_kept_and_swept() {
     assert_eq!(entries(&s), [&long, "B"]);
     lease(&s, "reclaim --logbook ../book.yml").ok().prints("\texpired");
     assert_eq!(listed(&s).len(), 1);
+}
+
+/// The library has no fault points. This gap begins where its git ends, so a git can mark it.
+#[test]
+fn a_kill_or_a_suspension_between_the_ref_and_the_logbook_frees_and_strands_nothing() {
+    const BOOK: &str = "--logbook ../book.yml";
+    for (signal, claims) in [("KILL", true), ("KILL", false), ("STOP", true), ("STOP", false)] {
+        let s = with_logbook();
+        let words = match claims {
+            true => format!("claim {BOOK} X"),
+            false => format!("release {BOOK} --token {} X", claim(&s, &format!("{BOOK} X"))),
+        };
+        let at_the_gap = format!(r#"git "$@"; kill -{signal} $PPID; echo > "$S/met""#);
+        let script = format!("tenure lease {words}");
+        let victim = Running::start(&mut intercepting(&s, "update-ref", &at_the_gap, &script));
+        s.lines("met", 1);
+        assert_eq!(entries(&s).is_empty(), claims, "the logbook is behind the ref");
+
+        // The ref decides, whatever the logbook says.
+        lease(&s, &format!("claim {BOOK} X")).exits(if claims { 75 } else { 0 });
+        victim.signal(Signal::CONT);
+        victim.wait();
+        lease(&s, &format!("reclaim {BOOK}")).ok();
+        assert_eq!((entries(&s), listed(&s).len()), (vec!["X".to_owned()], 1), "{signal} {words}");
+    }
 }

@@ -1,0 +1,126 @@
+//! The chaos run: rounds of real processes under seeded faults, each judged by the [witness].
+//!
+//! | Variable | Meaning |
+//! |---|---|
+//! | `CHAOS_SEED` | Of the first round. Each later round has the next number |
+//! | `CHAOS_ATTEMPTS`, `CHAOS_FAULTS` | No round begins once both are reached |
+//! | `CHAOS_WIDTH` | Rounds at once |
+//! | `CHAOS_PRINT` | If set, each round first prints its schedule |
+//!
+//! [witness]: crate::witness
+
+mod dice;
+mod round;
+mod schedule;
+mod stage;
+mod strike;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Mutex;
+use std::time::Instant;
+
+use self::dice::Dice;
+use self::schedule::Schedule;
+use self::stage::Stage;
+
+#[derive(Default)]
+struct Tally {
+    rounds: usize,
+    items: usize,
+    /// Agents that started, by their own count.
+    attempts: usize,
+    /// Agents that found their item running on the other host, whose lease had expired.
+    overlaps: usize,
+    /// Those that hit something, by kind.
+    faults: BTreeMap<String, usize>,
+    missed: usize,
+    /// How to replay each round that failed.
+    failures: Vec<String>,
+}
+
+impl Tally {
+    fn hits(&self) -> usize {
+        self.faults.values().sum()
+    }
+
+    fn add(&mut self, round: Tally) {
+        self.rounds += round.rounds;
+        self.items += round.items;
+        self.attempts += round.attempts;
+        self.overlaps += round.overlaps;
+        self.missed += round.missed;
+        self.failures.extend(round.failures);
+        for (kind, hits) in round.faults {
+            *self.faults.entry(kind).or_default() += hits;
+        }
+    }
+}
+
+impl fmt::Display for Tally {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Tally { rounds, items, attempts, overlaps, missed, .. } = self;
+        write!(
+            f,
+            "{rounds} rounds, {items} items, {attempts} attempts, {} faults ({missed} more hit \
+             nothing), {overlaps} overlaps after an expiry",
+            self.hits()
+        )
+    }
+}
+
+fn setting<T: std::str::FromStr>(name: &str) -> Option<T> {
+    let text = std::env::var(name).ok()?;
+    Some(text.parse().unwrap_or_else(|_| panic!("{name} is {text:?}, which is no number")))
+}
+
+fn play(seed: u64) -> Tally {
+    let schedule = Schedule::of(seed);
+    if std::env::var_os("CHAOS_PRINT").is_some() {
+        print!("{schedule}");
+    }
+    let stage = Stage::set(&schedule);
+    catch_unwind(AssertUnwindSafe(|| round::play(&stage, &schedule))).unwrap_or_else(|_| {
+        let kept = format!("{}/chaos-{seed}", env!("CARGO_TARGET_TMPDIR"));
+        stage.s.write(stage.s.root.join("schedule"), schedule.to_string());
+        stage.s.sh(&format!("ps axf > ../processes; rm -rf '{kept}'; cp -a .. '{kept}'"));
+        let release = if cfg!(debug_assertions) { "" } else { " --release" };
+        let failure = format!(
+            "seed {seed} failed, and its schedule, logs and repositories are in {kept}. To replay it:\n  \
+             CHAOS_SEED={seed} CHAOS_ATTEMPTS=1 CHAOS_WIDTH=1 \
+             cargo test{release} --test cli -- --ignored --nocapture under_chaos"
+        );
+        Tally { failures: vec![failure], ..Tally::default() }
+    })
+}
+
+#[test]
+#[ignore = "takes a minute, or as long as it is asked to; .ci/run runs it"]
+fn the_promises_hold_under_chaos() {
+    let first = setting("CHAOS_SEED").unwrap_or_else(Dice::fresh_seed);
+    let attempts = setting("CHAOS_ATTEMPTS").unwrap_or(1);
+    let faults = setting("CHAOS_FAULTS").unwrap_or(1);
+    println!("chaos from seed {first}");
+    let (run, start) = (Mutex::new((first.., Tally::default())), Instant::now());
+    let next = || {
+        let (seeds, total) = &mut *run.lock().unwrap();
+        let wants_more = total.attempts < attempts || total.hits() < faults;
+        seeds.next().filter(|_| wants_more && total.failures.is_empty())
+    };
+    std::thread::scope(|scope| {
+        for _ in 0..setting("CHAOS_WIDTH").unwrap_or(2) {
+            scope.spawn(|| {
+                while let Some(seed) = next() {
+                    let round = play(seed);
+                    let (_, total) = &mut *run.lock().unwrap();
+                    total.add(round);
+                    println!("after seed {seed} and {:.0?}: {total}", start.elapsed());
+                }
+            });
+        }
+    });
+    let (_, total) = run.into_inner().unwrap();
+    total.faults.iter().for_each(|(kind, hits)| println!("{hits:6} {kind}"));
+    assert!(total.failures.is_empty(), "{}", total.failures.join("\n"));
+}

@@ -1,0 +1,239 @@
+//! What happens in one round, as a pure function of its seed.
+//!
+//! Its clock is the number of agents that have started, so a slow machine meets as many faults for
+//! each attempt as a fast one.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::dice::Dice;
+
+pub const HOSTS: [&str; 2] = ["home", "rival"];
+/// No timeout of a round is longer, but for the TTL of the leases that never expire.
+pub const LONGEST_TIMEOUT: Duration = Duration::from_secs(4);
+
+const ITEMS: usize = 12;
+const CHAINS: usize = 6;
+const LAUNCHES_PER_FAULT: usize = 5;
+
+/// The points that this fleet passes often enough to be met there.
+const POINTS: &str = "admitting reserved claimed sending received booting redeemed launching \
+    drained committed saved publishing checked fencing moved followed proven swapped settling \
+    settled ending keeping";
+
+#[derive(Debug, PartialEq)]
+pub struct Schedule {
+    pub seed: u64,
+    pub backlogs: Vec<Backlog>,
+    /// In the order in which they are due.
+    pub faults: Vec<Fault>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Backlog {
+    pub name: char,
+    pub merges: bool,
+    pub layout: Layout,
+    pub leases_expire: bool,
+    pub items: Vec<Item>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Layout {
+    /// Both hosts work in one repository, which has the leases and the target.
+    Local,
+    /// Each host has a clone, and the remote has the leases and the target.
+    Remote,
+    /// One repository has the leases and its remote the target, so no transaction covers both.
+    Split,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Item {
+    pub id: String,
+    pub depends_on: Option<String>,
+    pub edit: Edit,
+    /// What its first agents do, in turn. All later ones do as the last.
+    pub acts: Vec<Act>,
+}
+
+/// What an item's work changes beside a file of its own.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Edit {
+    Nothing,
+    /// The end of a file that others add to, so that git finds a conflict.
+    Append,
+    /// The next free number, so that two results pass the check alone and fail it together.
+    Number,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Act {
+    Work,
+    /// Works, and commits that itself.
+    Commit,
+    Fail,
+    /// Exits with 0 and changes nothing.
+    Idle,
+    /// Exits with 0, and its work fails the check.
+    Spoil,
+    Hang,
+    /// Fails, and leaves a child that has its own session and no environment, and ignores TERM.
+    Detach,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Fault {
+    /// It is due `delay` after this many agents have started.
+    pub launches: usize,
+    pub delay: Duration,
+    pub host: &'static str,
+    pub kind: Kind,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Kind {
+    Kill(Victim),
+    Suspend(Victim, Duration),
+    /// The remote of the backlog with this name cannot be reached.
+    Outage(char, Duration),
+    Pause(Duration),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Victim {
+    /// One of the host's processes in this role. The number chooses among them.
+    Any(Role, usize),
+    /// The first to reach this fault point.
+    At(&'static str),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Role {
+    Dispatcher,
+    Daemon,
+    Keeper,
+    Watchdog,
+    Worker,
+    Agent,
+}
+
+impl Schedule {
+    pub fn of(seed: u64) -> Schedule {
+        use Layout::{Local, Remote, Split};
+        let dice = &mut Dice(seed);
+        let split = (dice.pick(&[true, false]), Split);
+        let kinds = [(true, Local), (false, Local), (true, Remote), (false, Remote), split];
+        let backlog = |(name, (merges, layout))| Backlog {
+            name,
+            merges,
+            layout,
+            leases_expire: dice.pick(&[true, true, false]),
+            items: (1..=ITEMS).map(|number| Item::draw(dice, name, number, merges)).collect(),
+        };
+        let backlogs: Vec<Backlog> = ('A'..).zip(kinds).map(backlog).collect();
+
+        // Each act takes a launch, so the clock is sure to get this far.
+        let launches = backlogs.iter().flat_map(|it| &it.items).map(|it| it.acts.len()).sum();
+        let remotes: Vec<char> =
+            backlogs.iter().filter(|it| it.layout != Local).map(|it| it.name).collect();
+        let mut points: Vec<&str> = POINTS.split(' ').collect();
+        let fault = |_| Fault {
+            launches: dice.roll(1..launches),
+            delay: dice.millis(0..300),
+            host: dice.pick(&HOSTS),
+            kind: Kind::draw(dice, &remotes, &mut points),
+        };
+        let mut faults: Vec<Fault> = (0..launches / LAUNCHES_PER_FAULT).map(fault).collect();
+        faults.sort_by_key(|fault| fault.launches);
+        Schedule { seed, backlogs, faults }
+    }
+}
+
+impl Item {
+    fn draw(dice: &mut Dice, backlog: char, number: usize, merges: bool) -> Item {
+        use Act::{Commit, Detach, Fail, Hang, Idle, Spoil, Work};
+        let setbacks = [Fail, Fail, Fail, Fail, Idle, Idle, Idle, Spoil, Spoil, Detach, Hang];
+        let mut acts: Vec<Act> = (0..dice.roll(0..4)).map(|_| dice.pick(&setbacks)).collect();
+        acts.push(dice.pick(&[Work, Work, Commit]));
+        let edit = dice.pick(&[Edit::Nothing, Edit::Nothing, Edit::Append, Edit::Number]);
+        Item {
+            id: format!("{backlog}-{number}"),
+            // Nobody merges the branches, so there an item that waited for another would never start.
+            depends_on: (merges && number > CHAINS)
+                .then(|| format!("{backlog}-{}", number - CHAINS)),
+            edit: if merges { edit } else { Edit::Nothing },
+            acts,
+        }
+    }
+}
+
+impl Kind {
+    /// A point is drawn only once, since it can be armed for only one fault at a time.
+    fn draw(dice: &mut Dice, remotes: &[char], points: &mut Vec<&'static str>) -> Kind {
+        use Role::{Agent, Daemon, Dispatcher, Keeper, Watchdog, Worker};
+        let roles = [Dispatcher, Daemon, Keeper, Watchdog, Worker, Worker, Worker, Agent];
+        let mut victim = |dice: &mut Dice| match dice.roll(0..3) {
+            0 if !points.is_empty() => Victim::At(points.swap_remove(dice.roll(0..points.len()))),
+            _ => Victim::Any(dice.pick(&roles), dice.roll(0..60)),
+        };
+        match dice.roll(0..20) {
+            0..12 => Kind::Kill(victim(dice)),
+            12..17 => Kind::Suspend(victim(dice), LONGEST_TIMEOUT + dice.millis(1000..3000)),
+            17..19 => Kind::Outage(dice.pick(remotes), dice.millis(500..6000)),
+            _ => Kind::Pause(dice.millis(200..2000)),
+        }
+    }
+
+    /// What it is counted under.
+    pub fn name(self) -> String {
+        let whom = |victim| match victim {
+            Victim::Any(role, _) => format!("{role:?}").to_lowercase(),
+            Victim::At(_) => "at a point".into(),
+        };
+        match self {
+            Kind::Kill(victim) => format!("kill {}", whom(victim)),
+            Kind::Suspend(victim, _) => format!("suspend {}", whom(victim)),
+            Kind::Outage(..) => "outage".into(),
+            Kind::Pause(_) => "pause".into(),
+        }
+    }
+}
+
+impl fmt::Display for Schedule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "the schedule of seed {}", self.seed)?;
+        for Backlog { name, merges, layout, leases_expire, items } in &self.backlogs {
+            writeln!(f, "{name}: {layout:?}, merges: {merges}, leases expire: {leases_expire}")?;
+            for Item { id, edit, acts, .. } in items {
+                writeln!(f, "  {id}: {edit:?} {acts:?}")?;
+            }
+        }
+        for Fault { launches, delay, host, kind } in &self.faults {
+            writeln!(f, "launch {launches} + {delay:?}, on {host}: {kind:?}")?;
+        }
+        Ok(())
+    }
+}
+
+#[test]
+fn a_seed_replays_its_schedule_and_another_seed_does_not() {
+    for seed in 0..50 {
+        assert_eq!(Schedule::of(seed), Schedule::of(seed));
+        assert_ne!(Schedule::of(seed).faults, Schedule::of(seed + 1).faults);
+    }
+    // The same in another process and on another machine.
+    let printed = Schedule::of(1).to_string();
+    assert_eq!(
+        printed.lines().last().unwrap(),
+        r#"launch 144 + 203ms, on rival: Kill(At("keeping"))"#
+    );
+}
+
+#[test]
+fn a_few_rounds_hold_every_kind_of_fault_for_every_kind_of_victim() {
+    let faults = (0..20).flat_map(|seed| Schedule::of(seed).faults);
+    let names: std::collections::BTreeSet<String> = faults.map(|it| it.kind.name()).collect();
+    // A kill and a suspension for six roles and for the points, an outage and a pause.
+    assert_eq!(names.len(), 2 * 7 + 2, "{names:?}");
+}

@@ -1,0 +1,195 @@
+//! The ways to the fault points, and from there to a finished backlog.
+
+use crate::harness::{Running, Scratch, Signal, until};
+use crate::witness::Project;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Route {
+    Branch,
+    Merge,
+    /// Merging into a remote, with the leases here.
+    Remote,
+    Pull,
+    /// The result changes a judge.
+    Pack,
+    /// A worker has been killed.
+    Recovery,
+    /// A person has merged the branch and closed the item.
+    Closing,
+    /// The keeper, with a timer.
+    Up,
+    /// A person's command, each with something for it to do.
+    Apply,
+    Clean,
+    Stop,
+    Retry,
+}
+
+/// The file `$S/wait` makes it stay until it is stopped, and `$S/judge` makes it change a judge.
+const AGENT: &str = r#"[ $item != timer ] || exit 0
+work || exit
+[ ! -e "$S/judge" ] || echo "$host $TENURE_WORKER" > "judge-$host"
+! rm "$S/wait" 2>&- || { echo > "$S/waiting"; exec sleep 1000; }"#;
+
+/// Every timeout is short, so that a suspension outlasts them all.
+pub const LONGEST_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(3);
+const HOST: &str =
+    "boot_grace = '2s'\ndispatch_timeout = '2s'\nstop_grace = '2s'\ntick = '100ms'\n";
+const TIMER: &str = "[[timer]]\nname = 'rounds'\nevery = '1h'\nrepo = '~/repo'";
+
+/// One item, and two hosts, `home` and `rival`, that share its repository.
+pub struct Fleet {
+    pub s: Scratch,
+    route: Route,
+}
+
+impl Fleet {
+    pub fn on(route: Route) -> Fleet {
+        let land = match route {
+            Route::Merge => "land = 'merge'",
+            Route::Remote => "land = 'merge'\nremote = 'origin'",
+            Route::Pull => "land = 'pr'",
+            _ => "",
+        };
+        let rest = format!("lease.ttl = '{LONGEST_TIMEOUT:?}'\nguard.protect = ['judge-*']\n");
+        let s = Scratch::new();
+        s.checklist("A-1");
+        s.config(&format!("{land}\nattempts = 99"));
+        s.write("tenure.toml", rest + &s.read("repo/tenure.toml"));
+        s.commit();
+        s.witness(AGENT);
+        if matches!(route, Route::Remote | Route::Pull) {
+            s.add_origin();
+            s.install_gh_stand_in();
+        }
+        s.host_config(HOST);
+        s.sh("cp -r ../home ../rival").ok();
+        let fleet = Fleet { s, route };
+        fleet.prepare();
+        fleet
+    }
+
+    fn prepare(&self) {
+        let s = &self.s;
+        match self.route {
+            Route::Branch | Route::Merge | Route::Remote | Route::Pull => {}
+            Route::Pack => s.write("../judge", ""),
+            Route::Recovery => s.arm("drained", Signal::KILL),
+            Route::Closing => {
+                self.work("home");
+                s.git(&["merge", "-q", "tenure/A-1"]);
+                s.write("todo.md", "- [x] A-1: Write about A-1\n");
+                s.commit();
+            }
+            Route::Up => s.host_config(&format!("{HOST}stuck_after = '1h'\n{TIMER}")),
+            Route::Apply => {
+                s.write("../judge", "");
+                self.work("home");
+            }
+            Route::Clean => {
+                s.git(&["worktree", "add", "-q", "--detach", "../home/trees/w-99-000000"]);
+                s.write("../home/trees/w-99-000000/A-1.home.w-99", "");
+                s.write("../written", "A-1.home.w-99\n");
+            }
+            Route::Stop | Route::Retry => {
+                s.write("../wait", "");
+                let _killed_on_leaving = s.spawn(&["run"]);
+                s.lines("waiting", 1);
+                if self.route == Route::Retry {
+                    s.tenure(&["stop", "A-1"]).ok();
+                }
+            }
+        }
+    }
+
+    /// Starts what leads to the route's points.
+    pub fn set_out(&self) -> Running {
+        let script = match self.route {
+            Route::Up => r#"tenure up .; until grep -qs timer "$S/launches"; do sleep 0.05; done"#,
+            Route::Apply => &format!("exec tenure pack apply {}", self.waiting_packs()[0]),
+            Route::Clean => "exec tenure clean",
+            Route::Stop => "exec tenure stop A-1",
+            Route::Retry => "exec tenure retry A-1",
+            _ => "exec tenure run",
+        };
+        self.start("home", script)
+    }
+
+    fn start(&self, host: &str, script: &str) -> Running {
+        let script = format!("export PATH=$S/bin:$PATH TENURE_HOME=$S/{host}; {script}");
+        Running::start(self.s.command("sh").args(["-c", &script]))
+    }
+
+    /// The other host does all that it can. That is nothing while the item is parked, or is with a
+    /// worker that lives.
+    pub fn let_the_rival_proceed(&self) {
+        match self.route {
+            Route::Stop => drop(self.start("rival", "exec tenure plan").wait().ok()),
+            Route::Up => {
+                // The watchdog is the keeper's own rival.
+                self.s.host_config(&format!("{HOST}stuck_after = '2s'\n{TIMER}"));
+                self.work("rival");
+            }
+            _ => self.work("rival"),
+        }
+    }
+
+    /// Runs as cron would, until a run leaves the item finished.
+    fn work(&self, host: &str) {
+        until(&format!("{host} finishes the item"), || {
+            let said = self.start(host, "exec tenure run").wait().stdout;
+            said.contains("The backlog: 1 done.") || said.contains("The backlog: 1 in review.")
+        });
+    }
+
+    /// Newest first.
+    fn waiting_packs(&self) -> Vec<String> {
+        let packs = self.s.tenure(&["pack", "list", "--json"]).ok().json();
+        let ids = packs.as_array().unwrap().iter().rev();
+        ids.map(|pack| crate::fleet::text(&pack["id"]).to_owned()).collect()
+    }
+
+    /// A person whose command was cut short types it again, and applies every pack that Tenure lets
+    /// them. All else is left to the fleet.
+    pub fn finish(&self) {
+        let s = &self.s;
+        match self.route {
+            Route::Clean => drop(s.tenure(&["clean"]).ok()),
+            Route::Stop => drop(s.sh("tenure stop A-1 && tenure retry A-1").ok()),
+            Route::Retry if s.states() == "A-1:parked" => drop(s.tenure(&["retry", "A-1"]).ok()),
+            _ => {}
+        }
+        self.work("home");
+        if self.route == Route::Up {
+            until("the timer has fired", || s.read("launches").contains("timer"));
+            s.await_no_workers();
+            s.tenure(&["down"]).ok();
+            assert_eq!(s.read("launches").matches("timer").count(), 1);
+        }
+        s.await_no_workers();
+        if matches!(self.route, Route::Pack | Route::Apply) {
+            for pack in self.waiting_packs() {
+                s.tenure(&["pack", "apply", &pack]);
+            }
+            // An `apply` that could not commit leaves that to the person.
+            s.commit();
+            assert_eq!(s.states(), "A-1:done");
+        }
+    }
+
+    pub fn assert_promises(&self) {
+        let s = &self.s;
+        let target = match self.route {
+            Route::Remote | Route::Pull => s.root.join("origin.git"),
+            _ => s.repo.clone(),
+        };
+        let (items, clones) = (vec!["A-1".into()], [s.repo.clone()].into());
+        let project = Project { items, target, clones, leases_expire: true, check: None };
+        // Told to go, since a daemon that is left alone stays for some seconds.
+        for host in ["home", "rival"] {
+            self.start(host, "exec tenure down").wait().ok();
+        }
+        s.assert_promises(&["home", "rival"], &[project]);
+        assert_eq!(s.read("pulls").lines().count(), usize::from(self.route == Route::Pull));
+    }
+}
