@@ -7,69 +7,69 @@
 #![allow(clippy::unwrap_used)]
 
 #[allow(dead_code, reason = "the tests use the rest of it")]
+#[path = "../tests/cli/chaos/dice.rs"]
+mod dice;
+#[allow(dead_code, reason = "the tests use the rest of it")]
 #[path = "../tests/cli/harness.rs"]
 mod harness;
+#[allow(dead_code, reason = "the tests use the rest of it")]
+#[path = "../tests/cli/witness.rs"]
+mod witness;
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
-use harness::{Scratch, Signal, alive, signal, until};
+use dice::Dice;
+use harness::{Scratch, Signal, until};
 use serde_json::Value;
+use witness::{Project, pin};
 
 const SERVICES: [&str; 3] = ["keeper", "daemon", "watchdog"];
 const REPOSITORIES: [(&str, &str); 3] =
     [("a", "land = 'branch'"), ("b", "land = 'merge'"), ("c", "land = 'merge'\ncheck = 'true'")];
 const STEP: Duration = Duration::from_millis(1500);
 
-/// The kernel is the witness: an agent holds one lock for its item and one for its tree.
-const AGENT: &str = r#"me=${TENURE_ITEM:-timer}
-exec 8> "$S/locks/$me" 9> "$S/locks/$(pwd -P | tr / _)"
-flock -n 8 || echo "two agents on $me" >> "$S/violations"
-flock -n 9 || echo "two agents in $PWD" >> "$S/violations"
-echo "$me" >> "$S/launches"
-sleep $(( $$ % 6 + 1 ))
-[ -z "$TENURE_ITEM" ] || echo done > "$me.txt"
-"#;
+const AGENT: &str = "sleep $(($$ % 6 + 1)); [ $item = timer ] || work";
 
 fn main() {
     let mut numbers = std::env::args().filter_map(|word| word.parse::<u64>().ok());
     let length = Duration::from_secs(numbers.next().unwrap_or(600));
-    let mut seed = numbers.next().unwrap_or(SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs());
-    println!("soaking for {length:?} with seed {seed}");
-    let mut random = |below: usize| {
-        seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-        (seed >> 33) as usize % below
-    };
-    let s = set_up();
+    let mut dice = Dice(numbers.next().unwrap_or_else(Dice::fresh_seed));
+    println!("soaking for {length:?} with seed {}", dice.0);
+    let (s, mut projects) = set_up();
     let (start, mut items) = (Instant::now(), 0);
     let mut kills: BTreeMap<&str, usize> = BTreeMap::new();
     let mut samples: BTreeMap<&str, Vec<Sample>> = BTreeMap::new();
     while start.elapsed() < length {
-        let backlog = format!("{}.md", REPOSITORIES[random(3)].0);
+        let chosen = dice.roll(0..projects.len());
+        let backlog = format!("{}.md", REPOSITORIES[chosen].0);
         items += 1;
+        projects[chosen].items.push(format!("T-{items}"));
         s.write(s.root.join("draft"), s.read(&backlog) + &format!("- [ ] T-{items}: Write\n"));
         fs::rename(s.root.join("draft"), s.root.join(backlog)).unwrap();
         // So that kills fall at every stage of the dispatch that has just begun.
-        let lead = Duration::from_millis(random(150) as u64);
+        let lead = dice.millis(0..150);
         let status = s.tenure(&["status", "--json"]).ok().json();
         std::thread::sleep(lead);
         let age = start.elapsed().div_duration_f64(length);
         let workers = status["workers"].as_array().unwrap();
         // The keeper and the watchdog restart each other, so one of them is always left.
         let whole = SERVICES.iter().all(|name| pid(&status[name]).is_some());
-        let victim = match random(15) {
+        let victim = match dice.roll(0..15) {
             n @ 0..3 if whole && age < 0.6 => {
                 pid(&status[SERVICES[n]]).map(|pid| (SERVICES[n], pid))
             }
             3..6 if !workers.is_empty() => {
-                pid(&workers[random(workers.len())]).map(|pid| ("worker", pid))
+                pid(&workers[dice.roll(0..workers.len())]).map(|pid| ("worker", pid))
             }
             _ => None,
         };
-        if let Some((name, pid)) = victim.filter(|(_, pid)| s.processes().contains(pid)) {
-            signal(pid, Signal::KILL);
-            until("it is dead", || !alive(pid));
+        if let Some((name, pid)) = victim
+            && let Some(process) = pin(pid).filter(|_| s.processes().contains(&pid))
+        {
+            process.signal(Signal::KILL.as_raw()).unwrap();
+            process.wait(None).unwrap();
             *kills.entry(name).or_default() += 1;
         }
         for name in SERVICES.into_iter().filter(|_| age > 0.7) {
@@ -78,35 +78,23 @@ fn main() {
         std::thread::sleep(STEP - lead);
     }
 
-    let finished = |(name, _): &(&str, &str)| {
-        let items = s.tenure(&["items", "--json", "--repo", &format!("../{name}")]).ok().json();
-        let is_finished = |item: &&Value| item["state"] == "review" || item["state"] == "done";
-        items.as_array().unwrap().iter().filter(is_finished).count()
-    };
     until("every item is finished", || {
         std::thread::sleep(STEP);
-        REPOSITORIES.iter().map(finished).sum::<usize>() == items
+        projects.iter().all(|project| project.is_finished(&s))
     });
     s.tenure(&["down", "--now"]).ok();
     let launches = s.read("launches");
     let firings = launches.lines().filter(|line| *line == "timer").count();
     let attempts = launches.lines().count() - firings;
     println!("{items} items finished in {attempts} attempts; {firings} firings; killed {kills:?}");
-    assert_eq!(s.read("violations"), "");
+    s.assert_promises(&["home"], &projects);
     assert!(firings > 0 && firings as u64 <= start.elapsed().as_secs() / 10 + 1);
-    let trailers =
-        "for r in a b c; do git -C ../$r log --branches --format=%B; done | grep ^Tenure-Item";
-    let landed = s.sh(&format!("{trailers} | wc -l; {trailers} | sort -u | wc -l")).stdout;
-    assert_eq!(landed, format!("{items}\n{items}\n"), "each item has exactly one result");
-    assert_eq!(s.sh("ls -A \"$S/home/trees\"").stdout, "", "no tree is left");
-    until("no process is left", || s.processes().is_empty());
     samples.iter().for_each(|(name, samples)| assert_flat(name, samples));
 }
 
-fn set_up() -> Scratch {
-    let s = Scratch::new();
-    s.write(s.root.join("agent.sh"), AGENT);
-    fs::create_dir(s.root.join("locks")).unwrap();
+fn set_up() -> (Scratch, Vec<Project>) {
+    let (s, mut projects) = (Scratch::new(), Vec::new());
+    s.witness(AGENT);
     for (name, work) in REPOSITORIES {
         s.git(&["clone", "-q", ".", &format!("../{name}")]);
         let (backlog, agent) = (s.root.join(format!("{name}.md")), s.root.join("agent.sh"));
@@ -115,14 +103,18 @@ fn set_up() -> Scratch {
             "backlog.path = {backlog:?}\nagent = {{ command = ['sh', {agent:?}], pass_env = 'S' }}\n\
              [work]\nattempts = 50\nbackoff = '200ms'\nmax_review = 100000\n{work}\n"
         );
-        s.write(s.root.join(name).join("tenure.toml"), config);
+        let target = s.root.join(name);
+        s.write(target.join("tenure.toml"), config);
+        s.write(target.join(".git/info/exclude"), "tenure.toml");
+        let (items, clones) = (Vec::new(), [target.clone()].into());
+        projects.push(Project { items, target, clones, leases_expire: false, check: None });
     }
     s.host_config(
         "max_workers = 5\nboot_grace = '10s'\nstop_grace = '2s'\nbudget.runs = 100000\n\
          [[timer]]\nname = 'rounds'\nevery = '10s'\nrepo = '../a'",
     );
     s.tenure(&["up", "../a", "../b", "../c"]).ok();
-    s
+    (s, projects)
 }
 
 fn pid(process: &Value) -> Option<u32> {

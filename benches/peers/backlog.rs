@@ -5,9 +5,9 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::harness::{Scratch, TENURE};
-use crate::measure::{compare, installed, report, time};
+use crate::measure::{case, megabytes, time};
 
-const ROUNDS: usize = 7;
+const ROUNDS: usize = 5;
 
 pub fn run() {
     let s = Scratch::new();
@@ -17,21 +17,13 @@ pub fn run() {
     }
     let plan = |file: &str| s.tenure_command(&["plan", "--json", "--backlog", file]);
     let (small, large) = (|| time(&mut plan("../small.json")), || time(&mut plan("../large.json")));
-    compare("time, 100,000 items / 10,000", 12.0, ROUNDS, large, small);
-    if installed("time") {
-        let peak = |file| peak_megabytes(s.command("time"), file);
-        report(
-            "memory, 100,000 items / 10,000",
-            "MB",
-            peak("../large.json"),
-            peak("../small.json"),
-            12.0,
-        );
-    }
-    if installed("jq") {
-        let jq = || time(s.command("jq").args(["length", "../large.json"]));
-        compare("time, 100,000 items / jq length", 3.0, ROUNDS, large, jq);
-    }
+    case("`plan` on 100,000 items, beside 10,000", 12.0).times(ROUNDS, large, small);
+    let peak = |file| peak_megabytes(s.command("time"), file);
+    case("Its peak resident memory", 12.0)
+        .needs("time")
+        .amounts("MB", || ["../large.json", "../small.json"].map(peak));
+    let jq = || time(s.command("jq").args(["length", "../large.json"]));
+    case("`plan` on 100,000 items, beside `jq length`", 3.0).needs("jq").times(ROUNDS, large, jq);
 }
 
 /// A third are done, and all but every tenth depend on the one before.
@@ -54,5 +46,5 @@ fn peak_megabytes(mut time: Command, file: &str) -> f64 {
         time.args(["-f", "%M", TENURE, "plan", "--json", "--backlog", file]).output().unwrap();
     assert!(output.status.success(), "{output:?}");
     let kilobytes = String::from_utf8_lossy(&output.stderr).lines().last().unwrap().parse::<f64>();
-    kilobytes.unwrap() * 1024.0 / 1e6
+    megabytes(kilobytes.unwrap())
 }

@@ -6,102 +6,79 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use crate::harness::{Running, Scratch, ran, until};
-use crate::measure::{compare, installed, report, time};
+use crate::measure::{case, installed, megabytes, proc_field};
 
-const SLEEPERS: usize = 200;
+const ROUNDS: u32 = 21;
+/// How often pueued looks for new tasks.
+const POLLING: Duration = Duration::from_millis(300);
 
 pub fn run() {
     let s = Scratch::new();
-    s.host_config(&format!("max_workers = {SLEEPERS}\n[budget]\nruns = 100000"));
+    s.sh("mkfifo ../first; mkdir ../run").ok();
     let mut daemon = Running::start(&mut s.tenure_command(&["daemon", "--stay"]));
     daemon.line();
-    if installed("pueue") {
-        beside_pueue(&s, daemon.pid());
+    let pueued = installed("pueued").then(|| Running::start(&mut pueue(&s, "pueued")));
+    let tasks = || ran(pueue(&s, "pueue").arg("status"));
+    until("pueued listens", || pueued.is_none() || !installed("pueue") || tasks().code == 0);
+    let beside_pueue = |name: &str, target| case(name, target).needs("pueue").needs("pueued");
+
+    let task = format!("echo > {}/first", s.root.display());
+    let ours = || {
+        let dispatch = ["dispatch", "--wait", "--", "sh", "-c", &task];
+        to_first_instruction(&s, &mut s.tenure_command(&dispatch))
+    };
+    for (name, flags, target) in [
+        (
+            "From typing `dispatch` to the agent's first instruction, beside `pueue add`",
+            &[][..],
+            0.25,
+        ),
+        ("The same, beside `pueue add --immediate`", &["--immediate"], 1.0),
+    ] {
+        let peer = || {
+            let took =
+                to_first_instruction(&s, pueue(&s, "pueue").arg("add").args(flags).arg(&task));
+            until("pueue is idle", || !tasks().stdout.contains("Running"));
+            took
+        };
+        // Both sides follow the same pause. It sweeps pueued's polling period evenly, or the median
+        // would depend on the point of that period at which the tasks happen to be added.
+        let pauses = || (0..).map(|round| POLLING * round / ROUNDS);
+        let (mut our_pauses, mut their_pauses) = (pauses(), pauses());
+        let after = |pause: Option<Duration>, side: &dyn Fn() -> Duration| {
+            std::thread::sleep(pause.unwrap() / 2);
+            side()
+        };
+        beside_pueue(name, target).times(
+            ROUNDS as usize,
+            || after(our_pauses.next(), &ours),
+            || after(their_pauses.next(), &peer),
+        );
     }
-    let wakes = || field(daemon.pid(), "status", "voluntary_ctxt_switches:");
-    until("the daemon is idle", || field(daemon.pid(), "status", "Threads:") == 1.0);
+
+    let status = |pid, name| proc_field(pid, "status", name);
+    until("the daemon is idle", || status(daemon.pid(), "Threads:") == 1.0);
+    beside_pueue("Resident memory of the idle daemon, beside `pueued`", 1.0).amounts("MB", || {
+        [&daemon, pueued.as_ref().unwrap()].map(|it| megabytes(status(it.pid(), "VmRSS:")))
+    });
+    let wakes = || status(daemon.pid(), "voluntary_ctxt_switches:");
     std::thread::sleep(Duration::from_secs(1));
     let before = wakes();
     std::thread::sleep(Duration::from_secs(5));
-    println!("wake-ups of the idle daemon in 5s: {} (target 0)", wakes() - before);
-    crowded(&s);
+    case("Wake-ups of the idle daemon in five seconds", 0.0).alone("", wakes() - before);
 }
 
-fn beside_pueue(s: &Scratch, daemon: u32) {
-    s.sh("mkfifo ../first; mkdir ../run").ok();
-    let pueue = |program: &str, args: &[&str]| {
-        let mut command = s.command(program);
-        command.env("XDG_RUNTIME_DIR", s.root.join("run")).args(args);
-        command
-    };
-    let pueued = Running::start(&mut pueue("pueued", &[]));
-    until("pueued listens", || ran(&mut pueue("pueue", &["status"])).code == 0);
-    let task = format!("echo > {}/first", s.root.display());
-    let to_first_instruction = |command: &mut Command| {
-        let start = Instant::now();
-        let mut child = command.stdout(Stdio::null()).spawn().unwrap();
-        fs::File::open(s.root.join("first")).unwrap().read_exact(&mut [0]).unwrap();
-        let took = start.elapsed();
-        assert!(child.wait().unwrap().success());
-        took
-    };
-    let ours = || {
-        to_first_instruction(
-            &mut s.tenure_command(&["dispatch", "--wait", "--", "sh", "-c", &task]),
-        )
-    };
-    for (flags, target) in [(&[][..], 0.25), (&["--immediate"], 1.0)] {
-        let peer = || {
-            let took = to_first_instruction(pueue("pueue", &["add"]).args(flags).arg(&task));
-            until("pueue is idle", || {
-                !ran(&mut pueue("pueue", &["status"])).stdout.contains("Running")
-            });
-            // Or each task would be added at the same point of pueued's polling period.
-            std::thread::sleep(Duration::from_millis(took.as_micros() as u64 % 300));
-            took
-        };
-        compare(
-            &format!("dispatch to first instruction / pueue add {}", flags.join("")),
-            target,
-            21,
-            ours,
-            peer,
-        );
-    }
-    let resident = |pid| field(pid, "status", "VmRSS:") / 1000.0;
-    report("idle daemon / pueued, resident", "MB", resident(daemon), resident(pueued.pid()), 1.0);
+fn pueue(s: &Scratch, program: &str) -> Command {
+    let mut command = s.command(program);
+    command.env("XDG_RUNTIME_DIR", s.root.join("run"));
+    command
 }
 
-fn crowded(s: &Scratch) {
-    let empty = Scratch::new();
-    empty.tenure(&["dispatch", "--wait", "--", "true"]).ok();
-    for n in 0..SLEEPERS {
-        let tree = format!("../tree-{n}");
-        s.git(&["worktree", "add", "-q", "--detach", &tree]);
-        s.tenure(&["dispatch", "--repo", &tree, "--", "sleep", "600"]).ok();
-    }
-    let is_ours = |pid: &u32| {
-        fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|words| words.starts_with(b"tenure\0"))
-    };
-    let total: f64 = s
-        .processes()
-        .into_iter()
-        .filter(is_ours)
-        .map(|pid| field(pid, "smaps_rollup", "Pss:"))
-        .sum();
-    report(
-        "proportional memory for each of 200 agents / 3MB",
-        "MB",
-        total / 1000.0 / SLEEPERS as f64,
-        3.0,
-        1.0,
-    );
-    let status = |s: &Scratch| time(&mut s.tenure_command(&["status", "--json"]));
-    compare("status with 200 agents / with none", 10.0, 31, || status(s), || status(&empty));
-}
-
-fn field(pid: u32, file: &str, name: &str) -> f64 {
-    let text = fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap();
-    let line = text.lines().find_map(|line| line.strip_prefix(name)).unwrap();
-    line.split_whitespace().next().unwrap().parse().unwrap()
+fn to_first_instruction(s: &Scratch, command: &mut Command) -> Duration {
+    let start = Instant::now();
+    let mut child = command.stdout(Stdio::null()).spawn().unwrap();
+    fs::File::open(s.root.join("first")).unwrap().read_exact(&mut [0]).unwrap();
+    let took = start.elapsed();
+    assert!(child.wait().unwrap().success());
+    took
 }

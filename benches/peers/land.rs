@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use crate::harness::Scratch;
-use crate::measure::{compare, time};
+use crate::measure::{case, figure, milliseconds, shown, time};
 
-const ITEMS: u32 = 40;
+const ITEMS: u32 = 25;
 
 /// For each prepared commit: read the target, look for the trailer, try the checkout, record the
 /// intent, move target and lease together, update the tree, read the target, record done.
@@ -40,8 +40,11 @@ pub fn run() {
         time(s.command("sh").args(["-c", script])) / ITEMS
     };
     let added = || -> Duration { worked("merge").saturating_sub(worked("branch")) / ITEMS };
-    compare("what a merge adds to a branch / its steps in bare git", 2.0, 5, added, || {
-        by_hand(BY_HAND)
-    });
-    println!("for scale, an unfenced `git merge --ff-only`: {:.2?}", by_hand(UNFENCED));
+    case("What `land = \"merge\"` adds to an item, beside its steps in bare git", 2.0).times(
+        5,
+        added,
+        || by_hand(BY_HAND),
+    );
+    let unfenced = shown(milliseconds(by_hand(UNFENCED)), "ms");
+    figure("For scale, a `git merge --ff-only` with no lease and no fence", &unfenced);
 }

@@ -3,13 +3,11 @@
 use std::time::{Duration, Instant};
 
 use crate::harness::Scratch;
-use crate::measure::{compare, time};
+use crate::measure::{case, time};
 
 pub fn run() {
     let (ours, theirs) = (Scratch::new(), Scratch::new());
-    compare(
-        "claim and release / create and delete",
-        4.0,
+    case("Claim and release, beside a bare create and delete of a ref", 4.0).times(
         200,
         || {
             let (claim, release) = claim_and_release(&ours);
@@ -21,9 +19,7 @@ pub fn run() {
         },
     );
 
-    compare(
-        "a batch of 1,000 claims / 1,000 creates",
-        1.0,
+    case("A batch of 1,000 claims, beside 1,000 bare creates", 1.0).times(
         3,
         || claim_batch(&Scratch::new(), 1000),
         || {
@@ -35,9 +31,7 @@ pub fn run() {
     let (crowded, empty) = (Scratch::new(), Scratch::new());
     claim_batch(&crowded, 10_000);
     for layout in ["loose", "packed"] {
-        compare(
-            &format!("a claim among 10,000 {layout} leases / among none"),
-            2.0,
+        case(format!("A claim among 10,000 {layout} leases, beside one among none"), 2.0).times(
             50,
             || claim_and_release(&crowded).0,
             || claim_and_release(&empty).0,

@@ -6,31 +6,30 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, kill_process_group};
 
 use crate::harness::{Running, Scratch, Signal, TENURE, until};
-use crate::measure::{compare, installed, time};
+use crate::measure::{case, time};
 
 pub fn run() {
-    if !installed("flock") {
-        return;
-    }
     let s = Scratch::new();
     // A full path for both: with a bare name and its own PATH, std would start one of them by a
     // slower route.
-    let flock_path = s.sh("command -v flock").ok().stdout.trim().to_owned();
+    let flock_path = s.sh("command -v flock").stdout.trim().to_owned();
     let flock = |command: &[&str]| wrap(&s, &flock_path, &["./lock"], command);
     let tenure = |options: &[&str], command: &[&str]| {
         wrap(&s, TENURE, &[&["lock", "run"], options, &["--"]].concat(), command)
     };
 
-    for (name, lock) in [("lock run, by path", "./lock"), ("lock run, by name", "name")] {
+    for (name, lock) in
+        [("`lock run PATH -- true`, beside `flock`", "./lock"), ("`lock run NAME -- true`", "name")]
+    {
         let ours = || time(&mut tenure(&[lock], &["true"]));
-        compare(name, 1.25, 1000, ours, || time(&mut flock(&["true"])));
+        case(name, 1.25).needs("flock").times(1000, ours, || time(&mut flock(&["true"])));
     }
     for (name, options) in [
-        ("hand-over after SIGKILL", &["./lock"][..]),
-        ("hand-over after SIGKILL, with --wait", &["--wait", "1h", "./lock"]),
+        ("Hand-over after SIGKILL", &["./lock"][..]),
+        ("The same, with `--wait`", &["--wait", "1h", "./lock"]),
     ] {
         let ours = || hand_over(&s, |command| tenure(options, command));
-        compare(name, 2.0, 100, ours, || hand_over(&s, flock));
+        case(name, 2.0).needs("flock").times(100, ours, || hand_over(&s, flock));
     }
 }
 

@@ -1,4 +1,4 @@
-//! Every benchmark, each beside its peer in the same run: `cargo bench [-- NAME]`.
+//! Every benchmark, each beside its peer in the same run: `cargo bench [-- NAME… | --record]`.
 
 #![allow(clippy::unwrap_used)]
 
@@ -13,27 +13,53 @@ mod lease;
 mod lock;
 mod measure;
 mod run;
+mod scale;
 #[path = "../../crates/tenure-lease/tests/it/servers.rs"]
 mod servers;
 mod stores;
+mod table;
+
+use std::process::ExitCode;
 
 const BENCHMARKS: &[(&str, fn())] = &[
-    ("backlog", backlog::run),
-    ("lock", lock::run),
-    ("lease", lease::run),
-    ("stores", stores::run),
     ("run", run::run),
     ("land", land::run),
     ("dispatch", dispatch::run),
     ("guard", guard::run),
+    ("lock", lock::run),
+    ("lease", lease::run),
+    ("stores", stores::run),
+    ("backlog", backlog::run),
+    ("scale-workers", scale::workers::run),
+    ("scale-repositories", scale::repositories::run),
+    ("scale-leases", scale::leases::run),
+    ("scale-events", scale::events::run),
 ];
 
-fn main() {
-    let wanted: Vec<String> = std::env::args().skip(1).filter(|a| !a.starts_with('-')).collect();
+fn main() -> ExitCode {
+    if guard::is_the_agent() {
+        guard::measure();
+        return ExitCode::SUCCESS;
+    }
+    // Cargo adds `--bench`.
+    let words: Vec<String> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
+    let record = words == ["--record"];
+    let names = |word: &str, name: &str| word == name || name.split('-').next() == Some(word);
+    let is_known = |word: &String| BENCHMARKS.iter().any(|(name, _)| names(word, name));
+    if !record && !words.iter().all(is_known) {
+        let known = Vec::from_iter(BENCHMARKS.iter().map(|(name, _)| *name)).join(", ");
+        eprintln!("give `--record` alone, or any of: {known}, scale");
+        return ExitCode::from(2);
+    }
     for (name, run) in BENCHMARKS {
-        if wanted.is_empty() || wanted.iter().any(|word| word == name) {
-            println!("\n## {name}");
+        if record || words.is_empty() || words.iter().any(|word| names(word, name)) {
+            table::add([&format!("**{name}**"), "", "", "", ""]);
             run();
         }
     }
+    println!("\n{}", table::text());
+    if record {
+        table::record();
+    }
+    ExitCode::SUCCESS
 }

@@ -1,7 +1,7 @@
 //! What Tenure adds to each item, beside a shell loop that does the same with git alone.
 
 use crate::harness::Scratch;
-use crate::measure::{compare, time};
+use crate::measure::{case, time};
 
 const ITEMS: u32 = 40;
 
@@ -20,9 +20,11 @@ pub fn run() {
         "set -e; for n in $(seq {ITEMS}); do git worktree add -q -b item-$n ../tree
          (cd ../tree; sh -c '{write}'; git add -A; git commit -qm item); git worktree remove ../tree; done"
     );
-    compare(
-        "an item, one at a time / worktree add, write, commit, remove",
+    case(
+        "An item, beside a shell loop of `worktree add`, a write, a commit and `worktree remove`",
         4.0,
+    )
+    .times(
         5,
         || {
             let s = scratch();

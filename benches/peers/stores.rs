@@ -1,40 +1,47 @@
 //! The shared stores beside `git push` and `etcdctl lock`, and how many claims each can take.
 
+use std::cell::LazyCell;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use tenure_lease::{Claim, Holder, Leases, Store, Terms};
 
 use crate::harness::Scratch;
-use crate::measure::{compare, installed, time};
+use crate::measure::{case, figure, installed, time};
 use crate::servers::{Etcd, GitDaemon};
 
 const CONTENDERS: [usize; 4] = [1, 4, 16, 64];
-const SPELL: Duration = Duration::from_secs(2);
+const SPELL: Duration = Duration::from_secs(1);
+/// For one agent, whose items take 15 minutes and nine calls each.
+const SECONDS_BETWEEN_CALLS: f64 = 100.0;
 
 pub fn run() {
-    for (size, target, rounds) in [(1, 2.0, 60), (100, 1.5, 10)] {
+    for (size, target, rounds) in [(1, 2.0, 30), (100, 1.5, 9)] {
         [true, false].into_iter().for_each(|fresh| beside_a_push(size, fresh, target, rounds));
     }
     ["branch", "merge"].into_iter().for_each(traffic);
-    throughput("local", |contenders| claims_a_second(&Scratch::new().repo, "local", contenders));
-    throughput("remote", |contenders| claims_a_second(&with_origin().0.repo, "origin", contenders));
-    if !installed("etcd") || !installed("etcdctl") {
-        return;
-    }
-    let (s, etcd) = (Scratch::new(), Etcd::start(3));
+    throughput("the local store", |n| claims_a_second(&Scratch::new().repo, "local", n));
+    throughput("a git remote", |n| claims_a_second(&with_origin().0.repo, "origin", n));
+    on_etcd();
+}
+
+fn on_etcd() {
+    let (s, etcd) = (Scratch::new(), LazyCell::new(|| Etcd::start(3)));
     let lease =
         |words: &[&str]| s.tenure_command(&[&["lease", "--store", &etcd.spec()], words].concat());
     let claim_and_release = || {
-        let begun = Instant::now();
-        let line = String::from_utf8(lease(&["claim", "X"]).output().unwrap().stdout).unwrap();
+        let (mut claim, begun) = (lease(&["claim", "X"]), Instant::now());
+        let line = String::from_utf8(claim.output().unwrap().stdout).unwrap();
         begun.elapsed() + time(&mut lease(&["release", "--token", line[2..].trim(), "X"]))
     };
     let lock = || time(&mut etcd.ctl_command(&["lock", "X", "true"]));
-    compare("claim and release on etcd / etcdctl lock", 1.0, 100, claim_and_release, lock);
-    throughput("etcd", |contenders| {
-        claims_a_second(&s.repo, &format!("{}/{contenders}", etcd.spec()), contenders)
-    });
+    case("Claim and release on etcd, beside `etcdctl lock NAME true`", 1.0)
+        .needs("etcd")
+        .needs("etcdctl")
+        .times(100, claim_and_release, lock);
+    if installed("etcd") && installed("etcdctl") {
+        throughput("etcd", |n| claims_a_second(&s.repo, &format!("{}/{n}", etcd.spec()), n));
+    }
 }
 
 /// With `fresh`, the peer pushes a new commit to each ref, as a claim must for its push to prove
@@ -59,14 +66,12 @@ fn beside_a_push(size: usize, fresh: bool, target: f64, rounds: usize) {
                 .args(their_rounds.next().unwrap().map(refspec)),
         )
     };
-    let sent = if fresh { "new commits" } else { "HEAD" };
-    compare(
-        &format!("a remote claim of {size} / a bare push of {sent}"),
-        target,
-        rounds,
-        claim,
-        push,
-    );
+    let name = match (size, fresh) {
+        (1, true) => "A remote claim, beside a bare push of a new commit".into(),
+        (_, true) => format!("{size} claims in a batch, beside a bare push of {size} new commits"),
+        (_, false) => "The same, beside a push of `HEAD`, which sends no object".into(),
+    };
+    case(name, target).times(rounds, claim, push);
 }
 
 fn with_origin() -> (Scratch, GitDaemon) {
@@ -91,14 +96,16 @@ fn traffic(land: &str) {
     s.tenure(&["run", "--", "sh", "-c", "echo > $TENURE_ITEM"]).ok();
     let pushes = s.read("pushes").lines().count();
     let [pushes, reads] = [pushes, daemon.connections() - pushes].map(|n| n as f64 / ITEMS as f64);
-    println!(
-        "for each item with land = {land}: {pushes:.1} pushes, {reads:.1} listings and fetches"
-    );
+    let name = format!("Pushes and reads of the remote for each item, with `land = \"{land}\"`");
+    figure(&name, &format!("{pushes:.1} and {reads:.1}"));
 }
 
 fn throughput(store: &str, rate: impl Fn(usize) -> f64) {
-    let rates = CONTENDERS.map(|contenders| format!("{:.0} with {contenders}", rate(contenders)));
-    println!("claims a second, {store}: {}", rates.join(", "));
+    let rates = CONTENDERS.map(rate);
+    let name = format!("Claims a second on {store}, with 1, 4, 16 and 64 contenders");
+    figure(&name, &rates.map(|rate| format!("{rate:.0}")).join(", "));
+    let agents = rates[3] * SECONDS_BETWEEN_CALLS;
+    figure("Agents that this rate can carry", &format!("{:.0}", (agents / 100.0).round() * 100.0));
 }
 
 /// Each contender is a thread with a store of its own, and claims new items one at a time.

@@ -1,0 +1,75 @@
+//! A repository with 10,000 finished items beside one with 1,000. Each has its lease, a loose ref.
+
+use std::cell::Cell;
+use std::time::Duration;
+
+use tenure_lease::{Change, Record, Store, Swap};
+
+use super::{ROOMY, SAME, TENFOLD, both, checklist, command};
+use crate::harness::Scratch;
+use crate::measure::{case, time};
+
+const NEW_ITEMS: usize = 8;
+
+struct Veteran {
+    s: Scratch,
+    items: Cell<usize>,
+}
+
+pub fn run() {
+    let repos = [10_000, 1000].map(Veteran::new);
+    for (name, words) in [
+        ("`plan` with 10,000 leases, beside 1,000", "plan"),
+        ("`items`", "items"),
+        ("`status`", "status"),
+        ("`lease list`", "lease list"),
+    ] {
+        both(case(name, TENFOLD), 5, &repos, |repo| command(&repo.s, words));
+    }
+    let name = "One more item in a `run` that is under way";
+    both(case(name, SAME), 3, &repos, Veteran::one_item);
+    repos.iter().for_each(|repo| drop(repo.s.git(&["gc", "-q"])));
+    both(case("The same after `git gc`", SAME), 3, &repos, Veteran::one_item);
+}
+
+impl Veteran {
+    /// One item is really worked, and its record is copied for the others.
+    fn new(size: usize) -> Veteran {
+        let repo = Veteran { s: Scratch::new(), items: Cell::new(0) };
+        repo.s.host_config(ROOMY);
+        repo.s.write("tenure.toml", "work = { land = 'merge', jobs = 1 }");
+        repo.work(1);
+        let store = Store::open(&repo.s.repo, "local").unwrap();
+        let done = store.list().unwrap()[0].record().unwrap().clone();
+        let copy = |n| {
+            let mut record: Record = done.clone();
+            record.item = format!("T-{n}").parse().unwrap();
+            Change::put(None, record)
+        };
+        let swaps = store.swap_each(&Vec::from_iter((1..size).map(copy)));
+        assert!(swaps.iter().all(|swap| matches!(swap, Ok(Swap::Won(_)))));
+        repo.items.set(size);
+        repo.s.write("todo.md", checklist("T", size));
+        repo
+    }
+
+    /// Adds items and works them. Returns the time from the first agent to the last.
+    fn work(&self, items: usize) -> Duration {
+        self.items.set(self.items.get() + items);
+        self.s.write("todo.md", checklist("T", self.items.get()));
+        self.s.commit();
+        let marks = self.s.root.join("marks");
+        let agent = format!("echo x > $TENURE_ITEM; touch {}/$TENURE_ITEM", marks.display());
+        std::fs::create_dir_all(&marks).unwrap();
+        time(&mut self.s.tenure_command(&["run", "--", "sh", "-c", &agent]));
+        let [first, last] = [items, 1].map(|back| {
+            let mark = marks.join(format!("T-{}", self.items.get() - back));
+            mark.metadata().unwrap().modified().unwrap()
+        });
+        last.duration_since(first).unwrap()
+    }
+
+    fn one_item(&self) -> Duration {
+        self.work(NEW_ITEMS) / (NEW_ITEMS as u32 - 1)
+    }
+}
