@@ -36,7 +36,7 @@ pub struct Shell {
     pub pushed: Vec<Option<PathBuf>>,
     /// Judged when the shell ends, with the variables that it has by then.
     pub traps: Vec<String>,
-    /// In a function that is being defined, whose variables may yet be set.
+    /// In a function that is being defined, or a trap at an early `exit`: variables may yet be set.
     pub defining: bool,
 }
 
@@ -149,6 +149,15 @@ impl<'a> Walk<'a> {
             }),
             Node::Subshell(script) => self.apart(|walk| walk.script(script, input)),
             Node::Group(script) => self.script(script, input),
+            Node::DeadEnd(script) => {
+                let cwd = self.shell.cwd.clone();
+                let output = script.iter().map(|node| self.node(node, input)).collect();
+                let (traps, defining) = (self.shell.traps.clone(), self.shell.defining);
+                self.shell.defining = true;
+                self.run_traps()?;
+                (self.shell.cwd, self.shell.traps, self.shell.defining) = (cwd, traps, defining);
+                output
+            }
             Node::EachLine(script) if (2..=MOST_LINES).contains(&input.lines().count()) => {
                 input.lines().map(|line| self.script(script, line)).collect()
             }

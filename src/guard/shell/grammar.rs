@@ -10,15 +10,32 @@ const CLOSERS: [&str; 8] = ["then", "elif", "else", "fi", "do", "done", "esac", 
 impl Parser<'_> {
     /// Up to whatever closes the list, which is left for the caller.
     pub(super) fn list(&mut self) -> Parsed<Script> {
+        Ok(self.chains()?.into_iter().flatten().collect())
+    }
+
+    /// A list that may or may not be run.
+    fn branch(&mut self) -> Parsed<Script> {
+        let chains = self.chains()?;
+        let is_exit = |word: &Word| matches!(&word[..], [Part::Bare(name)] if name == "exit");
+        let exits = matches!(
+            chains.last().and_then(|chain| chain.first()),
+            Some(Node::Simple(words, _)) if words.first().is_some_and(is_exit)
+        );
+        let script = chains.into_iter().flatten().collect();
+        Ok(if exits { vec![Node::DeadEnd(script)] } else { script })
+    }
+
+    /// Each is pipelines that are joined by `&&` or `||`.
+    fn chains(&mut self) -> Parsed<Vec<Script>> {
         self.deeper(|parser| {
-            let mut script = Vec::new();
+            let mut chains = Vec::new();
             loop {
                 parser.skip_lines()?;
                 if parser.rest.is_empty()
                     || [")", ";;", ";&"].iter().any(|end| parser.rest.starts_with(end))
                     || CLOSERS.iter().any(|word| parser.at_keyword(word))
                 {
-                    return Ok(script);
+                    return Ok(chains);
                 }
                 let mut chain = vec![parser.pipeline()?];
                 while parser.eat("&&") || parser.eat("||") {
@@ -30,7 +47,7 @@ impl Parser<'_> {
                 } else if !parser.rest.starts_with(";;") && !parser.rest.starts_with(";&") {
                     parser.eat(";");
                 }
-                script.extend(chain);
+                chains.push(chain);
             }
         })
     }
@@ -79,11 +96,12 @@ impl Parser<'_> {
         } else if self.eat("(") {
             Node::Subshell(self.list_until(")")?)
         } else if self.keyword("{") {
-            Node::Group(self.list_until("}")?)
+            let script = self.branch()?;
+            self.expect("}").map(|()| Node::Group(script))?
         } else if self.keyword("if") {
             let mut parts = self.list()?;
             while ["then", "elif", "else"].iter().any(|word| self.keyword(word)) {
-                parts.extend(self.list()?);
+                parts.extend(self.branch()?);
             }
             self.expect("fi")?;
             Node::Group(parts)
@@ -156,7 +174,7 @@ impl Parser<'_> {
                 }
             }
             self.expect(")")?;
-            parts.extend(self.list()?);
+            parts.extend(self.branch()?);
             let _ = self.eat(";;&") || self.eat(";;") || self.eat(";&");
         }
     }

@@ -21,6 +21,8 @@ pub enum Node {
     Subshell(Script),
     /// Braces, and all parts of a condition or a loop: any of them may run.
     Group(Script),
+    /// A branch that ends in `exit`, so whatever follows it runs only if it did not.
+    DeadEnd(Script),
     /// The condition and the body of a `while read`.
     EachLine(Script),
     For(String, Vec<Word>, Script),
