@@ -7,6 +7,7 @@ use crate::git::{Git, Oid};
 
 const KEY: &str = "Tenure-Item";
 
+#[derive(PartialEq)]
 pub struct Trailer(String);
 
 impl Trailer {

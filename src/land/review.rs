@@ -73,12 +73,15 @@ impl Fates {
                 None => Fate::Merged(tip.clone()),
             },
         };
+        // Once the result is merged, the item is done whatever became of a pack. A result with a
+        // branch is judged by that alone.
+        let outlives_a_drop = review.published.is_some()
+            || (review.packed.is_some() && matches!(fate, Fate::Merged(_)));
         let mut decided = true;
         for id in &review.packs {
             match Packs::of(repo).state(id)? {
                 Some(pack::State::Applied) => {}
-                // With its branch merged, the item is done whatever became of a proposal beside it.
-                Some(pack::State::Dropped) if review.published.is_some() => {}
+                Some(pack::State::Dropped) if outlives_a_drop => {}
                 Some(pack::State::Dropped) => {
                     return Ok(Fate::Rejected(format!("its pack {id} was dropped")));
                 }

@@ -1,9 +1,12 @@
 //! Applying a pack to the operator's tree: all of its patch, or none of it.
 
-use super::{Origin, Pack, Packs};
+use super::{Pack, Packs, State};
 use crate::error::{Context, Error, Result};
-use crate::git::{Author, Oid};
+use crate::git::{Author, Git, Oid};
 use crate::trailer::Trailer;
+
+/// What the file that marks a begun pack holds, if its commit is Tenure's to make.
+const COMMITS: &str = "commit";
 
 pub enum Applied {
     Committed(Oid),
@@ -19,15 +22,15 @@ impl Packs<'_> {
     /// No fence covers proposing, so a worker that was displaced and its successor may each have
     /// made a pack of the item's result. Only one of them may land.
     fn refuse_if_landed(&self, pack: &Pack) -> Result<()> {
-        let Origin { item: Some(item), message: Some(message), .. } = &pack.origin else {
-            return Ok(());
+        let (Some(trailer), id) = (pack.trailer(), &pack.id) else { return Ok(()) };
+        let applied = self.readable(State::Applied)?;
+        let twin = applied.iter().find(|other| other.trailer().as_ref() == Some(&trailer));
+        let place = match (trailer.find(&self.git, &["HEAD"])?, twin) {
+            (Some(commit), _) => commit.short().to_owned(),
+            (None, Some(twin)) => format!("the pack {}", twin.id),
+            (None, None) => return Ok(()),
         };
-        // A result's message ends with its trailer, and that with the generation.
-        let generation = message.split_whitespace().next_back().and_then(|word| word.parse().ok());
-        let Some(trailer) = generation.map(|it| Trailer::new(item, it)) else { return Ok(()) };
-        let Some(commit) = trailer.find(&self.git, &["HEAD"])? else { return Ok(()) };
-        let (id, commit) = (&pack.id, commit.short());
-        Err(Error::failed(format!("the item of the pack {id} has landed already, as {commit}"))
+        Err(Error::failed(format!("the item of the pack {id} has landed already, as {place}"))
             .hint(format!("run `tenure pack drop {id}`")))
     }
 
@@ -49,7 +52,16 @@ impl Packs<'_> {
         // is asked first, but only if this file shows that applying was begun before.
         let begun = self.begun(pack);
         if begun.exists() && apply(&["--check", "--reverse"]).is_ok() {
-            return Ok(Applied::InFiles);
+            // With `--index`, git refuses files that were edited since.
+            let commits = std::fs::read_to_string(&begun).is_ok_and(|plan| plan == COMMITS)
+                && apply(&["--check", "--reverse", "--index"]).is_ok();
+            return match commits {
+                false => Ok(Applied::InFiles),
+                true if on_paths(&["status", "--porcelain"])?.is_empty() => {
+                    Ok(Applied::Committed(Oid::new(&on_paths(&["log", "-1", "--format=%H"])?)))
+                }
+                true => commit(&git, pack, &paths, decision),
+            };
         }
         self.refuse_if_landed(pack)?;
         let clean =
@@ -61,11 +73,12 @@ impl Packs<'_> {
         let (id, place): (_, &[&str]) = (&pack.id, if commits { &["--index"] } else { &[] });
         apply(&[place, &["--check"]].concat()).map_err(|error| {
             let cause = error.message;
+            let (show, drop) = (format!("tenure pack show {id}"), format!("tenure pack drop {id}"));
             Error::failed(format!("the pack {id} does not fit, and nothing was changed: {cause}"))
-                .hint(format!(
-"make the change by hand from `tenure pack show {id}`, then run `tenure pack drop {id}`"))
+                .hint(format!("make the change by hand from `{show}`, then run `{drop}`"))
         })?;
-        std::fs::write(&begun, "").cannot(format_args!("write {}", begun.display()))?;
+        std::fs::write(&begun, if commits { COMMITS } else { "" })
+            .cannot(format_args!("write {}", begun.display()))?;
         crate::fault::point("applying");
         apply(place).map_err(|error| {
             let cause = error.message;
@@ -73,23 +86,20 @@ impl Packs<'_> {
                 .hint("undo what `git status` shows of it, then apply it again")
         })?;
         crate::fault::point("applied");
-        if !commits {
-            return Ok(Applied::InFiles);
-        }
-        let own = format!("Apply the pack {}\n\n{}\n\n{decision}", pack.id, pack.origin.why);
-        let message = pack.origin.message.clone().unwrap_or_else(|| Trailer::strip(&own));
-        let commit = [&["commit", "-q", "--only", "-F", "-", "--"], &paths[..]].concat();
-        match Author::of(&git)?
-            .signs(git.clone())
-            .call(&commit)
-            .input(message.as_bytes())
-            .despite_rivals()
-        {
-            Ok(_) => Ok(Applied::Committed(git.oid(&["rev-parse", "HEAD"])?)),
-            Err(error) => {
-                crate::output::warn(error);
-                Ok(Applied::InFiles)
-            }
+        if commits { commit(&git, pack, &paths, decision) } else { Ok(Applied::InFiles) }
+    }
+}
+
+fn commit(git: &Git, pack: &Pack, paths: &[&str], decision: &str) -> Result<Applied> {
+    let own = format!("Apply the pack {}\n\n{}\n\n{decision}", pack.id, pack.origin.why);
+    let message = pack.origin.message.clone().unwrap_or_else(|| Trailer::strip(&own));
+    let args = [&["commit", "-q", "--only", "-F", "-", "--"], paths].concat();
+    let signed = Author::of(git)?.signs(git.clone());
+    match signed.call(&args).input(message.as_bytes()).despite_rivals() {
+        Ok(_) => Ok(Applied::Committed(git.oid(&["rev-parse", "HEAD"])?)),
+        Err(error) => {
+            crate::output::warn(error);
+            Ok(Applied::InFiles)
         }
     }
 }

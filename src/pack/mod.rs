@@ -23,6 +23,7 @@ use crate::family::Mark;
 use crate::git::{Author, Git, Oid};
 use crate::ledger::{PackId, WorkerId};
 use crate::repo::Repo;
+use crate::trailer::Trailer;
 
 const FORMAT: u32 = 1;
 const PREFIX: &str = "refs/tenure/packs";
@@ -82,6 +83,14 @@ pub struct Pack {
     pub origin: Origin,
     #[serde(skip)]
     commit: Oid,
+}
+
+impl Pack {
+    /// That of the result which it holds. A result's message ends with the generation.
+    fn trailer(&self) -> Option<Trailer> {
+        let generation = self.origin.message.as_ref()?.split_whitespace().next_back()?;
+        Some(Trailer::new(self.origin.item.as_ref()?, generation.parse().ok()?))
+    }
 }
 
 /// The packs of one repository.

@@ -222,3 +222,44 @@ fn a_result_that_became_a_pack_is_done_only_once_the_target_has_it() {
     s.git(&["push", "-q", "origin", "main"]);
     assert_eq!(s.states(), "A-1:done");
 }
+
+/// As a displaced worker and its successor would leave them: the pack that the lease names, and
+/// another of the same result.
+fn twin_packs() -> (Scratch, String, String) {
+    let s = with_origin("[guard]\nprotect = ['*.txt']");
+    s.run().ok();
+    let named = only_pack(&s);
+    let copy = format!(
+        "c=$(git commit-tree -m Twin refs/tenure/packs/waiting/{named}^{{tree}})
+        id=p-$(printf %.10s $c); git update-ref refs/tenure/packs/waiting/$id $c; printf $id"
+    );
+    let twin = s.sh(&copy).ok().stdout;
+    (s, named, twin)
+}
+
+#[test]
+fn of_two_packs_of_one_result_only_one_lands_on_whichever_branch() {
+    let (s, named, twin) = twin_packs();
+    s.git(&["branch", "side"]);
+    s.tenure(&["pack", "apply", &twin]).ok();
+    for branch in ["side", "main"] {
+        s.git(&["switch", "-q", branch]);
+        s.tenure(&["pack", "apply", &named]).exits(1).says("landed already");
+    }
+    s.tenure(&["pack", "drop", &named]).ok();
+    assert_eq!(s.states(), "A-1:done");
+}
+
+#[test]
+fn applying_again_after_a_crash_makes_the_commit() {
+    for point in ["applied", "deciding"] {
+        let s = with_origin("[guard]\nprotect = ['*.txt']");
+        s.run().ok();
+        let apply = ["pack", "apply", "--json", &only_pack(&s)];
+        s.arm(point, crate::harness::Signal::KILL);
+        s.spawn(&apply).wait();
+        s.hit(point);
+        assert_eq!(text(&s.tenure(&apply).ok().json()["commit"]), s.git(&["rev-parse", "HEAD"]));
+        assert_eq!((&*s.states(), &*s.git(&["status", "--porcelain"])), ("A-1:done", ""));
+    }
+}
