@@ -32,9 +32,10 @@ pub struct Finding {
 
 /// Every tree under the state directory.
 pub fn trees(ledger: &Ledger, dry_run: bool) -> Result<Vec<Finding>> {
-    let entries = ledger.home().state().join("trees").read_dir().into_iter().flatten().flatten();
-    let mut paths: Vec<PathBuf> =
-        entries.filter_map(|entry| entry.path().canonicalize().ok()).collect();
+    // Rows name their trees by the resolved directory. A link in it is not followed.
+    let dir = ledger.home().state().join("trees").canonicalize();
+    let entries = dir.and_then(|dir| dir.read_dir()).into_iter().flatten().flatten();
+    let mut paths: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
     paths.sort();
     let mut findings = Vec::new();
     // The rows are read after the directory, so a tree's worker is sure to be known.
@@ -45,9 +46,10 @@ pub fn trees(ledger: &Ledger, dry_run: bool) -> Result<Vec<Finding>> {
         let row =
             id.map(|id| ledger.worker(id)).transpose()?.flatten().filter(|row| row.tree == root);
         let bytes = size(&path);
-        let (removed, reason) = match tree(&path, id.unwrap_or_default(), row.as_ref(), dry_run) {
-            Ok(verdict) => verdict,
-            Err(error) => (false, error.message),
+        let (removed, reason) = match id.filter(|_| !path.is_symlink()) {
+            Some(id) => tree(&path, id, row.as_ref(), dry_run)
+                .unwrap_or_else(|error| (false, error.message)),
+            None => (false, "it is no worker's tree".into()),
         };
         findings.push(Finding { path, removed, reason, bytes });
     }

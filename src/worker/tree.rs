@@ -234,16 +234,19 @@ impl Tree {
     /// The caller has made sure that all work in it is reachable from a ref. It is renamed first,
     /// so that a crash leaves no half of a tree to be taken for an agent's work.
     pub fn remove(&self) -> Result<()> {
-        let remains = self.root.with_extension(REMAINS);
-        if fs::rename(&self.root, &remains).is_err() {
+        if fs::rename(&self.root, self.root.with_extension(REMAINS)).is_err() {
             // It is gone already, or the disk is too full even for that.
             remove_all(&self.root)?;
         }
         crate::fault::point("removing");
+        self.remove_rest()
+    }
+
+    fn remove_rest(&self) -> Result<()> {
         // Without this file other git commands pass over the entry while the rest of it goes.
         let _ = fs::remove_file(self.own_dir.join("gitdir"));
         remove_all(&self.own_dir)?;
-        remove_all(&remains)
+        remove_all(&self.root.with_extension(REMAINS))
     }
 
     /// The root of the tree that was being removed, if `path` is what is left of one.
@@ -255,7 +258,7 @@ impl Tree {
     pub fn remove_remains(root: &Path) -> Result<()> {
         let remains = root.with_extension(REMAINS);
         match Repo::find(Some(&remains)).ok().filter(|repo| repo.root == remains) {
-            Some(repo) => Tree::at(root, &repo, &repo.git()).remove(),
+            Some(repo) => Tree::at(root, &repo, &repo.git()).remove_rest(),
             None => remove_all(&remains),
         }
     }

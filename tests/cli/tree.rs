@@ -121,6 +121,16 @@ fn clean_loses_nothing_keeps_the_live_tree_and_has_a_dry_run() {
 }
 
 #[test]
+fn clean_removes_nothing_that_is_no_workers_tree() {
+    let s = Scratch::project("A-1", "", "");
+    s.write("../home/trees/mine.removed/notes", "kept");
+    s.sh("git worktree add -q --detach ../side; ln -s $S/side ../home/trees/w-7-a").ok();
+    s.tenure(&["clean"]).prints("no worker's tree");
+    assert_eq!(s.read("home/trees/mine.removed/notes"), "kept");
+    assert!(s.root.join("side/todo.md").exists());
+}
+
+#[test]
 fn clean_saves_the_tree_of_a_worker_that_died_unnoticed() {
     let s = Scratch::project("A-1", &format!("echo half > notes\n{WAITS}"), "");
     let run = s.spawn(&["run"]);
