@@ -213,6 +213,8 @@ impl Supervisor {
         let deadline = Instant::now() + self.timeout;
         let (mut code, mut cut, mut tail) = (None, None, Tail::default());
         let mut drain: Option<Drain> = None;
+        // With a pipe that failed, the step has only part of its input, or we of its output.
+        let mut torn = None;
         loop {
             self.children.take();
             let alone = reap(pid, &mut code);
@@ -220,8 +222,10 @@ impl Supervisor {
                 // A process outside the family may hold a pipe open, so this does not wait.
                 let mut reads = 0..64;
                 while reads.next().is_some()
-                    && self.pump(&mut pipes, Duration::ZERO, &mut tail, observer)
-                {}
+                    && self.pump(&mut pipes, Duration::ZERO, &mut tail, &mut torn, observer)
+                {
+                }
+                let cut = cut.or(torn.map(Cut::Halt));
                 // A step may answer a signal with 0, which must not read as a success.
                 let code = if cut.is_some() && code == 0 { ENDED } else { code };
                 return Ok(Finished { code, cut, tail });
@@ -239,7 +243,7 @@ impl Supervisor {
                     Attention::At(time) => due = due.min(time),
                     Attention::Over => late = Some(Cut::Lingered),
                 }
-                cut = halt.map(Cut::Halt).or(late).filter(|_| code.is_none());
+                cut = halt.or(torn.clone()).map(Cut::Halt).or(late).filter(|_| code.is_none());
                 drain = (cut.is_some() || code.is_some()).then(|| Drain::new(self.mark, grace));
                 if let Some(drain) = &mut drain {
                     // Signals go first. Neither a busy ledger nor a broken one may keep it alive.
@@ -265,7 +269,7 @@ impl Supervisor {
                 .as_ref()
                 .map_or(due.saturating_duration_since(Instant::now()), Drain::until_round);
             let wake = hold.as_ref().map_or(wake, |hold| hold.until_renewal().min(wake));
-            self.pump(&mut pipes, wake, &mut tail, observer);
+            self.pump(&mut pipes, wake, &mut tail, &mut torn, observer);
         }
     }
 
@@ -274,6 +278,7 @@ impl Supervisor {
         pipes: &mut Pipes<'_>,
         timeout: Duration,
         tail: &mut Tail,
+        torn: &mut Option<Outcome>,
         observer: &mut dyn Observer,
     ) -> bool {
         let signals = [self.children.as_fd(), self.stops.as_fd()];
@@ -281,7 +286,10 @@ impl Supervisor {
             observer.hear(stream, bytes, &mut self.log);
             tail.push(bytes);
         });
-        pumped.unwrap_or(false)
+        pumped.cannot("serve the pipes of a process").unwrap_or_else(|error| {
+            torn.get_or_insert(error.into());
+            false
+        })
     }
 }
 
@@ -327,7 +335,7 @@ impl Finished {
             (Some(Cut::Halt(outcome)), _) => return Err(outcome),
             (Some(Cut::Deadline(limit)), _) => timed_out
                 .because(format!("{what} was still running after {}", show_duration(limit))),
-            (None | Some(Cut::Lingered), 0) => return Ok(()),
+            (None, 0) => return Ok(()),
             (None | Some(Cut::Lingered), 137) => {
                 failed.because(format!("{what} was killed (exit code 137)"))
             }
