@@ -139,7 +139,7 @@ impl Board {
     }
 
     /// Wakes those in line that a free place goes to. The others would each read their repository
-    /// only to go on waiting. Returns whether a place is free although someone wants it.
+    /// only to go on waiting. Returns whether a place is free although someone is in line.
     pub fn call_next(&self, broker: &Broker) -> bool {
         // With no answer all are woken, and their turns report why.
         let (free, live) = places(broker).unwrap_or((usize::MAX, Vec::new()));
@@ -148,7 +148,7 @@ impl Board {
         let shares = deal(free, line.clone().map(|at| Bid::of(at, &live)).collect());
         let called = line.zip(shares).filter(|(_, share)| *share > 0);
         called.for_each(|((_, desk), _)| desk.nudge.give());
-        free > 0 && desks.values().any(|desk| desk.hungry)
+        free > 0 && desks.values().any(Desk::is_in_line)
     }
 }
 
