@@ -50,6 +50,7 @@ impl Broker {
             return Err(Error::busy(format!("{item} was claimed again just now"))
                 .hint(format!("run `tenure stop {}` once more", typed(item))));
         }
+        crate::fault::point("parked");
         self.locked(|locked| {
             locked.make_room();
             locked.record(&Event::new(Kind::Stop, why).of(row)).map(|()| true)

@@ -4,7 +4,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use super::route::Fleet;
+use super::route::{Fleet, Route};
 use super::{at_every_point, only_point, points};
 use crate::harness::{Running, Signal, alive, ran, signal, until};
 use crate::witness::pin;
@@ -77,6 +77,19 @@ impl<'a> Suspended<'a> {
         failures()
     }
 
+    /// Lets it go on with room for just so many more pages, and counts the writes that found none.
+    fn meet_a_full_disk(&mut self, pages: u64) -> usize {
+        let s = &self.fleet.s;
+        let disk = rustix::fs::statvfs(&s.root).unwrap();
+        assert!(disk.f_blocks * disk.f_frsize < 200_000_000, "TMPDIR is too large to fill");
+        ran(s.command("sh").args(["-c", "cat /dev/zero > ../ballast"])).says("No space left");
+        let ballast = s.root.join("ballast");
+        s.sh(&format!("truncate -s -{} ../ballast", pages * disk.f_frsize)).ok();
+        let failures = self.meet("ENOSPC", &["--trace=write,pwrite64,fallocate".into()]);
+        std::fs::remove_file(ballast).unwrap();
+        failures
+    }
+
     /// A tree whose work could not be saved is kept, and is for `clean` to save. A patch that
     /// git wrote half of is for the person to undo, who is told so.
     fn recover(self) {
@@ -92,21 +105,33 @@ impl<'a> Suspended<'a> {
 #[test]
 #[ignore = "needs strace, and TMPDIR on a small filesystem of its own; .ci/failing-disk mounts one"]
 fn the_promises_hold_after_the_disk_fills_at_every_point() {
-    let size = rustix::fs::statvfs(std::env::temp_dir()).unwrap();
-    assert!(size.f_blocks * size.f_frsize < 200_000_000, "TMPDIR is too large to fill");
     let met = AtomicUsize::new(0);
     at_every_point(1, |route, point| {
         let fleet = Fleet::on(route);
         let mut suspended = Suspended::at(point, &fleet);
-        ran(fleet.s.command("sh").args(["-c", "cat /dev/zero > ../ballast"])).says("No space left");
-        let failures = suspended.meet("ENOSPC", &["--trace=write,pwrite64,fallocate".into()]);
-        met.fetch_add(usize::from(failures > 0), Relaxed);
-        std::fs::remove_file(fleet.s.root.join("ballast")).unwrap();
+        met.fetch_add(usize::from(suspended.meet_a_full_disk(0) > 0), Relaxed);
         suspended.recover();
     });
     // From some points on, all that is written fits into blocks that the files have already.
     println!("a write found no space at {met:?} of {} points", points().count());
     assert!(only_point().is_some() || met.into_inner() > 0);
+}
+
+/// Each round has room for `PAGE_STEP` more pages than the last, until a whole item fits. So the disk fills
+/// inside writes too: no frame of the ledger's journal lies within one page.
+#[test]
+#[ignore = "needs strace, and TMPDIR on a small filesystem of its own; .ci/failing-disk mounts one"]
+fn the_promises_hold_whichever_page_is_the_last_on_the_disk() {
+    let step = std::env::var("PAGE_STEP").map_or(17, |step| step.parse().unwrap());
+    let fits = |pages: &u64| {
+        eprintln!("with room for {pages} pages");
+        let fleet = Fleet::on(Route::Merge);
+        let mut suspended = Suspended::at("admitting", &fleet);
+        let failures = suspended.meet_a_full_disk(*pages);
+        suspended.recover();
+        failures == 0
+    };
+    assert!((0..).step_by(step).find(fits) > Some(0));
 }
 
 #[test]

@@ -28,6 +28,7 @@ const POINTS: &[(Route, &str)] = &[
     (Route::Apply, "applying applied deciding decided"),
     (Route::Clean, "rescued removing"),
     (Route::Stop, "stopping"),
+    (Route::Park, "parked"),
     (Route::Retry, "retried"),
 ];
 

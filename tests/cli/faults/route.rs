@@ -1,6 +1,6 @@
 //! The ways to the fault points, and from there to a finished backlog.
 
-use crate::harness::{Running, Scratch, Signal, until};
+use crate::harness::{Running, Scratch, Signal, signal, until};
 use crate::witness::Project;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -22,6 +22,8 @@ pub enum Route {
     Apply,
     Clean,
     Stop,
+    /// `stop`, for an item that waits for its next attempt.
+    Park,
     Retry,
 }
 
@@ -29,7 +31,7 @@ pub enum Route {
 const AGENT: &str = r#"[ $item != timer ] || exit 0
 work || exit
 [ ! -e "$S/judge" ] || echo "$host $TENURE_WORKER" > "judge-$host"
-! rm "$S/wait" 2>&- || { echo > "$S/waiting"; exec sleep 1000; }"#;
+! rm "$S/wait" 2>&- || { echo $$ > "$S/waiting"; exec sleep 1000; }"#;
 
 /// Every timeout is short, so that a suspension outlasts them all.
 pub const LONGEST_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(3);
@@ -91,15 +93,23 @@ impl Fleet {
                 s.write("../home/trees/w-99-000000/A-1.home.w-99", "");
                 s.write("../written", "A-1.home.w-99\n");
             }
-            Route::Stop | Route::Retry => {
-                s.write("../wait", "");
-                let _killed_on_leaving = s.spawn(&["run"]);
-                s.lines("waiting", 1);
-                if self.route == Route::Retry {
-                    s.tenure(&["stop", "A-1"]).ok();
-                }
+            Route::Stop => drop(self.leave_an_agent_waiting()),
+            Route::Park => {
+                signal(self.leave_an_agent_waiting(), Signal::KILL);
+                s.await_no_workers();
+            }
+            Route::Retry => {
+                self.leave_an_agent_waiting();
+                s.tenure(&["stop", "A-1"]).ok();
             }
         }
+    }
+
+    /// Its dispatcher is gone, so nothing will follow it. Returns its pid.
+    fn leave_an_agent_waiting(&self) -> u32 {
+        self.s.write("../wait", "");
+        let _killed_on_leaving = self.s.spawn(&["run"]);
+        self.s.lines("waiting", 1)[0].parse().unwrap()
     }
 
     /// Starts what leads to the route's points.
@@ -108,7 +118,7 @@ impl Fleet {
             Route::Up => r#"tenure up .; until grep -qs timer "$S/launches"; do sleep 0.05; done"#,
             Route::Apply => &format!("exec tenure pack apply {}", self.waiting_packs()[0]),
             Route::Clean => "exec tenure clean",
-            Route::Stop => "exec tenure stop A-1",
+            Route::Stop | Route::Park => "exec tenure stop A-1",
             Route::Retry => "exec tenure retry A-1",
             _ => "exec tenure run",
         };
@@ -124,7 +134,7 @@ impl Fleet {
     /// worker that lives.
     pub fn let_the_rival_proceed(&self) {
         match self.route {
-            Route::Stop => drop(self.start("rival", "exec tenure plan").wait().ok()),
+            Route::Stop | Route::Park => drop(self.start("rival", "exec tenure plan").wait().ok()),
             Route::Up => {
                 // The watchdog is the keeper's own rival.
                 self.s.host_config(&format!("{HOST}stuck_after = '2s'\n{TIMER}"));
@@ -155,7 +165,7 @@ impl Fleet {
         let s = &self.s;
         match self.route {
             Route::Clean => drop(s.tenure(&["clean"]).ok()),
-            Route::Stop => drop(s.sh("tenure stop A-1 && tenure retry A-1").ok()),
+            Route::Stop | Route::Park => drop(s.sh("tenure stop A-1 && tenure retry A-1").ok()),
             Route::Retry if s.states() == "A-1:parked" => drop(s.tenure(&["retry", "A-1"]).ok()),
             _ => {}
         }
