@@ -48,11 +48,16 @@ impl Scratch {
     /// A program run in the repository, with nothing of the developer's environment but `PATH`.
     pub fn command(&self, program: &str) -> Command {
         let bin = Path::new(TENURE).parent().unwrap().display();
-        let mut command = Command::new(program);
+        let path = format!("{bin}:{}", std::env::var("PATH").unwrap());
+        // To search another PATH than its own, the standard library would fork this large process.
+        let mut places = std::env::split_paths(&path).map(|dir| dir.join(program));
+        let found = places.find(|file| !program.contains('/') && file.is_file());
+        let mut command = Command::new(found.unwrap_or(program.into()));
+        command.arg0(program);
         command
             .current_dir(&self.repo)
             .env_clear()
-            .env("PATH", format!("{bin}:{}", std::env::var("PATH").unwrap()))
+            .env("PATH", path)
             .env("HOME", &self.root)
             .env("S", &self.root)
             .env("TENURE_HOME", &self.home)

@@ -57,13 +57,22 @@ fn item_text_stays_text() {
 }
 
 #[test]
-fn a_full_ledger_gives_exact_totals_and_a_page_of_bounded_size() {
+fn a_long_history_gives_exact_totals_and_a_page_of_bounded_size() {
     let s = night();
-    super::multiply(&s, 50_000, 100_000);
+    super::multiply(&s, 5000, 20_000);
+    change(&s, "DELETE FROM events WHERE id = 1");
     let report = s.tenure(&["report", "--markdown", "--html", "../page.html"]).ok();
-    report.prints("Attempts: 50003").prints("guard (100000)").prints("has dropped history");
+    report.prints("Attempts: 5003").prints("guard (20000)").prints("has dropped history");
     assert!(s.read("page.html").len() < 1_000_000);
     assert_eq!(s.sh("tenure events | head -n 1").ok().stderr, "");
+}
+
+#[test]
+#[ignore = "takes long in a debug build; .ci/run runs it"]
+fn a_ledger_that_holds_all_the_workers_it_keeps_says_that_older_ones_are_gone() {
+    let s = night();
+    super::multiply(&s, 50_000, 1);
+    s.tenure(&["report"]).ok().prints("Attempts: 50003").prints("has dropped history");
 }
 
 #[test]
