@@ -38,13 +38,10 @@ pub fn title_of(item: &Item) -> String {
     let refers = |word: &str| {
         word.contains('#') || word.contains("/issues/") || word.to_lowercase().starts_with("gh-")
     };
-    let defused = |word: &str| {
-        if item.issue_number().is_some() && refers(word) {
-            format!("({word})")
-        } else {
-            word.to_owned()
-        }
+    let defused = |word: &str| if refers(word) { format!("({word})") } else { word.to_owned() };
+    let title = match item.issue_number() {
+        Some(_) => &Vec::from_iter(item.title.split_whitespace().map(defused)).join(" "),
+        None => &item.title,
     };
-    let words: Vec<String> = item.title.split_whitespace().map(defused).collect();
-    one_line(&format!("{}: {}", item.id, words.join(" ")), 200)
+    one_line(&format!("{}: {title}", item.id), 200)
 }

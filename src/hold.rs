@@ -100,7 +100,9 @@ fn read_own(store: &Store, item: &ItemId, token: &Token) -> Result<(Record, Vers
         return Err(Ending::Displaced.because("the lease is gone"));
     };
     match entry.content {
-        Content::Record(record) if life::is_held_by(&record, token) => Ok((*record, entry.version)),
+        Content::Record(record) if life::is_held_by(&record, token) => {
+            Ok((Record::clone(&record), entry.version))
+        }
         Content::Record(_) | Content::Foreign => {
             Err(Ending::Displaced.because("the lease was taken over or released"))
         }

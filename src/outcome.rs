@@ -1,4 +1,5 @@
-//! How a worker ended. These names are stored in ledgers and leases, so they are never reused.
+//! How a worker ended. These names are stored in ledgers and leases, so they are never reused,
+//! and a new one needs a new format of both.
 
 use std::fmt;
 

@@ -7,13 +7,15 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
+use crate::backoff::{self, jittered};
+
 /// A holder does nothing else while it renews, so no one try takes longer than this.
 const LONGEST_TRY: Duration = Duration::from_secs(20);
 
 /// For the one try of a holder that was suspended or asleep, and is late already.
 const LATE_TRY: Duration = Duration::from_secs(3);
 
-const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
 
 /// A timer stands still while the machine sleeps. This is how soon after waking it is noticed.
 const LOOK_EVERY: Duration = Duration::from_secs(2);
@@ -78,9 +80,9 @@ impl Renewal {
     pub fn bear_failure(&mut self, grace: Duration) -> bool {
         let (age, bearable) = (self.written.age(), self.bearable(grace));
         let first = (self.ttl / 30).min(Duration::from_secs(2));
-        let pause = (first * (1 << self.failures.min(5))).min(self.ttl / 10).min(LONGEST_PAUSE);
+        let backoff = backoff::doubled(first, self.failures, LONGEST_BACKOFF.min(self.ttl / 10));
         self.failures += 1;
-        self.due = age + jittered(pause, 0.5);
+        self.due = age + jittered(backoff, 0.5);
         self.due < bearable
     }
 
@@ -93,12 +95,6 @@ impl Renewal {
     fn bearable(&self, grace: Duration) -> Duration {
         self.ttl - grace.min(self.ttl / 5) - self.ttl / 10
     }
-}
-
-/// Shorter by a random part of `share`.
-pub fn jittered(span: Duration, share: f64) -> Duration {
-    let random = f64::from(getrandom::u32().unwrap_or(0)) / f64::from(u32::MAX);
-    span.mul_f64(1.0 - share * random)
 }
 
 #[cfg(test)]

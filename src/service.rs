@@ -1,8 +1,5 @@
-//! The keeper and the watchdog as processes: finding and ending them, and the switch
-//! that says whether they are wanted.
-//!
-//! Each starts the other with its own environment, which is that of `tenure up`. So secrets reach
-//! workers after any restart and never touch the disk.
+//! The daemon, the keeper and the watchdog as processes: their locks, their error log, and the
+//! switch that says whether they are wanted.
 //!
 //! `down` turns the switch off and then looks at the locks; a service takes its lock and then
 //! looks at the switch. However the two interleave, one of them sees the other.

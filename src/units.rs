@@ -1,4 +1,4 @@
-//! Durations and sizes as people type and read them: `90s`, `1h30m`, `50MB`.
+//! Durations, times and sizes as people type and read them: `1h30m`, `22:00`, `50MB`.
 
 use std::time::Duration;
 

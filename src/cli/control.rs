@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::lookup;
 use super::options::{Format, RepoArg};
 use crate::broker::{Broker, rest};
 use crate::config::HostConfig;
@@ -81,10 +82,14 @@ pub fn resume(format: Format) -> Result<Exit> {
 pub fn stop(args: StopArgs) -> Result<Exit> {
     Broker::refuse_nested()?;
     let broker = brakes(&Home::find()?)?;
-    let seen = args.repo.worker(&broker.ledger, &args.id)?;
-    if !seen.stage.is_live() {
-        args.repo.runs_elsewhere(&broker.ledger, &args.id).map_or(Ok(()), Err)?;
+    let (repo, id) = (args.repo.find_if_any()?, &args.id);
+    let seen = lookup::worker(&broker.ledger, repo.as_ref(), id)?;
+    if !seen.as_ref().is_some_and(|seen| seen.stage.is_live() || seen.id.to_string() == *id) {
+        let release = format!("tenure lease release --force {}", typed(id));
+        let hint = format!("run this command there; if that host is gone, `{release}` frees it");
+        lookup::refuse_if_elsewhere(&broker.ledger, repo.as_ref(), id, &hint)?;
     }
+    let seen = seen.ok_or_else(|| lookup::unknown(id))?;
     broker.stop(seen.id, &Ending::Stopped.because("by `tenure stop`"))?;
     let row = broker.wait_for(seen.id)?;
     let outcome = row.outcome.as_ref();

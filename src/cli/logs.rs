@@ -2,12 +2,14 @@
 
 use std::io::{IsTerminal, Write};
 
+use super::lookup;
 use super::options::{Format, RepoArg};
 use crate::agent::Steps;
 use crate::broker::Broker;
 use crate::config::Preset;
 use crate::error::{Context, Exit, Result};
 use crate::home::Home;
+use crate::ledger::Ledger;
 use crate::watch::Watch;
 use crate::{log, output};
 
@@ -30,8 +32,12 @@ pub struct Args {
 pub fn run(args: Args) -> Result<Exit> {
     let home = Home::find()?;
     // A broken configuration is no reason to withhold a log.
-    let broker = Broker { config: Default::default(), ledger: crate::ledger::Ledger::look(&home)? };
-    let worker = args.repo.worker(&broker.ledger, &args.id)?;
+    let broker = Broker { config: Default::default(), ledger: Ledger::look(&home)? };
+    let repo = args.repo.find_if_any()?;
+    let Some(worker) = lookup::worker(&broker.ledger, repo.as_ref(), &args.id)? else {
+        lookup::refuse_if_elsewhere(&broker.ledger, repo.as_ref(), &args.id, "its log is there")?;
+        return Err(lookup::unknown(&args.id));
+    };
     let (id, preset) = (worker.id, worker.agent.as_deref().and_then(Preset::named));
     let mut steps = preset.filter(|_| !args.raw).map(Steps::new);
     let path = log::path(&home, id);
@@ -70,7 +76,8 @@ pub fn run(args: Args) -> Result<Exit> {
                 let log = String::from_utf8_lossy(&whole);
                 output::json(&serde_json::json!({
                     "worker": id, "item": row.item(), "state": row.stage, "exit_code": row.exit_code,
-                    "outcome": row.outcome, "usage": row.usage, "path": path, "log": log,
+                    "outcome": row.outcome, "usd": row.usd(),
+                    "tokens": row.usage.map(|usage| usage.tokens), "path": path, "log": log,
                 }))?;
                 return Ok(Exit::Done);
             }

@@ -15,6 +15,7 @@ mod items;
 mod lease;
 mod lock;
 mod logs;
+mod lookup;
 mod options;
 mod pack;
 mod plan;
@@ -98,7 +99,7 @@ enum Command {
     /// Changes to judges that wait for a person
     Pack(pack::Args),
     /// The guarded push, for dispatched and timer workers
-    Push(options::Common),
+    Push(options::RepoFormat),
     #[command(flatten)]
     Internal(internal::Command),
     /// Run commands one at a time on this host

@@ -2,14 +2,9 @@
 
 use std::path::PathBuf;
 
-use tenure_lease::{Holder, Store};
-
-use crate::config::Config;
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Result};
 use crate::home::Home;
-use crate::ledger::{Ledger, Worker, WorkerId};
 use crate::project::{Overrides, Project};
-use crate::quote::typed;
 use crate::repo::Repo;
 
 #[derive(clap::Args)]
@@ -27,45 +22,6 @@ impl RepoArg {
     /// For commands that also work outside any repository.
     pub fn find_if_any(&self) -> Result<Option<Repo>> {
         if self.repo.is_some() { self.find().map(Some) } else { Ok(self.find().ok()) }
-    }
-
-    /// The worker with this id, or else the item's live or latest one. Outside a repository an item
-    /// is looked for in all of them.
-    pub fn worker(&self, ledger: &Ledger, id: &str) -> Result<Worker> {
-        if let Some(worker) =
-            id.parse::<WorkerId>().ok().map(|id| ledger.worker(id)).transpose()?.flatten()
-        {
-            return Ok(worker);
-        }
-        let repo = self.find_if_any()?;
-        let mut workers =
-            id.parse().map_or(Ok(Vec::new()), |item| ledger.attempts(&item, repo.as_ref()))?;
-        // A reservation that came to nothing has neither a process nor a log.
-        workers.retain(|worker| worker.stage.is_live() || worker.process.is_some());
-        if workers.iter().any(|worker| worker.repo.git_dir != workers[0].repo.git_dir) {
-            return Err(Error::usage(format!("several repositories have an item {id}"))
-                .hint("choose one with `--repo PATH`"));
-        }
-        workers.pop().ok_or_else(|| {
-            self.runs_elsewhere(ledger, id).unwrap_or_else(|| {
-                Error::usage(format!("{id} is no worker, and no item that has had one"))
-                    .hint("`tenure status` lists the workers, and `tenure items` the items")
-            })
-        })
-    }
-
-    /// A refusal that names the host, if the item's lease can be read and is another host's.
-    pub fn runs_elsewhere(&self, ledger: &Ledger, id: &str) -> Option<Error> {
-        let root = self.find().ok()?.root;
-        let store = Store::open(&root, &Config::read(&root).ok()?.lease.store).ok()?;
-        let entry = store.read(&id.parse().ok()?).ok()??;
-        let record = entry.record().filter(|record| record.state.is_held())?;
-        let Holder::Attempt { host, ledger: its, worker, .. } = &record.holder else { return None };
-        (ledger.id().ok().as_ref() != Some(its)).then(|| {
-            Error::busy(format!("{id} is held by {worker} of another host, {host}")).hint(format!(
-                "run this command there; if that host is gone, `tenure lease release --force {}` frees it", typed(id)
-            ))
-        })
     }
 }
 
@@ -102,7 +58,7 @@ impl BacklogArgs {
 }
 
 #[derive(clap::Args)]
-pub struct Common {
+pub struct RepoFormat {
     #[command(flatten)]
     pub repo: RepoArg,
     #[command(flatten)]

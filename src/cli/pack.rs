@@ -4,7 +4,7 @@ use std::io::{IsTerminal, Read};
 
 use serde_json::{Value, json};
 
-use super::options::Common;
+use super::options::RepoFormat;
 use crate::broker::Broker;
 use crate::decision;
 use crate::error::{Context, Error, Exit, Result};
@@ -36,7 +36,7 @@ enum Action {
         #[arg(long)]
         halt: bool,
         #[command(flatten)]
-        common: Common,
+        options: RepoFormat,
     },
     /// List the packs that wait
     List {
@@ -44,13 +44,14 @@ enum Action {
         #[arg(long)]
         all: bool,
         #[command(flatten)]
-        common: Common,
+        options: RepoFormat,
     },
     /// Print a pack's origin and its diff
     Show {
+        /// The pack
         id: PackId,
         #[command(flatten)]
-        common: Common,
+        options: RepoFormat,
     },
     /// Apply exactly that diff to your tree, or nothing
     Apply(Decision),
@@ -60,27 +61,28 @@ enum Action {
 
 #[derive(clap::Args)]
 struct Decision {
+    /// The pack
     id: PackId,
     /// Your reason, for the record
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     why: Option<String>,
     #[command(flatten)]
-    common: Common,
+    options: RepoFormat,
 }
 
 pub fn run(args: Args) -> Result<Exit> {
     match args.action {
-        Action::Propose { why, halt, common } => propose(why, halt, &common),
-        Action::List { all, common } => list(all, &common),
-        Action::Show { id, common } => show(&id, &common),
+        Action::Propose { why, halt, options } => propose(why, halt, &options),
+        Action::List { all, options } => list(all, &options),
+        Action::Show { id, options } => show(&id, &options),
         Action::Apply(decision) => decide(&decision, State::Applied),
         Action::Drop(decision) => decide(&decision, State::Dropped),
     }
     .map(|()| Exit::Done)
 }
 
-fn propose(why: String, halt: bool, common: &Common) -> Result<()> {
-    let repo = common.repo.find()?;
+fn propose(why: String, halt: bool, options: &RepoFormat) -> Result<()> {
+    let repo = options.repo.find()?;
     let mut patch = Vec::new();
     if !std::io::stdin().is_terminal() {
         std::io::stdin()
@@ -123,12 +125,12 @@ fn propose(why: String, halt: bool, common: &Common) -> Result<()> {
     if pack.origin.mark.is_none() {
         announced?;
     }
-    common.format.print(&json(&pack), || pack.id.to_string())
+    options.format.print(&json(&pack), || pack.id.to_string())
 }
 
-fn list(all: bool, common: &Common) -> Result<()> {
-    let packs = Packs::of(&common.repo.find()?).list((!all).then_some(State::Waiting))?;
-    common.format.print(&Vec::from_iter(packs.iter().map(json)), || {
+fn list(all: bool, options: &RepoFormat) -> Result<()> {
+    let packs = Packs::of(&options.repo.find()?).list((!all).then_some(State::Waiting))?;
+    options.format.print(&Vec::from_iter(packs.iter().map(json)), || {
         let cells = |pack: &Pack| {
             vec![pack.id.to_string(), state(pack), source(pack), one_line(&pack.origin.why, 70)]
         };
@@ -142,15 +144,15 @@ fn list(all: bool, common: &Common) -> Result<()> {
     })
 }
 
-fn show(id: &PackId, common: &Common) -> Result<()> {
-    let repo = common.repo.find()?;
+fn show(id: &PackId, options: &RepoFormat) -> Result<()> {
+    let repo = options.repo.find()?;
     let packs = Packs::of(&repo);
     let pack = packs.get(id)?;
     let patch = packs.patch(&pack)?;
     let (paths, patch) = (packs.paths(&patch)?, String::from_utf8_lossy(&patch));
     let mut value = json(&pack);
     (value["paths"], value["patch"]) = (json!(paths), json!(patch));
-    common.format.print(&value, || {
+    options.format.print(&value, || {
         let at =
             pack.origin.at.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%F %H:%M");
         let (why, files) =
@@ -169,7 +171,7 @@ fn decide(decision: &Decision, state: State) -> Result<()> {
         message: "only a person decides on a pack, and this process runs under a worker".into(),
         ..refusal.into()
     })?;
-    let (repo, home, id) = (decision.common.repo.find()?, Home::find()?, &decision.id);
+    let (repo, home, id) = (decision.options.repo.find()?, Home::find()?, &decision.id);
     let applied = decision::make(&Ledger::open(&home)?, &repo, id, state, decision.why.as_deref())?;
     let (commit, words) = match applied {
         Some(Applied::Committed(commit)) => (
@@ -184,7 +186,7 @@ fn decide(decision: &Decision, state: State) -> Result<()> {
         }
         None => (None, format!("{id} is {}.", state.name())),
     };
-    decision.common.format.print(&json!({"id": id, "state": state, "commit": commit}), || words)
+    decision.options.format.print(&json!({"id": id, "state": state, "commit": commit}), || words)
 }
 
 /// The mark is stored for the worker's own use, and is no part of the interface.

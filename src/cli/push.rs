@@ -1,12 +1,12 @@
 //! `tenure push`.
 
-use super::options::Common;
+use super::options::RepoFormat;
 use crate::error::{Error, Exit, Result};
 use crate::family::Mark;
 use crate::home::Home;
 use crate::ledger::{Event, Kind, Ledger};
 
-pub fn run(common: Common) -> Result<Exit> {
+pub fn run(options: RepoFormat) -> Result<Exit> {
     let outside = || {
         Error::usage("`tenure push` is for agents that Tenure started")
             .hint("as a person, use `git push`")
@@ -17,11 +17,11 @@ pub fn run(common: Common) -> Result<Exit> {
     let row = row.ok_or_else(|| {
         Error::failed("not pushed: the worker that started this process holds no tree")
     })?;
-    let pushed = crate::land::push(&ledger, &row, &common.repo.find()?).inspect_err(|error| {
+    let pushed = crate::land::push(&ledger, &row, &options.repo.find()?).inspect_err(|error| {
         let _ =
             ledger.lock(|locked| locked.record(&Event::new(Kind::Push, &error.message).of(&row)));
     })?;
     let text = format!("pushed {} to {}", pushed.commit.short(), pushed.branch);
     ledger.lock(|locked| locked.record(&Event::new(Kind::Push, &text).of(&row)))?;
-    common.format.print(&pushed, || text).map(|()| Exit::Done)
+    options.format.print(&pushed, || text).map(|()| Exit::Done)
 }

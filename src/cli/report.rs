@@ -22,7 +22,7 @@ Examples:
   tenure report --html night.html    one page, with a timeline")]
 pub struct Args {
     /// From this long ago (12h), or from this time (22:00, 2030-01-31)
-    #[arg(long, value_name = "DUR", default_value = "24h", value_parser = parse_time)]
+    #[arg(long, value_name = "WHEN", default_value = "24h", value_parser = parse_time)]
     since: Timestamp,
     /// Only this repository [default: all of this host]
     #[arg(long, value_name = "PATH")]

@@ -28,6 +28,7 @@ pub struct Args {
     again: bool,
     #[command(flatten)]
     format: Format,
+    /// The items
     #[arg(value_name = "ID", required_unless_present = "all")]
     ids: Vec<ItemId>,
 }
@@ -92,8 +93,7 @@ fn renewed(
             .hint(format!("reopen it there, and it is worked again; if you have, pull, or run `tenure lease release --force {typed}`")));
     }
     if let Some(Lease::Unreadable(cause)) = lease {
-        return Err(Error::failed(format!("the lease of {id} cannot be read: {cause}"))
-            .hint("see `tenure lease list`"));
+        return Err(plan::unreadable(id, cause));
     }
     let record = survey.record(id);
     match standing.state {

@@ -36,6 +36,22 @@ impl Config {
         Ok(config)
     }
 
+    /// Only the store, so that a mistake elsewhere keeps no script from releasing what it holds.
+    pub fn read_store(root: &Path) -> Result<String> {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Part {
+            lease: LeaseConfig,
+            #[serde(flatten)]
+            rest: toml::Table,
+        }
+        let Part { lease, rest } = super::file::read(&root.join(FILE))?;
+        // Under a heading that is missing or misspelt, it must not be taken for unset.
+        let is_astray =
+            rest.iter().any(|(key, table)| key == "store" || table.get("store").is_some());
+        Ok(if is_astray { Config::read(root)?.lease.store } else { lease.store })
+    }
+
     #[cfg(test)]
     pub fn sample(text: &str) -> Config {
         super::file::parse(Path::new(FILE), text).unwrap()
@@ -125,9 +141,19 @@ pub struct LeaseConfig {
     pub ttl: Duration,
 }
 
+impl LeaseConfig {
+    const LOCAL: &str = "local";
+
+    /// The store, unless it is the repository itself. A remote may be called `local` too, and is
+    /// never that store.
+    pub fn shared_store(&self) -> Option<&String> {
+        Some(&self.store).filter(|store| *store != LeaseConfig::LOCAL)
+    }
+}
+
 impl Default for LeaseConfig {
     fn default() -> Self {
-        LeaseConfig { store: "local".into(), ttl: Duration::from_secs(3600) }
+        LeaseConfig { store: LeaseConfig::LOCAL.into(), ttl: Duration::from_secs(3600) }
     }
 }
 

@@ -14,4 +14,4 @@ pub mod top;
 pub mod why;
 pub mod words;
 
-pub use outlook::held;
+pub use outlook::obstacle;

@@ -37,8 +37,8 @@ pub struct Outlook {
     pub repo: PathBuf,
     pub counts: BTreeMap<State, usize>,
     pub needs: Vec<Need>,
-    /// As [`held`] says.
-    pub held: Option<String>,
+    /// As [`obstacle`] says.
+    pub obstacle: Option<String>,
     /// Why the items are not known.
     pub error: Option<String>,
     #[serde(skip)]
@@ -151,8 +151,8 @@ impl Outlook {
         self.counts = plan::tally(&standings);
         if self.counts.contains_key(&State::Ready) {
             // A broken host configuration is told elsewhere, and hides no item.
-            let held = |broker| held(&broker, &project, &survey, &standings);
-            self.held = Broker::look(home).and_then(held).ok().flatten();
+            let obstacle = |broker| obstacle(&broker, &project, &survey, &standings);
+            self.obstacle = Broker::look(home).and_then(obstacle).ok().flatten();
         }
         self.add_strays(&survey);
         for (item, standing) in survey.backlog.items.iter().zip(standings) {
@@ -200,7 +200,7 @@ impl Outlook {
             Some(error) => Tone::Warn.on(format_args!("{}: {error}", place(&self.repo))),
             None => {
                 let counts = format!("{}: {}", place(&self.repo), plan::show_tally(&self.counts));
-                self.held.as_ref().map_or(plain(&counts), |why| {
+                self.obstacle.as_ref().map_or(plain(&counts), |why| {
                     Tone::Warn.on(format_args!("{counts}; nothing starts: {why}"))
                 })
             }
@@ -209,7 +209,7 @@ impl Outlook {
 }
 
 /// Why nothing starts although items are ready, if that takes more than a free slot.
-pub fn held(
+pub fn obstacle(
     broker: &Broker,
     project: &Project,
     survey: &Survey,

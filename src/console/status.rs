@@ -205,6 +205,6 @@ fn describe(w: &Worker) -> Value {
     json!({
         "id": w.id, "state": w.stage, "tree": w.tree, "item": w.item(), "repo": w.repo.root,
         "pid": w.process.as_ref().map(|process| process.pid()), "since": w.reserved_at,
-        "died": w.is_orphaned(), "usd": words::price(w.usage), "tokens": w.usage.map(|u| u.tokens),
+        "died": w.is_orphaned(), "usd": w.usd(), "tokens": w.usage.map(|u| u.tokens),
     })
 }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use super::page::{Span, Tone};
-use crate::ledger::{Usage, Worker};
+use crate::ledger::Worker;
 use crate::outcome::Ending;
 use crate::plan::State;
 
@@ -30,11 +30,6 @@ pub fn place(path: &Path) -> String {
     }
 }
 
-/// An agent that counts only tokens leaves the price at zero, which does not mean free.
-pub fn price(usage: Option<Usage>) -> Option<f64> {
-    usage.map(|usage| usage.usd).filter(|usd| *usd > 0.0)
-}
-
 pub fn dollars(usd: f64) -> String {
     if usd < 0.005 { "<$0.01".into() } else { format!("${usd:.2}") }
 }
@@ -49,7 +44,7 @@ pub fn tokens(tokens: u64) -> String {
 
 /// The price, else the tokens, else `?`. A worker that ran no agent has `-`.
 pub fn cost(worker: &Worker) -> String {
-    match (price(worker.usage), worker.usage) {
+    match (worker.usd(), worker.usage) {
         (Some(usd), _) => dollars(usd),
         (None, Some(usage)) if usage.tokens > 0 => tokens(usage.tokens),
         (None, _) if worker.progress.launched => "?".into(),

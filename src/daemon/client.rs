@@ -140,5 +140,5 @@ fn left(end: Instant) -> Duration {
 }
 
 fn see_log(home: &Home) -> String {
-    format!("nothing was started; see {}", super::dir(home).join("errors.log").display())
+    format!("nothing was started; see {}", home.state().join(crate::service::ERROR_LOG).display())
 }

@@ -12,8 +12,8 @@ use crate::ledger::Worker;
 use crate::life::Patience;
 use crate::outcome::Ending;
 
-const SHORTEST_WAIT: Duration = Duration::from_millis(100);
-const LONGEST_WAIT: Duration = Duration::from_secs(5 * 60);
+const SHORTEST_BACKOFF: Duration = Duration::from_millis(100);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(5 * 60);
 
 #[derive(Default)]
 pub struct Bench(HashMap<ItemId, Place>);
@@ -59,12 +59,12 @@ impl Bench {
 
     pub fn seat(&mut self, item: &ItemId, why: String, tries: u32, patience: Patience) {
         let setbacks = self.0.get(item).map_or(0, |place| place.setbacks) + 1;
-        let wait = if setbacks < tries {
+        let backoff = if setbacks < tries {
             patience.backoff_after(setbacks)
         } else {
-            crate::backoff::doubled(Duration::from_secs(15), setbacks - tries, LONGEST_WAIT)
+            crate::backoff::doubled(Duration::from_secs(15), setbacks - tries, LONGEST_BACKOFF)
         };
-        let until = Instant::now() + wait.clamp(SHORTEST_WAIT, LONGEST_WAIT);
+        let until = Instant::now() + backoff.clamp(SHORTEST_BACKOFF, LONGEST_BACKOFF);
         self.0.insert(item.clone(), Place { why, setbacks, tries, until });
     }
 

@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::error::Result;
 
 /// For the rare error that names no next step, such as a failed system call.
-const GENERAL_FIX: &str = "remove that cause, and run `tenure doctor` again";
+const GENERAL_HINT: &str = "remove that cause, and run `tenure doctor` again";
 
 /// How a probe ended, if it did not fail.
 pub enum Seen {
@@ -15,7 +15,7 @@ pub enum Seen {
     /// Tenure will work, but perhaps not as its user expects.
     Doubtful {
         text: String,
-        fix: String,
+        hint: String,
     },
 }
 
@@ -23,8 +23,8 @@ pub fn good(text: impl Into<String>) -> Result<Seen> {
     Ok(Seen::Good(text.into()))
 }
 
-pub fn doubtful(text: impl Into<String>, fix: impl Into<String>) -> Result<Seen> {
-    Ok(Seen::Doubtful { text: text.into(), fix: fix.into() })
+pub fn doubtful(text: impl Into<String>, hint: impl Into<String>) -> Result<Seen> {
+    Ok(Seen::Doubtful { text: text.into(), hint: hint.into() })
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -42,7 +42,7 @@ pub struct Finding {
     pub verdict: Verdict,
     pub message: String,
     /// Every warning and every failure has one.
-    pub fix: Option<String>,
+    pub hint: Option<String>,
 }
 
 impl fmt::Display for Finding {
@@ -53,8 +53,8 @@ impl fmt::Display for Finding {
             Verdict::Failed => "FAIL",
             Verdict::Skipped => "skip",
         };
-        let fix = self.fix.as_ref().map(|fix| format!("\nfix: {fix}")).unwrap_or_default();
-        let text = format!("{}{fix}", self.message).replace('\n', &format!("\n{:22}", ""));
+        let hint = self.hint.as_ref().map(|hint| format!("\nfix: {hint}")).unwrap_or_default();
+        let text = format!("{}{hint}", self.message).replace('\n', &format!("\n{:22}", ""));
         write!(f, "{label:6}{:16}{text}", self.probe)
     }
 }
@@ -71,12 +71,14 @@ impl<'a> Findings<'a> {
 
     /// Notes an outcome, and says whether later probes can build on it.
     pub fn probe(&mut self, probe: &'static str, outcome: Result<Seen>) -> bool {
-        let (verdict, message, fix) = match outcome {
+        let (verdict, message, hint) = match outcome {
             Ok(Seen::Good(text)) => (Verdict::Ok, text, None),
-            Ok(Seen::Doubtful { text, fix }) => (Verdict::Warning, text, Some(fix)),
-            Err(error) => (Verdict::Failed, error.message, error.hint.or(Some(GENERAL_FIX.into()))),
+            Ok(Seen::Doubtful { text, hint }) => (Verdict::Warning, text, Some(hint)),
+            Err(error) => {
+                (Verdict::Failed, error.message, error.hint.or(Some(GENERAL_HINT.into())))
+            }
         };
-        self.add(Finding { probe, verdict, message, fix });
+        self.add(Finding { probe, verdict, message, hint });
         verdict != Verdict::Failed
     }
 
@@ -91,7 +93,7 @@ impl<'a> Findings<'a> {
     }
 
     pub fn skip(&mut self, probe: &'static str, why: &str) {
-        self.add(Finding { probe, verdict: Verdict::Skipped, message: why.into(), fix: None });
+        self.add(Finding { probe, verdict: Verdict::Skipped, message: why.into(), hint: None });
     }
 
     fn add(&mut self, finding: Finding) {

@@ -10,7 +10,7 @@ use tenure_lock::Lock;
 
 use super::contender::Arena;
 use super::finding::{Seen, doubtful, good};
-use super::race::{self, or_fix};
+use super::race::{self, or_hint};
 use crate::broker::rest;
 use crate::config::{self, HostConfig};
 use crate::error::{Context, Error, Result};
@@ -34,7 +34,7 @@ fn scratch(home: &Home) -> Result<TempDir> {
     let dir = home.dir("run")?;
     let made = tempfile::Builder::new().prefix("doctor-").tempdir_in(&dir);
     made.cannot(format_args!("write to {}", dir.display()))
-        .map_err(or_fix("make it yours again, or set TENURE_HOME to a directory that is"))
+        .map_err(or_hint("make it yours again, or set TENURE_HOME to a directory that is"))
 }
 
 pub fn permissions(home: &Home, repo: Option<&Repo>) -> Result<Seen> {
@@ -77,7 +77,9 @@ pub fn disk(home: &Home, repo: Option<&Repo>, config: &HostConfig) -> Result<See
     let free_at = |path: &Path| {
         let free = sys::free_disk(path).cannot(format_args!("measure {}", path.display()))?;
         above(free, config.min_free_disk, &format!("under {}", path.display()), "min_free_disk")
-            .map_err(or_fix("make room, as with `tenure clean`, or lower the floor in config.toml"))
+            .map_err(or_hint(
+                "make room, as with `tenure clean`, or lower the floor in config.toml",
+            ))
     };
     let state = free_at(home.state())?;
     match repo.map(|repo| free_at(&repo.git_dir)).transpose() {
@@ -92,9 +94,9 @@ pub fn memory(config: &HostConfig) -> Result<Seen> {
         return good("no floor is set");
     }
     let free = sys::free_memory().cannot("measure the free memory");
-    let free = free.map_err(or_fix("set `min_free_memory = \"0MB\"` in config.toml"))?;
+    let free = free.map_err(or_hint("set `min_free_memory = \"0MB\"` in config.toml"))?;
     above(free, config.min_free_memory, "in memory", "min_free_memory")
-        .map_err(or_fix("end other programs, or lower the floor in config.toml"))?;
+        .map_err(or_hint("end other programs, or lower the floor in config.toml"))?;
     good(format!("{} is free", show_size(free)))
 }
 
@@ -126,7 +128,7 @@ pub fn lock_race(home: &Home) -> Result<Seen> {
     let scratch = scratch(home)?;
     let names = Vec::from_iter((0..20).map(|round| format!("race-{round}")));
     let arena = Arena::Locks { dir: scratch.path().into() };
-    let seen = race::one_winner(&arena, 8, &names).map_err(or_fix(LOCAL_DISK))?;
+    let seen = race::one_winner(&arena, 8, &names).map_err(or_hint(LOCAL_DISK))?;
     match Lock::new(scratch.path().join("any")).network_filesystem() {
         Some(kind) => doubtful(
             format!("the state is on {kind}, where one machine's race proves little"),
@@ -139,5 +141,5 @@ pub fn lock_race(home: &Home) -> Result<Seen> {
 pub fn lock_takeover(home: &Home) -> Result<Seen> {
     let scratch = scratch(home)?;
     race::takeover(&Arena::Locks { dir: scratch.path().into() }, "takeover")
-        .map_err(or_fix(LOCAL_DISK))
+        .map_err(or_hint(LOCAL_DISK))
 }

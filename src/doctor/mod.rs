@@ -80,7 +80,7 @@ fn repository(subject: &Subject, repo: &Repo, host: Option<&HostConfig>, finding
     } else {
         findings.skip("guard", "it needs a config.toml that can be read");
     }
-    if unlocked || config.lease.store != "local" {
+    if unlocked || config.lease.shared_store().is_some() {
         store::examine(repo, &config.lease.store, findings);
     } else {
         // With `packed-refs.lock` in the way, a scratch lease could be made and not removed.

@@ -5,10 +5,9 @@ use std::process::Command;
 use std::time::Duration;
 
 use super::finding::{Seen, doubtful, good};
-use super::race::or_fix;
+use super::race::or_hint;
 use crate::agent::{Agent, Environment};
-use crate::config::Preset;
-use crate::config::{AgentConfig, Config, HostConfig};
+use crate::config::{AgentConfig, Config, HostConfig, Preset};
 use crate::error::{Context, Error, Result};
 use crate::home::Home;
 use crate::output::one_line;
@@ -49,10 +48,10 @@ pub fn dotted(version: &[u32]) -> String {
 }
 
 pub fn git() -> Result<Seen> {
-    let fix = or_fix("install git 2.39 or newer, and put it first on PATH");
-    let found = version(&mut Command::new("git")).map_err(&fix)?;
+    let hint = or_hint("install git 2.39 or newer, and put it first on PATH");
+    let found = version(&mut Command::new("git")).map_err(&hint)?;
     if found[..] < OLDEST_GIT[..] {
-        return Err(fix(Error::failed(format!("git {} is too old", dotted(&found)))));
+        return Err(hint(Error::failed(format!("git {} is too old", dotted(&found)))));
     }
     good(format!("version {}", dotted(&found)))
 }
@@ -60,8 +59,8 @@ pub fn git() -> Result<Seen> {
 pub fn agent(repo: &Repo, config: &Config, typed: &[String]) -> Result<Seen> {
     let config = &config.agent;
     if typed.is_empty() && *config == AgentConfig::default() {
-        let fix = "set `use` or `command` under [agent] in tenure.toml; `tenure init` writes one";
-        return doubtful("none is set, so `run` needs one after `--`, and `up` cannot work", fix);
+        let hint = "set `use` or `command` under [agent] in tenure.toml; `tenure init` writes one";
+        return doubtful("none is set, so `run` needs one after `--`, and `up` cannot work", hint);
     }
     let agent = Agent::resolve(config, typed, &repo.root)?;
     let is_set = |name: &str| std::env::var_os(name).is_some_and(|value| !value.is_empty());
@@ -71,15 +70,15 @@ pub fn agent(repo: &Repo, config: &Config, typed: &[String]) -> Result<Seen> {
         let ((tested, key), mut command) = (known(preset), Command::new(&agent.program));
         Environment::allowed(&config.pass_env).apply(&mut command);
         let found = version(&mut command)
-            .map_err(or_fix("install it again, or name what it needs in `pass_env`"))?;
+            .map_err(or_hint("install it again, or name what it needs in `pass_env`"))?;
         text = format!("{} {}", agent.name, dotted(&found));
         if found[..] < tested[..] {
             let text = format!("{text} is older than {}, which is tested", dotted(&tested));
             return doubtful(text, "upgrade it, or it may ignore the guard's hook");
         }
         if is_set(key) && !config.pass_env.iter().any(|name| name == key) {
-            let fix = "to be billed by that key and not by your login, name it in `pass_env`";
-            return doubtful(format!("{text} will not get the {key} that is set here"), fix);
+            let hint = "to be billed by that key and not by your login, name it in `pass_env`";
+            return doubtful(format!("{text} will not get the {key} that is set here"), hint);
         }
         text += " answers; its login was not tried";
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::finding::{Seen, doubtful, good};
-use super::race::or_fix;
+use super::race::or_hint;
 use crate::backlog::{self, Settings, Status};
 use crate::config::{self, Config};
 use crate::error::{Error, Result};
@@ -25,9 +25,9 @@ pub fn config(repo: &Repo) -> Result<(Config, String)> {
 
 pub fn backlog(repo: &Repo, config: &Config) -> Result<Seen> {
     if config.backlog == Settings::default() && backlog::find(&repo.root).is_empty() {
-        let fix =
+        let hint =
             "write items like `- [ ] Fix the login page` in todo.md, or set `path` under [backlog]";
-        return doubtful("none was found, so only `dispatch` and timers can work", fix);
+        return doubtful("none was found, so only `dispatch` and timers can work", hint);
     }
     let read = backlog::read(&repo.root, &config.backlog)?;
     let open = read.items.iter().filter(|item| item.status == Status::Open).count();
@@ -51,7 +51,7 @@ fn target_of(repo: &Repo, config: &Config) -> Result<Target> {
 
 pub fn target(repo: &Repo, config: &Config) -> Result<Seen> {
     let target = target_of(repo, config)?;
-    target.check_usable(&repo.git(), config.work.land).map_err(or_fix(NO_PROMPT))?;
+    target.check_usable(&repo.git(), config.work.land).map_err(or_hint(NO_PROMPT))?;
     good(format!("attempts start from {target}"))
 }
 
@@ -67,7 +67,7 @@ pub fn push(repo: &Repo, remote: &str) -> Result<Seen> {
         remote,
         &refspec,
     ];
-    repo.git().call(&args).within(Duration::from_secs(60)).run().map_err(or_fix(NO_PROMPT))?;
+    repo.git().call(&args).within(Duration::from_secs(60)).run().map_err(or_hint(NO_PROMPT))?;
     good("the remote accepts a login for pushing; its branch rules were not tried")
 }
 

@@ -39,7 +39,7 @@ pub fn takeover(arena: &Arena, name: &str) -> Result<Seen> {
     good(format!("a live holder kept its claim, and a killed one was replaced in {took}"))
 }
 
-/// The fix for a failure that brought none of its own.
-pub fn or_fix(fix: &'static str) -> impl Fn(Error) -> Error {
-    move |error| Error { hint: error.hint.or(Some(fix.into())), ..error }
+/// The hint for a failure that brought none of its own.
+pub fn or_hint(hint: &'static str) -> impl Fn(Error) -> Error {
+    move |error| Error { hint: error.hint.or(Some(hint.into())), ..error }
 }

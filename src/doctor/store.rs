@@ -5,7 +5,7 @@ use tenure_lease::{Change, Entry, Holder, ItemId, Record, RefUpdate, State, Stor
 
 use super::contender::{Arena, TTL};
 use super::finding::{Findings, Seen, doubtful, good};
-use super::race::{self, or_fix};
+use super::race::{self, or_hint};
 use crate::error::{Error, Result};
 use crate::output::count;
 use crate::repo::Repo;
@@ -24,7 +24,7 @@ struct Trial<'a> {
 pub fn examine(repo: &Repo, spec: &str, findings: &mut Findings) {
     let Some(mut trial) = findings.need("store", Trial::open(repo, spec)) else { return };
     let is_remote =
-        spec != "local" && !["etcd://", "etcds://"].iter().any(|it| spec.starts_with(it));
+        trial.store.is_shared() && !["etcd://", "etcds://"].iter().any(|it| spec.starts_with(it));
     let takes_leases = !is_remote || findings.probe("remote-refs", trial.custom_refs());
     if takes_leases {
         if is_remote {
@@ -36,9 +36,9 @@ pub fn examine(repo: &Repo, spec: &str, findings: &mut Findings) {
         let names = (0..rounds).map(|round| Ok(trial.id(&format!("race-{round}"))?.to_string()));
         let names = names.collect::<Result<Vec<_>>>();
         let raced = names.and_then(|names| race::one_winner(&arena, claimers, &names));
-        if findings.probe("lease-race", raced.map_err(or_fix(OTHER_STORE))) {
+        if findings.probe("lease-race", raced.map_err(or_hint(OTHER_STORE))) {
             let taken = trial.id("takeover").and_then(|id| race::takeover(&arena, id.as_str()));
-            findings.probe("lease-takeover", taken.map_err(or_fix(OTHER_STORE)));
+            findings.probe("lease-takeover", taken.map_err(or_hint(OTHER_STORE)));
         }
     }
     let removed = trial.remove_all();
@@ -71,26 +71,26 @@ impl Trial<'_> {
     }
 
     fn custom_refs(&mut self) -> Result<Seen> {
-        let fix = "let this user push and fetch refs/lease/* there, or use another store";
+        let hint = "let this user push and fetch refs/lease/* there, or use another store";
         let (id, change) = self.creation("ref")?;
         let store = &self.store;
-        let swap = store.swap(change).map_err(|error| Error::from(error).hint(fix))?;
+        let swap = store.swap(change).map_err(|error| Error::from(error).hint(hint))?;
         if swap == Swap::Lost || store.read(&id)?.is_none() {
-            return Err(Error::failed("the remote does not show a ref that was pushed").hint(fix));
+            return Err(Error::failed("the remote does not show a ref that was pushed").hint(hint));
         }
         good("the remote takes refs under refs/lease/")
     }
 
     /// The second ref is named like a lease, so it needs no further right and goes with the rest.
     fn atomic_pushes(&mut self) -> Result<Seen> {
-        let fix = "landing needs atomic pushes: set `receive.advertiseAtomic` there, or use etcd";
+        let hint = "landing needs atomic pushes: set `receive.advertiseAtomic` there, or use etcd";
         let commit = super::project::scratch_commit(self.repo)?;
         let second = RefUpdate::new(&self.id("second")?.ref_name(), None, commit.as_str());
         let (_, change) = self.creation("first")?;
         match self.store.swap_with(change, &[second]) {
             Ok(Swap::Won(_)) => good("the remote moves two refs in one atomic push"),
-            Ok(Swap::Lost) => Err(Error::failed("an atomic push of new refs was lost").hint(fix)),
-            Err(error) => Err(Error::from(error).hint(fix)),
+            Ok(Swap::Lost) => Err(Error::failed("an atomic push of new refs was lost").hint(hint)),
+            Err(error) => Err(Error::from(error).hint(hint)),
         }
     }
 

@@ -137,7 +137,7 @@ pub fn attend(
         };
         failures = if lull.is_err() { failures + 1 } else { 0 };
         let lull = lull.unwrap_or_else(|error| Lull {
-            wake: Some(crate::renewal::jittered(
+            wake: Some(crate::backoff::jittered(
                 crate::backoff::doubled(FIRST_BACKOFF, failures - 1, broker.config.tick),
                 0.25,
             )),

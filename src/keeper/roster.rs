@@ -24,10 +24,11 @@ impl Remembered {
     /// Fails if its path no longer leads to it.
     pub fn check(&self) -> Result<()> {
         let root = self.repo.root.display();
+        let forget = format!("tenure up --forget {}", crate::quote::word(&root.to_string()));
         match Repo::find(Some(&self.repo.root)) {
             Ok(found) if found == self.repo => Ok(()),
             Ok(_) | Err(_) => Err(Error::usage(format!("the repository at {root} is gone"))
-                .hint(format!("put it back, or run `tenure up --forget {root}`"))),
+                .hint(format!("put it back, or run `{forget}`"))),
         }
     }
 

@@ -126,12 +126,13 @@ impl Duty for Firing {
             return Ok(Lull { held: true, ..Lull::default() });
         }
         self.tries = if void { self.tries } else { 0 };
-        let pause =
+        let backoff =
             crate::backoff::doubled(Duration::from_millis(250), self.tries, LONGEST_BACKOFF);
-        let pause = if void { pause.saturating_sub(self.tried.elapsed()) } else { Duration::ZERO };
-        if !wait.max(pause).is_zero() {
+        let backoff =
+            if void { backoff.saturating_sub(self.tried.elapsed()) } else { Duration::ZERO };
+        if !wait.max(backoff).is_zero() {
             return Ok(Lull {
-                wake: Some(wait.max(pause)),
+                wake: Some(wait.max(backoff)),
                 unproven: void,
                 problem,
                 ..Lull::default()

@@ -22,9 +22,7 @@ impl Landing<'_> {
     ) -> Result<bool, Outcome> {
         self.target.upload_large_files(self.repo, &self.git, new)?;
         let name = target::full_name(branch);
-        // A remote may be called `local` too, and is not the store of that name.
-        let store = Some(&self.config.lease.store).filter(|store| *store != "local");
-        if self.target.remote.as_ref() == store {
+        if self.target.remote.as_ref() == self.config.lease.shared_store() {
             return hold
                 .write_with(record, &[RefUpdate::new(&name, old.map(Oid::as_str), new.as_str())]);
         }

@@ -26,7 +26,7 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OptionalExtension, Params};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tenure_lease::ItemId;
+use tenure_lease::{Holder, ItemId};
 use tenure_lock::Verdict;
 pub use worker::{Checkout, PushRules, Stage, Step, Task, Usage, Worker, WorkerId};
 
@@ -194,17 +194,17 @@ impl Ledger {
     }
 }
 
-/// Judges the attempts that leases name: given a ledger's id and a worker's, is the attempt still
-/// going on? The ledger is opened at the first question.
-pub fn attempt_judge(home: &Home) -> impl Fn(&str, &str) -> Verdict + Send + Sync + 'static {
+/// Judges whether an attempt that a lease names goes on. The ledger is opened at the first question.
+pub fn attempt_judge(home: &Home) -> impl Fn(&Holder) -> Verdict + Send + Sync + 'static {
     let (home, opened) = (home.clone(), Mutex::new(None));
-    move |ledger_id, worker| {
+    move |holder| {
         let judge = || {
+            let Holder::Attempt { ledger: ledger_id, worker, .. } = holder else { return None };
             let mut opened = opened.lock().ok()?;
             if opened.is_none() {
                 *opened = Ledger::look(&home).ok().filter(|ledger| ledger.path.exists());
             }
-            let ledger = opened.as_ref().filter(|l| l.id().is_ok_and(|id| id == ledger_id))?;
+            let ledger = opened.as_ref().filter(|l| l.id().is_ok_and(|id| id == *ledger_id))?;
             let row = ledger.worker(worker.parse().ok()?).ok()?;
             let goes_on = row.is_some_and(|row| row.counts(&Moment::now()));
             Some(if goes_on { Verdict::Alive } else { Verdict::Dead })

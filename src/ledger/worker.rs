@@ -193,6 +193,11 @@ pub struct Worker {
 }
 
 impl Worker {
+    /// An agent that counts only tokens leaves the price at zero, which does not mean free.
+    pub fn usd(&self) -> Option<f64> {
+        self.usage.map(|usage| usage.usd).filter(|usd| *usd > 0.0)
+    }
+
     pub fn item(&self) -> Option<&ItemId> {
         match &self.task {
             Task::Item { item, .. } => Some(item),

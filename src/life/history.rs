@@ -87,9 +87,18 @@ pub struct Closed {
 }
 
 impl History {
-    /// Empty for a record that another program wrote.
+    /// Fails with the cause. A `detail` that is no object is another program's, and tells nothing.
+    pub fn read(record: &Record) -> Result<History, String> {
+        if !record.detail.is_object() {
+            return Ok(History::default());
+        }
+        History::deserialize(&record.detail)
+            .map_err(|cause| format!("its history is damaged, or is a newer Tenure's: {cause}"))
+    }
+
+    /// For a record that a survey has let through, or that is only shown.
     pub fn of(record: &Record) -> History {
-        History::deserialize(&record.detail).unwrap_or_default()
+        History::read(record).unwrap_or_default()
     }
 
     /// The record that follows `old`. The title and a reopening are carried along.

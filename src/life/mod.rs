@@ -126,8 +126,9 @@ pub fn settle(
     if outcome.ending == Ending::Stopped || (failed && patience.is_spent_by(&record)) {
         record.state = State::Parked;
     } else if failed {
-        let rest = patience.backoff_after(record.attempts);
-        record.state = State::Retry { not_before: now.checked_add(rest).unwrap_or(Timestamp::MAX) };
+        let backoff = patience.backoff_after(record.attempts);
+        record.state =
+            State::Retry { not_before: now.checked_add(backoff).unwrap_or(Timestamp::MAX) };
     }
     record
 }

@@ -10,7 +10,7 @@ use crate::config::WorkConfig;
 /// Doubling stops here, unless `backoff` itself is longer.
 const LONGEST_BACKOFF: Duration = Duration::from_secs(15 * 60);
 
-/// How often an item may fail, and how long it rests after each failure.
+/// How often an item may fail, and how long it backs off after each failure.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Patience {
     pub attempts: usize,

@@ -92,7 +92,7 @@ impl Product {
                 let awaited = lease.claim.0 != host && !ttl_over && lacks_result(host, lease);
                 let seen = match lease.held || awaited {
                     true => plan::Lease::Taken { role: record.role.clone(), by: String::new() },
-                    false => plan::Lease::Settled(Box::new(record)),
+                    false => plan::Lease::Settled(record.into()),
                 };
                 leases.insert(self.item.id.clone(), seen);
             }

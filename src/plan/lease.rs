@@ -1,9 +1,11 @@
 //! Leases as the planner sees them.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use tenure_lease::{ItemId, Record, State};
 
+use crate::error::Error;
 use crate::ledger::{Task, Worker};
 use crate::life::History;
 use crate::outcome::Ending;
@@ -18,7 +20,7 @@ pub enum Lease {
         by: String,
     },
     /// Nobody is, and this is its life so far.
-    Settled(Box<Record>),
+    Settled(Arc<Record>),
     /// A script's ref that was abandoned.
     Free,
     /// Marked done in a newer state of the backlog than this tree has.
@@ -45,6 +47,14 @@ impl Lease {
         let Lease::Settled(record) = self else { return false };
         matches!(record.state, State::Review | State::Done | State::Parked)
     }
+}
+
+/// A [`Lease::Unreadable`], with the next step.
+pub fn unreadable(item: &ItemId, cause: &str) -> Error {
+    let release = format!("tenure lease release --force {}", crate::quote::typed(item));
+    Error::failed(format!("the lease of {item} cannot be read: {cause}")).hint(format!(
+        "if a newer Tenure wrote it, upgrade; else, if nobody works on it, run `{release}`"
+    ))
 }
 
 /// A row holds its item from before the claim until after the lease is settled.

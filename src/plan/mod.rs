@@ -12,7 +12,7 @@ use std::time::Duration;
 
 pub use forecast::{Forecast, forecast};
 use jiff::Timestamp;
-pub use lease::{Lease, add_workers};
+pub use lease::{Lease, add_workers, unreadable};
 pub use reason::{Reason, show_tally, tally};
 pub use standing::{Next, Standing, State, standings};
 use tenure_lease::ItemId;
@@ -130,7 +130,7 @@ pub fn plan(facts: &Facts<'_>, standings: &[Standing], busy: usize, room: &Room)
         start.push(Start { index, role: name.to_owned(), launches, spare });
     }
     let later = |standing: &Standing| match standing.next {
-        Next::Later(rest) => Some(rest),
+        Next::Later(backoff) => Some(backoff),
         Next::Nothing | Next::Launch | Next::Land => None,
     };
     let rest =

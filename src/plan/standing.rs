@@ -96,29 +96,17 @@ pub fn standings(facts: &Facts<'_>) -> Vec<Standing> {
 
 /// Without regard to dependencies.
 fn alone(item: &Item, facts: &Facts<'_>) -> Standing {
-    let mut by_lease = match facts.leases.get(&item.id) {
+    let by_lease = match facts.leases.get(&item.id).filter(|_| item.status != Status::Done) {
         None | Some(Lease::Free) => Standing { next: Next::Launch, ..idle(State::Ready, "") },
         Some(Lease::Taken { by, .. }) => idle(State::Running, by),
         Some(Lease::Settled(record)) => {
-            of_record(record, Patience::of(&facts.config.work), facts.now)
+            of_record(item, record, Patience::of(&facts.config.work), facts.now)
         }
         Some(Lease::ClosedElsewhere) => idle(State::Done, "a newer state of the backlog says done"),
         Some(Lease::Unreadable(cause)) => {
             idle(State::Waiting, format!("its lease cannot be read: {cause}"))
         }
     };
-    // Its id may have been given to new work, or its title only corrected. A person can tell.
-    if let (State::Done, Some(Lease::Settled(record))) =
-        (by_lease.state, facts.leases.get(&item.id))
-        && let Some(old) =
-            History::of(record).title.filter(|old| *old != crate::description::title_of(item))
-    {
-        by_lease.why += &format!(
-            " under the title `{old}`; if this is new work, run `tenure retry --again {}`",
-            crate::quote::typed(&item.id)
-        );
-        by_lease.doubtful = true;
-    }
     let finished = matches!(by_lease.state, State::Running | State::Review | State::Done);
     match &item.status {
         Status::Done => idle(State::Done, ""),
@@ -132,7 +120,19 @@ fn alone(item: &Item, facts: &Facts<'_>) -> Standing {
     }
 }
 
-fn of_record(record: &Record, patience: Patience, now: Timestamp) -> Standing {
+fn landed(item: &Item, history: History) -> Standing {
+    let why = history.landed.map(|commit| format!("landed as of {}", commit.short()));
+    let mut done = idle(State::Done, why.unwrap_or_default());
+    // Its id may have been given to new work, or its title only corrected. A person can tell.
+    if let Some(old) = history.title.filter(|old| *old != crate::description::title_of(item)) {
+        let again = format!("tenure retry --again {}", crate::quote::typed(&item.id));
+        done.why += &format!(" under the title `{old}`; if this is new work, run `{again}`");
+        done.doubtful = true;
+    }
+    done
+}
+
+fn of_record(item: &Item, record: &Record, patience: Patience, now: Timestamp) -> Standing {
     let history = History::of(record);
     let setback = history.setback.as_ref().map(ToString::to_string).unwrap_or_default();
     let parked = || {
@@ -141,19 +141,14 @@ fn of_record(record: &Record, patience: Patience, now: Timestamp) -> Standing {
             format!("{setback} (after {})", count(record.attempts as usize, "attempt")),
         )
     };
-    let rest = match record.state {
+    let backoff = match record.state {
         LeaseState::Review => {
             return idle(
                 State::Review,
                 history.review.map(|review| review.to_string()).unwrap_or_default(),
             );
         }
-        LeaseState::Done => {
-            return idle(
-                State::Done,
-                history.landed.map(|c| format!("landed as of {}", c.short())).unwrap_or_default(),
-            );
-        }
+        LeaseState::Done => return landed(item, history),
         LeaseState::Parked => return parked(),
         // A record from the future means that the clock was set back, which lengthens nothing.
         LeaseState::Retry { not_before } if record.renewed_at <= now => {
@@ -168,10 +163,10 @@ fn of_record(record: &Record, patience: Patience, now: Timestamp) -> Standing {
         Standing { next: Next::Land, ..idle(State::Waiting, setback) }
     } else if patience.is_spent_by(record) {
         parked()
-    } else if rest.is_zero() {
+    } else if backoff.is_zero() {
         Standing { next: Next::Launch, ..idle(State::Ready, setback) }
     } else {
-        let why = format!("{setback}; the next attempt is in {}", show_duration(rest));
-        Standing { next: Next::Later(rest), ..idle(State::Waiting, why) }
+        let why = format!("{setback}; the next attempt is in {}", show_duration(backoff));
+        Standing { next: Next::Later(backoff), ..idle(State::Waiting, why) }
     }
 }

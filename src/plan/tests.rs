@@ -10,7 +10,7 @@ const NOW: Timestamp = Timestamp::UNIX_EPOCH;
 fn settled(id: &str, state: LeaseState) -> (ItemId, Lease) {
     let mut record = Record::new(id.parse().unwrap(), "r", Holder::Detached, Duration::ZERO);
     (record.state, record.renewed_at) = (state, NOW);
-    (record.item.clone(), Lease::Settled(Box::new(record)))
+    (record.item.clone(), Lease::Settled(record.into()))
 }
 
 fn taken(id: &str, role: &str) -> (ItemId, Lease) {

@@ -23,8 +23,8 @@ pub struct Elsewhere {
 
 impl Elsewhere {
     pub(super) fn of(config: &Config) -> Elsewhere {
-        let store = &config.lease.store;
-        let stranded = (store != "local" && config.work.remote.is_none()).then(|| {
+        let store = config.lease.shared_store().filter(|_| config.work.remote.is_none());
+        let stranded = store.map(|store| {
             let remote = if store.contains([':', '/']) { "origin" } else { store };
             format!(
                 "leases are shared through {store}, but results stay in this repository, where \
@@ -68,7 +68,7 @@ impl Project {
         let glance = survey.lens == Lens::Look && self.observer.watched(entry).is_inherited();
         Ok(match self.term(entry, survey.now)?.filter(|_| !glance) {
             Some(term) => term.left.is_zero(),
-            None => self.leases.abandoned(entry)?,
+            None => self.leases.is_abandoned(entry)?,
         })
     }
 
@@ -134,7 +134,7 @@ impl Project {
                     let by = by.trim_end_matches(',').to_owned();
                     return Ok(Lease::Taken { role: stored.role.clone(), by });
                 }
-                watched.localise(record, now);
+                watched.localise(std::sync::Arc::make_mut(record), now);
             }
             Lease::Taken { .. }
             | Lease::Settled(_)

@@ -123,33 +123,12 @@ impl Project {
                 .hint("check out the branch that work should start from, or set `target` under [work] in tenure.toml")
         })?;
         // It is written into the record of each result.
-        if self.is_shared() && config.work.remote.as_deref().is_some_and(has_credentials) {
+        if self.is_shared() && config.work.remote.as_deref().is_some_and(Store::holds_credentials) {
             return Err(Error::usage(
                 "`remote` in tenure.toml holds credentials, which the store would show to others",
             )
             .hint("name a git remote instead, and keep its password in a credential helper"));
         }
         Ok(Target { branch, remote: config.work.remote.clone() })
-    }
-}
-
-/// Over HTTP, a user's name alone is often a token. A password may hold a slash or an `@`.
-fn has_credentials(url: &str) -> bool {
-    let user = url.split_once("://").and_then(|(_, rest)| rest.rsplit_once('@'));
-    user.is_some_and(|(user, _)| user.contains(':') || url.starts_with("http"))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::has_credentials;
-
-    #[test]
-    fn a_password_is_seen_whatever_it_holds() {
-        let secret = ["https://token@host/r", "https://me:pa/ss@host/r", "ssh://me@x:pw@host/r"];
-        let open = ["origin", "git@host:r", "ssh://git@host:22/r", "https://host/r"];
-        assert_eq!(
-            (secret.map(has_credentials), open.map(has_credentials)),
-            ([true; 3], [false; 4])
-        );
     }
 }

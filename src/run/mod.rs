@@ -182,9 +182,9 @@ impl Run {
             Then::End
         } else {
             self.progress.once(format!("warning: {error}"));
-            let pause =
+            let backoff =
                 crate::backoff::doubled(Duration::from_secs(1), self.failures - 1, LONGEST_BACKOFF);
-            Then::Sleep(crate::renewal::jittered(pause.min(self.broker.config.tick), 0.25))
+            Then::Sleep(crate::backoff::jittered(backoff.min(self.broker.config.tick), 0.25))
         };
         self.summary.error = Some(error);
         then

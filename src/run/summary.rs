@@ -27,7 +27,7 @@ pub struct Summary {
     /// How many agents it started.
     launched: usize,
     /// All of the backlog, by state.
-    backlog: BTreeMap<State, usize>,
+    counts: BTreeMap<State, usize>,
     /// Why it started no more.
     reason: String,
     logs: PathBuf,
@@ -64,12 +64,12 @@ fn message<S: serde::Serializer>(error: &Option<Error>, to: S) -> Result<S::Ok, 
 
 impl Summary {
     pub fn new(home: &Home) -> Summary {
-        let (items, backlog, reason, ended, parked, unfit) = Default::default();
+        let (items, counts, reason, ended, parked, unfit) = Default::default();
         let logs = home.state().join("logs");
         Summary {
             items,
             launched: 0,
-            backlog,
+            counts,
             reason,
             logs,
             interrupted: false,
@@ -184,12 +184,9 @@ impl Summary {
 
     /// Returns whether a refusal left ready items unstarted.
     fn explain_stop(&mut self, cycle: Cycle) -> bool {
-        self.backlog = plan::tally(&cycle.standings);
+        self.counts = plan::tally(&cycle.standings);
         let unreadable = |item: &crate::backlog::Item| match cycle.survey.leases.get(&item.id)? {
-            Lease::Unreadable(cause) => Some(
-                Error::failed(format!("the lease of {} cannot be read: {cause}", item.id))
-                    .hint("see `tenure lease list`"),
-            ),
+            Lease::Unreadable(cause) => Some(plan::unreadable(&item.id, cause)),
             _ => None,
         };
         self.error = cycle.survey.backlog.items.iter().find_map(unreadable);
@@ -215,7 +212,7 @@ impl Summary {
 
     /// The refusal that left ready items unstarted, if one did.
     pub fn refusal(&self) -> Option<Error> {
-        let ready = count(self.backlog.get(&State::Ready).copied().unwrap_or(0), "ready item");
+        let ready = count(self.counts.get(&State::Ready).copied().unwrap_or(0), "ready item");
         self.hint
             .as_ref()
             .map(|hint| Error::busy(format!("{ready} not started: {}", self.reason)).hint(hint))
@@ -253,8 +250,8 @@ impl Summary {
             0 => write!(text, "No agent was started."),
             n => write!(text, "Ran {}. Logs are in {}", count(n, "attempt"), self.logs.display()),
         };
-        if !self.backlog.is_empty() {
-            let _ = write!(text, "\nThe backlog: {}.", plan::show_tally(&self.backlog));
+        if !self.counts.is_empty() {
+            let _ = write!(text, "\nThe backlog: {}.", plan::show_tally(&self.counts));
         }
         text
     }

@@ -15,8 +15,8 @@ use crate::service::{self, Service};
 use crate::units::show_duration;
 use crate::{daemon, family, sys};
 
-const FIRST_DELAY: Duration = Duration::from_millis(100);
-const LONGEST_DELAY: Duration = Duration::from_secs(60);
+const FIRST_BACKOFF: Duration = Duration::from_millis(100);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
 /// A service that lived this long is restarted at once.
 const HEALTHY: Duration = Duration::from_secs(10);
 /// This many restarts within the window are a crash loop.
@@ -58,9 +58,9 @@ impl Ward {
             }
             return None;
         }
-        let delay = self.restarts.delay(now);
-        if !delay.is_zero() {
-            return Some(delay);
+        let backoff = self.restarts.backoff(now);
+        if !backoff.is_zero() {
+            return Some(backoff);
         }
         let started = start(self.service, home, broker.config.dispatch_timeout);
         started.unwrap_or_else(crate::output::warn);
@@ -106,13 +106,14 @@ struct Restarts {
 
 impl Restarts {
     /// How much longer a dead service waits.
-    fn delay(&mut self, now: Instant) -> Duration {
+    fn backoff(&mut self, now: Instant) -> Duration {
         if self.dead.is_none() {
             let brief = self.times.back().is_some_and(|start| now - *start < HEALTHY);
             self.brief = if brief { self.brief + 1 } else { 0 };
         }
-        let delay = (FIRST_DELAY * ((1 << self.brief.min(16)) - 1)).min(LONGEST_DELAY);
-        delay.saturating_sub(now - *self.dead.get_or_insert(now))
+        let doubled = |times| crate::backoff::doubled(FIRST_BACKOFF, times, LONGEST_BACKOFF);
+        let backoff = self.brief.checked_sub(1).map_or(Duration::ZERO, doubled);
+        backoff.saturating_sub(now - *self.dead.get_or_insert(now))
     }
 
     /// Notes a start, and says whether this is a crash loop. The first start is no restart.
@@ -135,16 +136,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn pauses_grow_while_lives_are_brief_and_end_after_a_long_one() {
+    fn back_offs_grow_while_lives_are_brief_and_end_after_a_long_one() {
         let (mut restarts, mut now) = (Restarts::default(), Instant::now());
         let mut crash = |after: u64| {
             now += Duration::from_secs(after);
-            let delay = restarts.delay(now);
-            now += delay;
-            (delay.as_millis(), restarts.note(now))
+            let backoff = restarts.backoff(now);
+            now += backoff;
+            (backoff.as_millis(), restarts.note(now))
         };
         let seen = [0, 1, 1, 1, 1, 1, 3600].map(&mut crash);
-        assert_eq!(seen.map(|(delay, _)| delay), [0, 100, 300, 700, 1500, 3100, 0]);
+        assert_eq!(seen.map(|(backoff, _)| backoff), [0, 100, 200, 400, 800, 1600, 0]);
         assert_eq!(seen.iter().position(|(_, looping)| *looping), Some(5));
         assert!(!seen[6].1);
     }

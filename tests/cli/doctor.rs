@@ -40,10 +40,10 @@ fn with_verdict(ran: &Ran, verdict: &str) -> Vec<Value> {
 fn assert_only(ran: &Ran, verdict: &str, probe: &str, words: &str) {
     let [finding] = &with_verdict(ran, verdict)[..] else { panic!("{}", ran.stdout) };
     assert!(finding["probe"] == probe && text(&finding["message"]).contains(words), "{finding}");
-    assert!(!text(&finding["fix"]).starts_with("remove that cause"), "{finding}");
+    assert!(!text(&finding["hint"]).starts_with("remove that cause"), "{finding}");
 }
 
-/// That probe alone fails, with these words and a fix of its own.
+/// That probe alone fails, with these words and a hint of its own.
 #[track_caller]
 fn assert_fails(ran: Ran, probe: &str, words: &str) {
     assert_only(&ran.exits(1), "failed", probe, words);

@@ -445,7 +445,11 @@ fn stop_and_logs_name_the_host_that_runs_an_item() {
     let agent = s.started(1);
     for command in ["stop", "logs"] {
         let asked = s.sh(&format!("TENURE_HOME=$S/other tenure {command} A-1"));
-        asked.exits(75).says("A-1 is held by w-1 of another host");
+        asked.exits(75).says("A-1 is held by worker w-1 of another Tenure");
+    }
+    s.write("tenure.toml", "lease.store = '../gone.git'");
+    for command in ["stop", "logs"] {
+        s.sh(&format!("TENURE_HOME=$S/other tenure {command} A-1")).exits(1).says("gone.git");
     }
     assert!(crate::harness::alive(agent));
 }

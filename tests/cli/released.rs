@@ -69,10 +69,10 @@ fn note(seen: &mut BTreeSet<String>, path: &str, value: &Value) {
 #[test]
 fn every_released_json_field_is_still_printed_with_its_type() {
     let agent = format!(
-        "case $TENURE_ITEM in A-1) touch new;; A-2) touch half; exit 3;; A-3) echo >> tenure.toml;;\n\
+        "case $TENURE_ITEM in A-1) touch new;; A-2) touch half; exit 3;; A-3|A-4) echo >> tenure.toml;;\n\
          *) {WAITS}\nesac"
     );
-    let s = Scratch::project("A-1 A-2 A-3", &agent, "attempts = 1");
+    let s = Scratch::project("A-1 A-2 A-3 A-4", &agent, "attempts = 1");
     let mut seen = BTreeSet::new();
     let mut ask = |command: &str, args: &[&str]| {
         let words: Vec<&str> = command.split(' ').chain(["--json"]).chain(args.to_vec()).collect();
@@ -88,10 +88,13 @@ fn every_released_json_field_is_still_printed_with_its_type() {
     let pack = ask("pack list", &[])[0]["id"].take();
     ask("pack show", &[text(&pack)]);
     ask("pack drop", &[text(&pack)]);
+    let pack = ask("pack list", &[])[0]["id"].take();
+    ask("pack apply", &[text(&pack)]);
     ask("guard explain", &["git push"]);
 
     let token = ask("lease claim", &["X"])[0]["token"].take();
     ask("lease renew", &["--token", text(&token), "X"]);
+    ask("lease claim", &["--owner", &std::process::id().to_string(), "Z"]);
     ask("lease list", &[]);
     ask("lease release", &["--token", text(&token), "X"]);
     ask("lease claim", &["--ttl", "1ms", "Y"]);
@@ -111,6 +114,14 @@ fn every_released_json_field_is_still_printed_with_its_type() {
     ask("down", &[]);
     ask("stop", &[text(&worker)]);
     ask("resume", &[]);
+    s.agent(WAITS);
+    let run = s.spawn(&["run"]);
+    s.started(2);
+    ask("status", &[]);
+    s.release("all");
+    run.wait();
+    s.git(&["worktree", "add", "-q", "--detach", "../home/trees/w-99-000000"]);
+    ask("clean", &[]);
     ask("doctor", &[]);
     std::fs::remove_file(s.repo.join("tenure.toml")).unwrap();
     ask("init", &[]);

@@ -46,3 +46,18 @@ fn lease_records_and_a_pack_of_format_1_open_whole() {
     s.tenure(&["pack", "apply", pack["id"].as_str().unwrap()]).ok();
     assert!(s.read("repo/tenure.toml").ends_with("# more\n"));
 }
+
+#[test]
+fn a_history_that_cannot_be_read_is_not_taken_for_an_empty_one() {
+    let s = Scratch::project("A-1", r#"echo A-1 >> "$S/launches"; exit 3"#, "attempts = 1");
+    s.run().exits(1);
+    s.config("attempts = 2");
+    s.sh(r#"git config user.name T; git config user.email t@t; lease=refs/lease/A-1
+        git log -1 --format=%B $lease | sed 's/agent_failed/unheard_of/; s/"parked"/"released"/' > ../text
+        git update-ref $lease $(git commit-tree $lease^{tree} < ../text)"#)
+        .ok();
+    s.run().exits(1).says("unheard_of").says("--force A-1");
+    assert_eq!((&*s.launches(), &*s.states()), ("A-1", "A-1:waiting"));
+    s.tenure(&["lease", "release", "--force", "A-1"]).ok();
+    assert_eq!(s.states(), "A-1:ready");
+}

@@ -26,7 +26,7 @@ pub fn lease(input: &[u8]) {
     let item = ItemId::of_ref(&format!("{REF_PREFIX}{text}"));
     assert!(text.is_empty() || item.is_some_and(|it| it.as_str().parse::<ItemId>().is_ok()));
     match Record::from_text(text) {
-        Content::Record(parsed) => record(*parsed, input.len()),
+        Content::Record(parsed) => record(Record::clone(&parsed), input.len()),
         // A script's ref is free once it is old, which no format of ours may ever be taken for.
         Content::Foreign => {
             assert!(!(0..10).any(|digit| text.starts_with(&format!("tenure-lease {digit}"))));

@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-/// Why a lease could not be read or changed. It never means won, lost or free.
+/// Why a lease could not be read or changed. It never means won, lost or free, and only
+/// [`ErrorKind::StaleLogbook`] tells that a change was made.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Error {
     kind: ErrorKind,

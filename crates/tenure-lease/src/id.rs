@@ -70,6 +70,9 @@ impl ItemId {
     /// a script's `a/b`, stands for itself, abridged if it is too long for an id.
     pub(crate) fn of_ref(name: &str) -> Option<ItemId> {
         let name = name.strip_prefix(REF_PREFIX)?;
+        if !name.contains('%') {
+            return name.parse().ok().or_else(|| ItemId::abridged(name));
+        }
         let joined = name.replace(CONTINUED, "");
         let (mut rest, mut bytes) = (joined.as_bytes(), Vec::new());
         while let [first, tail @ ..] = rest {

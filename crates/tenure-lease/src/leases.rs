@@ -16,7 +16,7 @@ pub(crate) const HOUR: Duration = Duration::from_secs(3600);
 /// What is added to a TTL in a shared store, in case the holder's clock is behind this one.
 const MARGIN: Duration = Duration::from_secs(15 * 60);
 
-type Judge = dyn Fn(&str, &str) -> Verdict + Send + Sync;
+type Judge = dyn Fn(&Holder) -> Verdict + Send + Sync;
 
 /// The leases of one store, and the rules for who may claim, renew and release them. Clones share
 /// the store.
@@ -55,7 +55,7 @@ pub struct Sweep {
 impl Leases {
     /// The leases that this store keeps.
     pub fn new(store: Store) -> Leases {
-        Leases { store: Arc::new(store), judge: Arc::new(|_, _| Verdict::Unknown), logbook: None }
+        Leases { store: Arc::new(store), judge: Arc::new(|_| Verdict::Unknown), logbook: None }
     }
 
     /// The store underneath.
@@ -63,12 +63,12 @@ impl Leases {
         &self.store
     }
 
-    /// Sets how to judge a [`Holder::Attempt`], given its ledger and worker. Without it, or on
-    /// [`Verdict::Unknown`], the TTL decides.
+    /// Sets how to judge a [`Holder::Attempt`]. Without it, or on [`Verdict::Unknown`], the TTL
+    /// decides.
     #[must_use]
     pub fn judging_attempts(
         self,
-        judge: impl Fn(&str, &str) -> Verdict + Send + Sync + 'static,
+        judge: impl Fn(&Holder) -> Verdict + Send + Sync + 'static,
     ) -> Leases {
         Leases { judge: Arc::new(judge), ..self }
     }
@@ -81,7 +81,7 @@ impl Leases {
     }
 
     /// Whether the entry has a holder that lost the right to it. An unreadable one is an error.
-    pub fn abandoned(&self, entry: &Entry) -> Result<bool, Error> {
+    pub fn is_abandoned(&self, entry: &Entry) -> Result<bool, Error> {
         if let Some(error) = entry.error() {
             return Err(error);
         }
@@ -100,7 +100,7 @@ impl Leases {
     }
 
     /// The held leases as a logbook: a YAML list of `id`, `role`, `ref` and `claimed_at`.
-    pub fn to_logbook(statuses: &[Status]) -> String {
+    pub fn format_logbook(statuses: &[Status]) -> String {
         logbook::of(statuses)
     }
 
@@ -176,7 +176,7 @@ impl Leases {
                 (Verdict::Unknown, _) | (_, Verdict::Unknown) => Verdict::Unknown,
                 (Verdict::Dead, Verdict::Dead) => Verdict::Dead,
             },
-            Holder::Attempt { ledger, worker, .. } => (self.judge)(ledger, worker),
+            Holder::Attempt { .. } => (self.judge)(holder),
             Holder::Detached => Verdict::Unknown,
         }
     }

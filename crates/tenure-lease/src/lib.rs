@@ -41,6 +41,8 @@
 //!
 //! [`Leases`] holds the rules. The [`Store`] under it is for programs that keep an item's whole
 //! life in its [`Record`]. To move a branch only while holding the item, use [`Lease::fence`].
+//!
+//! [`Timestamp`] and [`Value`] are those of jiff 1 and serde_json 1, and stay so.
 
 #![warn(missing_docs)]
 

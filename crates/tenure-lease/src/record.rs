@@ -1,5 +1,6 @@
 //! The record: all that is known about one item, as every store keeps it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -183,7 +184,7 @@ impl Record {
         match format {
             None => Content::Foreign,
             Some(FORMAT) => match serde_json::from_str(json) {
-                Ok(record) => Content::Record(record),
+                Ok(record) => Content::Record(Arc::new(record)),
                 Err(cause) => Content::Unreadable(format!("its record is damaged: {cause}")),
             },
             Some(format) => Content::Unreadable(format!(

@@ -4,6 +4,7 @@
 
 use std::collections::HashSet;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Instant;
 
 use jiff::Timestamp;
@@ -40,8 +41,8 @@ pub struct Entry {
 /// What was found under an item's name.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Content {
-    /// A record in a known format.
-    Record(Box<Record>),
+    /// A record in a known format. It is shared, so that listing again copies no unchanged one.
+    Record(Arc<Record>),
     /// A ref that a plain script made, which points at anything but a record.
     Foreign,
     /// A broken ref, a damaged record or a newer format, with the cause. It is not free.
@@ -191,6 +192,19 @@ impl Store {
         Ok(Store { backend, deadline, shared: spec != "local" })
     }
 
+    /// Whether [`Store::open`] would refuse this address for a password in it. Over HTTP a user's
+    /// name counts too, since it is often a token.
+    pub fn holds_credentials(spec: &str) -> bool {
+        let Some((scheme, rest)) = spec.split_once("://") else { return false };
+        let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
+        let (user, host) = authority.rsplit_once('@').unwrap_or(("", authority));
+        (scheme.starts_with("etcd") && rest.contains('@'))
+            || (scheme.starts_with("http") && !user.is_empty())
+            || user.contains(':')
+            // A password that holds a slash must not pass for a path.
+            || (path.contains('@') && has_password(host))
+    }
+
     /// Whether it is one that other machines use too. Then each call crosses a network, and the
     /// times in a record may be from another clock.
     pub fn is_shared(&self) -> bool {
@@ -238,30 +252,21 @@ impl Store {
     }
 }
 
-/// A store's address ends up in arguments, messages and files. Over HTTP, a user's name alone is
-/// often a token.
+/// A store's address ends up in arguments, messages and files.
 pub(crate) fn refuse_secrets(spec: &str) -> Result<(), Error> {
-    let Some((scheme, rest)) = spec.split_once("://") else { return Ok(()) };
-    let is_etcd = scheme.starts_with("etcd");
-    // A password that holds a slash must not pass for a path.
-    let user = match rest.split_once('@') {
-        Some((user, _)) if is_etcd || !user.contains('/') || has_password(user) => user,
-        _ => return Ok(()),
-    };
-    let hint = if is_etcd {
-        "set TENURE_ETCD_USER and TENURE_ETCD_PASSWORD in the environment instead"
-    } else if user.contains(':') || scheme.starts_with("http") {
-        "name a git remote instead, and keep its password in a credential helper"
-    } else {
+    if !Store::holds_credentials(spec) {
         return Ok(());
+    }
+    let hint = match spec.starts_with("etcd") {
+        true => "set TENURE_ETCD_USER and TENURE_ETCD_PASSWORD in the environment instead",
+        false => "name a git remote instead, and keep its password in a credential helper",
     };
     Err(Error::invalid("the store's address holds credentials, which others could read there")
         .with_hint(hint))
 }
 
-/// Whether what follows the first colon is no port.
-fn has_password(start: &str) -> bool {
-    let authority = start.split('/').next().unwrap_or(start);
+/// Whether what follows the colon is no port.
+fn has_password(authority: &str) -> bool {
     // An IPv6 address has colons of its own.
     let rest = authority
         .strip_prefix('[')

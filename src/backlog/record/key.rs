@@ -28,7 +28,7 @@ impl Key {
             (Meaning::Other, _) if typed.starts_with(char::is_lowercase) => snake(typed),
             _ => snake(&typed.to_lowercase()),
         };
-        // Misspelt, these two would start an item that is done or must wait.
+        // Misspelt, these would start an item that is done, must wait, or is not next.
         if meaning == Meaning::Other && name.len() < 20 {
             let near = |known: &&str| is_misspelt(typed, known);
             if let Some(known) = ["status", "depends_on", "priority"].into_iter().find(near) {

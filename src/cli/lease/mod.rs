@@ -25,7 +25,7 @@ use crate::units::parse_duration;
 pub struct Args {
     #[command(subcommand)]
     action: Action,
-    /// The repository [default: the one this is run in]
+    /// The repository [default: the one you are in]
     #[arg(long, global = true, value_name = "PATH")]
     repo: Option<PathBuf>,
     /// Where leases are kept [default: from tenure.toml, or local]
@@ -133,7 +133,7 @@ fn configured_store(path: &Path) -> Result<String> {
         Error::usage(format!("the lease store is not known, because of {}", error.message))
             .hint("mend that, or name the store with `--store`")
     };
-    Ok(Config::read(&repo.root).map_err(unknown)?.lease.store)
+    Config::read_store(&repo.root).map_err(unknown)
 }
 
 pub fn run(args: Args) -> Result<Exit> {
@@ -266,7 +266,7 @@ fn list(leases: &Leases, yaml: bool, format: Format) -> Result<Exit> {
     if format.json {
         show::json(&statuses)?;
     } else if yaml {
-        output::raw(Leases::to_logbook(&statuses).as_bytes())?;
+        output::raw(Leases::format_logbook(&statuses).as_bytes())?;
     } else if statuses.is_empty() {
         output::note("there are no leases");
     } else {

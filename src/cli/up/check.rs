@@ -21,7 +21,7 @@ pub struct Checked {
     named: bool,
     pub forecast: Result<Forecast>,
     /// Why nothing starts although the forecast says that something could.
-    held: Option<String>,
+    obstacle: Option<String>,
 }
 
 pub enum Verdict {
@@ -32,7 +32,7 @@ pub enum Verdict {
 
 impl Checked {
     pub fn of(broker: &Broker, entry: Remembered, named: bool) -> Checked {
-        let (home, mut held) = (broker.ledger.home(), None);
+        let (home, mut obstacle) = (broker.ledger.home(), None);
         let forecast = entry.open(home).and_then(|mut project| {
             let survey = project.survey(&broker.ledger, Lens::Look)?;
             let mut dispatcher = Dispatcher::new(project);
@@ -40,11 +40,11 @@ impl Checked {
             guard::preflight(&broker.config, home, &entry.repo)?;
             if forecast.can_run > 0 {
                 let standings = plan::standings(&survey.facts(&HashMap::new()));
-                held = console::held(broker, &dispatcher.project, &survey, &standings).ok();
+                obstacle = console::obstacle(broker, &dispatcher.project, &survey, &standings).ok();
             }
             Ok(forecast)
         });
-        Checked { entry, named, forecast, held: held.flatten() }
+        Checked { entry, named, forecast, obstacle: obstacle.flatten() }
     }
 
     fn fault(&self) -> Option<Error> {
@@ -76,8 +76,8 @@ pub fn judge(broker: &Broker, checked: &[Checked], regardless: bool) -> Verdict 
     if refused {
         return Verdict::Refuse(exit);
     }
-    for Checked { entry, held, .. } in checked {
-        if let Some(why) = held {
+    for Checked { entry, obstacle, .. } in checked {
+        if let Some(why) = obstacle {
             let root = entry.repo.root.display();
             output::warn(format_args!("as things stand nothing starts in {root}: {why}"));
         }

@@ -165,7 +165,7 @@ fn ensure(broker: &Broker, service: Service) -> Result<Owner> {
         }
     }
     Err(Error::failed(format!("the {} did not start", service.name()))
-        .hint(format!("see {}", home.state().join("run/errors.log").display())))
+        .hint(format!("see {}", home.state().join(service::ERROR_LOG).display())))
 }
 
 fn forget(home: &Home, args: &UpArgs) -> Result<Exit> {

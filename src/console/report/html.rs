@@ -79,18 +79,17 @@ impl Report {
         };
         let mut slots = std::collections::BTreeMap::<usize, String>::new();
         for attempt in shown {
-            let Attempt { worker, subject, title, fate, cost, .. } = attempt;
+            let Attempt { worker, task, title, fate, cost, .. } = attempt;
             let (left, took) =
                 (percent(attempt.started_at), show_duration(attempt.took(self.until)));
             let width = percent(end_of(attempt)) - left;
             let (fate_text, cost) = (fate.text(), cost.figure());
-            let tip =
-                format!("{subject} {title} · {worker}: {fate_text} after {took}, cost {cost}");
+            let tip = format!("{task} {title} · {worker}: {fate_text} after {took}, cost {cost}");
             slots.entry(attempt.slot).or_default().push_str(&format!(
                 r#"<i class="{}" style="left:{left:.3}%;width:{width:.3}%" title="{}">{}</i>"#,
                 fate.tone().class(),
                 escape(&one_line(&tip, 400)),
-                if width > 3.0 { escape(subject) } else { String::new() },
+                if width > 3.0 { escape(task) } else { String::new() },
             ));
         }
         let row = |(slot, bars)| format!("<span>{slot}</span><div class=\"slot\">{bars}</div>\n");

@@ -19,7 +19,7 @@ use crate::error::Result;
 use crate::home::Home;
 use crate::keeper::roster;
 use crate::ledger::{Filter, Kind, Ledger, Pause, Recorded, Stage, Task, Worker, WorkerId};
-use crate::outcome::Ending;
+use crate::outcome::Outcome;
 use crate::output::count;
 use crate::repo::Repo;
 
@@ -69,14 +69,16 @@ struct Attempt {
     worker: WorkerId,
     repo: PathBuf,
     item: Option<String>,
-    subject: String,
+    /// The item, or else the kind of task, such as a timer's name.
+    task: String,
     title: String,
     /// Its row in the timeline, from 1.
+    #[serde(skip)]
     slot: usize,
     started_at: Timestamp,
     ended_at: Option<Timestamp>,
-    ending: Option<Ending>,
-    cause: String,
+    /// Without what was printed.
+    outcome: Option<Outcome>,
     cost: Cost,
     #[serde(skip)]
     fate: Span,
@@ -84,7 +86,7 @@ struct Attempt {
 
 impl Cost {
     fn of(worker: &Worker) -> Cost {
-        let (usd, runs) = (words::price(worker.usage), usize::from(worker.progress.launched));
+        let (usd, runs) = (worker.usd(), usize::from(worker.progress.launched));
         let tokens = worker.usage.map(|usage| usage.tokens).filter(|tokens| *tokens > 0);
         Cost { runs, unpriced: if usd.is_some() { 0 } else { runs }, usd, tokens }
     }
@@ -124,13 +126,12 @@ impl Attempt {
             worker: worker.id,
             repo: worker.repo.root.clone(),
             item: worker.item().map(ToString::to_string),
-            subject: worker.subject().to_owned(),
+            task: worker.subject().to_owned(),
             title: String::new(),
             slot,
             started_at: worker.reserved_at,
             ended_at: worker.ended_at,
-            ending: outcome.map(|outcome| outcome.ending),
-            cause: outcome.map(|outcome| outcome.cause.clone()).unwrap_or_default(),
+            outcome: outcome.map(|outcome| outcome.ending.because(&outcome.cause)),
             cost: Cost::of(worker),
             fate: words::fate(worker),
         }
@@ -173,7 +174,7 @@ impl Report {
                 return;
             }
             let attempt = Attempt::of(&worker, slots.take(worker.reserved_at, worker.ended_at));
-            let name = attempt.ending.map(|ending| serde_json::json!(ending));
+            let name = attempt.outcome.as_ref().map(|it| serde_json::json!(it.ending));
             let name = name.as_ref().and_then(|name| name.as_str()).unwrap_or(worker.stage.name());
             *outcomes.entry(name.to_owned()).or_default() += 1;
             attempts.push(attempt);
@@ -197,7 +198,7 @@ impl Report {
             titles.extend(of.items.iter().map(|item| ((&of.repo, item.id.as_str()), &item.title)));
         }
         for attempt in &mut attempts {
-            let title = titles.get(&(&attempt.repo, attempt.subject.as_str()));
+            let title = titles.get(&(&attempt.repo, attempt.task.as_str()));
             attempt.title = title.map(|title| (*title).clone()).unwrap_or_default();
         }
         Ok(Report {

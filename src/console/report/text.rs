@@ -80,9 +80,10 @@ impl Report {
             let cost = group.iter().map(|attempt| attempt.cost).fold(Cost::default(), Cost::plus);
             let id = last.item.clone().unwrap_or_else(|| last.worker.to_string());
             let prefix = (self.backlogs.len() > 1).then(|| words::name(&last.repo) + ":");
-            let what = if last.item.is_some() { &last.title } else { &last.subject };
-            let cause = (last.fate.tone() != Tone::Good && !last.cause.is_empty())
-                .then(|| format!(" ({})", cut(&last.cause, 200)));
+            let what = if last.item.is_some() { &last.title } else { &last.task };
+            let cause = last.outcome.as_ref().map_or("", |outcome| &outcome.cause);
+            let cause = (last.fate.tone() != Tone::Good && !cause.is_empty())
+                .then(|| format!(" ({})", cut(cause, 200)));
             vec![
                 Tone::Strong.on(prefix.unwrap_or_default() + &id),
                 last.fate.clone(),

@@ -1,6 +1,6 @@
 //! Why an item is or is not running. The planner is asked, so this cannot disagree with `run`.
 
-mod holds;
+mod obstacles;
 mod text;
 
 use std::collections::HashMap;
@@ -9,8 +9,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use tenure_lease::ItemId;
 
-use self::holds::{Case, Obstacle};
-use super::words;
+use self::obstacles::{Case, Obstacle};
 use crate::backlog::Item;
 use crate::broker::Broker;
 use crate::error::{Error, Result};
@@ -27,7 +26,7 @@ pub struct Why {
     role: String,
     why: String,
     /// Everything that keeps it from starting or finishing, the item's own causes first.
-    holds: Vec<Obstacle>,
+    obstacles: Vec<Obstacle>,
     attempts_used: u32,
     attempts_allowed: usize,
     /// Those of this host, oldest first.
@@ -60,14 +59,14 @@ impl Why {
         let (item, standing) = (case.item(), &case.standings[index]);
         let mut workers = broker.ledger.attempts(&item.id, Some(&project.repo))?;
         workers.retain(|worker| worker.stage != Stage::Revoked);
-        let holds = case.holds(&workers)?;
+        let obstacles = case.obstacles(&workers)?;
         let attempt = |worker: &Worker| Attempt {
             worker: worker.id,
             state: worker.stage,
             started_at: worker.reserved_at,
             ended_at: worker.ended_at,
             outcome: worker.outcome.clone(),
-            usd: words::price(worker.usage),
+            usd: worker.usd(),
             tokens: worker.usage.map(|usage| usage.tokens),
             saved: worker.progress.saved.as_ref().map(|saved| saved.name.clone()),
         };
@@ -79,7 +78,7 @@ impl Why {
             state: standing.state,
             role: plan::role_of(&survey.config, item).0.to_owned(),
             why: standing.why.clone(),
-            holds,
+            obstacles,
             attempts_used: used.unwrap_or(0),
             attempts_allowed: survey.config.work.attempts,
             attempts: workers.iter().map(attempt).collect(),

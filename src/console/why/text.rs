@@ -26,12 +26,12 @@ impl Why {
             (State::Running | State::Done, _) if !self.why.is_empty() => {
                 (self.state.name(), format!(": {}", self.why))
             }
-            (State::Ready, _) if self.holds.is_empty() => ("ready", ", and starts next".into()),
+            (State::Ready, _) if self.obstacles.is_empty() => ("ready", ", and starts next".into()),
             (State::Ready, _) => ("ready", ", but has not started".into()),
             (state, _) => (state.name(), String::new()),
         };
         page.line([plain("It is "), words::state_tone(self.state).on(state), plain(detail + ".")]);
-        for Obstacle { message, hint, .. } in &self.holds {
+        for Obstacle { message, hint, .. } in &self.obstacles {
             page.line([plain(format_args!("- {}", one_line(message, 600)))]);
             hint.iter().for_each(|hint| page.line([faint(format_args!("  hint: {hint}"))]));
         }

@@ -18,12 +18,12 @@ impl Project {
     pub(super) fn catch_up(
         &mut self,
         record: &Record,
+        history: &History,
         status: Option<&Status>,
         survey: &Survey,
         here: &OnceCell<Result<Closed>>,
         ledger_id: &str,
     ) -> Result<Option<Record>> {
-        let history = History::of(record);
         let here = || here.get_or_init(|| closing::here(&self.repo, &survey.backlog_paths)).clone();
         let was_seen = |edit: &Closed| closing::was_seen(&self.repo, edit);
         if status == Some(&Status::Done) {
@@ -39,7 +39,11 @@ impl Project {
             return Ok(Some(life::reopen(record, here()?, survey.now)));
         }
         // A result that was taken for turned down may yet be merged, from a renamed branch.
-        match history.review.filter(|_| matches!(record.state, State::Review | State::Parked)) {
+        match history
+            .review
+            .clone()
+            .filter(|_| matches!(record.state, State::Review | State::Parked))
+        {
             Some(review) => self.after_review(record, review, survey, ledger_id),
             None => Ok(None),
         }

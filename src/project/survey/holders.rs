@@ -5,7 +5,7 @@ use tenure_lease::{Content, Entry, Record};
 use super::Survey;
 use crate::error::Result;
 use crate::ledger::Ledger;
-use crate::life::{self, Holding, Patience};
+use crate::life::{self, History, Holding, Patience};
 use crate::plan::Lease;
 use crate::project::Project;
 
@@ -25,8 +25,12 @@ impl Project {
             }
             Content::Foreign => {
                 let taken = Lease::Taken { role: String::new(), by: "claimed by a script".into() };
-                let lease = if self.leases.abandoned(&entry)? { Lease::Free } else { taken };
+                let lease = if self.leases.is_abandoned(&entry)? { Lease::Free } else { taken };
                 return Ok((entry, lease));
+            }
+            // Acting on it would overwrite what it says, such as that a result has been paid for.
+            Content::Record(record) if let Err(cause) = History::read(record) => {
+                return Ok((entry, Lease::Unreadable(cause)));
             }
             Content::Record(record) if !record.state.is_held() => {
                 let lease = Lease::Settled(record.clone());
@@ -65,7 +69,7 @@ impl Project {
         if own.is_none() && self.lacks_result(&settled)? {
             settled = life::without_result(&settled, survey.now);
         }
-        Ok((entry, Lease::Settled(Box::new(settled))))
+        Ok((entry, Lease::Settled(settled.into())))
     }
 
     /// A version from after the ledger was read. A holder that it names may be too new to be seen.

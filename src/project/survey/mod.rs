@@ -130,13 +130,17 @@ impl Project {
             let (entry, mut lease) = self.judge(entry, ledger, &ledger_id, &survey)?;
             let status = status.get(&entry.item).copied();
             if let Lease::Settled(record) = &mut lease {
-                if let Some(newer) = self.catch_up(record, status, &survey, &here, &ledger_id)? {
-                    **record = newer;
+                let mut history = History::of(record);
+                if let Some(newer) =
+                    self.catch_up(record, &history, status, &survey, &here, &ledger_id)?
+                {
+                    history = History::of(&newer);
+                    *record = newer.into();
                 }
                 if entry.record().is_some_and(|stored| stored.renewed_at != record.renewed_at) {
                     survey.chores.push((**record).clone());
                 }
-                if status == Some(&Status::Open) && History::of(record).closed.is_some() {
+                if status == Some(&Status::Open) && history.closed.is_some() {
                     lease = Lease::ClosedElsewhere;
                 }
             }

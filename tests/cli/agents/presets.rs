@@ -44,7 +44,8 @@ fn reported_cost_is_recorded_and_spends_the_budget() {
     p.s.host_config("[budget]\nusd = 0.5");
     p.tenure(&["run", "-j", "1"]).exits(75).says("$0.50 of $0.50");
     assert_eq!(p.s.states(), "A-1:review A-2:review A-3:ready");
-    assert_eq!(p.log("A-1")["usage"], json!({"usd": 0.25, "tokens": 120}));
+    let log = p.log("A-1");
+    assert_eq!((&log["usd"], &log["tokens"]), (&json!(0.25), &json!(120)));
 }
 
 #[test]
@@ -84,7 +85,7 @@ fn a_reported_failure_uses_an_attempt_whatever_the_exit_code() {
     p.tenure(&["run"]).exits(1).prints("claude reported: error_max_turns");
     assert_eq!(p.s.launches(), "A-1 A-1");
     assert!(p.s.read("launch-2/prompt").contains("Hm\n= failed: error_max_turns"));
-    assert_eq!(p.log("A-1")["usage"]["tokens"], 0);
+    assert_eq!(p.log("A-1")["tokens"], 0);
 }
 
 #[test]
@@ -111,7 +112,7 @@ fn a_line_without_end_stays_within_the_cap_and_hides_no_later_result() {
     p.s.host_config("max_log = '100KB'");
     p.tenure(&["run"]).ok();
     assert!(p.s.read("home/logs/w-1.log").len() <= 100_000);
-    assert_eq!(p.log("A-1")["usage"]["usd"], 0.25);
+    assert_eq!(p.log("A-1")["usd"], 0.25);
 }
 
 #[test]
@@ -124,8 +125,5 @@ echo "w-1 $$" >> "$S/started"; sleep 600 & wait"#;
     p.tenure(&["stop", "w-1"]).ok();
     dispatch.wait().exits(143);
     let log = p.log("w-1");
-    assert_eq!(
-        (&log["outcome"]["ending"], &log["usage"]["usd"]),
-        (&"stopped".into(), &0.25.into())
-    );
+    assert_eq!((&log["outcome"]["ending"], &log["usd"]), (&"stopped".into(), &0.25.into()));
 }

@@ -78,9 +78,9 @@ fn an_item_is_committed_in_a_linked_worktree_and_its_cost_recorded(cli: &str) {
     p.tenure(&["logs", "A-1"]).prints("git add a.txt").prints("1 file changed").prints("All done.");
     assert_eq!(p.s.git(&["log", "-1", "--format=%s", "tenure/A-1"]), "In my own words");
     assert_eq!(p.s.git(&["diff", "--name-only", "main", "tenure/A-1"]), "a.txt");
-    let usage = &p.log("A-1")["usage"];
+    let usage = p.log("A-1");
     assert_eq!(usage["tokens"], 2 * TOKENS);
-    assert_eq!(usage["usd"].as_f64().unwrap() > 0.0, cli == "claude", "{usage}");
+    assert_eq!(usage["usd"].is_number(), cli == "claude", "{usage}");
     assert_eq!(events(&p.s, "unguarded").len(), 0);
 }
 
@@ -195,7 +195,7 @@ fn a_stop_ends_a_running_command_and_leaves_no_file_either(cli: &str) {
     assert_eq!(listing(&p), before);
     let log = p.log("w-1");
     assert_eq!((text(&log["outcome"]["ending"]), &log["exit_code"] != 0), ("stopped", true));
-    assert_eq!(log["usage"]["usd"].as_f64() > Some(0.0), cli == "claude", "{log}");
+    assert_eq!(log["usd"].as_f64() > Some(0.0), cli == "claude", "{log}");
     let name = |pid| std::fs::read_to_string(format!("/proc/{pid}/comm")).unwrap_or_default();
     assert!(!p.s.processes().into_iter().any(|pid| name(pid) == "tail\n"));
 }

@@ -59,7 +59,7 @@ succeed 'Hit a rate limit; it cost $9'";
     let p = Preset::stand_in("claude", "A-1 A-2", script);
     p.tenure(&["run", "-j", "1"]).ok();
     assert_eq!((&*p.s.launches(), events(&p.s, "rested")), ("A-1 A-2", vec![]));
-    assert_eq!(p.log("A-1")["usage"]["usd"], 0.25);
+    assert_eq!(p.log("A-1")["usd"], 0.25);
 }
 
 #[test]
@@ -105,7 +105,7 @@ fi; touch x; echo '{"type":"turn.completed","usage":{"input_tokens":5,"output_to
     let p = Preset::stand_in("codex", "A-1", script);
     p.config("codex", "", "attempts = 1\ntimeout = '3s'");
     p.tenure(&["run"]).ok().says("codex could not go on (outage");
-    assert_eq!(p.log("A-1")["usage"]["tokens"], 7);
+    assert_eq!(p.log("A-1")["tokens"], 7);
 }
 
 #[test]

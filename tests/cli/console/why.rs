@@ -5,8 +5,8 @@ use crate::harness::{Scratch, until};
 
 fn causes(s: &Scratch, id: &str) -> String {
     let why = s.tenure(&["why", "--json", id]).ok().json();
-    let holds = why["holds"].as_array().unwrap().iter();
-    holds.map(|hold| text(&hold["cause"])).collect::<Vec<_>>().join(" ")
+    let obstacles = why["obstacles"].as_array().unwrap().iter();
+    obstacles.map(|obstacle| text(&obstacle["cause"])).collect::<Vec<_>>().join(" ")
 }
 
 #[test]
@@ -14,6 +14,8 @@ fn every_cause_that_holds_an_item_back_is_named() {
     let s = Scratch::project("A-1 A-2", WRITES, "max_review = 1");
     assert_eq!(causes(&s, "A-2"), "no_dispatcher");
     s.run().exits(75);
+    s.host_config("guard = ['true']");
+    assert_eq!(causes(&s, "A-2"), "max_review guard no_dispatcher");
     s.host_config("[budget]\nruns = 1");
     s.tenure(&["pause", "--why", "lunch"]).ok();
     assert_eq!(causes(&s, "A-2"), "paused budget max_review no_dispatcher");

@@ -205,6 +205,12 @@ fn a_broken_configuration_is_not_taken_for_the_local_store() {
     let s = Scratch::new();
     s.write("tenure.toml", "[lease]\nstore = 'origin'\nttl = 'soon'\n");
     s.tenure(&["lease", "claim", "A"]).exits(2).says("tenure.toml:3").says("--store");
+    for astray in ["[leases]\nstore = 'origin'", "[work]\nstore = 'origin'", "store = 'origin'"] {
+        s.write("tenure.toml", astray);
+        s.tenure(&["lease", "claim", "A"]).exits(2).says("unknown key");
+    }
     assert_eq!(s.refs("refs/lease"), [""; 0]);
     s.tenure(&["lease", "claim", "--store", "local", "A"]).ok();
+    s.write("tenure.toml", "[work]\njobz = 1");
+    s.tenure(&["lease", "release", "--force", "A"]).ok();
 }

@@ -1,6 +1,6 @@
 //! Reading refs and their records, without ever taking a broken one for an absent one.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::answers::{self, Object};
 use super::objects::{self, Hash};
@@ -37,7 +37,7 @@ impl Local {
     }
 
     pub(crate) fn forget_all_but(&self, refs: &Refs) {
-        let current: BTreeSet<&String> = refs.values().flatten().collect();
+        let current: HashSet<&String> = refs.values().flatten().collect();
         self.known().retain(|id, _| current.contains(id));
     }
 

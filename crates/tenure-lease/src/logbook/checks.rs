@@ -19,7 +19,7 @@ pub fn logbook(input: &[u8]) {
     let role = &text[text.ceil_char_boundary(text.len().saturating_sub(12))..];
     let ours: ItemId = format!("{role} claimed {}", text.len()).parse().expect("it is short");
     let record = Record::new(ours.clone(), role, Holder::Detached, Duration::ZERO);
-    entries.push(entry(ours.clone(), Content::Record(Box::new(record))));
+    entries.push(entry(ours.clone(), Content::Record(record.into())));
 
     let rewritten = before.updated(&entries, |_| None);
     let after =

@@ -78,12 +78,11 @@ fn history_outlives_a_take_over_a_release_and_a_sweep() {
 #[test]
 fn an_attempt_is_judged_by_its_ledger_and_else_by_its_ttl() {
     let repo = Repo::new();
-    let leases =
-        Leases::new(repo.store()).judging_attempts(|ledger, worker| match (ledger, worker) {
-            ("ours", "running") => Verdict::Alive,
-            ("ours", _) => Verdict::Dead,
-            _ => Verdict::Unknown,
-        });
+    let leases = Leases::new(repo.store()).judging_attempts(|holder| match holder {
+        Holder::Attempt { worker, .. } if worker == "running" => Verdict::Alive,
+        Holder::Attempt { ledger, .. } if ledger == "ours" => Verdict::Dead,
+        _ => Verdict::Unknown,
+    });
     for (ledger, worker, age, standing) in [
         ("ours", "running", HOUR * 99, Standing::Alive),
         ("ours", "ended", HOUR / 60, Standing::Dead),
@@ -96,7 +95,7 @@ fn an_attempt_is_judged_by_its_ledger_and_else_by_its_ttl() {
         let status =
             leases.list().unwrap().into_iter().find(|it| it.entry.item == id(worker)).unwrap();
         assert_eq!(status.standing, standing);
-        assert_eq!(leases.abandoned(&status.entry), Ok(standing != Standing::Alive));
+        assert_eq!(leases.is_abandoned(&status.entry), Ok(standing != Standing::Alive));
     }
 }
 

@@ -6,6 +6,7 @@ mod conformance;
 #[cfg(feature = "etcd")]
 mod etcd;
 mod leases;
+mod released;
 mod remote;
 mod repo;
 mod servers;

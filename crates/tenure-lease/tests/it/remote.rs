@@ -147,6 +147,8 @@ fn a_password_is_refused_in_an_address_and_never_repeated_from_a_remote() {
         "https://secret@127.0.0.1:1/x",
         "https://me:secret/1@127.0.0.1:1/x",
         "ssh://me:secret@127.0.0.1:1/x",
+        "ssh://me@x:secret@127.0.0.1:1/x",
+        "ssh://me@x:secret/1@127.0.0.1:1/x",
         "etcd://me:secret@127.0.0.1:1/x",
     ] {
         let error = Store::open(&repo.path, spec).unwrap_err();
@@ -160,4 +162,17 @@ fn a_password_is_refused_in_an_address_and_never_repeated_from_a_remote() {
         error.kind() == ErrorKind::Store && !format!("{error:?}").contains("secret"),
         "{error}"
     );
+}
+
+#[test]
+fn an_at_sign_or_a_colon_elsewhere_in_an_address_is_no_password() {
+    for spec in [
+        "git@host:r",
+        "ssh://git@host:22/r",
+        "ssh://git@[::1]:22/@r",
+        "https://host/@org/r",
+        "file:///tmp/a:b@c.git",
+    ] {
+        assert!(!Store::holds_credentials(spec), "{spec}");
+    }
 }

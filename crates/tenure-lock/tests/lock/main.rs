@@ -8,5 +8,6 @@ mod designs;
 mod files;
 mod owners;
 mod races;
+mod released;
 mod sys;
 mod waiting;

@@ -29,7 +29,7 @@ pub struct Obstacle {
     pub hint: Option<String>,
 }
 
-fn hold(cause: &'static str, message: impl ToString, hint: impl ToString) -> Obstacle {
+fn obstacle(cause: &'static str, message: impl ToString, hint: impl ToString) -> Obstacle {
     let hint = Some(hint.to_string()).filter(|hint| !hint.is_empty());
     Obstacle { cause, message: message.to_string(), hint }
 }
@@ -44,7 +44,7 @@ fn refused(refusal: &Refusal) -> Obstacle {
         | refusal::Reason::Nested
         | refusal::Reason::Raced => "capacity",
     };
-    hold(cause, &refusal.message, &refusal.hint)
+    obstacle(cause, &refusal.message, &refusal.hint)
 }
 
 fn broken(Error { message, hint, .. }: Error) -> Obstacle {
@@ -67,21 +67,21 @@ impl Case<'_> {
     }
 
     /// `workers` are the item's own.
-    pub fn holds(&self, workers: &[Worker]) -> Result<Vec<Obstacle>> {
-        let mut holds = self.own_holds(workers);
+    pub fn obstacles(&self, workers: &[Worker]) -> Result<Vec<Obstacle>> {
+        let mut obstacles = self.own(workers);
         if matches!(self.standings[self.index].state, State::Ready | State::Waiting) {
-            holds.extend(self.fleet_holds()?);
+            obstacles.extend(self.of_the_fleet()?);
         }
-        Ok(holds)
+        Ok(obstacles)
     }
 
-    fn own_holds(&self, workers: &[Worker]) -> Vec<Obstacle> {
+    fn own(&self, workers: &[Worker]) -> Vec<Obstacle> {
         let (item, Standing { state, why, next, .. }) = (self.item(), &self.standings[self.index]);
         let id = typed(&item.id);
         let history = self.survey.record(&item.id).map(History::of).unwrap_or_default();
         let died = workers.iter().find(|worker| worker.is_orphaned()).map(|worker| {
             let message = format!("its worker {} died, and awaits recovery", worker.id);
-            hold("recovery", message, "`tenure run` or the keeper saves its work and goes on")
+            obstacle("recovery", message, "`tenure run` or the keeper saves its work and goes on")
         });
         let own = match (state, next) {
             (State::Running | State::Ready | State::Done, _) => None,
@@ -90,34 +90,37 @@ impl Case<'_> {
                     Some(pack) => format!("read it with `tenure pack show {pack}`"),
                     None => "merge it to accept it; delete or close it to turn it down".into(),
                 };
-                Some(hold("review", format!("its result awaits a person: {why}"), hint))
+                Some(obstacle("review", format!("its result awaits a person: {why}"), hint))
             }
             (State::Parked, _) => {
-                Some(hold("parked", why, format!("`tenure retry {id}` gives it new attempts")))
+                Some(obstacle("parked", why, format!("`tenure retry {id}` gives it new attempts")))
             }
             (State::Skipped, _) => {
                 let hint = "change that in the backlog, or under [backlog] in tenure.toml";
-                Some(hold("skipped", why, hint))
+                Some(obstacle("skipped", why, hint))
             }
             (State::Waiting, Next::Later(_)) => {
-                Some(hold("backoff", why, format!("`tenure retry {id}` ends the wait")))
+                Some(obstacle("backoff", why, format!("`tenure retry {id}` ends the wait")))
             }
             (State::Waiting, Next::Land) => Some(match history.setback {
-                Some(Outcome { ending: Ending::Blocked, cause, .. }) => hold(
+                Some(Outcome { ending: Ending::Blocked, cause, .. }) => obstacle(
                     "blocked",
                     format!("its result is finished, and waits for your tree: {cause}"),
                     "once the tree allows it, it lands with no new agent",
                 ),
-                _ => {
-                    hold("landing", format!("its result is saved, and has yet to land: {why}"), "")
-                }
+                _ => obstacle(
+                    "landing",
+                    format!("its result is saved, and has yet to land: {why}"),
+                    "",
+                ),
             }),
             (State::Waiting, Next::Nothing | Next::Launch) => {
                 match (self.survey.leases.get(&item.id), &item.status) {
-                    (_, Status::Waiting(_)) => Some(hold("backlog", why, "reopen it there")),
-                    (Some(Lease::Unreadable(_)), _) => {
-                        Some(hold("lease", why, "see `tenure lease list`"))
-                    }
+                    (_, Status::Waiting(_)) => Some(obstacle("backlog", why, "reopen it there")),
+                    (Some(Lease::Unreadable(cause)), _) => Some(Obstacle {
+                        cause: "lease",
+                        ..broken(plan::unreadable(&item.id, cause))
+                    }),
                     _ => None,
                 }
             }
@@ -129,7 +132,7 @@ impl Case<'_> {
     fn dependency(&self, id: &ItemId) -> Option<Obstacle> {
         let Some(at) = self.facts.items.iter().position(|item| item.id == *id) else {
             let message = format!("it depends on {id}, which is not in the backlog");
-            return Some(hold("dependency", message, "add that item, or drop the dependency"));
+            return Some(obstacle("dependency", message, "add that item, or drop the dependency"));
         };
         let Standing { state, why, .. } = &self.standings[at];
         let state = match state {
@@ -139,24 +142,26 @@ impl Case<'_> {
         };
         let detail = if why.is_empty() { String::new() } else { format!(" ({why})") };
         let message = format!("it depends on {id}, which is {state}{detail}");
-        Some(hold("dependency", message, format!("see `tenure why {}`", typed(id))))
+        Some(obstacle("dependency", message, format!("see `tenure why {}`", typed(id))))
     }
 
     /// What would hold it back even if nothing of its own did.
-    fn fleet_holds(&self) -> Result<Vec<Obstacle>> {
+    fn of_the_fleet(&self) -> Result<Vec<Obstacle>> {
         let Case { project, broker, survey, .. } = self;
         let (config, repo) = (&survey.config, &project.repo);
         let room = broker.room(repo, &survey.live, project.agent(config).as_ref())?;
         let next = self.standings[self.index].next;
-        let mut holds = Vec::new();
-        holds.extend((room.workers.left == 0).then(|| refused(&room.workers.then)));
+        let mut obstacles = Vec::new();
+        obstacles.extend((room.workers.left == 0).then(|| refused(&room.workers.then)));
         if next != Next::Land {
-            holds.extend((room.launches.left == 0).then(|| refused(&room.launches.then)));
-            holds.extend(self.cap(&room));
+            obstacles.extend((room.launches.left == 0).then(|| refused(&room.launches.then)));
+            obstacles.extend(self.cap(&room));
+            let guard = crate::guard::preflight(&broker.config, broker.ledger.home(), repo);
+            obstacles.extend(guard.err().as_ref().map(refused));
         }
         let recent = broker.ledger.latest(Some(repo), RECENT)?;
-        holds.extend(base_check(&recent).filter(|_| config.work.check_base));
-        holds.extend(project.target(config).err().map(broken));
+        obstacles.extend(base_check(&recent).filter(|_| config.work.check_base));
+        obstacles.extend(project.target(config).err().map(broken));
         let agent = Agent::resolve(&config.agent, &[], &repo.root);
         let dispatches = |worker: &Worker| {
             !worker.task.in_users_tree() && worker.dispatcher.local_verdict() == Verdict::Alive
@@ -167,7 +172,7 @@ impl Case<'_> {
         let problem =
             broker.ledger.problems()?.remove(&format!("repository {}", repo.root.display()));
         let problem = problem.filter(|_| kept);
-        holds.extend(problem.map(|p| Obstacle {
+        obstacles.extend(problem.map(|p| Obstacle {
             cause: "problem",
             message: p.message,
             hint: p.hint,
@@ -176,16 +181,16 @@ impl Case<'_> {
         if !kept && !recent.iter().any(|w| dispatches(w) && Some(&w.dispatcher) != keeper.as_ref())
         {
             // A `run` may have been given its agent on the command line.
-            holds.extend(agent.err().map(broken));
-            holds.push(hold(
+            obstacles.extend(agent.err().map(broken));
+            obstacles.push(obstacle(
                 "no_dispatcher",
                 "no `tenure run` or keeper is at work on this repository",
                 "start `tenure run`, or `tenure up` to keep it staffed",
             ));
-        } else if holds.is_empty() && matches!(next, Next::Launch | Next::Land) {
-            holds.extend(self.turn(&room));
+        } else if obstacles.is_empty() && matches!(next, Next::Launch | Next::Land) {
+            obstacles.extend(self.turn(&room));
         }
-        Ok(holds)
+        Ok(obstacles)
     }
 
     /// The repository's own cap that it would meet, were it alone on a host without limits.
@@ -195,17 +200,17 @@ impl Case<'_> {
         alone.iter_mut().for_each(|standing| standing.next = Next::Nothing);
         alone[self.index].next = Next::Launch;
         match plan::plan(&self.facts, &alone, 0, &room).reason {
-            reason @ Reason::Role { .. } => Some(hold(
+            reason @ Reason::Role { .. } => Some(obstacle(
                 "role",
                 format!("{reason}, and all its places are taken"),
                 "wait for one, or raise its `max` in tenure.toml",
             )),
-            reason @ Reason::Review { .. } => Some(hold(
+            reason @ Reason::Review { .. } => Some(obstacle(
                 "max_review",
                 reason,
                 "merge or delete some `tenure/` branches, or raise max_review in tenure.toml",
             )),
-            reason @ Reason::Urgent { .. } => Some(hold("urgent", reason, "")),
+            reason @ Reason::Urgent { .. } => Some(obstacle("urgent", reason, "")),
             Reason::NothingReady(_) | Reason::Jobs(_) | Reason::Host(_) => None,
         }
     }
@@ -222,7 +227,7 @@ impl Case<'_> {
         let startable = |standing: &&Standing| matches!(standing.next, Next::Launch | Next::Land);
         let ahead = count(self.standings[..self.index].iter().filter(startable).count(), "item");
         let message = format!("it waits its turn, with {busy} running and {ahead} ahead of it");
-        Some(hold("queue", format!("{message}: {}", plan.reason), ""))
+        Some(obstacle("queue", format!("{message}: {}", plan.reason), ""))
     }
 }
 
@@ -232,9 +237,11 @@ fn base_check(recent: &[Worker]) -> Option<Obstacle> {
     let log = format!("see `tenure logs {}`", last.id);
     match &last.outcome {
         _ if last.task != Task::Baseline || last.stage == Stage::Revoked => None,
-        None => Some(hold("base_check", "the target is being checked before anything starts", log)),
+        None => {
+            Some(obstacle("base_check", "the target is being checked before anything starts", log))
+        }
         Some(outcome) if outcome.ending == Ending::Finished => None,
-        Some(outcome) => Some(hold(
+        Some(outcome) => Some(obstacle(
             "base_check",
             format!("the target did not pass when last checked: {outcome}"),
             log,

@@ -1,0 +1,50 @@
+//! Finding the worker that a person means by a worker's id or an item's.
+
+use tenure_lease::{Holder, Store};
+
+use crate::config::Config;
+use crate::error::{Error, Result};
+use crate::ledger::{Ledger, Worker, WorkerId};
+use crate::repo::Repo;
+
+/// The worker with this id, or else the item's live or latest one. With no repository, an item is
+/// looked for in all of them.
+pub fn worker(ledger: &Ledger, repo: Option<&Repo>, id: &str) -> Result<Option<Worker>> {
+    if let Ok(id) = id.parse::<WorkerId>()
+        && let Some(worker) = ledger.worker(id)?
+    {
+        return Ok(Some(worker));
+    }
+    let mut workers = id.parse().map_or(Ok(Vec::new()), |item| ledger.attempts(&item, repo))?;
+    // A reservation that came to nothing has neither a process nor a log.
+    workers.retain(|worker| worker.stage.is_live() || worker.process.is_some());
+    if workers.iter().any(|worker| worker.repo.git_dir != workers[0].repo.git_dir) {
+        return Err(Error::usage(format!("several repositories have an item {id}"))
+            .hint("choose one with `--repo PATH`"));
+    }
+    Ok(workers.pop())
+}
+
+/// Fails, with the holder and this hint, if another host is working on the item.
+pub fn refuse_if_elsewhere(
+    ledger: &Ledger,
+    repo: Option<&Repo>,
+    id: &str,
+    hint: &str,
+) -> Result<()> {
+    let (Some(Repo { root, .. }), Ok(item)) = (repo, id.parse()) else { return Ok(()) };
+    let entry = Store::open(root, &Config::read_store(root)?)?.read(&item)?;
+    let record = entry.as_ref().and_then(|entry| entry.record());
+    match record.filter(|record| record.state.is_held()).map(|record| &record.holder) {
+        Some(Holder::Attempt { host, ledger: its, worker, .. }) if *its != ledger.id()? => {
+            let message = format!("{id} is held by worker {worker} of another Tenure on {host}");
+            Err(Error::busy(message).hint(hint))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub fn unknown(id: &str) -> Error {
+    Error::usage(format!("{id} is no worker, and no item that has had one"))
+        .hint("`tenure status` lists the workers, and `tenure items` the items")
+}
