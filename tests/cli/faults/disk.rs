@@ -117,8 +117,8 @@ fn the_promises_hold_after_the_disk_fills_at_every_point() {
     assert!(only_point().is_some() || met.into_inner() > 0);
 }
 
-/// Each round has room for `PAGE_STEP` more pages than the last, until a whole item fits. So the disk fills
-/// inside writes too: no frame of the ledger's journal lies within one page.
+/// Each round has room for `PAGE_STEP` more pages than the last, until a whole item fits. So the
+/// disk fills inside writes too: no frame of the ledger's journal lies within one page.
 #[test]
 #[ignore = "needs strace, and TMPDIR on a small filesystem of its own; .ci/failing-disk mounts one"]
 fn the_promises_hold_whichever_page_is_the_last_on_the_disk() {
