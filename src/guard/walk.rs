@@ -63,6 +63,8 @@ pub struct Walk<'a> {
     pub switched: bool,
     /// The repositories that earlier parts of the command have made.
     pub made: Vec<PathBuf>,
+    /// How many times a `return`, `break` or `continue` was met.
+    jumps: usize,
     depth: usize,
     spent: usize,
 }
@@ -74,6 +76,7 @@ impl<'a> Walk<'a> {
             shell: Shell { cwd: Some(cwd.into()), ..Shell::default() },
             switched: false,
             made: Vec::new(),
+            jumps: 0,
             depth: 0,
             spent: 0,
         }
@@ -101,12 +104,19 @@ impl<'a> Walk<'a> {
         verdict
     }
 
+    fn copy_of_shell(&mut self) -> Verdict<Shell> {
+        let Shell { variables, locals, traps, .. } = &self.shell;
+        let shadowed = locals.iter().filter_map(|(_, value)| value.as_ref());
+        let texts = variables.values().chain(shadowed).chain(traps);
+        self.spend(texts.map(|text| text.len() + 16).sum::<usize>() + 16 * locals.len())?;
+        Ok(self.shell.clone())
+    }
+
     /// As in a process of its own.
     pub fn apart<T>(&mut self, walk: impl FnOnce(&mut Self) -> Verdict<T>) -> Verdict<T> {
-        self.spend(self.shell.variables.values().map(|value| value.len() + 16).sum())?;
         let traps = std::mem::take(&mut self.shell.traps);
         let locals = std::mem::take(&mut self.shell.locals);
-        let before = Shell { traps, locals, ..self.shell.clone() };
+        let before = Shell { traps, locals, ..self.copy_of_shell()? };
         let verdict = walk(self).and_then(|result| self.run_traps().map(|()| result));
         self.shell = before;
         verdict
@@ -149,15 +159,7 @@ impl<'a> Walk<'a> {
             }),
             Node::Subshell(script) => self.apart(|walk| walk.script(script, input)),
             Node::Group(script) => self.script(script, input),
-            Node::DeadEnd(script) => {
-                let cwd = self.shell.cwd.clone();
-                let output = script.iter().map(|node| self.node(node, input)).collect();
-                let (traps, defining) = (self.shell.traps.clone(), self.shell.defining);
-                self.shell.defining = true;
-                self.run_traps()?;
-                (self.shell.cwd, self.shell.traps, self.shell.defining) = (cwd, traps, defining);
-                output
-            }
+            Node::DeadEnd(script) => self.dead_end(script, input),
             Node::EachLine(script) if (2..=MOST_LINES).contains(&input.lines().count()) => {
                 input.lines().map(|line| self.script(script, line)).collect()
             }
@@ -193,6 +195,17 @@ impl<'a> Walk<'a> {
         }
     }
 
+    /// What follows finds the shell as it was, unless something in it jumps past its `exit`.
+    fn dead_end(&mut self, script: &[Node], input: &str) -> Verdict<String> {
+        let (before, jumps) = (self.copy_of_shell()?, self.jumps);
+        let output = script.iter().map(|node| self.node(node, input)).collect::<Verdict<_>>()?;
+        let after = self.copy_of_shell()?;
+        self.shell.defining = true;
+        self.run_traps()?;
+        self.shell = if self.jumps == jumps { before } else { after };
+        Ok(output)
+    }
+
     fn simple(&mut self, words: &[Word], redirects: &[Redirect], input: &str) -> Verdict<String> {
         let assigns = |word: &&Word| match word.first() {
             Some(Part::Bare(text)) => text
@@ -201,6 +214,7 @@ impl<'a> Walk<'a> {
             _ => false,
         };
         let begins = |names: &[&str]| matches!(words.first().map(Vec::as_slice), Some([Part::Bare(name)]) if names.contains(&name.as_str()));
+        self.jumps += usize::from(begins(&["return", "break", "continue"]));
         let declares = begins(&["local", "declare", "typeset"]);
         let is_global = |word: &Word| matches!(&word[..], [Part::Bare(flags)] if flags.starts_with('-') && flags.contains('g'));
         let is_local = declares && !words.iter().any(is_global);
