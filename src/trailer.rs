@@ -7,7 +7,6 @@ use crate::git::{Git, Oid};
 
 const KEY: &str = "Tenure-Item";
 
-#[derive(PartialEq)]
 pub struct Trailer(String);
 
 impl Trailer {

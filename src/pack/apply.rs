@@ -1,6 +1,6 @@
 //! Applying a pack to the operator's tree: all of its patch, or none of it.
 
-use super::{Pack, Packs, State};
+use super::{Pack, Packs};
 use crate::error::{Context, Error, Result};
 use crate::git::{Author, Git, Oid};
 use crate::trailer::Trailer;
@@ -23,14 +23,13 @@ impl Packs<'_> {
     /// made a pack of the item's result. Only one of them may land.
     fn refuse_if_landed(&self, pack: &Pack) -> Result<()> {
         let (Some(trailer), id) = (pack.trailer(), &pack.id) else { return Ok(()) };
-        let applied = self.readable(State::Applied)?;
-        let twin = applied.iter().find(|other| other.trailer().as_ref() == Some(&trailer));
-        let place = match (trailer.find(&self.git, &["HEAD"])?, twin) {
-            (Some(commit), _) => commit.short().to_owned(),
-            (None, Some(twin)) => format!("the pack {}", twin.id),
-            (None, None) => return Ok(()),
+        // A result's own branch has the trailer too, and has not landed by that.
+        let results = format!("--exclude={}*", crate::target::RESULTS);
+        let Some(commit) = trailer.find(&self.git, &["HEAD", &results, "--branches"])? else {
+            return Ok(());
         };
-        Err(Error::failed(format!("the item of the pack {id} has landed already, as {place}"))
+        let commit = commit.short();
+        Err(Error::failed(format!("the item of the pack {id} has landed already, as {commit}"))
             .hint(format!("run `tenure pack drop {id}`")))
     }
 

@@ -251,6 +251,15 @@ fn of_two_packs_of_one_result_only_one_lands_on_whichever_branch() {
 }
 
 #[test]
+fn a_pack_that_was_applied_and_undone_keeps_no_other_out() {
+    let (s, named, twin) = twin_packs();
+    s.tenure(&["pack", "apply", &twin]).ok();
+    s.git(&["reset", "-q", "--hard", "HEAD~"]);
+    s.tenure(&["pack", "apply", &named]).ok();
+    assert_eq!(s.states(), "A-1:done");
+}
+
+#[test]
 fn applying_again_after_a_crash_makes_the_commit() {
     for point in ["applied", "deciding"] {
         let s = with_origin("[guard]\nprotect = ['*.txt']");
