@@ -5,6 +5,7 @@ use tenure_lease::{Change, State, Store, Swap};
 use super::Broker;
 use crate::error::{Context, Error, Result};
 use crate::ledger::{Event, Kind, Stage, Task, Worker, WorkerId};
+use crate::life::{self, History};
 use crate::outcome::{Ending, Outcome};
 use crate::quote::typed;
 
@@ -44,8 +45,12 @@ impl Broker {
         else {
             return Ok(false);
         };
+        History::read(record).map_err(|cause| {
+            Error::failed(format!("the lease of {item} cannot be read: {cause}"))
+                .hint(format!("nothing starts it as it is; see `tenure why {}`", typed(item)))
+        })?;
         let why = Ending::Stopped.because("by `tenure stop`");
-        let parked = crate::life::parked(record, why.clone(), jiff::Timestamp::now());
+        let parked = life::parked(record, why.clone(), jiff::Timestamp::now());
         if !matches!(store.swap(Change::put(Some(&entry.version), parked))?, Swap::Won(_)) {
             return Err(Error::busy(format!("{item} was claimed again just now"))
                 .hint(format!("run `tenure stop {}` once more", typed(item))));

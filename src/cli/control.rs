@@ -83,13 +83,13 @@ pub fn stop(args: StopArgs) -> Result<Exit> {
     Broker::refuse_nested()?;
     let broker = brakes(&Home::find()?)?;
     let (repo, id) = (args.repo.find_if_any()?, &args.id);
-    let seen = lookup::worker(&broker.ledger, repo.as_ref(), id)?;
-    if !seen.as_ref().is_some_and(|seen| seen.stage.is_live() || seen.id.to_string() == *id) {
-        let release = format!("tenure lease release --force {}", typed(id));
-        let hint = format!("run this command there; if that host is gone, `{release}` frees it");
-        lookup::refuse_if_elsewhere(&broker.ledger, repo.as_ref(), id, &hint)?;
+    let release = format!("tenure lease release --force {}", typed(id));
+    let hint = format!("run this command there; if that host is gone, `{release}` frees it");
+    let seen = lookup::worker(&broker.ledger, repo.as_ref(), id)?
+        .ok_or_else(|| lookup::missing(&broker.ledger, repo.as_ref(), id, &hint))?;
+    if !seen.stage.is_live() && seen.id.to_string() != *id {
+        lookup::refuse_if_taken_up(&broker.ledger, &seen, &hint)?;
     }
-    let seen = seen.ok_or_else(|| lookup::unknown(id))?;
     broker.stop(seen.id, &Ending::Stopped.because("by `tenure stop`"))?;
     let row = broker.wait_for(seen.id)?;
     let outcome = row.outcome.as_ref();

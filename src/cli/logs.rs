@@ -34,10 +34,9 @@ pub fn run(args: Args) -> Result<Exit> {
     // A broken configuration is no reason to withhold a log.
     let broker = Broker { config: Default::default(), ledger: Ledger::look(&home)? };
     let repo = args.repo.find_if_any()?;
-    let Some(worker) = lookup::worker(&broker.ledger, repo.as_ref(), &args.id)? else {
-        lookup::refuse_if_elsewhere(&broker.ledger, repo.as_ref(), &args.id, "its log is there")?;
-        return Err(lookup::unknown(&args.id));
-    };
+    let worker = lookup::worker(&broker.ledger, repo.as_ref(), &args.id)?.ok_or_else(|| {
+        lookup::missing(&broker.ledger, repo.as_ref(), &args.id, "its log is there")
+    })?;
     let (id, preset) = (worker.id, worker.agent.as_deref().and_then(Preset::named));
     let mut steps = preset.filter(|_| !args.raw).map(Steps::new);
     let path = log::path(&home, id);

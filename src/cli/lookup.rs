@@ -1,10 +1,10 @@
 //! Finding the worker that a person means by a worker's id or an item's.
 
-use tenure_lease::{Holder, Store};
+use tenure_lease::{Holder, ItemId, Store};
 
 use crate::config::Config;
 use crate::error::{Error, Result};
-use crate::ledger::{Ledger, Worker, WorkerId};
+use crate::ledger::{Ledger, Task, Worker, WorkerId};
 use crate::repo::Repo;
 
 /// The worker with this id, or else the item's live or latest one. With no repository, an item is
@@ -25,26 +25,38 @@ pub fn worker(ledger: &Ledger, repo: Option<&Repo>, id: &str) -> Result<Option<W
     Ok(workers.pop())
 }
 
-/// Fails, with the holder and this hint, if another host is working on the item.
-pub fn refuse_if_elsewhere(
-    ledger: &Ledger,
-    repo: Option<&Repo>,
-    id: &str,
-    hint: &str,
-) -> Result<()> {
-    let (Some(Repo { root, .. }), Ok(item)) = (repo, id.parse()) else { return Ok(()) };
-    let entry = Store::open(root, &Config::read_store(root)?)?.read(&item)?;
-    let record = entry.as_ref().and_then(|entry| entry.record());
-    match record.filter(|record| record.state.is_held()).map(|record| &record.holder) {
-        Some(Holder::Attempt { host, ledger: its, worker, .. }) if *its != ledger.id()? => {
-            let message = format!("{id} is held by worker {worker} of another Tenure on {host}");
-            Err(Error::busy(message).hint(hint))
+/// Fails, with the holder and this hint, if another host has taken up the item of a worker.
+pub fn refuse_if_taken_up(ledger: &Ledger, worker: &Worker, hint: &str) -> Result<()> {
+    let Task::Item { item, store, .. } = &worker.task else { return Ok(()) };
+    elsewhere(ledger, &Store::open(&worker.repo.root, store)?, item, hint)?.map_or(Ok(()), Err)
+}
+
+/// Why no worker was found. `hint` is for an item that another host works on.
+pub fn missing(ledger: &Ledger, repo: Option<&Repo>, id: &str, hint: &str) -> Error {
+    let ask = || {
+        let (Some(Repo { root, .. }), Ok(item)) = (repo, id.parse()) else { return Ok(None) };
+        elsewhere(ledger, &Store::open(root, &Config::read_store(root)?)?, &item, hint)
+    };
+    let unknown = format!("{id} is no worker, and no item that has had one");
+    match ask() {
+        Ok(Some(refusal)) => refusal,
+        Ok(None) => Error::usage(unknown)
+            .hint("`tenure status` lists the workers, and `tenure items` the items"),
+        Err(error) => {
+            let message = format!("{unknown} here, and its lease is not known: {}", error.message);
+            Error { message, ..error }
         }
-        _ => Ok(()),
     }
 }
 
-pub fn unknown(id: &str) -> Error {
-    Error::usage(format!("{id} is no worker, and no item that has had one"))
-        .hint("`tenure status` lists the workers, and `tenure items` the items")
+fn elsewhere(ledger: &Ledger, store: &Store, item: &ItemId, hint: &str) -> Result<Option<Error>> {
+    let entry = store.read(item)?;
+    let record = entry.as_ref().and_then(|entry| entry.record());
+    Ok(match record.filter(|record| record.state.is_held()).map(|record| &record.holder) {
+        Some(Holder::Attempt { host, ledger: its, worker, .. }) if *its != ledger.id()? => {
+            let message = format!("{item} is held by worker {worker} of another Tenure on {host}");
+            Some(Error::busy(message).hint(hint))
+        }
+        _ => None,
+    })
 }

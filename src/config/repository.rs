@@ -46,9 +46,9 @@ impl Config {
             rest: toml::Table,
         }
         let Part { lease, rest } = super::file::read(&root.join(FILE))?;
-        // Under a heading that is missing or misspelt, it must not be taken for unset.
-        let is_astray =
-            rest.iter().any(|(key, table)| key == "store" || table.get("store").is_some());
+        // Misspelt, or under another heading, it must not be taken for unset.
+        let rest = rest.to_string().to_lowercase();
+        let is_astray = ["leas", "stor"].iter().any(|stem| rest.contains(stem));
         Ok(if is_astray { Config::read(root)?.lease.store } else { lease.store })
     }
 

@@ -53,9 +53,10 @@ fn a_history_that_cannot_be_read_is_not_taken_for_an_empty_one() {
     s.run().exits(1);
     s.config("attempts = 2");
     s.sh(r#"git config user.name T; git config user.email t@t; lease=refs/lease/A-1
-        git log -1 --format=%B $lease | sed 's/agent_failed/unheard_of/; s/"parked"/"released"/' > ../text
+        git log -1 --format=%B $lease | sed 's/agent_failed/unheard_of/; s/"parked"/"retry","not_before":"2000-01-01T00:00:00Z"/' > ../text
         git update-ref $lease $(git commit-tree $lease^{tree} < ../text)"#)
         .ok();
+    s.tenure(&["stop", "A-1"]).exits(1).says("unheard_of");
     s.run().exits(1).says("unheard_of").says("--force A-1");
     assert_eq!((&*s.launches(), &*s.states()), ("A-1", "A-1:waiting"));
     s.tenure(&["lease", "release", "--force", "A-1"]).ok();

@@ -39,11 +39,8 @@ impl Project {
             return Ok(Some(life::reopen(record, here()?, survey.now)));
         }
         // A result that was taken for turned down may yet be merged, from a renamed branch.
-        match history
-            .review
-            .clone()
-            .filter(|_| matches!(record.state, State::Review | State::Parked))
-        {
+        let is_undecided = matches!(record.state, State::Review | State::Parked);
+        match history.review.clone().filter(|_| is_undecided) {
             Some(review) => self.after_review(record, review, survey, ledger_id),
             None => Ok(None),
         }

@@ -131,7 +131,7 @@ fn the_promises_hold_whichever_page_is_the_last_on_the_disk() {
         suspended.recover();
         failures == 0
     };
-    assert!((0..).step_by(step).find(fits) > Some(0));
+    assert!((0..2000).step_by(step).find(fits) > Some(0));
 }
 
 #[test]

@@ -205,7 +205,9 @@ fn a_broken_configuration_is_not_taken_for_the_local_store() {
     let s = Scratch::new();
     s.write("tenure.toml", "[lease]\nstore = 'origin'\nttl = 'soon'\n");
     s.tenure(&["lease", "claim", "A"]).exits(2).says("tenure.toml:3").says("--store");
-    for astray in ["[leases]\nstore = 'origin'", "[work]\nstore = 'origin'", "store = 'origin'"] {
+    for astray in
+        ["[Leases]\nsotre = 'o'", "[work]\nlease.store = 'o'", "[[x]]\nstore = 'o'", "store = 'o'"]
+    {
         s.write("tenure.toml", astray);
         s.tenure(&["lease", "claim", "A"]).exits(2).says("unknown key");
     }
