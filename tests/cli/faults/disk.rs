@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use super::route::{Fleet, Route};
 use super::{at_every_point, only_point, points};
-use crate::harness::{Running, Signal, alive, ran, signal, until};
+use crate::fleet::{WAITS, WRITES};
+use crate::harness::{Running, Scratch, Signal, alive, ran, signal, until};
 use crate::witness::pin;
 
 /// A process that neither ends nor gets on gets its disk back after this many failed calls.
@@ -158,7 +159,7 @@ fn the_promises_hold_after_io_errors_at_every_point() {
 #[test]
 #[ignore = "needs strace; .ci/failing-disk runs it"]
 fn a_claim_is_won_only_if_it_is_stored_whichever_write_meets_io_errors() {
-    let s = crate::harness::Scratch::new();
+    let s = Scratch::new();
     for n in 1.. {
         let inject = format!("--trace=write --inject=write:error=EIO:when={n}");
         let claim = s.sh(&format!("strace {inject} tenure lease claim X-{n}"));
@@ -168,4 +169,18 @@ fn a_claim_is_won_only_if_it_is_stored_whichever_write_meets_io_errors() {
             return assert!(is_stored && n > 1);
         }
     }
+}
+
+#[test]
+#[ignore = "needs strace, and the right to attach it; .ci/failing-disk runs it"]
+fn an_agent_whose_output_meets_io_errors_is_not_taken_to_have_succeeded() {
+    let s = Scratch::project("A-1", &format!("{WAITS}\necho said; {WRITES}"), "attempts = 1");
+    let run = s.spawn(&["run"]);
+    let pipe = std::fs::read_link(format!("/proc/{}/fd/1", s.started(1))).unwrap();
+    let mut strace = s.command("strace");
+    strace.args(["--trace=read", "--inject=read:error=EIO", "-p", &s.worker_pid().to_string()]);
+    let mut strace = Running::start(strace.arg("--trace-path").arg(pipe));
+    strace.await_saying("attached");
+    s.release("all");
+    run.wait().exits(1).prints("cannot serve the pipes");
 }

@@ -116,6 +116,23 @@ fn a_broken_a_vanished_and_a_hung_repository_stop_only_themselves_and_are_told_o
     s.tenure(&["up", "--forget", "../gone"]).exits(2).says("is not remembered");
 }
 
+/// Each turn of the keeper has every repository that is held back read again.
+#[test]
+fn a_repository_that_hangs_in_its_first_turn_lets_the_keeper_sleep() {
+    let s = Scratch::project("A-1", WRITES, "");
+    s.host_config("tick = '1h'");
+    s.up();
+    s.await_states("A-1:review");
+    let hangs = r#"backlog = { command = 'echo >> "$S/hangs"; sleep 1000', timeout = '1h' }"#;
+    s.write("tenure.toml", format!("{hangs}\nagent.command = ['true']"));
+    s.lines("hangs", 1);
+    s.kill_service("keeper");
+    s.lines("hangs", 2);
+    let beat = s.home.join("run/keeper.beat");
+    let quiet = || beat.metadata().unwrap().modified().unwrap().elapsed().unwrap_or_default();
+    until("the keeper sleeps", || quiet().as_secs() >= 3);
+}
+
 #[test]
 fn a_failing_base_check_runs_once_and_holds_up_no_other_repository() {
     let s = Scratch::project("A-1", WRITES, r#"check = 'echo >> "$S/checks"; test -e mended'"#);
