@@ -125,7 +125,7 @@ impl Soak {
             host.scratch.host_config("tick = '5s'");
             let join = format!(
                 "git remote add origin git://{SERVER}/site.git; git fetch -q; git reset -q --hard origin/main
-                 tenure lease claim clock > /dev/null; tenure lease list --json"
+                 tenure lease claim --store local clock > /dev/null; tenure lease list --store local --json"
             );
             let listed = ran(&mut host.command(&join)).ok().json();
             let clock: Timestamp = listed[0]["claimed_at"].as_str().unwrap().parse().unwrap();
