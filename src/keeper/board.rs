@@ -132,8 +132,7 @@ impl Board {
     pub fn share(&self, own: &Subject, free: usize, live: &[Worker]) -> usize {
         let desks = self.desks();
         let line = desks.iter().filter(|(subject, desk)| *subject == own || desk.is_in_line());
-        let shares = deal(free, line.clone().map(|at| Bid::of(at, live)).collect());
-        let mut shares = line.zip(shares);
+        let mut shares = deal_to(line, free, live);
         let share = shares.find(|((subject, desk), _)| *subject == own && !desk.dismissed);
         share.map_or(0, |(_, share)| share)
     }
@@ -145,8 +144,7 @@ impl Board {
         let (free, live) = places(broker).unwrap_or((usize::MAX, Vec::new()));
         let desks = self.desks();
         let line = desks.iter().filter(|(_, desk)| desk.is_in_line());
-        let shares = deal(free, line.clone().map(|at| Bid::of(at, &live)).collect());
-        let called = line.zip(shares).filter(|(_, share)| *share > 0);
+        let called = deal_to(line, free, &live).filter(|(_, share)| *share > 0);
         called.for_each(|((_, desk), _)| desk.nudge.give());
         free > 0 && desks.values().any(Desk::is_in_line)
     }
@@ -169,11 +167,18 @@ struct Bid {
     served: Option<Instant>,
 }
 
-impl Bid {
-    fn of((subject, desk): (&Subject, &Desk), live: &[Worker]) -> Bid {
-        let workers = live.iter().filter(|worker| subject.has(worker)).count();
-        Bid { workers, served: desk.served }
-    }
+/// Each of those in line, with its share of the `free` places.
+fn deal_to<'a>(
+    line: impl Iterator<Item = (&'a Subject, &'a Desk)> + Clone,
+    free: usize,
+    live: &[Worker],
+) -> impl Iterator<Item = ((&'a Subject, &'a Desk), usize)> {
+    let bid = |(subject, desk): (&Subject, &Desk)| Bid {
+        workers: live.iter().filter(|worker| subject.has(worker)).count(),
+        served: desk.served,
+    };
+    let shares = deal(free, line.clone().map(bid).collect());
+    line.zip(shares)
 }
 
 /// Each place goes to whoever has the fewest workers, and among those to the one that has waited
