@@ -17,7 +17,7 @@ use self::bench::Bench;
 use crate::broker::Broker;
 use crate::config::WorkConfig;
 use crate::error::{Error, Result};
-use crate::ledger::{Event, Kind, Ledger, Task, Worker, WorkerId};
+use crate::ledger::{Event, Kind, Ledger, Worker, WorkerId};
 use crate::life::{History, Patience};
 use crate::plan::{self, Plan, Standing};
 use crate::project::{Lens, Project, Survey};
@@ -197,8 +197,7 @@ impl Dispatcher {
     /// A dead dispatcher's items need someone to try them again, and still use their jobs.
     fn adopt(&mut self, survey: &Survey, tell: &mut dyn FnMut(News)) {
         for worker in &survey.live {
-            if matches!(worker.task, Task::Item { .. })
-                && worker.repo.git_dir == self.project.repo.git_dir
+            if worker.is_attempt_in(&self.project.repo)
                 && !self.own.contains(&worker.id)
                 && worker.dispatcher.local_verdict() == Verdict::Dead
             {

@@ -205,8 +205,13 @@ impl Worker {
         }
     }
 
+    /// Whether it is an attempt at any item of this repository.
+    pub fn is_attempt_in(&self, repo: &Repo) -> bool {
+        self.item().is_some() && self.repo.git_dir == repo.git_dir
+    }
+
     pub fn works_on(&self, item: &ItemId, repo: &Repo) -> bool {
-        self.item() == Some(item) && self.repo.git_dir == repo.git_dir
+        self.is_attempt_in(repo) && self.item() == Some(item)
     }
 
     /// What it works on, in a word or two.

@@ -120,9 +120,7 @@ impl Run {
         if let Reason::Host(refusal) = &reason {
             let _ = notify::note_refusal(&self.broker, refusal);
         }
-        let here = |worker: &&Worker| {
-            worker.item().is_some() && worker.repo.git_dir == self.dispatcher.project.repo.git_dir
-        };
+        let here = |worker: &&Worker| worker.is_attempt_in(&self.dispatcher.project.repo);
         let Stay { stays, within, says } = Stay::of(&stay::Facts {
             reason: &reason,
             refused: cycle.refusal.is_some(),

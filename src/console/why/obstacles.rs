@@ -216,9 +216,7 @@ impl Case<'_> {
     }
 
     fn turn(&self, room: &Room) -> Option<Obstacle> {
-        let here = |worker: &&Worker| {
-            worker.item().is_some() && worker.repo.git_dir == self.project.repo.git_dir
-        };
+        let here = |worker: &&Worker| worker.is_attempt_in(&self.project.repo);
         let busy = self.survey.live.iter().filter(here).count();
         let plan = plan::plan(&self.facts, &self.standings, busy, room);
         if plan.start.iter().any(|start| start.index == self.index) {
