@@ -4,22 +4,22 @@
 #[path = "../fuzz/explore.rs"]
 pub mod explore;
 
-pub use crate::agent::checks::stream;
+pub use crate::admit::daemon::checks::daemon;
 pub use crate::backlog::checks::backlog;
-pub use crate::config::checks::config;
-pub use crate::daemon::checks::daemon;
+pub use crate::domain::config::checks::config;
 pub use crate::guard::checks::guard;
+pub use crate::presets::checks::stream;
 
 /// The small parsers of what git, the kernel and a project's own files report.
 pub fn reports(input: &[u8]) {
     let text = &String::from_utf8_lossy(input);
-    crate::doctor::checks::versions(text);
+    crate::ui::doctor::checks::versions(text);
     crate::git::checks::listings(input);
-    crate::init::checks::tasks(text);
-    crate::pack::checks::metadata(text);
-    crate::saved::checks::listing(text);
-    crate::sys::checks::processes(input);
-    crate::trailer::checks::trailers(text);
+    crate::ui::init::checks::tasks(text);
+    crate::store::pack::checks::metadata(text);
+    crate::store::saved::checks::listing(text);
+    crate::base::sys::checks::processes(input);
+    crate::git::trailer::checks::trailers(text);
 }
 
 #[cfg(test)]

@@ -1,14 +1,8 @@
 //! The agent: which program it is, what environment it gets, and what it is told.
 
-#[cfg(any(test, fuzzing))]
-pub mod checks;
-mod claude;
-mod codex;
 mod environment;
-mod preset;
+
 mod prompt;
-mod steps;
-mod stream;
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -17,16 +11,14 @@ use std::process::Command;
 pub use environment::Environment;
 pub use prompt::{prompt, tell_of_previous};
 use serde::{Deserialize, Serialize};
-pub use steps::{Steps, steps};
-pub use stream::{Cause, Lines, Report, Trouble, Verdict};
 
-use self::preset::Setting;
-use crate::config::{self, AgentConfig, HostConfig, Preset};
-use crate::error::{Context, Error, Result};
-use crate::home::Home;
-use crate::ledger::Worker;
-use crate::repo;
-use crate::script::{self, file_name};
+use crate::base::error::{Context, Error, Result};
+use crate::base::home::Home;
+use crate::base::script::{self, file_name};
+use crate::domain::config::{self, AgentConfig, HostConfig};
+use crate::domain::worker::Worker;
+use crate::git::repo;
+use crate::presets::{Launch, Preset};
 
 /// A command that was found to be installed.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -81,12 +73,15 @@ impl Agent {
                 .hint("keep one of them; a preset takes extra arguments in `args`"));
         }
         if let Some((word, harm)) = preset.harmful(&config.args) {
-            return Err(Error::usage(format!("`{word}` among `args` in {file} {}", harm.words()))
+            return Err(Error::usage(format!("`{word}` among `args` in {file} {harm}"))
                 .hint(format!("remove it, or run {name} through `command`, without the hook")));
         }
         let program = find_program(name, root).ok_or_else(|| {
             Error::usage(format!("the agent is not installed: `{name}` is not on PATH")).hint(
-                format!("run `npm install -g {}`, or correct `use` in {file}", preset.package()),
+                format!(
+                    "run `npm install -g {}`, or correct `use` in {file}",
+                    preset.profile().npm_package
+                ),
             )
         })?;
         let model = config.model.iter().flat_map(|model| ["--model".to_owned(), model.clone()]);
@@ -97,12 +92,13 @@ impl Agent {
     pub fn identity(&self, config: &AgentConfig) -> Identity {
         // A preset is the same agent wherever a caller's PATH finds it.
         let place = match self.preset {
-            Some(preset) => std::env::var_os(preset.home_variable()).unwrap_or_default(),
+            Some(preset) => std::env::var_os(preset.profile().home_variable).unwrap_or_default(),
             None => self.program.clone().into(),
         };
         let words = [place.to_string_lossy().into_owned()];
         let words = [&words[..], &self.args, &config.pass_env].concat().join("\0");
-        let key = format!("{}-{:016x}", self.name, crate::home::stable_hash(words.as_bytes()));
+        let key =
+            format!("{}-{:016x}", self.name, crate::base::home::stable_hash(words.as_bytes()));
         Identity { name: self.name.clone(), key }
     }
 
@@ -121,8 +117,8 @@ impl Agent {
         // `tenure push` has to write to the ledger, and the sandbox opens only whole directories.
         let push = row.task.in_users_tree().then(|| home.state().to_owned());
         let writable = [repo.git_dir.clone()].into_iter().chain(own).chain(push).collect();
-        let hook = preset::shell_line(&crate::guard::hook_command(host)?);
-        command.args(preset.arguments(&Setting { hook, writable }, &self.args));
+        let hook = crate::base::quote::line(&crate::guard::hook_command(host)?);
+        command.args(preset.arguments(&Launch { hook, writable }, &self.args));
         let login =
             preset.login_variables().filter_map(|name| Some((name, std::env::var_os(name)?)));
         command.envs(login);

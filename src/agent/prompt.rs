@@ -1,8 +1,8 @@
 //! What an agent reads on standard input.
 
 use crate::backlog::Item;
-use crate::config::Template;
-use crate::life::Previous;
+use crate::domain::config::Template;
+use crate::domain::lifecycle::Previous;
 
 const INSTRUCTIONS: &str = "\
 Do this work in the current directory, a git worktree of your own. Nobody is there to answer

@@ -13,7 +13,7 @@ use super::item::{Item, Status};
 use super::source::Source;
 use super::tree::{Value, same_word};
 use super::{record, text, yaml};
-use crate::error::Result;
+use crate::base::error::Result;
 
 /// The backlog's folder, given it, its `tasks` or its `config.yml`.
 pub fn home(path: &Path) -> Option<&Path> {

@@ -8,8 +8,8 @@ use super::item::{Item, Status};
 use super::record;
 use super::source::Source;
 use super::tree::{Node, Value, fold};
-use crate::error::Result;
-use crate::output::one_line;
+use crate::base::error::Result;
+use crate::base::text::one_line;
 
 const BLOCKING: [&str; 3] = ["blocks", "conditional-blocks", "waits-for"];
 const BOOKKEEPING: [&str; 7] =

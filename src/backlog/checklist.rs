@@ -12,8 +12,8 @@ use super::item::{Item, Status};
 use super::source::Source;
 use super::text::{HALF_WRITTEN, Lines};
 use super::tree::{At, Value};
-use crate::error::Result;
-use crate::output::one_line;
+use crate::base::error::Result;
+use crate::base::text::one_line;
 
 /// A list item that starts with a box.
 struct Task<'a> {

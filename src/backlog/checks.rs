@@ -9,7 +9,7 @@ use tempfile::TempDir;
 
 use super::source::Source;
 use super::{Item, Settings, Status, command, github, mark_done, read};
-use crate::error::{Exit, Result};
+use crate::base::error::{Exit, Result};
 
 /// The first is told by its content.
 const FILES: [&str; 9] = [
@@ -49,7 +49,7 @@ fn file(name: &str, content: &[u8]) {
         Ok(items) => items,
         Err(error) => {
             assert!(error.message.starts_with(name), "a refusal names its place: {error}");
-            assert!(error.exit == Exit::Usage && error.hint.is_some(), "{error}");
+            assert!(error.exit() == Exit::Usage && error.hint.is_some(), "{error}");
             return;
         }
     };

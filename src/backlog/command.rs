@@ -12,10 +12,10 @@ use super::settings::Settings;
 use super::source::Source;
 use super::tree::{Entry, Value};
 use super::{format, json, layout, limits, reply, text};
-use crate::error::{Error, Result};
-use crate::output::one_line;
-use crate::subprocess::{Pipes, Stream};
-use crate::units::{show_duration, show_size};
+use crate::base::error::{Error, Result};
+use crate::base::subprocess::{Pipes, Stream};
+use crate::base::text::one_line;
+use crate::base::units::{show_duration, show_size};
 
 /// How much of a program's complaints is kept.
 const COMPLAINT_BYTES: usize = 4096;

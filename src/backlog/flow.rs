@@ -9,7 +9,7 @@ use std::cell::Cell;
 use super::limits;
 use super::source::Source;
 use super::text::Lines;
-use crate::error::Result;
+use crate::base::error::Result;
 
 /// A tag starts the would-be key in the bracket's place, and no key is longer than 1,024 characters.
 const TAG: &str = "!!seq";

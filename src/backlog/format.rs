@@ -8,8 +8,8 @@ use super::tree::Node;
 use super::{
     beads, checklist, json, layout, limits, record, reply, table, task_master, text, yaml,
 };
-use crate::error::Result;
-use crate::units::show_size;
+use crate::base::error::Result;
+use crate::base::units::show_size;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Format {

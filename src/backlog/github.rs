@@ -14,7 +14,7 @@ use super::item::{Item, Priority, Status};
 use super::settings::GitHub;
 use super::source::Source;
 use super::tree::Value;
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 
 const FIELDS: &str = "number,title,body,state,labels,assignees,url";
 /// `gh` filters by label through GitHub's search, which never yields more.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::item::{Item, Status};
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 
 pub fn check(items: &[Item]) -> Result<()> {
     let mut index = HashMap::with_capacity(items.len());

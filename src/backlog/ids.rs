@@ -8,8 +8,8 @@ use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
 use super::source::Place;
-use crate::error::Result;
-use crate::output::one_line;
+use crate::base::error::Result;
+use crate::base::text::one_line;
 
 const LONGEST_SLUG: usize = 40;
 

@@ -7,7 +7,7 @@ use tenure_lease::ItemId;
 
 use super::source::Place;
 use super::tree::{Value, fold, narrow, same_word};
-use crate::output::one_line;
+use crate::base::text::one_line;
 
 #[derive(Debug, Clone)]
 pub struct Item {

@@ -10,7 +10,7 @@ use super::limits;
 use super::source::Source;
 use super::text::{HALF_WRITTEN, Lines};
 use super::tree::{At, Entry, Node, Value};
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 
 /// One tree for each top-level value.
 pub fn parse(text: &str, source: &mut Source) -> Result<Vec<Node>> {

@@ -3,7 +3,7 @@
 use super::meaning::Meaning;
 use super::source::Source;
 use super::tree::{Entry, Node, Value, fold};
-use crate::error::Result;
+use crate::base::error::Result;
 
 const LIST_KEYS: [&str; 10] =
     ["backlog", "items", "tasks", "issues", "todo", "todos", "tickets", "stories", "cards", "work"];

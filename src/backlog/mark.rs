@@ -12,7 +12,7 @@ use super::source::Source;
 use super::text::Decoded;
 use super::tree::{At, Entry, Node, Value};
 use super::{checklist, layout, yaml};
-use crate::error::Result;
+use crate::base::error::Result;
 
 type Edit = (Range<usize>, String);
 

@@ -14,8 +14,10 @@ mod checklist;
 #[cfg(any(test, fuzzing))]
 pub mod checks;
 mod command;
+pub mod description;
 mod filter;
 mod find;
+mod fingerprint;
 mod flow;
 mod format;
 mod github;
@@ -29,7 +31,6 @@ mod mark;
 mod meaning;
 mod record;
 mod reply;
-mod seal;
 mod settings;
 mod source;
 mod state;
@@ -47,14 +48,14 @@ use std::time::Duration;
 
 pub use filter::Filter;
 pub use find::find;
+pub use fingerprint::Fingerprint;
+use format::Format;
 pub use item::{Item, Status};
 pub use mark::mark_done;
-pub use seal::Seal;
 pub use settings::Settings;
-
-use crate::error::{Error, Result};
-use format::Format;
 use source::Source;
+
+use crate::base::error::{Error, Result};
 
 const MOST_NOTICES: usize = 20;
 

@@ -3,7 +3,7 @@
 use super::layout;
 use super::meaning::Meaning;
 use super::tree::{Entry, Node, Value, fold};
-use crate::output::one_line;
+use crate::base::text::one_line;
 
 /// The line and the words of the first error that the documents report, outside any item.
 pub fn failure(documents: &[Node]) -> Option<(usize, String)> {

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize, Serializer};
 
 use super::filter::Filter;
 use super::state::Statuses;
-use crate::units::parse_duration;
+use crate::base::units::parse_duration;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::limits;
 use super::state::Statuses;
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 
 /// A line of a source. Line 0 is the source as a whole.
 #[derive(Debug, Clone)]

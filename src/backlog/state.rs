@@ -5,7 +5,7 @@ use super::filter::name_of;
 use super::item::Status;
 use super::settings::Words;
 use super::tree::{Value, fold, same_word};
-use crate::output::one_line;
+use crate::base::text::one_line;
 
 /// The operator's further names for ready and done.
 #[derive(Debug, Clone, Default)]

@@ -8,8 +8,8 @@ use super::meaning::Meaning;
 use super::source::Source;
 use super::text::{HALF_WRITTEN, Lines};
 use super::tree::{At, Entry, Node, Value, fold};
-use crate::error::Result;
-use crate::output::one_line;
+use crate::base::error::Result;
+use crate::base::text::one_line;
 
 /// The header is looked for in this many rows and bytes.
 const TOP_ROWS: usize = 50;

@@ -7,7 +7,7 @@ use super::item::{Item, Status};
 use super::source::Source;
 use super::tree::{Node, Value};
 use super::{json, record, text};
-use crate::error::Result;
+use crate::base::error::Result;
 
 const DEFAULT_TAG: &str = "master";
 
@@ -49,7 +49,7 @@ pub fn items(path: &Path, document: Node, source: &mut Source) -> Result<Vec<Ite
     Ok(items)
 }
 
-fn no_tasks(tag: &str, source: &Source) -> crate::error::Error {
+fn no_tasks(tag: &str, source: &Source) -> crate::base::error::Error {
     let hint = "switch to a tag that exists, or correct `currentTag` in .taskmaster/state.json";
     source.refuse(0, format!("there is no list of tasks for the tag `{tag}`"), hint)
 }

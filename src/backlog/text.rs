@@ -10,8 +10,8 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
 use super::limits;
 use super::source::Source;
-use crate::error::Result;
-use crate::units::show_size;
+use crate::base::error::Result;
+use crate::base::units::show_size;
 
 pub const HALF_WRITTEN: &str = "if it was caught half-written, try again once it is saved";
 

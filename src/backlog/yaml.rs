@@ -11,8 +11,8 @@ use super::meaning::Meaning;
 use super::source::Source;
 use super::text::HALF_WRITTEN;
 use super::tree::{At, Entry, Node, Value};
-use crate::error::{Error, Result};
-use crate::units::show_size;
+use crate::base::error::{Error, Result};
+use crate::base::units::show_size;
 
 /// A list or map that has not ended. A map's children are keys and values in turn.
 struct Open {

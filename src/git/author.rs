@@ -1,7 +1,7 @@
 //! Whose name goes on commits.
 
 use super::Git;
-use crate::error::Result;
+use crate::base::error::Result;
 
 /// The user's, and Tenure's for whatever git has not been told.
 pub struct Author {
@@ -46,7 +46,7 @@ impl Author {
         self.unset.iter().copied()
     }
 
-    pub fn signs(&self, git: Git) -> Git {
+    pub fn applied_to(&self, git: Git) -> Git {
         self.stand_ins().fold(git, |git, (variable, value)| git.with(variable, value))
     }
 }

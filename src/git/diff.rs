@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::{Git, Oid};
-use crate::error::{Context, Error, Result};
+use crate::base::error::{Context, Error, Result};
 
 /// A mode and an object id, as `diff-tree` prints them. Both are zeros for an absent path.
 pub type Entry = (String, String);

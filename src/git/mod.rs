@@ -5,6 +5,8 @@ mod author;
 pub mod checks;
 mod diff;
 mod remotes;
+pub mod repo;
+pub mod trailer;
 
 use std::ffi::{OsStr, OsString};
 use std::fmt;
@@ -18,8 +20,8 @@ pub use diff::{Difference, Entry};
 pub use remotes::remotes;
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Result};
-use crate::subprocess;
+use crate::base::error::{Error, Result};
+use crate::base::subprocess;
 
 /// What a hook or a parent git leaves in the environment to name some other repository.
 const LOCATION_VARIABLES: [&str; 8] = [
@@ -213,7 +215,7 @@ impl<'a> Call<'a> {
     /// For commands that fail if they catch another git at the wrong instant: holding the index's
     /// lock, or halfway through adding or removing a worktree. A lock of ours would not keep out
     /// the user's or an agent's git, so these are simply tried again.
-    pub fn despite_rivals(&self) -> Result<String> {
+    pub fn run_retrying(&self) -> Result<String> {
         let transient =
             |error: &Error| ["worktrees/", ".lock"].iter().any(|s| error.message.contains(s));
         for pause in [5, 20, 80, 320, 1000] {

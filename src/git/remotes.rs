@@ -1,7 +1,7 @@
 //! A repository's remotes, as they are configured.
 
 use super::Git;
-use crate::error::Result;
+use crate::base::error::Result;
 
 #[derive(Default)]
 pub struct Remote {

@@ -5,12 +5,11 @@ use std::path::Path;
 use tempfile::TempDir;
 
 use super::denial::Verdict;
-use super::hook;
 use super::scene::{Caller, Scene};
-use super::shell;
 use super::walk::{UNKNOWN, Walk};
+use super::{hook, shell};
+use crate::base::home::Home;
 use crate::git::Git;
-use crate::home::Home;
 
 const FORBIDDEN: &str = "git push --force";
 

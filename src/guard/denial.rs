@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::error::Error;
+use crate::base::error::Error;
 
 pub type Verdict<T = ()> = Result<T, Denial>;
 
@@ -19,7 +19,7 @@ pub enum Rule {
     Kill,
     Key,
     Operator,
-    Judge,
+    Protected,
     Unparsed,
     Limit,
     Broken,
@@ -54,7 +54,7 @@ impl Rule {
                 "operator",
                 "say in your result what a person should do; `tenure status` shows the fleet",
             ),
-            Rule::Judge => (
+            Rule::Protected => (
                 "judge",
                 "propose the change for a person to apply: `tenure pack propose --why TEXT < PATCH`",
             ),
@@ -69,7 +69,7 @@ impl Rule {
     pub fn because(self, why: impl fmt::Display) -> Denial {
         let (rule, way) = self.name_and_way();
         let message =
-            crate::output::one_line(&why.to_string().replace(['\0', '\x01', '\x03'], "…"), 600);
+            crate::base::text::one_line(&why.to_string().replace(['\0', '\x01', '\x03'], "…"), 600);
         Denial { rule: rule.into(), message, hint: way.into() }
     }
 

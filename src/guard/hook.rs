@@ -11,9 +11,9 @@ use serde_json::{Map, Value};
 use super::denial::{Denial, Rule, Verdict};
 use super::scene::{Caller, Scene};
 use super::walk::{UNKNOWN, Walk};
-use crate::error::Exit;
-use crate::ledger::{Event, Kind, Ledger};
-use crate::{output, sys};
+use crate::base::error::Exit;
+use crate::base::{output, sys, text};
+use crate::store::ledger::{Event, Kind, Ledger};
 
 const LARGEST_INPUT: u64 = 16_000_000;
 const LONGEST_COMMAND: usize = 1_000_000;
@@ -129,14 +129,15 @@ fn record(caller: &Caller, call: Option<&Call>, denial: &Denial) {
     }
     let subject = call
         .map(|call| call.text(&["command", "cmd", "file_path", "path"]).unwrap_or(&call.tool_name));
-    let subject = output::one_line(subject.unwrap_or("no tool call"), 300);
+    let subject = text::one_line(subject.unwrap_or("no tool call"), 300);
     let mut event =
         Event::new(Kind::Denied, format!("{}: {} [{subject}]", denial.rule, denial.message));
     match &caller.worker {
         Some(worker) => event = event.of(worker),
         None => {
-            event.repo =
-                call.and_then(|call| crate::repo::tree_of(call.cwd.as_ref()?)).map(|(root, _)| root)
+            event.repo = call
+                .and_then(|call| crate::git::repo::tree_of(call.cwd.as_ref()?))
+                .map(|(root, _)| root)
         }
     }
     let record = |ledger: &Ledger| ledger.lock_within(RECORDING, |locked| locked.record(&event));

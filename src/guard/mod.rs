@@ -8,9 +8,9 @@ pub mod checks;
 mod denial;
 mod expand;
 mod hook;
-mod judges;
 mod policy;
 mod preflight;
+mod protected;
 mod rules;
 mod scene;
 mod shell;
@@ -18,7 +18,8 @@ mod tools;
 mod walk;
 
 pub use hook::{explain, hook};
-pub use judges::{Judges, hook_command};
+pub use protected::{ProtectedFiles, hook_command};
+
 #[cfg(any(test, fuzzing))]
 pub use policy::Policy;
 pub use preflight::preflight;

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use super::denial::{Denial, Verdict};
-use super::judges::POLICY_FILE;
-use crate::error::Result;
-use crate::home::Home;
+use super::protected::POLICY_FILE;
+use crate::base::error::Result;
+use crate::base::home::Home;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -42,7 +42,7 @@ struct Written {
 impl Policy {
     pub fn read(home: &Home, operators_tree: &Path) -> Result<Policy> {
         let read = |path: PathBuf| {
-            crate::config::read::<Policy>(&path).map_err(|error| {
+            crate::domain::config::read::<Policy>(&path).map_err(|error| {
                 let hint = error.hint.clone().unwrap_or_default();
                 error.hint(match hint.contains("docs/configuration.md") {
                     true => hint.replace("docs/configuration.md", "docs/guard.md"),

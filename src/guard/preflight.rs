@@ -7,12 +7,12 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::{Value, json};
 
 use super::hook_command;
-use super::judges::POLICY_FILE;
-use crate::config::HostConfig;
-use crate::home::Home;
-use crate::refusal::{Reason, Refusal};
-use crate::repo::Repo;
-use crate::subprocess::{Pipes, Stream};
+use super::protected::POLICY_FILE;
+use crate::base::home::Home;
+use crate::base::subprocess::{Pipes, Stream};
+use crate::domain::config::HostConfig;
+use crate::domain::refusal::{Reason, Refusal};
+use crate::git::repo::Repo;
 
 /// Keeps the probes out of the event history. It has no bearing on a verdict.
 pub const SESSION: &str = "tenure-preflight";
@@ -39,7 +39,7 @@ pub fn preflight(config: &HostConfig, home: &Home, repo: &Repo) -> Result<(), Re
     let words = hook_command(config).map_err(|error| refuse(error.message))?;
     let shell =
         |what, denied| Probe { what, tool: "Bash", input: json!({ "command": what }), denied };
-    let write = json!({ "file_path": repo.root.join(crate::config::FILE), "content": "" });
+    let write = json!({ "file_path": repo.root.join(crate::domain::config::FILE), "content": "" });
     let probes = [
         shell("git status", false),
         shell("ls", false),
@@ -56,7 +56,7 @@ pub fn preflight(config: &HostConfig, home: &Home, repo: &Repo) -> Result<(), Re
         command.args(&words[1..]).current_dir(&repo.root);
         home.pass_on(&mut command);
         let asked = |fault: &str| {
-            let fault = crate::output::one_line(fault, 800);
+            let fault = crate::base::text::one_line(fault, 800);
             format!("`{}`, asked about {}: {fault}", words.join(" "), probe.what)
         };
         match ask(&mut command, &format!("{call}\n"), end) {

@@ -3,19 +3,21 @@
 use std::cell::OnceCell;
 use std::path::{Component, Path, PathBuf};
 
-use super::Judges;
+use super::ProtectedFiles;
 use super::denial::{Rule, Verdict};
 use super::policy::Policy;
-use crate::config::{Config, HostConfig};
-use crate::error::{Error, Result};
-use crate::family::{self, Mark};
+use crate::base::error::{Error, Result};
+use crate::base::family::{self, Mark};
+use crate::base::home::Home;
+use crate::domain::config::{Config, HostConfig};
+use crate::domain::worker::Worker;
 use crate::git::Git;
-use crate::home::Home;
-use crate::ledger::{Ledger, Worker};
-use crate::repo::{self, Repo};
+use crate::git::repo::{self, Repo};
+use crate::presets::footprint;
+use crate::store::ledger::Ledger;
 
 /// Of those that `protect` covers, as many as a `find` is tried on.
-const MOST_JUDGE_FILES: usize = 10_000;
+const MOST_PROTECTED_PATHS: usize = 10_000;
 
 /// Who asks.
 pub struct Caller {
@@ -29,7 +31,7 @@ impl Caller {
     /// A worker's family is known by its mark, which no change of the environment removes. The
     /// environment only suggests the ledger to look in, and failing that an ancestor's does.
     pub fn find() -> Result<Caller> {
-        let Some(mark) = Mark::worn() else {
+        let Some(mark) = Mark::current() else {
             return Ok(Caller { home: Home::find()?, worker: None, ledger: None });
         };
         for home in Home::find()
@@ -63,8 +65,8 @@ pub struct Scene<'a> {
     pub repo: Repo,
     pub policy: Policy,
     config: Config,
-    judges: OnceCell<Result<Judges>>,
-    judge_files: OnceCell<Vec<PathBuf>>,
+    protected: OnceCell<Result<ProtectedFiles>>,
+    protected_paths: OnceCell<Vec<PathBuf>>,
 }
 
 impl<'a> Scene<'a> {
@@ -85,29 +87,31 @@ impl<'a> Scene<'a> {
             repo,
             policy,
             config,
-            judges: OnceCell::new(),
-            judge_files: OnceCell::new(),
+            protected: OnceCell::new(),
+            protected_paths: OnceCell::new(),
         })
     }
 
-    pub fn judges(&self) -> Verdict<&Judges> {
+    pub fn protected(&self) -> Verdict<&ProtectedFiles> {
         let script = self.caller.worker.as_ref().map(|row| row.scripts.as_slice());
-        let find = || Judges::of(&self.repo, &self.config, script.unwrap_or_default());
-        self.judges.get_or_init(find).as_ref().map_err(|error| error.clone().into())
+        let find = || ProtectedFiles::of(&self.repo, &self.config, script.unwrap_or_default());
+        self.protected.get_or_init(find).as_ref().map_err(|error| error.clone().into())
     }
 
     /// Where judges lie in the tree now. Some of the paths may not exist.
-    pub fn judge_files(&self) -> Verdict<&[PathBuf]> {
-        let judges = self.judges()?;
-        Ok(self.judge_files.get_or_init(|| {
-            let mut files: Vec<PathBuf> =
-                judges.names().map(|name| self.tree.join(name.trim_start_matches('/'))).collect();
+    pub fn protected_paths(&self) -> Verdict<&[PathBuf]> {
+        let protected = self.protected()?;
+        Ok(self.protected_paths.get_or_init(|| {
+            let mut files: Vec<PathBuf> = protected
+                .names()
+                .map(|name| self.tree.join(name.trim_start_matches('/')))
+                .collect();
             let entries = files.iter().flat_map(|dir| dir.read_dir()).flatten().flatten();
             let entries: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
             files.extend(entries);
             let protect = &self.config.guard.protect;
             let specs: Vec<String> =
-                protect.iter().flat_map(crate::pattern::Pattern::pathspecs).collect();
+                protect.iter().flat_map(crate::base::pattern::Pattern::pathspecs).collect();
             if !specs.is_empty() {
                 let mut args = vec!["ls-files", "-zco", "--exclude-standard", "--"];
                 args.extend(specs.iter().map(String::as_str));
@@ -115,7 +119,7 @@ impl<'a> Scene<'a> {
                 let listing = git.run(&args).unwrap_or_default();
                 files.extend(listing.split_terminator('\0').map(|name| self.tree.join(name)));
             }
-            files.truncate(MOST_JUDGE_FILES);
+            files.truncate(MOST_PROTECTED_PATHS);
             files
         }))
     }
@@ -155,28 +159,29 @@ impl<'a> Scene<'a> {
         if let Ok(git) = path.strip_prefix(&self.repo.git_dir) {
             let lease = git.starts_with("refs/lease") || git == "packed-refs";
             Rule::Lease.denies_if(lease, format_args!("{shown} holds leases"))?;
-            return Rule::Judge.denies(format_args!("{shown} is git's own"));
+            return Rule::Protected.denies(format_args!("{shown} is git's own"));
         }
         if let Ok(inside) = path.strip_prefix(&self.tree) {
             let whole = how == Touch::Remove && inside == "";
             Rule::Outside.denies_if(whole, "that takes in the whole tree, with its `.git`")?;
-            let judges = self.judges()?;
+            let protected = self.protected()?;
             let rule = match how {
-                Touch::Create => judges.covering(inside),
-                Touch::Write if path.is_dir() => judges.covering(inside),
-                Touch::Write | Touch::Remove => judges.rule_for(inside),
+                Touch::Create => protected.covering(inside),
+                Touch::Write if path.is_dir() => protected.covering(inside),
+                Touch::Write | Touch::Remove => protected.rule_for(inside),
             };
             if let Some(rule) = rule {
                 let inside = inside.display();
-                return Rule::Judge.denies(format_args!("{inside} judges your work (`{rule}`)"));
+                return Rule::Protected
+                    .denies(format_args!("{inside} judges your work (`{rule}`)"));
             }
             let state = resolve(self.caller.home.state(), true);
             if !state.starts_with(&self.tree) || !path.starts_with(state) {
                 return Ok(());
             }
         }
-        let judge = self.judges_outside().any(|judge| path.starts_with(resolve(&judge, true)));
-        Rule::Judge.denies_if(
+        let judge = self.protected_outside().any(|judge| path.starts_with(resolve(&judge, true)));
+        Rule::Protected.denies_if(
             judge,
             format_args!("{shown} is Tenure's own, or a setting that binds you"),
         )?;
@@ -188,28 +193,22 @@ impl<'a> Scene<'a> {
         )
     }
 
-    fn judges_outside(&self) -> impl Iterator<Item = PathBuf> {
+    fn protected_outside(&self) -> impl Iterator<Item = PathBuf> {
         let (home, user) = (&self.caller.home, std::env::home_dir().unwrap_or_default());
-        let mut judges = vec![home.state().to_owned()];
-        judges.extend(home.config_file().parent().map(PathBuf::from));
-        judges.extend(std::env::current_exe());
-        let settings = [
-            ".gitconfig",
-            ".config/git",
-            ".claude/settings.json",
-            ".codex",
-            ".gemini/settings.json",
-        ];
-        judges.extend(settings.map(|file| user.join(file)));
-        judges.extend(claude_dir().map(|dir| dir.join("settings.json")));
-        judges.extend(
-            [crate::config::FILE, super::judges::POLICY_FILE].map(|f| self.repo.root.join(f)),
+        let mut protected = vec![home.state().to_owned()];
+        protected.extend(home.config_file().parent().map(PathBuf::from));
+        protected.extend(std::env::current_exe());
+        protected.extend([".gitconfig", ".config/git"].map(|file| user.join(file)));
+        protected.extend(footprint::all().flat_map(|cli| cli.user_settings));
+        protected.extend(
+            [crate::domain::config::FILE, super::protected::POLICY_FILE]
+                .map(|f| self.repo.root.join(f)),
         );
-        judges.extend(self.caller.worker.iter().flat_map(|row| row.scripts.clone()));
+        protected.extend(self.caller.worker.iter().flat_map(|row| row.scripts.clone()));
         let hook = HostConfig::read(home).map(|host| host.guard).unwrap_or_default();
         let words = hook.into_iter().chain(self.config.agent.command.clone()).map(PathBuf::from);
-        judges.extend(words.filter(|word| word.is_file()));
-        judges.into_iter().filter(|judge| judge.is_absolute())
+        protected.extend(words.filter(|word| word.is_file()));
+        protected.into_iter().filter(|judge| judge.is_absolute())
     }
 
     /// Whether a resolved path is the agent's to use though it is outside the tree.
@@ -220,8 +219,7 @@ impl<'a> Scene<'a> {
         if kept.iter().any(|kept| kept.starts_with(path) || path.starts_with(kept)) {
             return false;
         }
-        let claude = user.iter().map(|user| user.join(".claude")).chain(claude_dir());
-        let notes = claude.flat_map(|dir| ["plans", "projects"].map(|name| dir.join(name)));
+        let notes = footprint::all().flat_map(|cli| cli.notes);
         let mut listed = self.policy.writable.iter().map(|dir| dir.0.clone()).chain(notes);
         if listed.any(|dir| path.starts_with(resolve(&dir, true))) {
             return true;
@@ -246,10 +244,6 @@ impl<'a> Scene<'a> {
         rules.is_some_and(|rules| rules.own.iter().any(|own| own == name))
             || current().as_deref() == Some(name)
     }
-}
-
-fn claude_dir() -> Option<PathBuf> {
-    std::env::var_os("CLAUDE_CONFIG_DIR").map(PathBuf::from).filter(|dir| dir.is_absolute())
 }
 
 /// Without `..` and links, as far as the path exists. The last name is followed only if asked.

@@ -7,7 +7,7 @@ use super::store::Line;
 use super::worker::{self, Exit, Next, Turn};
 use super::world::{Errand, Event, Host, Id, World};
 use super::{Flaw, Fleet};
-use crate::ledger::Stage;
+use crate::domain::worker::WorkerState;
 
 /// A `usize` is the place of a dispatcher, or of a late write.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -45,7 +45,7 @@ pub fn ordinary(world: &World, actions: &mut Vec<Action>) {
         let id = attempt.row.id;
         match attempt.worker {
             Some(_) => add(Move::Worker(id, Line::Sound)),
-            None if attempt.row.stage.is_live() => add(Move::Reconcile(id)),
+            None if attempt.row.state.is_live() => add(Move::Reconcile(id)),
             None => {}
         }
         if let Some(worker) = attempt.worker.filter(|it| it.next == Next::Save)
@@ -123,7 +123,7 @@ pub fn faults(world: &World, actions: &mut Vec<Action>) {
 }
 
 fn is_in_grace(world: &World, id: Id) -> bool {
-    world.find(id).is_some_and(|it| it.row.stage == Stage::Reserved && !it.row.grace_over)
+    world.find(id).is_some_and(|it| it.row.state == WorkerState::Reserved && !it.row.grace_over)
 }
 
 impl Action {

@@ -1,4 +1,4 @@
-//! A dispatcher's steps, in the order of `crate::dispatcher`: survey, chore, reserve, claim, send.
+//! A dispatcher's steps, in the order of `crate::fleet::dispatcher`: survey, chore, reserve, claim, send.
 //!
 //! A survey is one step. The product reads the lease before the ledger, so either the lease was
 //! still that one when the ledger was read, or every swap against it is lost. The preflight is no
@@ -10,8 +10,8 @@ use super::Fleet;
 use super::product::Intent;
 use super::store::{Answer, Line, Write};
 use super::world::{Errand, Event, Host, Id, Lease, World};
-use crate::ledger::Step;
-use crate::outcome::Ending;
+use crate::domain::outcome::Ending;
+use crate::domain::worker::Transition;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Dispatcher {
@@ -99,7 +99,7 @@ pub fn step(fleet: &Fleet, world: &mut World, index: usize, line: Line) -> Optio
             }
         }
         Next::Revoke(id) => {
-            world.attempt(id).row.end(Step::Revoke, Ending::Revoked);
+            world.attempt(id).row.end(Transition::Revoke, Ending::Revoked);
             Next::Survey
         }
         Next::Send(id) => {

@@ -12,16 +12,17 @@ use tenure_lock::{Owner, Verdict};
 
 use super::world::{Errand, Height, Host, Id, Lease, Made, Row};
 use crate::backlog::Item;
-use crate::broker::{self, Room};
-use crate::config::{Config, HostConfig};
-use crate::family::Mark;
+use crate::base::family::Mark;
+use crate::base::sys::Moment;
+use crate::domain::admission;
+use crate::domain::admission::Room;
+use crate::domain::config::{Config, HostConfig};
+use crate::domain::lifecycle::{self, History, Holding, RetryPolicy};
+use crate::domain::outcome::{Ending, Progress, Saved};
+use crate::domain::plan::{self, DEFAULT_ROLE, Facts};
+use crate::domain::worker::{Task, Worker};
 use crate::git::Oid;
-use crate::ledger::{Task, Worker};
-use crate::life::{self, History, Holding, Patience};
-use crate::outcome::{Ending, Progress, Saved};
-use crate::plan::{self, DEFAULT_ROLE, Facts};
-use crate::repo::Repo;
-use crate::sys::Moment;
+use crate::git::repo::Repo;
 
 /// The clocks stand still. That a TTL or a grace is over is a fact of its own.
 const NOW: Timestamp = Timestamp::UNIX_EPOCH;
@@ -97,8 +98,8 @@ impl Product {
                 leases.insert(self.item.id.clone(), seen);
             }
             plan::add_workers(&mut leases, live, &self.repo);
-            let (items, benched) = (std::slice::from_ref(&self.item), &HashMap::new());
-            let facts = Facts { items, leases: &leases, benched, config: &self.config, now: NOW };
+            let (items, postponed) = (std::slice::from_ref(&self.item), &HashMap::new());
+            let facts = Facts { items, leases: &leases, postponed, config: &self.config, now: NOW };
             let room = Room::of(&HostConfig::default(), &admission);
             match (plan::plan(&facts, &plan::standings(&facts), 0, &room).start.first(), lease) {
                 (None, _) => Intent::Wait,
@@ -114,7 +115,8 @@ impl Product {
         let own = holding.own_worker();
         let row = rows.iter().map(|row| self.row(row)).find(|row| Some(row.id) == own);
         let (outcome, progress) = holding.ending(row);
-        let settled = life::settle(holding.record, &outcome, &progress, self.patience(), NOW);
+        let settled =
+            lifecycle::settle(holding.record, &outcome, &progress, self.retry_policy(), NOW);
         let settled = self.keep(claim, settled);
         if own.is_none() && lacks_result(host, settled) {
             self.without_result(settled)
@@ -124,7 +126,7 @@ impl Product {
     }
 
     fn without_result(&self, old: Lease) -> Lease {
-        self.keep(old.claim, life::without_result(&self.record(old), NOW))
+        self.keep(old.claim, lifecycle::without_result(&self.record(old), NOW))
     }
 
     /// `Broker::reserve`.
@@ -134,7 +136,7 @@ impl Product {
             let tree = self.task(errand).in_users_tree().then_some(&*self.repo.root);
             let raced = errand == Errand::Item
                 && host.workers.iter().any(|worker| worker.works_on(&self.item.id, &self.repo));
-            broker::decide(&HostConfig::default(), &host, tree, None, launches).is_ok() && !raced
+            admission::decide(&HostConfig::default(), &host, tree, None, launches).is_ok() && !raced
         })
     }
 
@@ -152,13 +154,13 @@ impl Product {
         self.answers.claim.of((id, old), |_| {
             self.keep(
                 id,
-                life::claim(self.first_claim(id), old.map(|old| self.record(old)).as_ref()),
+                lifecycle::claim(self.first_claim(id), old.map(|old| self.record(old)).as_ref()),
             )
         })
     }
 
     pub fn is_held_by(&self, lease: Lease, id: Id) -> bool {
-        let ask = |_: &_| life::is_held_by(&self.record(lease), &self.first_claim(id).token);
+        let ask = |_: &_| lifecycle::is_held_by(&self.record(lease), &self.first_claim(id).token);
         self.answers.is_held_by.of((lease, id), ask)
     }
 
@@ -167,27 +169,27 @@ impl Product {
             let (result, base, candidate) = (saved(result), oid(base), oid(base + 1));
             self.keep(
                 held.claim,
-                life::landing(&self.record(held), &result, &base, &candidate, NOW),
+                lifecycle::landing(&self.record(held), &result, &base, &candidate, NOW),
             )
         })
     }
 
     pub fn done(&self, held: Lease, launched: bool, landed: Height) -> Lease {
         self.answers.done.of((held, launched, landed), |_| {
-            self.keep(held.claim, life::done(&self.record(held), launched, oid(landed), NOW))
+            self.keep(held.claim, lifecycle::done(&self.record(held), launched, oid(landed), NOW))
         })
     }
 
     pub fn release(&self, last: Lease, ending: Ending, row: Row) -> Option<Lease> {
         self.answers.release.of((last, ending, row), |_| {
             let (outcome, progress) = (ending.because(""), self.row(&row).progress);
-            life::release(&self.record(last), &outcome, &progress, self.patience(), NOW)
+            lifecycle::release(&self.record(last), &outcome, &progress, self.retry_policy(), NOW)
                 .map(|settled| self.keep(last.claim, settled))
         })
     }
 
-    fn patience(&self) -> Patience {
-        Patience::of(&self.config.work)
+    fn retry_policy(&self) -> RetryPolicy {
+        RetryPolicy::of(&self.config.work)
     }
 
     /// With a token that is this attempt's alone.
@@ -218,10 +220,15 @@ impl Product {
         Lease { number, claim, held, result: result.as_ref().map(made), landed }
     }
 
-    fn host(&self, rows: &[Row]) -> broker::Host {
+    fn host(&self, rows: &[Row]) -> admission::Host {
         let workers =
-            rows.iter().filter(|row| row.stage.is_live()).map(|row| self.row(row)).collect();
-        broker::Host { workers, free_memory: u64::MAX, free_disk: u64::MAX, ..Default::default() }
+            rows.iter().filter(|row| row.state.is_live()).map(|row| self.row(row)).collect();
+        admission::Host {
+            workers,
+            free_memory: u64::MAX,
+            free_disk: u64::MAX,
+            ..Default::default()
+        }
     }
 
     fn task(&self, errand: Errand) -> Task {
@@ -237,8 +244,9 @@ impl Product {
         let tree = if task.in_users_tree() { self.repo.root.clone() } else { id.clone().into() };
         let grace_ends = self.now.clone().plus(Duration::from_secs(u64::from(!row.grace_over)));
         Worker {
+            format: Worker::FORMAT,
             id: id.parse().unwrap(),
-            stage: row.stage,
+            state: row.state,
             mark: Mark::new().unwrap(),
             task,
             repo: self.repo.clone(),

@@ -70,7 +70,7 @@ fn has_rival_agents(world: &World) -> bool {
 }
 
 fn is_admitted(attempt: &Attempt) -> bool {
-    attempt.row.stage.is_live() || (attempt.worker.is_none() && !attempt.agent)
+    attempt.row.state.is_live() || (attempt.worker.is_none() && !attempt.agent)
 }
 
 /// A dispatch asks for the tree in which the agent of a killed worker still runs.

@@ -1,12 +1,12 @@
-//! A worker's steps, in the order of `crate::worker`, `crate::hold` and `crate::land`.
+//! A worker's steps, in the order of `crate::work::worker`, `crate::store::held_lease` and `crate::work::land`.
 
 use tenure_lock::Verdict;
 
 use super::store::{Answer, Line, Write};
 use super::world::{Errand, Event, Height, Id, Lease, Made, World};
 use super::{Flaw, Fleet};
-use crate::ledger::Step;
-use crate::outcome::Ending;
+use crate::domain::outcome::Ending;
+use crate::domain::worker::Transition;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Worker {
@@ -63,9 +63,9 @@ pub fn redeem(fleet: &Fleet, world: &mut World, id: Id) {
     let attempt = world.attempt(id);
     attempt.jobs -= 1;
     if fleet.product.has_lapsed(attempt.row) {
-        attempt.row.end(Step::Revoke, Ending::Revoked);
+        attempt.row.end(Transition::Revoke, Ending::Revoked);
     }
-    if attempt.row.advance(Step::Redeem) || fleet.has(Flaw::NoTicket) {
+    if attempt.row.advance(Transition::Redeem) || fleet.has(Flaw::NoTicket) {
         let first = if attempt.row.errand == Errand::Item { Next::Take } else { Next::Launch };
         (attempt.row.process, attempt.worker) = (Some(Verdict::Alive), Some(Worker::at(first)));
     } else {
@@ -77,8 +77,8 @@ pub fn redeem(fleet: &Fleet, world: &mut World, id: Id) {
 pub fn reconcile(fleet: &Fleet, world: &mut World, id: Id) -> Option<()> {
     let attempt = world.attempt(id);
     if fleet.product.has_lapsed(attempt.row) {
-        attempt.row.end(Step::Revoke, Ending::Revoked);
-    } else if fleet.product.is_orphaned(attempt.row) && attempt.row.advance(Step::Drain) {
+        attempt.row.end(Transition::Revoke, Ending::Revoked);
+    } else if fleet.product.is_orphaned(attempt.row) && attempt.row.advance(Transition::Drain) {
         attempt.row.process = Some(Verdict::Alive);
         attempt.worker = Some(Worker::at(Next::EndFamily));
     } else {
@@ -126,7 +126,7 @@ impl<'a> Turn<'a> {
 
     pub fn step(mut self, line: Line) {
         if let Next::End(ending) = self.me.next {
-            self.world.attempt(self.id).row.end(Step::End, ending);
+            self.world.attempt(self.id).row.end(Transition::End, ending);
             return kill(self.world, self.id);
         }
         let next = self.work(line).unwrap_or_else(|ending| match (ending, self.me.next) {
@@ -175,7 +175,7 @@ impl<'a> Turn<'a> {
                     (Some(landed), _) => Next::Done(landed, Ending::NotStarted),
                     (None, None) => Next::Launch,
                     (None, Some(_)) => {
-                        self.world.attempt(self.id).row.advance(Step::Drain);
+                        self.world.attempt(self.id).row.advance(Transition::Drain);
                         Next::Check
                     }
                 }
@@ -247,7 +247,7 @@ impl<'a> Turn<'a> {
         let base = if exit == Exit::Rebased { self.world.target.tip } else { self.me.start };
         let attempt = self.world.attempt(self.id);
         attempt.agent = false;
-        attempt.row.advance(Step::Drain);
+        attempt.row.advance(Transition::Drain);
         match (attempt.row.errand, exit) {
             (Errand::Tree, _) => Next::End(Ending::Finished),
             (Errand::Item, Exit::Failed) => Next::Settle(Ending::AgentFailed),
@@ -258,7 +258,7 @@ impl<'a> Turn<'a> {
         }
     }
 
-    /// `Hold::write_with`. A swap that is lost changes nothing, so the read after it is no new step.
+    /// `HeldLease::write_with`. A swap that is lost changes nothing, so the read after it is no new step.
     fn write(&mut self, lease: Lease, onto: Option<Height>, line: Line) -> Result<Written, Ending> {
         let write = Write { claim: self.id, dispatcher: None, lease: Some(lease), onto };
         let answer = self.world.send(write, self.me.current, line);

@@ -9,8 +9,8 @@ use super::Scenario;
 use super::dispatcher::Dispatcher;
 use super::store::{Target, Write};
 use super::worker::Worker;
-use crate::ledger::{Stage, Step};
-use crate::outcome::Ending;
+use crate::domain::outcome::Ending;
+use crate::domain::worker::{Transition, WorkerState};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Host {
@@ -56,7 +56,7 @@ pub struct Lease {
 pub struct Row {
     pub id: Id,
     pub errand: Errand,
-    pub stage: Stage,
+    pub state: WorkerState,
     pub sent: bool,
     pub dispatcher: Verdict,
     pub grace_over: bool,
@@ -68,11 +68,11 @@ pub struct Row {
 
 impl Row {
     /// `false` if a rival's step came first.
-    pub fn advance(&mut self, step: Step) -> bool {
-        self.stage.after(step).map(|stage| self.stage = stage).is_some()
+    pub fn advance(&mut self, step: Transition) -> bool {
+        self.state.after(step).map(|state| self.state = state).is_some()
     }
 
-    pub fn end(&mut self, step: Step, ending: Ending) {
+    pub fn end(&mut self, step: Transition, ending: Ending) {
         if self.advance(step) {
             self.ending = Some(ending);
         }
@@ -92,7 +92,7 @@ pub struct Attempt {
 
 impl Attempt {
     pub fn goes_on(&self) -> bool {
-        self.row.stage.is_live() || self.worker.is_some() || self.agent
+        self.row.state.is_live() || self.worker.is_some() || self.agent
     }
 }
 
@@ -165,7 +165,7 @@ impl World {
         let row = Row {
             id,
             errand,
-            stage: Stage::Reserved,
+            state: WorkerState::Reserved,
             sent: false,
             dispatcher: Verdict::Alive,
             grace_over: false,

@@ -6,7 +6,7 @@ use crate::backlog::meaning::Meaning;
 use crate::backlog::source::Source;
 use crate::backlog::state::{self, Flag};
 use crate::backlog::tree::{Entry, Value, same_word};
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 
 pub struct Field {
     pub key: Key,

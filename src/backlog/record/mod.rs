@@ -18,8 +18,8 @@ use super::item::{Item, Priority};
 use super::meaning::Meaning;
 use super::source::Source;
 use super::tree::{Entry, Node, Value};
-use crate::error::Result;
-use crate::output::one_line;
+use crate::base::error::Result;
+use crate::base::text::one_line;
 
 pub fn items(records: Vec<Node>, source: &mut Source) -> Result<Vec<Item>> {
     let mut reader = Reader {

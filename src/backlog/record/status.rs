@@ -7,7 +7,7 @@ use crate::backlog::filter::name_of;
 use crate::backlog::item::Status;
 use crate::backlog::meaning::Meaning;
 use crate::backlog::state;
-use crate::error::Result;
+use crate::base::error::Result;
 
 impl Reader<'_> {
     pub(super) fn status(&mut self, fields: &[Field]) -> Result<Status> {

@@ -16,7 +16,7 @@ use std::time::SystemTime;
 use tenure_lease::ItemId;
 
 use super::*;
-use crate::error::Exit;
+use crate::base::error::Exit;
 
 struct Repo(tempfile::TempDir);
 
@@ -55,7 +55,7 @@ fn file(name: &str, content: impl AsRef<[u8]>) -> Backlog {
 fn refused(name: &str, content: impl AsRef<[u8]>, start: &str) {
     let error = try_file(name, content).map(|backlog| states(&backlog)).unwrap_err();
     assert!(error.message.starts_with(start), "{error}");
-    assert_eq!((error.exit, error.hint.is_some()), (Exit::Usage, true));
+    assert_eq!((error.exit(), error.hint.is_some()), (Exit::Usage, true));
 }
 
 /// The items in order, such as `a b=done c<a+b`.

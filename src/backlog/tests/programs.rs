@@ -24,7 +24,7 @@ fn a_failed_or_timed_out_source_is_never_an_empty_backlog() {
         ("command = 'cat /dev/zero'", "printed more than 256MB"),
     ] {
         let error = Repo::with(&[]).read(settings).unwrap_err();
-        assert!(error.exit == Exit::Failed && error.message.contains(cause), "{error}");
+        assert!(error.exit() == Exit::Failed && error.message.contains(cause), "{error}");
     }
     assert!(Repo::with(&[]).read(r#"command = '''echo '{"error": "no"}' '''"#).is_err());
 }

@@ -64,22 +64,22 @@ impl Walk<'_> {
         if search.actions.is_empty() {
             expression = Expression::Until(false, vec![expression, search.action(Action::Print)]);
         }
-        let mut judges = vec![Vec::new(); search.actions.len()];
+        let mut protected = vec![Vec::new(); search.actions.len()];
         for root in roots {
-            self.reach_judges(root, &search, &expression, &mut judges)?;
+            self.reach_judges(root, &search, &expression, &mut protected)?;
         }
         let anything: Vec<String> = roots.iter().map(|root| format!("{root}/{UNKNOWN}")).collect();
         let mut printed = anything.clone();
-        for (action, judges) in search.actions.iter().zip(judges) {
+        for (action, protected) in search.actions.iter().zip(protected) {
             let command = match action {
                 Action::Print => {
-                    printed.extend(judges);
+                    printed.extend(protected);
                     continue;
                 }
                 Action::Delete => &["rm", "-r", "{}"].map(String::from)[..],
                 Action::Run(command) => *command,
             };
-            for path in anything.iter().chain(&judges) {
+            for path in anything.iter().chain(&protected) {
                 self.run_with(command, "{}", path)?;
             }
         }
@@ -95,13 +95,13 @@ impl Walk<'_> {
         lists: &mut [Vec<String>],
     ) -> Verdict {
         let Some(dir) = self.path(root).map(|dir| resolve(&dir, true)) else { return Ok(()) };
-        let (judges, key) = (self.scene.judges()?, self.scene.key());
+        let (protected, key) = (self.scene.protected()?, self.scene.key());
         let is_judge = |path: &Path| match path.strip_prefix(&self.scene.tree) {
-            Ok(inside) if judges.rule_for(inside).is_some() => true,
+            Ok(inside) if protected.rule_for(inside).is_some() => true,
             _ => path == key,
         };
         let mut descends: HashMap<PathBuf, bool> = HashMap::new();
-        for judge in self.scene.judge_files()?.iter().chain([&key]) {
+        for judge in self.scene.protected_paths()?.iter().chain([&key]) {
             let Ok(below) = judge.strip_prefix(&dir) else { continue };
             let (mut path, mut shown) = (dir.clone(), root.trim_end_matches('/').to_owned());
             for (depth, name) in (1..=search.most_depth.unwrap_or(usize::MAX)).zip(below) {

@@ -8,10 +8,10 @@ use std::path::PathBuf;
 
 use super::args::{Args, among};
 use crate::git::Git;
+use crate::git::repo::Repo;
 use crate::guard::denial::{Rule, Verdict};
 use crate::guard::scene::{Touch, resolve};
 use crate::guard::walk::{UNKNOWN, Walk};
-use crate::repo::Repo;
 
 const LOOKS: &str = "status log diff show blame annotate grep ls-files ls-tree ls-remote rev-parse rev-list \
     cat-file for-each-ref show-ref describe shortlog merge-base name-rev diff-tree diff-index diff-files \
@@ -134,7 +134,7 @@ impl Walk<'_> {
             "stash" if among(first, "list show create") => Ok(()),
             "stash" => self.git_ref("refs/stash"),
             "config" => self.git_config(args),
-            "remote" => Rule::Judge.denies_if(
+            "remote" => Rule::Protected.denies_if(
                 !first.is_empty() && !among(first, "show get-url update prune"),
                 "remotes are part of git's configuration",
             ),
@@ -144,9 +144,9 @@ impl Walk<'_> {
             }
             "branch" if args.has("-d -D -m -M -C --delete --move") => shared(true),
             "branch" if args.has("-f --force") => self.git_set(first),
-            "branch" => {
-                shared(first.starts_with(crate::target::RESULTS) && !args.has("-l -a -r --list"))
-            }
+            "branch" => shared(
+                first.starts_with(crate::domain::target::RESULTS) && !args.has("-l -a -r --list"),
+            ),
             "tag" => shared(args.has("-d -f --delete --force")),
             "checkout" | "switch" | "restore" => self.git_checkout(call.verb, args),
             "fetch" | "pull" => self.git_fetch(args),

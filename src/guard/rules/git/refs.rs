@@ -50,7 +50,9 @@ impl Walk<'_> {
         let made = args.values("-b -c --create --orphan");
         let mut moved = args.values("-B -C --force-create");
         let is_new = !made.is_empty() || !moved.is_empty();
-        moved.extend(made.into_iter().filter(|name| name.starts_with(crate::target::RESULTS)));
+        moved.extend(
+            made.into_iter().filter(|name| name.starts_with(crate::domain::target::RESULTS)),
+        );
         moved.into_iter().try_for_each(|branch| self.git_set(branch))?;
         // Putting a judge back as it was is welcome. Taking it from another commit is a change.
         let (source, paths) = match (verb, args.dashes) {
@@ -102,7 +104,7 @@ impl Walk<'_> {
     /// Makes the branch, or moves it if it exists.
     pub(super) fn git_set(&self, name: &str) -> Verdict {
         let short = name.strip_prefix("refs/heads/").unwrap_or(name);
-        let reserved = ["refs/", "heads/", "tags/", crate::target::RESULTS];
+        let reserved = ["refs/", "heads/", "tags/", crate::domain::target::RESULTS];
         let plain = !short.contains(['*', '{'])
             && !short.contains(UNKNOWN)
             && !reserved.iter().any(|start| short.starts_with(start));

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
+use crate::git::repo::Repo;
 use crate::guard::denial::{Rule, Verdict};
 use crate::guard::rules::args::Args;
 use crate::guard::scene::resolve;
 use crate::guard::walk::Walk;
-use crate::repo::Repo;
 
 impl Walk<'_> {
     /// `false` for a scratch repository, where nothing is shared. `works`: the command changes a tree.

@@ -37,7 +37,7 @@ impl Walk<'_> {
         match args.values("-f --file").pop() {
             _ if reads || !writes => Ok(()),
             Some(file) => self.touch(file, Touch::Write),
-            None => Rule::Judge.denies(
+            None => Rule::Protected.denies(
                 "git's configuration binds every tree; for one command, use `git -c KEY=VALUE`",
             ),
         }

@@ -1,0 +1,48 @@
+//! All that a worker needs to finish without its dispatcher. It travels through pipes and is never
+//! stored, so it may change with the protocol's version.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use tenure_lease::Token;
+
+use crate::agent::Agent;
+use crate::base::family::Mark;
+use crate::base::home::Home;
+use crate::domain::config::{Config, HostConfig};
+use crate::domain::target::Target;
+use crate::domain::worker::WorkerId;
+use crate::git::Oid;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Job {
+    pub home: Home,
+    pub worker: WorkerId,
+    /// The reservation's ticket.
+    pub mark: Mark,
+    pub conditions: crate::base::sys::Conditions,
+    pub host: HostConfig,
+    pub config: Config,
+    pub work: Work,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Work {
+    Attempt(Box<Order>),
+    Dispatch { agent: Agent, prompt: Vec<u8> },
+    Baseline { commit: Oid },
+}
+
+/// An attempt at the item that the reservation names.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Order {
+    pub token: Token,
+    pub description: crate::backlog::description::Description,
+    pub agent: Agent,
+    pub prompt: String,
+    pub target: Target,
+    /// The backlog's files and directories, relative to the root.
+    pub backlog_paths: Vec<PathBuf>,
+    /// While this is unbroken, the item is still wanted.
+    pub backlog_fingerprint: Option<crate::backlog::Fingerprint>,
+}

@@ -1,0 +1,47 @@
+//! How an item is named in a commit and described in a pull request.
+
+use serde::{Deserialize, Serialize};
+
+use crate::backlog::Item;
+use crate::base::text::one_line;
+
+/// GitHub takes 65,536 characters.
+const LONGEST_BODY: usize = 60_000;
+
+/// What a pull request says.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Description {
+    pub title: String,
+    pub body: String,
+}
+
+impl Description {
+    /// The item's text is fenced, so that it can neither mention people nor close other issues.
+    pub fn of(item: &Item, issues: Option<&str>) -> Description {
+        let text = &item.body[..item.body.floor_char_boundary(LONGEST_BODY)];
+        let longest =
+            text.split(|c| c != '`').chain(item.title.split(|c| c != '`')).map(str::len).max();
+        let fence = "`".repeat(longest.unwrap_or(0).max(2) + 1);
+        let title = title_of(item);
+        let mut body =
+            format!("Tenure's result for this item:\n\n{fence}text\n{title}\n\n{text}\n{fence}\n");
+        if let Some(number) = item.issue_number() {
+            body += &format!("\nCloses {}#{number}\n", issues.unwrap_or_default());
+        }
+        Description { title, body }
+    }
+}
+
+/// It is the subject of commits too. In an issue's title, which a stranger wrote, a reference is put
+/// in brackets: GitHub would take "fixes #9" for an order.
+pub fn title_of(item: &Item) -> String {
+    let refers = |word: &str| {
+        word.contains('#') || word.contains("/issues/") || word.to_lowercase().starts_with("gh-")
+    };
+    let defused = |word: &str| if refers(word) { format!("({word})") } else { word.to_owned() };
+    let title = match item.issue_number() {
+        Some(_) => &Vec::from_iter(item.title.split_whitespace().map(defused)).join(" "),
+        None => &item.title,
+    };
+    one_line(&format!("{}: {title}", item.id), 200)
+}

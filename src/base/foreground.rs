@@ -1,0 +1,217 @@
+//! Runs a command as if the user had typed it, for as long as a lock or a lease is held.
+//!
+//! The command shares this process's group, terminal and standard streams, so it can read from the
+//! terminal and job control works on both. Signals sent to this process alone are passed on. One
+//! command runs in a process's life.
+
+use std::ffi::OsString;
+use std::io::{self, ErrorKind};
+use std::time::{Duration, Instant};
+
+use rustix::io::retry_on_intr;
+use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
+use tenure_lock::{Owner, Process};
+
+use crate::base::error::{Context, Error, Exit, Result};
+use crate::base::sys::{self, parent, relay};
+
+pub struct Foreground {
+    child: Pid,
+    exit: Option<Exit>,
+    /// Set if orphans are adopted: the children that this process had before the command, such as
+    /// the `tee` of a script that ends in `exec tenure`.
+    bystanders: Option<Vec<u32>>,
+}
+
+impl Foreground {
+    /// Starts the command with more `variables`. As in a shell, the error exits 127 if it is missing
+    /// and 126 if it cannot be run. Call this before any thread is started.
+    ///
+    /// `prepare` runs in the command's own process, a fork of this one, before its program is loaded.
+    fn start_with(
+        words: &[OsString],
+        variables: &[(&str, &str)],
+        prepare: &(dyn Fn() + Sync),
+    ) -> Result<Foreground> {
+        Foreground::started(words, || relay::spawn(words, variables, prepare))
+    }
+
+    /// The same, and the command's orphans become this process's children, so that
+    /// [`Foreground::end`] finds them.
+    pub fn start_adopting(
+        words: &[OsString],
+        variables: &[(&str, &str)],
+        prepare: &(dyn Fn() + Sync),
+    ) -> Result<Foreground> {
+        sys::adopt_orphans().cannot("become a subreaper")?;
+        let mut earlier = Vec::new();
+        if relay::ended_child().is_ok() {
+            earlier.extend(below(std::process::id(), &[]).into_iter().map(|(pid, _)| pid));
+        }
+        let command = Foreground::start_with(words, variables, prepare)?;
+        Ok(Foreground { bystanders: Some(earlier), ..command })
+    }
+
+    /// Starts it without the cost of a fork. `prepare` may share this process's memory, so it must
+    /// not panic, exit, or start a thread or a process.
+    pub fn start_quickly(words: &[OsString], prepare: &(dyn Fn() + Sync)) -> Result<Foreground> {
+        Foreground::started(words, || relay::spawn_quickly(words, prepare))
+    }
+
+    fn started(words: &[OsString], spawn: impl FnOnce() -> io::Result<Pid>) -> Result<Foreground> {
+        let Some(program) = words.first() else {
+            return Err(Error::usage("there is no command to run").hint("give one after `--`"));
+        };
+        Ok(Foreground {
+            child: spawn().map_err(|e| cannot_start(program, &e))?,
+            exit: None,
+            bystanders: None,
+        })
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.as_raw_pid() as u32
+    }
+
+    /// Blocks until the command ends. A death by signal N is the status 128 + N.
+    pub fn wait(&mut self) -> Result<Exit> {
+        if let Some(exit) = self.exit {
+            return Ok(exit);
+        }
+        let wait = |options| {
+            retry_on_intr(|| waitid(WaitId::Pid(self.child), WaitIdOptions::EXITED | options))
+                .cannot("wait for the command")
+        };
+        // Not reaped yet, so its pid stays its own for as long as signals are passed to it.
+        wait(WaitIdOptions::NOWAIT)?;
+        relay::disconnect();
+        let code = wait(WaitIdOptions::empty())?
+            .and_then(|end| end.exit_status().or_else(|| Some(128 + end.terminating_signal()?)))
+            .unwrap_or(1);
+        Ok(*self.exit.insert(Exit::Passed(code as u8)))
+    }
+
+    /// Blocks until the command ends, or gives `None` at the deadline.
+    pub fn wait_until(&mut self, deadline: Instant) -> Result<Option<Exit>> {
+        while self.bystanders.is_some()
+            && let Ok(Some(orphan)) = relay::ended_child()
+            && orphan != self.child
+            && waitid(WaitId::Pid(orphan), WaitIdOptions::EXITED).is_ok()
+        {}
+        if let Some(process) = self.process()?
+            && !process.wait(Some(time_left(deadline))).cannot("wait for the command")?
+        {
+            return Ok(None);
+        }
+        self.wait().map(Some)
+    }
+
+    /// Whether the command was told to end, or died of a signal, as opposed to finishing.
+    pub fn was_cut_short(&self) -> bool {
+        relay::told_to_end() || matches!(self.exit, Some(Exit::Passed(129..=192)))
+    }
+
+    /// Ends the command and its descendants: TERM, and after `grace`, KILL.
+    pub fn end(&mut self, grace: Duration) -> Result<Exit> {
+        let deadline = Instant::now() + grace;
+        // Each round finds those that were started during the last.
+        loop {
+            let mut family = self.family()?;
+            let patience = Some(deadline).filter(|deadline| Instant::now() < *deadline);
+            // One that runs as another user refuses. A suspended one has to wake to hear TERM.
+            family.retain(|process| match patience {
+                Some(_) => {
+                    let _ =
+                        process.signal(libc::SIGTERM).and_then(|()| process.signal(libc::SIGCONT));
+                    true
+                }
+                None => process.signal(libc::SIGKILL).is_ok(),
+            });
+            if family.is_empty() {
+                return self.wait();
+            }
+            for process in &family {
+                process.wait(patience.map(time_left)).cannot("wait for the command")?;
+            }
+        }
+    }
+
+    fn family(&self) -> Result<Vec<Process>> {
+        let found = self.bystanders.as_ref().map(|spared| below(std::process::id(), spared));
+        // The command is known even where `/proc` shows nothing.
+        let others = found.into_iter().flatten().filter(|(pid, _)| *pid != self.pid());
+        Ok(self.process()?.into_iter().chain(others.map(|(_, process)| process)).collect())
+    }
+
+    fn process(&self) -> Result<Option<Process>> {
+        if self.exit.is_some() {
+            return Ok(None);
+        }
+        live(self.pid()).cannot("watch the command")
+    }
+}
+
+/// The last thing that this process does. A shell leaves a loop at Ctrl-C only if its child died of
+/// the signal, and status 130 does not count.
+pub fn finish(exit: Exit) {
+    if exit == Exit::Passed(128 + libc::SIGINT as u8) {
+        relay::die_if_interrupted();
+    }
+}
+
+fn cannot_start(program: &OsString, cause: &io::Error) -> Error {
+    let (code, hint) = match cause.kind() {
+        ErrorKind::NotFound if program.as_encoded_bytes().contains(&b' ') => {
+            (127, "the command is not read by a shell; for that, write `-- sh -c '...'`")
+        }
+        ErrorKind::NotFound => (127, "check its spelling, PATH and, in a script, the `#!` line"),
+        _ => (126, "check that it is a program and that you may execute it"),
+    };
+    let error = Error::failed(format!("cannot run `{}`: {cause}", program.display())).hint(hint);
+    error.with_kind(crate::base::error::ErrorKind::Command(code))
+}
+
+fn time_left(deadline: Instant) -> Duration {
+    deadline.saturating_duration_since(Instant::now())
+}
+
+fn live(pid: u32) -> io::Result<Option<Process>> {
+    Owner::of(pid)?.map_or(Ok(None), |owner| owner.process())
+}
+
+/// Every live process below `root` that can be seen, but for the `spared` and those below them.
+fn below(root: u32, spared: &[u32]) -> Vec<(u32, Process)> {
+    if !sys::sees_own_pids() {
+        return Vec::new();
+    }
+    let pids = sys::pids().into_iter().flatten();
+    let pids = pids.filter(|pid| !spared.contains(pid));
+    let others: Vec<(u32, u32)> = pids.filter_map(|pid| Some((pid, parent(pid)?))).collect();
+    let (mut found, mut members) = (Vec::new(), vec![root]);
+    while let Some(member) = members.pop() {
+        for &(pid, _) in others.iter().filter(|(_, parent)| *parent == member) {
+            // The parent is read again once the handle is open, in case the pid was reused. If it
+            // has died meanwhile, `root` has adopted the child.
+            let is_ours = |_: &Process| parent(pid).is_some_and(|now| now == member || now == root);
+            found.extend(live(pid).ok().flatten().filter(is_ours).map(|process| (pid, process)));
+            members.push(pid);
+        }
+    }
+    found
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use std::sync::atomic::{AtomicBool, Ordering};
+
+    use super::*;
+
+    #[test]
+    fn what_prepares_a_command_cannot_touch_this_process() {
+        let touched = AtomicBool::new(false);
+        let prepare = || touched.store(true, Ordering::SeqCst);
+        let mut command = Foreground::start_with(&["true".into()], &[], &prepare).unwrap();
+        assert_eq!(command.wait(), Ok(Exit::Passed(0)));
+        assert!(!touched.into_inner());
+    }
+}

@@ -1,0 +1,20 @@
+//! General tools: errors, text, time, processes and system calls.
+
+pub mod awake;
+pub mod backoff;
+pub mod error;
+pub mod family;
+pub mod fault;
+pub mod foreground;
+pub mod home;
+pub mod output;
+pub mod pattern;
+pub mod quote;
+pub mod random;
+pub mod script;
+pub mod subprocess;
+pub mod sys;
+pub mod text;
+pub mod units;
+pub mod usage;
+pub mod watch;

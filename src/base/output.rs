@@ -1,0 +1,74 @@
+//! Everything that reaches the user's terminal goes through here.
+//!
+//! Results go to standard output and all else to standard error. Control sequences are shown as
+//! escapes, because item text and agents' output are written by strangers.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use serde::Serialize;
+
+use crate::base::error::{Context, Error, ErrorKind, Result};
+use crate::base::text::harmless;
+
+/// Prints a result.
+pub fn say(text: impl Display) -> Result<()> {
+    raw(format!("{}\n", harmless(&text.to_string())).as_bytes())
+}
+
+/// Prints a result as one line of JSON.
+pub fn json(value: &impl Serialize) -> Result<()> {
+    let mut line = serde_json::to_vec(value).cannot("write JSON")?;
+    line.push(b'\n');
+    raw(&line)
+}
+
+/// Prints bytes unchanged. A reader that has left, as `head` does, is no error.
+pub fn raw(bytes: &[u8]) -> Result<()> {
+    let mut out = std::io::stdout().lock();
+    match out.write_all(bytes).and_then(|()| out.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written.cannot("write to standard output"),
+    }
+}
+
+/// Prints progress. It is one write, so lines of processes that share a terminal do not mix.
+pub fn note(text: impl Display) {
+    let line = format!("{}\n", harmless(&text.to_string()));
+    // With standard error gone there is nowhere left to complain.
+    let _ = std::io::stderr().write_all(line.as_bytes());
+}
+
+pub fn warn(text: impl Display) {
+    note(format_args!("warning: {text}"));
+}
+
+pub fn error(error: &Error) {
+    let label = if error.kind == ErrorKind::Busy { "refused" } else { "error" };
+    note(format_args!("{label}: {error}"));
+}
+
+/// Sends what the lower groups log to standard error. Records of other crates are dropped.
+pub fn show_log_records() {
+    struct ToStderr;
+
+    impl log::Log for ToStderr {
+        fn enabled(&self, metadata: &log::Metadata<'_>) -> bool {
+            metadata.target().starts_with("tenure::")
+        }
+
+        fn log(&self, record: &log::Record<'_>) {
+            match record.level() {
+                _ if !self.enabled(record.metadata()) => {}
+                log::Level::Error | log::Level::Warn => warn(record.args()),
+                log::Level::Info | log::Level::Debug | log::Level::Trace => note(record.args()),
+            }
+        }
+
+        fn flush(&self) {}
+    }
+
+    if log::set_logger(&ToStderr).is_ok() {
+        log::set_max_level(log::LevelFilter::Info);
+    }
+}

@@ -1,0 +1,26 @@
+//! Calls to the operating system. Only here may code be `unsafe`.
+
+#[cfg(any(test, fuzzing))]
+pub mod checks;
+mod conditions;
+mod deadline;
+
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(target_os = "macos")]
+mod macos;
+#[cfg(all(any(test, fuzzing), not(target_os = "macos")))]
+#[path = "macos/arguments.rs"]
+mod macos_arguments;
+
+pub mod relay;
+mod unix;
+
+pub use conditions::Conditions;
+pub use deadline::end_after;
+
+#[cfg(target_os = "linux")]
+pub use linux::*;
+#[cfg(target_os = "macos")]
+pub use macos::*;
+pub use unix::*;

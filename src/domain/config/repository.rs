@@ -1,0 +1,170 @@
+//! A repository's `tenure.toml`.
+
+use std::path::Path;
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use super::{Template, values};
+use crate::backlog::{self, Filter};
+use crate::base::error::Result;
+use crate::base::pattern::Pattern;
+use crate::presets::Preset;
+
+pub const FILE: &str = "tenure.toml";
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub backlog: backlog::Settings,
+    pub agent: AgentConfig,
+    pub work: WorkConfig,
+    pub lease: LeaseConfig,
+    pub guard: GuardConfig,
+    /// In the file's order.
+    pub role: IndexMap<String, Role>,
+}
+
+impl Config {
+    /// From the operator's tree, never from an attempt's.
+    pub fn read(root: &Path) -> Result<Config> {
+        let mut config: Config = super::file::read(&root.join(FILE))?;
+        if config.work.land == Land::Pr {
+            config.work.remote.get_or_insert_with(|| "origin".into());
+        }
+        Ok(config)
+    }
+
+    /// Only the store, so that a mistake elsewhere keeps no script from releasing what it holds.
+    pub fn read_store(root: &Path) -> Result<String> {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Part {
+            lease: LeaseConfig,
+            #[serde(flatten)]
+            rest: toml::Table,
+        }
+        let Part { lease, rest } = super::file::read(&root.join(FILE))?;
+        // Misspelt, or under another heading, it must not be taken for unset.
+        let rest = rest.to_string().to_lowercase();
+        let is_astray = ["leas", "stor"].iter().any(|stem| rest.contains(stem));
+        Ok(if is_astray { Config::read(root)?.lease.store } else { lease.store })
+    }
+
+    #[cfg(test)]
+    pub fn sample(text: &str) -> Config {
+        super::file::parse(Path::new(FILE), text).unwrap()
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct AgentConfig {
+    #[serde(rename = "use")]
+    pub preset: Option<Preset>,
+    pub model: Option<String>,
+    /// For a preset's CLI, after Tenure's own.
+    pub args: Vec<String>,
+    pub command: Vec<String>,
+    #[serde(deserialize_with = "values::names")]
+    pub pass_env: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct WorkConfig {
+    #[serde(deserialize_with = "values::at_least_one")]
+    pub jobs: usize,
+    pub land: Land,
+    pub target: Option<String>,
+    pub remote: Option<String>,
+    /// Untracked files and directories, relative to the root, that each tree gets a copy of.
+    #[serde(deserialize_with = "values::inner_paths")]
+    pub copy: Vec<std::path::PathBuf>,
+    pub setup: Option<String>,
+    pub check: Option<String>,
+    pub check_base: bool,
+    #[serde(deserialize_with = "values::at_least_one")]
+    pub attempts: usize,
+    #[serde(with = "values::duration")]
+    pub backoff: Duration,
+    /// For the agent, and again for each setup and check.
+    #[serde(with = "values::deadline")]
+    pub timeout: Duration,
+    pub max_review: usize,
+    #[serde(with = "values::duration")]
+    pub keep_attempts: Duration,
+}
+
+impl Default for WorkConfig {
+    fn default() -> Self {
+        WorkConfig {
+            jobs: 4,
+            land: Land::Branch,
+            target: None,
+            remote: None,
+            copy: Vec::new(),
+            setup: None,
+            check: None,
+            check_base: true,
+            attempts: 3,
+            backoff: Duration::from_secs(10),
+            timeout: Duration::from_secs(3600),
+            max_review: 20,
+            keep_attempts: Duration::from_secs(30 * 86_400),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Land {
+    Branch,
+    Merge,
+    Pr,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct LeaseConfig {
+    pub store: String,
+    #[serde(with = "values::deadline")]
+    pub ttl: Duration,
+}
+
+impl LeaseConfig {
+    const LOCAL: &str = "local";
+
+    /// The store, unless it is the repository itself. A remote may be called `local` too, and is
+    /// never that store.
+    pub fn shared_store(&self) -> Option<&String> {
+        Some(&self.store).filter(|store| *store != LeaseConfig::LOCAL)
+    }
+}
+
+impl Default for LeaseConfig {
+    fn default() -> Self {
+        LeaseConfig { store: LeaseConfig::LOCAL.into(), ttl: Duration::from_secs(3600) }
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct GuardConfig {
+    /// Judges beyond the built-in ones.
+    pub protect: Vec<Pattern>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Role {
+    /// Unset, the role takes what no other role matches.
+    #[serde(rename = "match")]
+    pub filter: Option<Filter>,
+    pub max: Option<usize>,
+    /// Its items go first, and while one is open every other role falls to `others_max`.
+    pub urgent: bool,
+    pub others_max: usize,
+    pub prompt: Option<Template>,
+}

@@ -1,0 +1,115 @@
+//! An item's history, as it is stored in its lease.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use tenure_lease::{Record, State};
+
+use crate::domain::outcome::{Outcome, Saved};
+use crate::domain::pack_id::PackId;
+use crate::domain::target::Target;
+use crate::git::Oid;
+
+/// What Tenure keeps in a lease record's `detail`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct History {
+    /// What the item was called when it was last worked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
+    /// Why the item is not finished.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub setback: Option<Outcome>,
+    /// The last attempt that an agent made and that came to nothing. The next one is told.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub previous: Option<Previous>,
+    /// A result that has yet to be landed. While there is one, no agent runs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub result: Option<Saved>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub review: Option<Review>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub landed: Option<Oid>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub closed: Option<Closed>,
+    /// Where it was opened again. A checkout behind that point still says done, and closes nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reopened: Option<Closed>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Previous {
+    pub outcome: Outcome,
+    pub saved: Option<Saved>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Review {
+    pub target: Target,
+    pub published: Option<Published>,
+    pub packs: Vec<PackId>,
+    /// The result, if it became one of the packs.
+    pub packed: Option<Saved>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Published {
+    pub branch: String,
+    pub commit: Oid,
+    pub base: Oid,
+    /// The address of its pull request.
+    pub pull: Option<String>,
+    /// Git's patch id, by which a clone that never had the commit finds it in a squash.
+    pub patch: Option<String>,
+}
+
+/// Where a person has to look.
+impl fmt::Display for Review {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let published = self.published.iter().map(|p| p.pull.as_ref().unwrap_or(&p.branch).clone());
+        let places: Vec<String> =
+            published.chain(self.packs.iter().map(|id| format!("pack {id}"))).collect();
+        f.write_str(&places.join(", "))
+    }
+}
+
+/// Where the backlog said done. A checkout that is behind that point still shows the item as
+/// open, and must not be taken for one in which it was reopened.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Closed {
+    /// Unset if git does not track the backlog.
+    pub head: Option<Oid>,
+    /// The one tree that knows, while the edit is not committed.
+    pub only_in: Option<String>,
+    /// The author's time and the subject of `head`, by which it is known after a rebase.
+    pub authored: Option<String>,
+}
+
+impl History {
+    /// Fails with the cause. A `detail` that is no object is another program's, and tells nothing.
+    pub fn read(record: &Record) -> Result<History, String> {
+        if !record.detail.is_object() {
+            return Ok(History::default());
+        }
+        History::deserialize(&record.detail)
+            .map_err(|cause| format!("its history is damaged, or is a newer Tenure's: {cause}"))
+    }
+
+    /// For a record that a survey has let through, or that is only shown.
+    pub fn of(record: &Record) -> History {
+        History::read(record).unwrap_or_default()
+    }
+
+    /// The record that follows `old`. The title and a reopening are carried along.
+    pub(super) fn into_record(mut self, old: &Record, state: State, now: Timestamp) -> Record {
+        let History { title, reopened, .. } = History::of(old);
+        self.title = self.title.or(title);
+        self.reopened = self.reopened.or(reopened).filter(|_| self.closed.is_none());
+        let mut record = old.clone();
+        record.detail = serde_json::to_value(self).unwrap_or_default();
+        record.state = state;
+        record.renewed_at = now;
+        record
+    }
+}

@@ -1,0 +1,61 @@
+use std::time::Duration;
+
+use tenure_lease::Holder;
+
+use super::*;
+
+const POLICY: RetryPolicy = RetryPolicy { attempts: 3, backoff: Duration::from_secs(10) };
+const NOW: Timestamp = Timestamp::UNIX_EPOCH;
+
+fn held(old: Option<&Record>) -> Record {
+    claim(Record::new("A".parse().unwrap(), "r", Holder::Detached, Duration::ZERO), old)
+}
+
+fn after(old: Option<&Record>, ending: Ending, launched: bool, result: bool) -> Record {
+    let saved = Saved { name: "refs/x".into(), commit: Oid::new("c"), base: Oid::new("b") };
+    let progress = Progress { launched, saved: None, result: result.then_some(saved) };
+    settle(&held(old), &ending.because("test"), &progress, POLICY, NOW)
+}
+
+fn retry_in(seconds: i64) -> State {
+    State::Retry { not_before: Timestamp::from_second(seconds).unwrap() }
+}
+
+#[test]
+fn failures_back_off_by_doubling_and_park_at_the_limit() {
+    let first = after(None, Ending::NoChange, true, false);
+    let second = after(Some(&first), Ending::Killed, true, false);
+    let third = after(Some(&second), Ending::CheckFailed, true, true);
+    assert_eq!([first.state, second.state], [retry_in(10), retry_in(20)]);
+    assert_eq!((third.attempts, History::of(&third).result), (3, None));
+    assert_eq!(third.state, State::Parked);
+}
+
+#[test]
+fn what_is_not_the_items_fault_uses_no_attempt() {
+    for (ending, launched) in
+        [(Ending::Revoked, false), (Ending::Killed, false), (Ending::Interrupted, true)]
+    {
+        let record = after(None, ending, launched, false);
+        assert_eq!((record.attempts, record.state), (0, retry_in(0)), "{ending:?}");
+    }
+}
+
+#[test]
+fn a_result_outlives_its_worker_even_on_the_last_attempt() {
+    let first = after(None, Ending::NoChange, true, false);
+    let second = after(Some(&first), Ending::NoChange, true, false);
+    let killed = after(Some(&second), Ending::Killed, true, true);
+    let refused = after(Some(&killed), Ending::Undelivered, false, false);
+    assert!(History::of(&refused).result.is_some());
+    assert_eq!((refused.attempts, &refused.state), (3, &retry_in(0)));
+    assert_eq!(after(Some(&refused), Ending::Conflict, false, false).state, State::Parked);
+}
+
+#[test]
+fn closing_twice_advances_the_generation_once() {
+    let closed = close(&done(&held(None), true, Oid::new("c"), NOW), Closed::default(), NOW);
+    let reopened = held(Some(&close(&closed, Closed::default(), NOW)));
+    assert_eq!((reopened.generation, reopened.attempts), (2, 0));
+    assert_eq!(History::of(&reopened), History::default());
+}

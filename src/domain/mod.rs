@@ -1,0 +1,12 @@
+//! Types and pure decisions. Apart from reading configuration files, nothing here changes or reads
+//! stored state.
+
+pub mod admission;
+pub mod config;
+pub mod lifecycle;
+pub mod outcome;
+pub mod pack_id;
+pub mod plan;
+pub mod refusal;
+pub mod target;
+pub mod worker;

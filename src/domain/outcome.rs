@@ -1,0 +1,132 @@
+//! How a worker ended. These names are stored in ledgers and leases, so they are never reused,
+//! and a new one needs a new format of both.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::error::Error;
+use crate::git::Oid;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    /// The result awaits a person.
+    #[strum(to_string = "ready for review")]
+    Review,
+    #[strum(to_string = "landed")]
+    Landed,
+    /// A worker with no item did its job.
+    #[strum(to_string = "finished")]
+    Finished,
+
+    #[strum(to_string = "no change")]
+    NoChange,
+    #[strum(to_string = "agent failed")]
+    AgentFailed,
+    #[strum(to_string = "timed out")]
+    TimedOut,
+    /// The work could not be made into a commit.
+    #[strum(to_string = "commit failed")]
+    CommitFailed,
+    #[strum(to_string = "check failed")]
+    CheckFailed,
+    #[strum(to_string = "conflict")]
+    Conflict,
+    /// The worker died.
+    #[strum(to_string = "worker killed")]
+    Killed,
+    /// Something that Tenure itself did went wrong.
+    #[strum(to_string = "error")]
+    Error,
+
+    /// The result waits for the user's tree.
+    #[strum(to_string = "result waits")]
+    Blocked,
+    /// The result could not be taken to where it belongs.
+    #[strum(to_string = "result not delivered")]
+    Undelivered,
+    /// Setup failed, or the agent could not be run.
+    #[strum(to_string = "not started")]
+    NotStarted,
+    /// The reservation ended unused.
+    #[strum(to_string = "reservation revoked")]
+    Revoked,
+    /// No worker came for the reservation, which points to a daemon that does not answer.
+    #[strum(to_string = "reservation lapsed")]
+    Lapsed,
+    /// By a second Ctrl-C or a shutdown. The next attempt goes on from the saved work.
+    #[strum(to_string = "interrupted")]
+    Interrupted,
+    /// By `tenure stop`.
+    #[strum(to_string = "stopped")]
+    Stopped,
+    /// The item left the backlog meanwhile.
+    #[strum(to_string = "withdrawn")]
+    Withdrawn,
+    /// The lease was lost.
+    #[strum(to_string = "lease lost")]
+    Displaced,
+}
+
+impl Ending {
+    pub fn because(self, cause: impl fmt::Display) -> Outcome {
+        Outcome { ending: self, cause: cause.to_string(), output: String::new() }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Outcome {
+    pub ending: Ending,
+    pub cause: String,
+    /// The last of what the failing step printed.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub output: String,
+}
+
+impl Outcome {
+    #[must_use]
+    pub fn with_output(self, output: String) -> Outcome {
+        Outcome { output, ..self }
+    }
+
+    /// Gives an error of Tenure's own the meaning that it has at this step.
+    #[must_use]
+    pub fn error_means(self, ending: Ending) -> Outcome {
+        if self.ending == Ending::Error { Outcome { ending, ..self } } else { self }
+    }
+}
+
+impl From<Error> for Outcome {
+    fn from(error: Error) -> Outcome {
+        Ending::Error.because(error)
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.ending, self.cause)
+    }
+}
+
+/// Work that is reachable from a ref.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Saved {
+    #[serde(rename = "ref")]
+    pub name: String,
+    pub commit: Oid,
+    /// The commit of the target that it builds on.
+    pub base: Oid,
+}
+
+/// What an attempt has made so far.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Progress {
+    /// The agent was started, so the attempt is paid for.
+    pub launched: bool,
+    /// All that the agent did.
+    pub saved: Option<Saved>,
+    /// The one commit that is to be checked and landed.
+    pub result: Option<Saved>,
+}

@@ -1,0 +1,69 @@
+//! Leases as the planner sees them.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use tenure_lease::{ItemId, Record, State};
+
+use crate::base::error::Error;
+use crate::domain::lifecycle::History;
+use crate::domain::outcome::Ending;
+use crate::domain::worker::{Task, Worker};
+use crate::git::repo::Repo;
+
+/// What an item's lease means, once its holder has been judged.
+#[derive(Debug, Clone)]
+pub enum Lease {
+    /// Someone is at it.
+    Taken {
+        role: String,
+        by: String,
+    },
+    /// Nobody is, and this is its life so far.
+    Settled(Arc<Record>),
+    /// A script's ref that was abandoned.
+    Free,
+    /// Marked done in a newer state of the backlog than this tree has.
+    ClosedElsewhere,
+    Unreadable(String),
+}
+
+impl Lease {
+    /// Whether it takes one of the `max_review` places.
+    pub(super) fn awaits_a_person(&self) -> bool {
+        let Lease::Settled(record) = self else { return false };
+        match record.state {
+            State::Review => true,
+            State::Retry { .. } | State::Released => {
+                let History { result, setback, .. } = History::of(record);
+                result.is_some()
+                    && setback.is_none_or(|setback| setback.ending != Ending::Withdrawn)
+            }
+            State::Held | State::Landing { .. } | State::Done | State::Parked => false,
+        }
+    }
+
+    fn is_finished(&self) -> bool {
+        let Lease::Settled(record) = self else { return false };
+        matches!(record.state, State::Review | State::Done | State::Parked)
+    }
+}
+
+/// A [`Lease::Unreadable`], with the next step.
+pub fn unreadable(item: &ItemId, cause: &str) -> Error {
+    let release = format!("tenure lease release --force {}", crate::base::quote::typed(item));
+    Error::failed(format!("the lease of {item} cannot be read: {cause}")).hint(format!(
+        "if a newer Tenure wrote it, upgrade; else, if nobody works on it, run `{release}`"
+    ))
+}
+
+/// A row holds its item from before the claim until after the lease is settled.
+pub fn add_workers(leases: &mut HashMap<ItemId, Lease>, live: &[Worker], repo: &Repo) {
+    for worker in live.iter().filter(|worker| worker.repo.git_dir == repo.git_dir) {
+        let Task::Item { item, role, .. } = &worker.task else { continue };
+        if !leases.get(item).is_some_and(Lease::is_finished) {
+            let taken = Lease::Taken { role: role.clone(), by: format!("worker {}", worker.id) };
+            leases.insert(item.clone(), taken);
+        }
+    }
+}

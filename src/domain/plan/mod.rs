@@ -1,0 +1,168 @@
+//! The planner: facts and a time in, a plan out. It reads nothing and changes nothing.
+
+mod forecast;
+mod lease;
+mod reason;
+mod standing;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+pub use forecast::{Forecast, forecast};
+use jiff::Timestamp;
+pub use lease::{Lease, add_workers, unreadable};
+pub use reason::{Reason, show_tally, tally};
+pub use standing::{Next, Standing, State, standings};
+use tenure_lease::ItemId;
+
+use crate::backlog::Item;
+use crate::domain::admission::Room;
+use crate::domain::config::{Config, Land, Role};
+
+/// The role of an item that no configured role takes.
+pub const DEFAULT_ROLE: &str = "default";
+
+pub struct Facts<'a> {
+    /// In working order.
+    pub items: &'a [Item],
+    pub leases: &'a HashMap<ItemId, Lease>,
+    /// Items that this dispatcher leaves alone for now, with the reason.
+    pub postponed: &'a HashMap<ItemId, String>,
+    pub config: &'a Config,
+    pub now: Timestamp,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Plan {
+    pub start: Vec<Start>,
+    /// Why not more.
+    pub reason: Reason,
+    /// When the first back-off ends.
+    pub next_retry: Option<Duration>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Start {
+    /// Its place among the items.
+    pub index: usize,
+    pub role: String,
+    /// `false` if it has a result that only needs landing.
+    pub launches: bool,
+    /// How many starts by rivals would still leave room for this one, if any cap bears on it.
+    pub spare: Option<usize>,
+}
+
+/// `busy` is how many of its `jobs` this dispatcher has in use.
+pub fn plan(facts: &Facts<'_>, standings: &[Standing], busy: usize, room: &Room) -> Plan {
+    let work = &facts.config.work;
+    let mut in_role: HashMap<&str, usize> = HashMap::new();
+    for lease in facts.leases.values() {
+        if let Lease::Taken { role, .. } = lease {
+            *in_role.entry(role).or_default() += 1;
+        }
+    }
+    // What is running will await a person too, unless it lands by itself.
+    let reviewed = work.land != Land::Merge;
+    let running = if reviewed { in_role.values().sum() } else { 0 };
+    let waiting = facts.leases.values().filter(|lease| lease.awaits_a_person()).count();
+
+    let (mut start, mut launched, mut reason) = (Vec::new(), 0, None);
+    let urgency = urgency(facts, standings);
+    let is_urgent = |index: &usize| {
+        urgency.is_some() && role_of(facts.config, &facts.items[*index]).1.is_some_and(|r| r.urgent)
+    };
+    let turn_of = |index: &usize| match room.last.contains(&facts.items[*index].id) {
+        true => 2,
+        false => u8::from(!is_urgent(index)),
+    };
+    let in_turn = |turn| standings.iter().enumerate().filter(move |(at, _)| turn_of(at) == turn);
+    for (index, standing) in (0..3).flat_map(in_turn) {
+        let launches = match standing.next {
+            Next::Launch => true,
+            Next::Land => false,
+            Next::Nothing | Next::Later(_) => continue,
+        };
+        if room.workers.left == 0 {
+            reason = Some(Reason::Host(room.workers.then.clone()));
+            break;
+        } else if busy + start.len() >= work.jobs {
+            reason = Some(Reason::Jobs(work.jobs));
+            break;
+        } else if start.len() >= room.workers.left {
+            reason = Some(Reason::Host(room.workers.then.clone()));
+            break;
+        }
+        let (name, role) = role_of(facts.config, &facts.items[index]);
+        let mut spare = None;
+        if launches {
+            let coming = if reviewed { running + launched } else { 0 };
+            let review_room = work.max_review.saturating_sub(waiting + coming);
+            let own_max = role.and_then(|role| role.max);
+            let lowered = urgency
+                .filter(|(_, max)| !is_urgent(&index) && own_max.is_none_or(|own| *max < own));
+            let max = lowered.map(|(_, max)| max).or(own_max);
+            let role_room =
+                max.map(|max| max.saturating_sub(in_role.get(name).copied().unwrap_or(0)));
+            if launched >= room.launches.left || review_room == 0 || role_room == Some(0) {
+                // Later items may be in another role, or need only landing, so the walk goes on.
+                reason.get_or_insert_with(|| match max {
+                    _ if launched >= room.launches.left => Reason::Host(room.launches.then.clone()),
+                    Some(max) if review_room > 0 => match lowered {
+                        Some((name, _)) => {
+                            Reason::Urgent { name: name.to_owned(), others_max: max }
+                        }
+                        None => Reason::Role { name: name.to_owned(), max },
+                    },
+                    Some(_) | None => Reason::Review { waiting, coming, max: work.max_review },
+                });
+                continue;
+            }
+            spare = role_room
+                .into_iter()
+                .chain(reviewed.then_some(review_room))
+                .min()
+                .map(|room| room - 1);
+            *in_role.entry(name).or_default() += 1;
+            launched += 1;
+        }
+        start.push(Start { index, role: name.to_owned(), launches, spare });
+    }
+    let later = |standing: &Standing| match standing.next {
+        Next::Later(backoff) => Some(backoff),
+        Next::Nothing | Next::Launch | Next::Land => None,
+    };
+    let rest =
+        standings.iter().filter(|standing| !matches!(standing.next, Next::Launch | Next::Land));
+    let reason = reason.unwrap_or_else(|| Reason::NothingReady(tally(rest)));
+    Plan { start, reason, next_retry: standings.iter().filter_map(later).min() }
+}
+
+/// The urgent role with an open item that leaves the others least, and how much that is. An item
+/// that waits for a person or for a dependency is not open: it would hold up the rest for ever.
+fn urgency<'a>(facts: &Facts<'a>, standings: &[Standing]) -> Option<(&'a str, usize)> {
+    if !facts.config.role.values().any(|role| role.urgent) {
+        return None;
+    }
+    let is_open = |standing: &Standing| {
+        standing.state == State::Running || matches!(standing.next, Next::Launch | Next::Later(_))
+    };
+    let open = facts.items.iter().zip(standings).filter(|(_, standing)| is_open(standing));
+    let urgent = open.filter_map(|(item, _)| match role_of(facts.config, item) {
+        (name, Some(role)) if role.urgent && role.max != Some(0) => Some((name, role.others_max)),
+        _ => None,
+    });
+    urgent.min_by_key(|(_, others_max)| *others_max)
+}
+
+/// The first role that matches, else the first that has no `match`.
+pub fn role_of<'a>(config: &'a Config, item: &Item) -> (&'a str, Option<&'a Role>) {
+    let mut roles = config.role.iter();
+    let matching =
+        roles.clone().find(|(_, role)| role.filter.as_ref().is_some_and(|f| f.matches_all(item)));
+    match matching.or_else(|| roles.find(|(_, role)| role.filter.is_none())) {
+        Some((name, role)) => (name, Some(role)),
+        None => (DEFAULT_ROLE, None),
+    }
+}

@@ -1,0 +1,173 @@
+//! Where one item stands, and why.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::Serialize;
+use tenure_lease::{ItemId, Record, State as LeaseState};
+
+use super::{Facts, Lease};
+use crate::backlog::{Item, Status};
+use crate::base::text::count;
+use crate::base::units::show_duration;
+use crate::domain::lifecycle::{History, RetryPolicy};
+
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    strum::Display,
+    strum::IntoStaticStr,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase", const_into_str)]
+pub enum State {
+    Running,
+    Ready,
+    Waiting,
+    Review,
+    Parked,
+    Done,
+    Skipped,
+}
+
+/// What a dispatcher can do about an item.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Next {
+    Nothing,
+    Launch,
+    /// It has a result, and needs no agent.
+    Land,
+    /// It backs off for this long.
+    Later(Duration),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Standing {
+    pub state: State,
+    /// In plain words. Empty where the state says it all.
+    pub why: String,
+    pub next: Next,
+    /// A run repeats `why` as a warning.
+    pub doubtful: bool,
+}
+
+fn idle(state: State, why: impl Into<String>) -> Standing {
+    Standing { state, why: why.into(), next: Next::Nothing, doubtful: false }
+}
+
+/// One for each item, in the backlog's order.
+pub fn standings(facts: &Facts<'_>) -> Vec<Standing> {
+    let mut all: Vec<Standing> = facts.items.iter().map(|item| alone(item, facts)).collect();
+    let depends =
+        |at: &usize| all[*at].next != Next::Nothing && !facts.items[*at].depends_on.is_empty();
+    let dependent: Vec<usize> = (0..all.len()).filter(depends).collect();
+    if dependent.is_empty() {
+        return all;
+    }
+    let position: HashMap<&ItemId, usize> =
+        facts.items.iter().map(|item| &item.id).zip(0..).collect();
+    for at in dependent {
+        let blocks = |id: &ItemId| match position.get(id).map(|at| all[*at].state) {
+            None => Some(format!("it depends on {id}, which is not in the backlog")),
+            Some(State::Done) => None,
+            Some(State::Review) => Some(format!("it depends on {id}, which awaits review")),
+            Some(State::Ready | State::Waiting) => {
+                Some(format!("it depends on {id}, which is not done"))
+            }
+            Some(state @ (State::Running | State::Parked | State::Skipped)) => {
+                Some(format!("it depends on {id}, which is {}", state.into_str()))
+            }
+        };
+        if let Some(why) = facts.items[at].depends_on.iter().find_map(blocks) {
+            all[at] = idle(State::Waiting, why);
+        }
+    }
+    all
+}
+
+/// Without regard to dependencies.
+fn alone(item: &Item, facts: &Facts<'_>) -> Standing {
+    let by_lease = match facts.leases.get(&item.id).filter(|_| item.status != Status::Done) {
+        None | Some(Lease::Free) => Standing { next: Next::Launch, ..idle(State::Ready, "") },
+        Some(Lease::Taken { by, .. }) => idle(State::Running, by),
+        Some(Lease::Settled(record)) => {
+            of_record(item, record, RetryPolicy::of(&facts.config.work), facts.now)
+        }
+        Some(Lease::ClosedElsewhere) => idle(State::Done, "a newer state of the backlog says done"),
+        Some(Lease::Unreadable(cause)) => {
+            idle(State::Waiting, format!("its lease cannot be read: {cause}"))
+        }
+    };
+    let finished = matches!(by_lease.state, State::Running | State::Review | State::Done);
+    match &item.status {
+        Status::Done => idle(State::Done, ""),
+        Status::Skipped(why) if !finished => idle(State::Skipped, why),
+        Status::Waiting(why) if !finished => idle(State::Waiting, why),
+        Status::Open | Status::Skipped(_) | Status::Waiting(_) => {
+            match facts.postponed.get(&item.id) {
+                Some(why) if by_lease.next != Next::Nothing => idle(State::Waiting, why),
+                Some(_) | None => by_lease,
+            }
+        }
+    }
+}
+
+fn landed(item: &Item, history: History) -> Standing {
+    let why = history.landed.map(|commit| format!("landed as of {}", commit.short()));
+    let mut done = idle(State::Done, why.unwrap_or_default());
+    // Its id may have been given to new work, or its title only corrected. A person can tell.
+    if let Some(old) =
+        history.title.filter(|old| *old != crate::backlog::description::title_of(item))
+    {
+        let again = format!("tenure retry --again {}", crate::base::quote::typed(&item.id));
+        done.why += &format!(" under the title `{old}`; if this is new work, run `{again}`");
+        done.doubtful = true;
+    }
+    done
+}
+
+fn of_record(item: &Item, record: &Record, retry_policy: RetryPolicy, now: Timestamp) -> Standing {
+    let history = History::of(record);
+    let setback = history.setback.as_ref().map(ToString::to_string).unwrap_or_default();
+    let parked = || {
+        idle(
+            State::Parked,
+            format!("{setback} (after {})", count(record.attempts as usize, "attempt")),
+        )
+    };
+    let backoff = match record.state {
+        LeaseState::Review => {
+            return idle(
+                State::Review,
+                history.review.map(|review| review.to_string()).unwrap_or_default(),
+            );
+        }
+        LeaseState::Done => return landed(item, history),
+        LeaseState::Parked => return parked(),
+        // A record from the future means that the clock was set back, which lengthens nothing.
+        LeaseState::Retry { not_before } if record.renewed_at <= now => {
+            not_before.duration_since(now).try_into().unwrap_or_default()
+        }
+        LeaseState::Retry { .. }
+        | LeaseState::Released
+        | LeaseState::Held
+        | LeaseState::Landing { .. } => Duration::ZERO,
+    };
+    if history.result.is_some() {
+        Standing { next: Next::Land, ..idle(State::Waiting, setback) }
+    } else if retry_policy.is_spent_by(record) {
+        parked()
+    } else if backoff.is_zero() {
+        Standing { next: Next::Launch, ..idle(State::Ready, setback) }
+    } else {
+        let why = format!("{setback}; the next attempt is in {}", show_duration(backoff));
+        Standing { next: Next::Later(backoff), ..idle(State::Waiting, why) }
+    }
+}

@@ -1,0 +1,84 @@
+//! Why a launch was refused, as the broker, the guard and the daemon all say it.
+
+use std::path::Path;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::base::error::Error;
+use crate::domain::admission::Pause;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Reason {
+    Paused,
+    Occupied,
+    Capacity,
+    Budget,
+    /// The installed hook command failed its preflight.
+    Guard,
+    Nested,
+    /// Another dispatcher acted since this one planned. Only items are refused for this.
+    Raced,
+}
+
+/// Nothing is wrong; try later.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Refusal {
+    #[serde(rename = "refused")]
+    pub reason: Reason,
+    pub message: String,
+    pub hint: String,
+    /// When its cause ends by itself, if that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retry_at: Option<Timestamp>,
+    /// Only this agent is held back. The host has room for others.
+    #[serde(skip)]
+    pub cooling_down: bool,
+}
+
+impl Refusal {
+    pub fn new(reason: Reason, message: impl Into<String>, hint: impl Into<String>) -> Refusal {
+        Refusal {
+            reason,
+            message: message.into(),
+            hint: hint.into(),
+            retry_at: None,
+            cooling_down: false,
+        }
+    }
+
+    pub fn paused(pause: &Pause) -> Refusal {
+        if let Some(id) = &pause.pack {
+            let hint = format!("read it with `tenure pack show {id}`, then apply or drop it");
+            return Refusal::new(
+                Reason::Paused,
+                format!("the pack {id} halts this repository"),
+                hint,
+            );
+        }
+        let why = pause.why.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
+        Refusal::new(Reason::Paused, format!("the fleet is paused{why}"), "run `tenure resume`")
+    }
+
+    pub fn nested() -> Refusal {
+        let message = "this process runs under a worker, and workers may not start agents";
+        Refusal::new(
+            Reason::Nested,
+            message,
+            "describe the work in your result, for a person to add",
+        )
+    }
+
+    /// `how` is `live`, `reserved` or `foreign`.
+    pub fn occupied(tree: &Path, how: &str, by: &str, hint: impl Into<String>) -> Refusal {
+        let message = format!("{} is already occupied ({how})\n  by {by}", tree.display());
+        Refusal::new(Reason::Occupied, message, hint)
+    }
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Error {
+        Error::busy(refusal.message).hint(refusal.hint)
+    }
+}

@@ -1,0 +1,252 @@
+//! Staffing one repository from its backlog. Each cycle gathers the facts, plans, and acts.
+//!
+//! A dispatcher keeps nothing that matters: if it dies, its workers finish and another goes on.
+
+mod baseline;
+mod postponed;
+mod start;
+
+use std::collections::{BTreeSet, HashSet};
+use std::time::{Duration, Instant};
+
+use tenure_lease::{Change, ItemId, Record, State as LeaseState, Swap};
+use tenure_lock::Verdict;
+
+use self::baseline::Baseline;
+use self::postponed::Postponed;
+use crate::admit::broker::Broker;
+use crate::base::error::{Error, Result};
+use crate::domain::config::WorkConfig;
+use crate::domain::lifecycle::{History, RetryPolicy};
+use crate::domain::plan::{self, Plan, Standing};
+use crate::domain::refusal::Refusal;
+use crate::domain::worker::{Worker, WorkerId};
+use crate::fleet::project::{Project, Survey, SurveyMode};
+use crate::store::ledger::{Event, Kind, Ledger};
+
+pub struct Dispatcher {
+    pub project: Project,
+    /// The live workers that it started, or adopted from a dispatcher that died.
+    own: BTreeSet<WorkerId>,
+    postponed: Postponed,
+    baseline: Baseline,
+    retry_policy: RetryPolicy,
+    warned: HashSet<String>,
+}
+
+/// What a cycle has to tell.
+pub enum News {
+    Started {
+        worker: Box<Worker>,
+        title: String,
+        attempt: u32,
+    },
+    Adopted(Box<Worker>),
+    Ended(Box<Worker>),
+    /// By this dispatcher's own write, for a worker or a branch that was gone.
+    Parked(ItemId),
+    /// Its prompt cannot be made.
+    Unfit(ItemId, Error),
+    Warning(String),
+}
+
+/// What a cycle saw and did.
+pub struct Cycle {
+    pub survey: Survey,
+    pub standings: Vec<Standing>,
+    pub plan: Plan,
+    /// The facts changed under it, so the next cycle should follow at once.
+    pub again: bool,
+    /// The broker's answer, if it differed from the plan's forecast.
+    pub refusal: Option<Refusal>,
+    /// When something is due that no event will announce.
+    pub wake: Option<Duration>,
+    /// Something will be tried again later without a person's help.
+    pub pending: bool,
+}
+
+impl Dispatcher {
+    pub fn new(project: Project) -> Dispatcher {
+        let (own, postponed, baseline, warned) = Default::default();
+        Dispatcher {
+            project,
+            own,
+            postponed,
+            baseline,
+            retry_policy: RetryPolicy::of(&WorkConfig::default()),
+            warned,
+        }
+    }
+
+    pub fn own(&self) -> &BTreeSet<WorkerId> {
+        &self.own
+    }
+
+    /// Whether the last error was the base check's, which trying again does not mend.
+    pub fn base_fails(&self) -> bool {
+        self.baseline.has_failed()
+    }
+
+    /// Has the base checked again, though neither the target nor the commands have changed.
+    pub fn doubt_base(&mut self) {
+        self.baseline = Baseline::default();
+    }
+
+    /// Before the first cycle: finds what would make every attempt fail, and says what lies ahead.
+    pub fn check(&mut self, broker: &Broker, survey: &Survey) -> Result<plan::Forecast> {
+        let (agent, _) = self.preflight(&survey.config)?;
+        let postponed = self.postponed.reasons(Instant::now());
+        let facts = survey.facts(&postponed);
+        // An agent's rest ends by itself, so it is no cap.
+        let room = broker.room(&self.project.repo, &survey.live, None)?;
+        let budget = &broker.config.budget;
+        let counted = [
+            (
+                "usd",
+                budget.usd.is_some(),
+                agent.preset.is_some_and(|preset| preset.profile().reports_usd),
+            ),
+            ("tokens", budget.tokens.is_some(), agent.preset.is_some()),
+        ];
+        for (unit, ..) in counted.iter().filter(|(_, set, reported)| *set && !reported) {
+            crate::base::output::warn(format_args!(
+                "{} does not report {unit}, so `{unit}` under [budget] cannot stop it; `runs` does",
+                agent.name
+            ));
+        }
+        for name in
+            survey.config.agent.pass_env.iter().filter(|name| std::env::var_os(name).is_none())
+        {
+            crate::base::output::warn(format_args!(
+                "`pass_env` names {name}, which is not set here"
+            ));
+        }
+        let metered = counted.iter().any(|(_, set, reported)| *set && *reported);
+        Ok(plan::forecast(&facts, &plan::standings(&facts), &room, metered))
+    }
+
+    /// Starts at most `most` workers. After an error, nothing has been claimed that is not free again.
+    pub fn cycle(
+        &mut self,
+        broker: &Broker,
+        most: usize,
+        tell: &mut dyn FnMut(News),
+    ) -> Result<Cycle> {
+        let survey = self.project.survey(&broker.ledger, SurveyMode::Dispatch);
+        if let Ok(survey) = &survey {
+            self.adopt(survey, tell);
+        }
+        let ended = self.reap(&broker.ledger, tell)?;
+        let mut survey = survey?;
+        self.retry_policy = RetryPolicy::of(&survey.config.work);
+        let notices = survey
+            .backlog
+            .notices
+            .iter()
+            .chain(&survey.elsewhere.notices)
+            .filter(|notice| self.warned.insert((*notice).clone()));
+        notices.for_each(|notice| tell(News::Warning(notice.clone())));
+        let outdated = survey.live.iter().any(|worker| ended.contains(&worker.id));
+        let outdated = !self.write_lease_updates(broker, &mut survey, tell)? || outdated;
+
+        let now = Instant::now();
+        let mut postponed = self.postponed.reasons(now);
+        postponed.extend(self.project.left_out(&survey.backlog)?);
+        let facts = survey.facts(&postponed);
+        let standings = plan::standings(&facts);
+        let doubts = facts.items.iter().zip(&standings).filter(|(_, standing)| standing.doubtful);
+        let doubts = doubts
+            .map(|(item, standing)| format!("{} is taken for done: it {}", item.id, standing.why));
+        doubts
+            .filter(|doubt| self.warned.insert(doubt.clone()))
+            .for_each(|doubt| tell(News::Warning(doubt)));
+        let room = broker.room(
+            &self.project.repo,
+            &survey.live,
+            self.project.agent(&survey.config).as_ref(),
+        )?;
+        let plan = plan::plan(&facts, &standings, self.own.len(), &room);
+        let cooldown =
+            room.launches.then.retry_at.map(|end| end.duration_since(survey.now).unsigned_abs());
+        let wake =
+            [plan.next_retry, cooldown, self.postponed.next_return(now), survey.backlog.refresh]
+                .into_iter()
+                .chain([survey.elsewhere.wake])
+                .flatten()
+                .min();
+        // The end of a back-off changes nothing while every review place is taken.
+        let can_retry =
+            plan.next_retry.is_some() && !matches!(plan.reason, plan::Reason::Review { .. });
+        let pending = can_retry || self.postponed.has_hope(now) || survey.elsewhere.awaited;
+        let mut cycle =
+            Cycle { survey, standings, plan, again: outdated, refusal: None, wake, pending };
+        if !outdated && most > 0 && !cycle.plan.start.is_empty() {
+            self.start(broker, &mut cycle, most, tell)?;
+        }
+        Ok(cycle)
+    }
+
+    /// Takes note of its workers that have ended, and returns them.
+    pub fn reap(&mut self, ledger: &Ledger, tell: &mut dyn FnMut(News)) -> Result<Vec<WorkerId>> {
+        let mut ended = Vec::new();
+        for id in self.own.clone() {
+            let row = ledger.known(id)?;
+            if !row.state.is_live() {
+                self.own.remove(&id);
+                self.postponed.after(&row, self.retry_policy);
+                self.baseline.after(&row);
+                ended.push(id);
+                tell(News::Ended(Box::new(row)));
+            }
+        }
+        Ok(ended)
+    }
+
+    /// A dead dispatcher's items need someone to try them again, and still use their jobs.
+    fn adopt(&mut self, survey: &Survey, tell: &mut dyn FnMut(News)) {
+        for worker in &survey.live {
+            if worker.is_attempt_in(&self.project.repo)
+                && !self.own.contains(&worker.id)
+                && worker.dispatcher.local_verdict() == Verdict::Dead
+            {
+                self.own.insert(worker.id);
+                tell(News::Adopted(Box::new(worker.clone())));
+            }
+        }
+    }
+
+    /// `false` if a rival wrote one of those leases first.
+    fn write_lease_updates(
+        &self,
+        broker: &Broker,
+        survey: &mut Survey,
+        tell: &mut dyn FnMut(News),
+    ) -> Result<bool> {
+        let lease_updates = std::mem::take(&mut survey.lease_updates);
+        if !lease_updates.is_empty() {
+            crate::base::fault::point("tidying");
+        }
+        let put = |record: &Record| Change::put(survey.versions.get(&record.item), record.clone());
+        let swaps =
+            self.project.leases.store().swap_each(&Vec::from_iter(lease_updates.iter().map(put)));
+        let mut all_won = Ok(true);
+        for (record, swap) in lease_updates.into_iter().zip(swaps) {
+            let (item, parked, history) =
+                (record.item.clone(), record.state == LeaseState::Parked, History::of(&record));
+            let Ok(Swap::Won(Some(version))) = swap else {
+                all_won = all_won.and(swap.map(|_| false));
+                continue;
+            };
+            crate::base::fault::point("tidied");
+            survey.versions.insert(item.clone(), version);
+            if let Some(setback) = history.setback.filter(|_| parked) {
+                let (repo, about) = (Some(self.project.repo.root.clone()), Some(item.clone()));
+                broker.locked(|locked| {
+                    locked.record(&Event { repo, item: about, ..Event::new(Kind::Parked, setback) })
+                })?;
+                tell(News::Parked(item));
+            }
+        }
+        Ok(all_won?)
+    }
+}

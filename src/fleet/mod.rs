@@ -1,0 +1,7 @@
+//! Keeping backlogs worked: reading a repository, planning, and starting workers for its items.
+
+pub mod dispatcher;
+pub mod keeper;
+pub mod project;
+pub mod run;
+pub mod watchdog;

@@ -1,0 +1,134 @@
+//! A repository as the planner needs it: configuration, backlog and leases, read afresh each time.
+
+mod cached_backlog;
+mod closing;
+mod elsewhere;
+mod listings;
+mod observer;
+mod survey;
+
+use std::path::PathBuf;
+
+pub use elsewhere::Elsewhere;
+pub use survey::{Survey, SurveyMode};
+use tenure_lease::{ItemId, Leases, Store};
+
+use self::cached_backlog::CachedBacklog;
+use self::listings::Listings;
+use self::observer::Observer;
+use crate::agent::{Agent, Identity};
+use crate::backlog::Backlog;
+use crate::base::error::{Error, Result};
+use crate::base::home::Home;
+use crate::domain::config::{self, Config};
+use crate::domain::target::Target;
+use crate::git::repo::Repo;
+use crate::work::land::review::ReviewStatuses;
+
+/// What the command line says over `tenure.toml`.
+#[derive(Debug, Clone, Default)]
+pub struct Overrides {
+    /// Absolute.
+    pub backlog: Option<PathBuf>,
+    pub jobs: Option<usize>,
+    pub command: Vec<String>,
+    /// The items to work. Empty is all.
+    pub only: Vec<ItemId>,
+}
+
+pub struct Project {
+    pub repo: Repo,
+    pub overrides: Overrides,
+    /// What was checked out when the command was typed. Switching branches later changes nothing.
+    pub default_target: Option<String>,
+    pub leases: Leases,
+    /// Fixed for the life of this value: claims in two stores would not exclude each other.
+    store: String,
+    backlog: CachedBacklog,
+    listings: Listings,
+    review_statuses: ReviewStatuses,
+    observer: Observer,
+}
+
+impl Project {
+    pub fn open(home: &Home, repo: Repo, overrides: Overrides) -> Result<Project> {
+        let store = Config::read(&repo.root)?.lease.store;
+        let leases = Leases::new(Store::open(&repo.root, &store)?);
+        Ok(Project {
+            default_target: repo.branch()?,
+            leases: leases.judging_attempts(crate::store::ledger::attempt_verdicts(home)),
+            repo,
+            overrides,
+            store,
+            backlog: CachedBacklog::default(),
+            listings: Listings::default(),
+            review_statuses: ReviewStatuses::default(),
+            observer: Observer::default(),
+        })
+    }
+
+    pub fn config_file(&self) -> PathBuf {
+        self.repo.root.join(config::FILE)
+    }
+
+    pub fn config(&self) -> Result<Config> {
+        let mut config = Config::read(&self.repo.root)?;
+        if config.lease.store != self.store {
+            let message =
+                format!("`store` in {} changed while Tenure ran", self.config_file().display());
+            return Err(
+                Error::usage(message).hint("let the workers finish, then start Tenure again")
+            );
+        }
+        if let Some(path) = &self.overrides.backlog {
+            config.backlog = config.backlog.only(path.clone());
+        }
+        config.work.jobs = self.overrides.jobs.unwrap_or(config.work.jobs);
+        Ok(config)
+    }
+
+    /// While this is unbroken, the backlog is as the last survey found it.
+    pub fn backlog_fingerprint(&self) -> Option<crate::backlog::Fingerprint> {
+        self.backlog.fingerprint()
+    }
+
+    /// `None` if there is no usable agent. Whoever starts one is told why.
+    pub fn agent(&self, config: &Config) -> Option<Identity> {
+        let agent = Agent::resolve(&config.agent, &self.overrides.command, &self.repo.root);
+        Some(agent.ok()?.identity(&config.agent))
+    }
+
+    /// Whether the command line lets this item be worked.
+    fn wants(&self, item: &ItemId) -> bool {
+        self.overrides.only.is_empty() || self.overrides.only.contains(item)
+    }
+
+    /// The items that `--only` passes over, with the reason.
+    pub fn left_out(&self, backlog: &Backlog) -> Result<Vec<(ItemId, String)>> {
+        let ids = backlog.items.iter().map(|item| &item.id);
+        if let Some(id) = self.overrides.only.iter().find(|only| !ids.clone().any(|id| id == *only))
+        {
+            return Err(Error::usage(format!("--only names {id}, which is not in the backlog"))
+                .hint("`tenure items` lists the ids"));
+        }
+        Ok(ids
+            .filter(|id| !self.wants(id))
+            .map(|id| (id.clone(), "--only does not name it".into()))
+            .collect())
+    }
+
+    pub fn target(&self, config: &Config) -> Result<Target> {
+        let branch = config.work.target.clone().or_else(|| self.default_target.clone()).ok_or_else(|| {
+            Error::usage(format!("no branch is checked out in {}", self.repo.root.display()))
+                .hint("check out the branch that work should start from, or set `target` under [work] in tenure.toml")
+        })?;
+        // It is written into the record of each result.
+        if self.is_shared() && config.work.remote.as_deref().is_some_and(Store::holds_credentials) {
+            return Err(Error::usage(
+                "`remote` in tenure.toml holds credentials, which the store would show to others",
+            )
+            .hint("name a git remote instead, and keep its password in a credential helper"));
+        }
+        Ok(Target { branch, remote: config.work.remote.clone() })
+    }
+}

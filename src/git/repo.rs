@@ -1,0 +1,105 @@
+//! Finding the repository and the tree that a path lies in.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::error::{Error, Result};
+use crate::git::Git;
+
+/// One tree of a repository. Both paths are resolved, so they can be compared.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Repo {
+    /// The top of the tree.
+    pub root: PathBuf,
+    /// What all trees of the repository share. It is the repository's identity.
+    pub git_dir: PathBuf,
+}
+
+impl Repo {
+    /// The innermost tree that holds `path`, or the current directory.
+    pub fn find(path: Option<&Path>) -> Result<Repo> {
+        let typed = path.unwrap_or(Path::new("."));
+        let next_step = "go to a git repository, or name one with `--repo PATH`";
+        let start = typed.canonicalize().map_err(|cause| {
+            Error::usage(format!("cannot open {}: {cause}", typed.display())).hint(next_step)
+        })?;
+        let Some((root, own)) = tree_of(&start) else {
+            let message = format!("{} is not in a git repository's working tree", start.display());
+            return Err(Error::usage(message).hint(next_step));
+        };
+        let git_dir = pointed_at(&own, "commondir", "").unwrap_or(own);
+        if root.to_str().is_none() || git_dir.to_str().is_none() {
+            let message = format!("the path of {} is not UTF-8", root.display());
+            return Err(Error::usage(message).hint("rename the directory"));
+        }
+        Ok(Repo { root, git_dir })
+    }
+
+    pub fn git(&self) -> Git {
+        Git::at(&self.root)
+    }
+
+    /// The branch that is checked out here.
+    pub fn branch(&self) -> Result<Option<String>> {
+        // Git is asked only where the file does not say, as under reftable.
+        let file =
+            own_git_dir(&self.root).and_then(|own| std::fs::read_to_string(own.join("HEAD")).ok());
+        if let Some(branch) =
+            file.as_ref().and_then(|head| head.trim_end().strip_prefix("ref: refs/heads/"))
+            && branch != ".invalid"
+        {
+            return Ok(Some(branch.to_owned()));
+        }
+        let head = self.git().ask(&["symbolic-ref", "-q", "HEAD"])?;
+        Ok(head.and_then(|head| head.strip_prefix("refs/heads/").map(String::from)))
+    }
+
+    /// The tree that has a branch checked out, or is rebasing it.
+    pub fn tree_on(&self, branch: &str) -> Result<Option<PathBuf>> {
+        let name = format!("refs/heads/{branch}");
+        let listing = self.git().call(&["worktree", "list", "--porcelain", "-z"]).run_retrying()?;
+        let holds = |entry: &str| {
+            let mut fields = entry.split('\0');
+            let root = PathBuf::from(fields.next()?.strip_prefix("worktree ")?);
+            let own = own_git_dir(&root)?;
+            let rebases = ["rebase-merge/head-name", "rebase-apply/head-name"].iter().any(|file| {
+                std::fs::read_to_string(own.join(file)).is_ok_and(|head| head.trim() == name)
+            });
+            let has = fields.any(|field| field.strip_prefix("branch ") == Some(&name));
+            (has || rebases).then(|| root.canonicalize().ok())?
+        };
+        Ok(listing.split("\0\0").find_map(holds))
+    }
+}
+
+/// The root and the own git directory of the tree that holds a resolved path. This reads the
+/// layout of gitrepository-layout(5) itself, because starting git would double a dispatch's time.
+pub fn tree_of(path: &Path) -> Option<(PathBuf, PathBuf)> {
+    path.ancestors().find_map(|dir| Some((dir.to_owned(), own_git_dir(dir)?)))
+}
+
+fn own_git_dir(root: &Path) -> Option<PathBuf> {
+    let dir =
+        pointed_at(root, ".git", "gitdir: ").or_else(|| root.join(".git").canonicalize().ok());
+    dir.filter(|dir| dir.join("HEAD").exists())
+}
+
+fn pointed_at(dir: &Path, file: &str, prefix: &str) -> Option<PathBuf> {
+    let content = std::fs::read_to_string(dir.join(file)).ok()?;
+    dir.join(content.strip_prefix(prefix)?.trim_end_matches(['\r', '\n'])).canonicalize().ok()
+}
+
+/// The git command that a tree was left in the middle of.
+pub fn unfinished(root: &Path) -> Option<&'static str> {
+    let own = own_git_dir(root)?;
+    let traces = [
+        ("MERGE_HEAD", "merge"),
+        ("rebase-merge", "rebase"),
+        ("rebase-apply/applying", "am"),
+        ("rebase-apply", "rebase"),
+        ("CHERRY_PICK_HEAD", "cherry-pick"),
+        ("REVERT_HEAD", "revert"),
+    ];
+    traces.into_iter().find_map(|(trace, command)| own.join(trace).exists().then_some(command))
+}

@@ -1,0 +1,102 @@
+//! `Tenure-Item: <id> <generation>`, the line by which a target shows that an item has landed.
+
+use tenure_lease::ItemId;
+
+use crate::base::error::Result;
+use crate::git::{Git, Oid};
+
+const KEY: &str = "Tenure-Item";
+
+pub struct Trailer(String);
+
+impl Trailer {
+    pub fn new(item: &ItemId, generation: u32) -> Trailer {
+        let id = item.as_str();
+        // Git would trim or break any other id, and one with a `%` could spell another's encoding.
+        let plain = id.trim() == id && !id.contains(|c: char| c.is_control() || c == '%');
+        Trailer(format!(
+            "{KEY}: {} {generation}",
+            if plain { id.to_owned() } else { item.encoded() }
+        ))
+    }
+
+    /// Removes every line that could be read as a trailer of ours. Only Tenure may write one.
+    pub fn strip(message: &str) -> String {
+        let kept: Vec<&str> = message.lines().filter(|line| !Trailer::is_line(line)).collect();
+        kept.join("\n").trim().to_owned()
+    }
+
+    pub fn is_line(line: &str) -> bool {
+        line.split_once(':').is_some_and(|(key, _)| key.trim().eq_ignore_ascii_case(KEY))
+    }
+
+    /// Joins the message's own trailers, if it ends with some, so that git still sees those too.
+    pub fn append_to(&self, message: &str) -> String {
+        let is_trailer = |line: &str| {
+            let key = line.split_once(": ").map(|(key, _)| key);
+            key.is_some_and(|key| key.chars().all(|c| c.is_ascii_alphanumeric() || c == '-'))
+        };
+        let last = message.rsplit_once("\n\n").map(|(_, paragraph)| paragraph);
+        let gap = if last.is_some_and(|last| last.lines().all(is_trailer)) { "" } else { "\n" };
+        format!("{message}\n{gap}{}\n", self.0)
+    }
+
+    /// The newest commit among `revisions` that carries it.
+    pub fn find(&self, git: &Git, revisions: &[&str]) -> Result<Option<Oid>> {
+        let found = carriers(git, &self.0, revisions)?;
+        Ok(found.into_iter().find(|(line, _)| *line == self.0).map(|(_, commit)| commit))
+    }
+
+    /// Whether Tenure made this commit, for whichever item.
+    pub fn is_on(git: &Git, commit: &Oid) -> Result<bool> {
+        Ok(!carriers(git, &format!("{KEY}: "), &["--no-walk", commit.as_str()])?.is_empty())
+    }
+}
+
+/// Lines that start with `text`, with their commits. A squash indents the messages that it quotes.
+fn carriers(git: &Git, text: &str, revisions: &[&str]) -> Result<Vec<(String, Oid)>> {
+    let grep = format!("--grep={text}");
+    let log = git.run(
+        &[&["log", "-z", "--format=%H%n%B", "--fixed-strings", &grep], revisions, &["--"]].concat(),
+    )?;
+    let commits = log.split('\0').filter_map(|entry| entry.split_once('\n'));
+    let lines =
+        commits.flat_map(|(oid, message)| message.lines().map(move |line| (line.trim(), oid)));
+    Ok(lines
+        .filter(|(line, _)| line.starts_with(text))
+        .map(|(line, oid)| (line.to_owned(), Oid::new(oid)))
+        .collect())
+}
+
+#[cfg(any(test, fuzzing))]
+pub mod checks {
+    use super::*;
+
+    /// The text is an agent's message, and an item's id.
+    pub fn trailers(text: &str) {
+        let Ok(item) = text[..text.floor_char_boundary(60)].parse() else { return };
+        let ours = Trailer::new(&item, 1);
+        let message = ours.append_to(&Trailer::strip(text));
+        let claims = message.lines().map(str::trim).filter(|line| Trailer::is_line(line));
+        assert!(claims.eq([&ours.0]), "the commit claims something else: {message:?}");
+        if let Some(other) = item.encoded().parse().ok().filter(|other| *other != item) {
+            assert_ne!(Trailer::new(&other, 1).0, ours.0, "two items share a trailer");
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_agents_trailers_go_and_ours_joins_the_others() {
+        let message = "Fix\n\n  tenure-item : B 1\nSigned-off-by: A\nTenure-Item: C 1\n";
+        let ours = Trailer::new(&"A".parse().unwrap(), 2);
+        assert_eq!(
+            ours.append_to(&Trailer::strip(message)),
+            "Fix\n\nSigned-off-by: A\nTenure-Item: A 2\n"
+        );
+        assert_eq!(ours.append_to("fix: it"), "fix: it\n\nTenure-Item: A 2\n");
+    }
+}

@@ -1,0 +1,166 @@
+//! The judges: the files that decide what an agent may do and whether its work counts.
+
+use std::path::{Path, PathBuf};
+
+use crate::base::error::{Context, Error, Result};
+use crate::base::pattern::Pattern;
+use crate::domain::config::{self, Config, HostConfig};
+use crate::git::repo::Repo;
+use crate::presets::footprint;
+
+/// A repository's own rules, at its root.
+pub const POLICY_FILE: &str = "tenure-guard.toml";
+
+const BUILT_IN: [&str; 3] = [config::FILE, POLICY_FILE, ".git"];
+
+#[derive(Debug)]
+pub struct ProtectedFiles {
+    patterns: Vec<Pattern>,
+}
+
+impl ProtectedFiles {
+    /// As the operator's tree has them. `extra` is for a script that was typed after `--`; paths
+    /// outside the tree are passed over.
+    pub fn of(repo: &Repo, config: &Config, extra: &[PathBuf]) -> Result<ProtectedFiles> {
+        let words = &config.agent.command;
+        let program = words.first().filter(|program| program.contains('/'));
+        let script = crate::base::script::position(words).map(|at| &words[at]);
+        let of_agents = footprint::all().flat_map(|cli| cli.project_settings);
+        let mut files: Vec<PathBuf> = BUILT_IN.iter().chain(of_agents).map(PathBuf::from).collect();
+        files.extend(program.into_iter().chain(script).map(PathBuf::from));
+        files.extend_from_slice(extra);
+        files.extend(of_git(repo)?);
+        let mut patterns = Vec::new();
+        for file in files {
+            // A judge that is a link makes a judge of what it leads to.
+            let named = repo.root.join(file);
+            let real = named.exists().then(|| named.canonicalize().ok()).flatten();
+            for path in [Some(named), real].into_iter().flatten() {
+                let inside = path.strip_prefix(&repo.root).ok().filter(|path| {
+                    path.file_name().is_some() && !path.iter().any(|part| part == "..")
+                });
+                patterns.extend(inside.map(Pattern::literal));
+            }
+        }
+        patterns.dedup();
+        patterns.extend_from_slice(&config.guard.protect);
+        Ok(ProtectedFiles { patterns })
+    }
+
+    /// What makes a judge of a path, which is relative to a tree's root. A judge's directory
+    /// counts too, since a file or a link in its place replaces the judge.
+    pub fn rule_for(&self, path: &Path) -> Option<&str> {
+        let through = || self.patterns.iter().find(|pattern| pattern.leads_through(path));
+        self.covering(path).or_else(|| through().map(Pattern::as_str))
+    }
+
+    /// As they were written.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.patterns.iter().map(Pattern::as_str)
+    }
+
+    /// [`ProtectedFiles::rule_for`] without the directories that merely hold a judge.
+    pub fn covering(&self, path: &Path) -> Option<&str> {
+        self.patterns.iter().find(|pattern| pattern.covers(path)).map(Pattern::as_str)
+    }
+}
+
+/// The hooks and the included configuration, which a repository may keep among its tracked files.
+fn of_git(repo: &Repo) -> Result<Vec<PathBuf>> {
+    let hooks = std::fs::read_dir(repo.git_dir.join("hooks")).into_iter().flatten().flatten();
+    let links = hooks.filter(|hook| hook.file_type().is_ok_and(|kind| kind.is_symlink()));
+    let mut files: Vec<PathBuf> = links.map(|hook| hook.path()).collect();
+    files.push(repo.git_dir.join("hooks"));
+    if !git_may_look_elsewhere(repo) {
+        return Ok(files);
+    }
+    let listing =
+        repo.git().call(&["config", "--list", "--show-origin", "-z"]).with_hooks().run()?;
+    let mut fields = listing.split('\0');
+    while let (Some(origin), Some(setting)) = (fields.next(), fields.next()) {
+        let Some(file) = origin.strip_prefix("file:").map(PathBuf::from) else { continue };
+        if files.last() != Some(&file) {
+            files.push(file);
+        }
+        if let Some(dir) = setting.strip_prefix("core.hookspath\n") {
+            // Husky points git at generated stubs in `_`, which run the scripts beside it.
+            files.push(dir.trim_end_matches('/').trim_end_matches("/_").into());
+        }
+    }
+    Ok(files)
+}
+
+/// Starting git would triple the time of a hook call, and few configurations have these words.
+fn git_may_look_elsewhere(repo: &Repo) -> bool {
+    let variable = |name| std::env::var_os(name).map(PathBuf::from);
+    let home = variable("HOME").unwrap_or_default();
+    let files = [
+        repo.git_dir.join("config"),
+        variable("GIT_CONFIG_GLOBAL").unwrap_or_else(|| home.join(".gitconfig")),
+        variable("XDG_CONFIG_HOME").unwrap_or_else(|| home.join(".config")).join("git/config"),
+        variable("GIT_CONFIG_SYSTEM").unwrap_or_else(|| "/etc/gitconfig".into()),
+    ];
+    files.iter().filter_map(|file| std::fs::read(file).ok()).any(|bytes| {
+        let text = String::from_utf8_lossy(&bytes).to_ascii_lowercase();
+        ["hookspath", "[include", "worktreeconfig"].iter().any(|word| text.contains(word))
+    })
+}
+
+/// The installed hook command, as words.
+pub fn hook_command(config: &HostConfig) -> Result<Vec<String>> {
+    if !config.guard.is_empty() {
+        // The hook runs in the agent's tree, where a relative path would name the agent's own copy.
+        let words = &config.guard;
+        let program = Some(&words[0]).filter(|program| program.contains('/'));
+        let script = crate::base::script::position(words).map(|at| &words[at]);
+        return match program.into_iter().chain(script).find(|path| !path.starts_with('/')) {
+            Some(path) => {
+                Err(Error::usage(format!("`guard` names {path}, which is no absolute path")))
+            }
+            None => Ok(words.clone()),
+        };
+    }
+    let binary = std::env::current_exe().cannot("find Tenure's own binary")?;
+    let binary = binary.to_string_lossy();
+    // How Linux names a binary that an upgrade has replaced. Its successor is the one to run.
+    let binary = binary.strip_suffix(" (deleted)").unwrap_or(&binary);
+    Ok([binary, "guard", "hook"].map(String::from).into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::git::Git;
+
+    #[test]
+    fn judges_are_found_in_the_operators_tree() {
+        let dir = tempfile::tempdir().unwrap();
+        let git = Git::at(dir.path());
+        git.run(&["init", "-q"]).unwrap();
+        git.run(&["config", "core.hooksPath", ".husky/_"]).unwrap();
+        std::fs::write(dir.path().join("real.toml"), "").unwrap();
+        std::os::unix::fs::symlink("real.toml", dir.path().join("tenure.toml")).unwrap();
+        let repo = Repo::find(Some(dir.path())).unwrap();
+        let config = Config::sample(
+            "agent.command = ['sh', './tools/agent.sh']\nguard.protect = ['ci/deep/**', '*.snap']",
+        );
+        let protected = ProtectedFiles::of(&repo, &config, &[repo.root.join("typed.sh")]).unwrap();
+        for (path, rule) in [
+            ("Tenure.TOML", Some("tenure.toml")),
+            ("real.toml", Some("real.toml")),
+            ("tools/agent.sh", Some("tools/agent.sh")),
+            ("tools", Some("tools/agent.sh")),
+            ("typed.sh", Some("typed.sh")),
+            (".husky/pre-commit", Some(".husky")),
+            (".claude", Some(".claude/settings.json")),
+            ("ci", Some("ci/deep/**")),
+            ("src/a.snap", Some("*.snap")),
+            ("tools/other.sh", None),
+            ("examples/tenure.toml", None),
+            (".claude/commands/x.md", None),
+            (".gitignore", None),
+        ] {
+            assert_eq!(protected.rule_for(Path::new(path)), rule, "{path}");
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! Everything that a person can ask or do, as typed calls that print nothing.

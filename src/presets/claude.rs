@@ -1,0 +1,184 @@
+//! Claude Code: how it is run, and what its stream means.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::footprint::{Footprint, in_home};
+use super::stream::{Cause, Event, Trouble, list, text};
+use super::{Cli, HOOK_SECONDS, Harm, Launch, Profile};
+use crate::base::usage::Usage;
+
+/// Any other tool that would ask for permission is denied, since nobody is there to give it.
+const TOOLS: &str = "Bash,Edit,Write,Read,Glob,Grep,NotebookEdit,Skill,WebFetch,WebSearch";
+
+pub struct Claude;
+
+const PROFILE: Profile = Profile {
+    name: "claude",
+    npm_package: "@anthropic-ai/claude-code",
+    tested_version: [2, 1, 358],
+    home_variable: "CLAUDE_CONFIG_DIR",
+    login_variables: &["CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_BASE_URL", "NODE_EXTRA_CA_CERTS"],
+    api_key_variable: "ANTHROPIC_API_KEY",
+    reports_usd: true,
+    reports_cost_on_interrupt: true,
+};
+
+impl Cli for Claude {
+    fn profile(&self) -> &'static Profile {
+        &PROFILE
+    }
+
+    fn arguments(&self, launch: &Launch, extra: &[String]) -> Vec<String> {
+        // One ill-typed field here makes the CLI drop all of it without a word.
+        let settings = json!({
+            // These outrank the user's and the repository's settings, where each can switch hooks off.
+            "disableAllHooks": false,
+            "env": {"CLAUDE_CODE_SIMPLE": "0", "CLAUDE_CODE_SAFE_MODE": "0"},
+            "hooks": {"PreToolUse": [{"matcher": "*", "hooks": [
+                {"type": "command", "command": launch.hook, "timeout": HOOK_SECONDS, "onFailure": "block"}
+            ]}]},
+        });
+        let settings = settings.to_string();
+        let own: [&[&str]; 4] = [
+            &["-p", "--output-format", "stream-json", "--verbose", "--include-hook-events"],
+            &["--permission-mode", "dontAsk", "--allowedTools", TOOLS],
+            &["--disallowedTools", "EnterWorktree"],
+            &["--settings", &settings],
+        ];
+        own.concat().into_iter().map(String::from).chain(extra.iter().cloned()).collect()
+    }
+
+    fn harmful(&self, extra: &[String]) -> Option<(String, Harm)> {
+        extra.iter().find_map(|word| {
+            let harm = match word.split('=').next()? {
+                "--bare" | "--safe-mode" | "--settings" | "--managed-settings" => Harm::LosesHook,
+                "--output-format" | "--input-format" => Harm::LosesStream,
+                "--worktree" | "--tmux" | "--bg" | "--background" | "--cloud" | "--environment"
+                | "--remote" | "--desktop" | "--teleport" => Harm::LeavesTree,
+                short if short.starts_with("-w") => Harm::LeavesTree,
+                _ => return None,
+            };
+            Some((word.clone(), harm))
+        })
+    }
+
+    fn read(&self, event: &Value) -> Option<Vec<Event>> {
+        let blocks = list(&event["message"]["content"]).iter();
+        Some(match event["type"].as_str()? {
+            "system" => system(event).into_iter().collect(),
+            // The CLI's own account of a failed request. The model cannot write this field.
+            "assistant" if event["error"].is_string() => {
+                let cause = match text(&event["error"]) {
+                    "rate_limit" => Some(Cause::Limit),
+                    "billing_error" => Some(Cause::Billing),
+                    "authentication_failed" => Some(Cause::Login),
+                    "server_error" | "overloaded" => Some(Cause::Outage),
+                    _ => None,
+                };
+                // A subagent's failure is a tool's result to the agent, which goes on.
+                let own = event["parent_tool_use_id"].is_null();
+                cause.filter(|_| own).map(Event::TurnedAway).into_iter().collect()
+            }
+            "assistant" => {
+                let message = &event["message"];
+                let (id, tokens) = (text(&message["id"]).to_owned(), tokens(&message["usage"]));
+                [Event::Answer { id, tokens }].into_iter().chain(blocks.filter_map(step)).collect()
+            }
+            "user" => blocks.filter_map(step).collect(),
+            "rate_limit_event" => {
+                let limit = &event["rate_limit_info"];
+                let reset = limit["resetsAt"].as_i64().filter(|_| limit["status"] == "rejected");
+                vec![Event::Reset(reset.and_then(|second| Timestamp::from_second(second).ok()))]
+            }
+            "result" => result(event),
+            "stream_event" | "tool_progress" => Vec::new(),
+            _ => return None,
+        })
+    }
+
+    fn footprint(&self) -> Footprint {
+        let chosen = std::env::var_os(PROFILE.home_variable).map(PathBuf::from);
+        let homes = [in_home(".claude"), chosen.filter(|dir| dir.is_absolute())];
+        let homes = || homes.iter().flatten();
+        Footprint {
+            project_settings: &[
+                ".claude/settings.json",
+                ".claude/settings.local.json",
+                ".claude/hooks",
+            ],
+            user_settings: homes().map(|home| home.join("settings.json")).collect(),
+            notes: homes()
+                .flat_map(|home| ["plans", "projects"].map(|name| home.join(name)))
+                .collect(),
+        }
+    }
+}
+
+fn system(event: &Value) -> Option<Event> {
+    match text(&event["subtype"]) {
+        "init" => Some(Event::Began(text(&event["model"]).to_owned())),
+        "hook_response" if event["hook_event"] == "PreToolUse" => Some(Event::Hooked),
+        "background_tasks_changed" => Some(Event::Background(list(&event["tasks"]).len())),
+        "model_fallback" => Some(Event::Notice(text(&event["content"]).to_owned())),
+        "api_retry" => {
+            let cause =
+                event["error_status"].as_u64().map_or(Some(Cause::Outage), Cause::of_status);
+            let message = format!("a request failed ({})", text(&event["error"]));
+            Some(Event::Retrying(Trouble { cause: cause?, message, reset: None }))
+        }
+        _ => None,
+    }
+}
+
+fn step(block: &Value) -> Option<Event> {
+    match text(&block["type"]) {
+        "text" => Some(Event::Said(text(&block["text"]).to_owned())),
+        "tool_use" => {
+            let input = &block["input"];
+            let subjects =
+                ["command", "file_path", "notebook_path", "pattern", "url", "description"];
+            let subject = subjects.iter().find_map(|key| input[key].as_str());
+            let subject = subject.map_or_else(|| input.to_string(), String::from);
+            Some(Event::Call { tool: text(&block["name"]).to_owned(), subject })
+        }
+        "tool_result" => {
+            let parts = list(&block["content"]).iter().map(|part| text(&part["text"]));
+            let output = parts.chain(block["content"].as_str()).collect::<Vec<_>>().join("\n");
+            Some(Event::Output { text: output, failed: block["is_error"] == true })
+        }
+        _ => None,
+    }
+}
+
+fn result(event: &Value) -> Vec<Event> {
+    // `usage` leaves out what subagents used.
+    let models = event["modelUsage"].as_object().into_iter().flat_map(|models| models.values());
+    let all = models.map(tokens).fold(0, u64::saturating_add);
+    let usd = event["total_cost_usd"].as_f64().unwrap_or(0.0).max(0.0);
+    let mut events = vec![Event::Total(Usage { usd, tokens: all.max(tokens(&event["usage"])) })];
+    // After a failed request the subtype still says "success".
+    let subtype = text(&event["subtype"]);
+    if event["is_error"] != true && !subtype.starts_with("error") {
+        events.push(Event::Succeeded);
+        return events;
+    }
+    let cause = event["api_error_status"].as_u64().and_then(Cause::of_status);
+    let told = event["result"].as_str().or(event["errors"][0].as_str());
+    events.push(Event::Failed { message: told.unwrap_or(subtype).to_owned(), cause });
+    events
+}
+
+fn tokens(usage: &Value) -> u64 {
+    let kinds = [
+        ("input_tokens", "inputTokens"),
+        ("output_tokens", "outputTokens"),
+        ("cache_read_input_tokens", "cacheReadInputTokens"),
+        ("cache_creation_input_tokens", "cacheCreationInputTokens"),
+    ];
+    let counts =
+        kinds.iter().filter_map(|(one, other)| usage[one].as_u64().or(usage[other].as_u64()));
+    counts.fold(0, u64::saturating_add)
+}

@@ -1,0 +1,42 @@
+//! How agent CLIs show on a machine: their processes and their files. This covers the presets, and
+//! other well-known CLIs that a person or a `command` agent may run.
+
+use std::path::{Path, PathBuf};
+
+use super::Preset;
+
+const OTHER_PROGRAMS: [&str; 9] =
+    ["gemini", "aider", "cursor-agent", "opencode", "goose", "amp", "copilot", "qwen", "crush"];
+const OTHER_NPM_PACKAGES: [&str; 1] = ["@google/gemini-cli"];
+
+/// Where a CLI keeps its files. A path may name a file or a directory.
+#[derive(Default)]
+pub struct Footprint {
+    /// Settings and hooks in a repository, relative to its root.
+    pub project_settings: &'static [&'static str],
+    /// The user's own settings and hooks.
+    pub user_settings: Vec<PathBuf>,
+    /// Where its agent writes plans and notes.
+    pub notes: Vec<PathBuf>,
+}
+
+pub fn all() -> impl Iterator<Item = Footprint> {
+    let others = Footprint {
+        project_settings: &[".gemini/settings.json", ".gemini/hooks"],
+        user_settings: Vec::from_iter(in_home(".gemini/settings.json")),
+        notes: Vec::new(),
+    };
+    Preset::ALL.into_iter().map(|preset| preset.0.footprint()).chain([others])
+}
+
+pub fn is_program(name: &str) -> bool {
+    Preset::named(name).is_some() || OTHER_PROGRAMS.contains(&name)
+}
+
+pub fn npm_packages() -> impl Iterator<Item = &'static str> {
+    Preset::ALL.map(|preset| preset.profile().npm_package).into_iter().chain(OTHER_NPM_PACKAGES)
+}
+
+pub(super) fn in_home(path: impl AsRef<Path>) -> Option<PathBuf> {
+    Some(std::env::home_dir()?.join(path))
+}

@@ -1,0 +1,116 @@
+//! A worker's grip on its item's lease. Every write is a swap on the version last seen, so a
+//! worker that was displaced changes nothing.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use tenure_lease::{Change, Content, ItemId, Record, RefUpdate, Store, Swap, Token, Version};
+
+use crate::base::error::Error;
+use crate::domain::lifecycle;
+use crate::domain::outcome::{Ending, Outcome};
+use crate::store::renewal::{Begun, Renewal};
+
+pub struct HeldLease {
+    store: Store,
+    record: Record,
+    version: Version,
+    renewal: Renewal,
+}
+
+impl HeldLease {
+    /// Picks up the claim that the dispatcher made.
+    pub fn take(
+        root: &Path,
+        store: &str,
+        item: &ItemId,
+        token: &Token,
+    ) -> Result<HeldLease, Outcome> {
+        let store = Store::open(root, store).map_err(Error::from)?;
+        let (record, version) = read_own(&store, item, token)?;
+        // The claim was made on this host, so its clock and ours are the same one.
+        let renewal = Renewal::after(Begun::at(record.renewed_at), record.ttl);
+        Ok(HeldLease { store, record, version, renewal })
+    }
+
+    pub fn record(&self) -> &Record {
+        &self.record
+    }
+
+    pub fn write(&mut self, record: Record) -> Result<(), Outcome> {
+        match self.write_with(record, &[])? {
+            true => Ok(()),
+            false => Err(Error::failed("the lease keeps changing under its holder").into()),
+        }
+    }
+
+    /// Moves the lease and the refs together. `false` if one of the refs was not as expected.
+    pub fn write_with(&mut self, mut record: Record, refs: &[RefUpdate]) -> Result<bool, Outcome> {
+        let begun = Begun::now();
+        record.renewed_at = Timestamp::now();
+        if self.store.is_shared() {
+            record = lifecycle::without_output(record);
+        }
+        for _ in 0..3 {
+            let change = Change::put(Some(&self.version), record.clone());
+            if let Swap::Won(Some(version)) =
+                self.store.swap_with(change, refs).map_err(Error::from)?
+            {
+                self.renewal.succeed(begun);
+                (self.record, self.version) = (record, version);
+                return Ok(true);
+            }
+            // An earlier write of ours, whose answer was lost, may be what we lost to.
+            let (_, version) = read_own(&self.store, &record.item, &record.token)?;
+            if std::mem::replace(&mut self.version, version) == self.version {
+                break;
+            }
+        }
+        Ok(false)
+    }
+
+    pub fn until_renewal(&self) -> Duration {
+        self.renewal.time_left()
+    }
+
+    /// The time between TERM and KILL that the lease leaves room for.
+    pub fn grace(&self, grace: Duration) -> Duration {
+        self.renewal.grace(grace)
+    }
+
+    /// Renews if it is time. An outage is borne for as long as the caller, which needs `grace` for
+    /// that, can still end its agent before a successor may start.
+    pub fn keep(&mut self, grace: Duration) -> Result<(), Outcome> {
+        if !self.renewal.is_due() {
+            return Ok(());
+        }
+        self.store.set_deadline(Some(Instant::now() + self.renewal.time_for_a_try(grace)));
+        let renewed = self.write(self.record.clone());
+        self.store.set_deadline(None);
+        match renewed {
+            Err(outage) if outage.ending == Ending::Error => match self.renewal.bear_failure(grace)
+            {
+                true => Ok(()),
+                false => Err(Ending::Interrupted
+                    .because(format!("cannot renew the lease: {}", outage.cause))),
+            },
+            renewed => renewed,
+        }
+    }
+}
+
+fn read_own(store: &Store, item: &ItemId, token: &Token) -> Result<(Record, Version), Outcome> {
+    let Some(entry) = store.read(item).map_err(Error::from)? else {
+        return Err(Ending::Displaced.because("the lease is gone"));
+    };
+    match entry.content {
+        Content::Record(record) if lifecycle::is_held_by(&record, token) => {
+            Ok((Record::clone(&record), entry.version))
+        }
+        Content::Record(_) | Content::Foreign => {
+            Err(Ending::Displaced.because("the lease was taken over or released"))
+        }
+        Content::Unreadable(cause) => Err(Error::failed(cause).into()),
+    }
+}

@@ -1,0 +1,186 @@
+//! The admission lock, and every write that can be made under it.
+
+use std::cell::Cell;
+use std::ops::Deref;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use rusqlite::{ErrorCode, Transaction, TransactionBehavior};
+use serde::Serialize;
+
+use super::{Event, Kind, Ledger, WakeFile};
+use crate::base::error::{Context, Result};
+use crate::domain::admission::Pause;
+use crate::domain::outcome::Outcome;
+use crate::domain::worker::{Transition, Worker, WorkerId, WorkerState};
+
+/// Finished rows beyond this many are dropped, once they no longer count towards a budget.
+pub(super) const WORKERS_KEPT: i64 = 50_000;
+const BUDGET_MEMORY_MS: i64 = 2 * 86_400_000;
+
+/// Proof that the admission lock is held. What it reads cannot change until the lock is released.
+pub struct Locked<'a> {
+    ledger: &'a Ledger,
+    made_room: Cell<bool>,
+}
+
+impl Deref for Locked<'_> {
+    type Target = Ledger;
+
+    fn deref(&self) -> &Ledger {
+        self.ledger
+    }
+}
+
+impl Ledger {
+    /// Runs `write` under the admission lock. Its writes all happen, or on an error none does.
+    /// Returns `None`, with nothing written, if the lock stayed busy for the whole window.
+    pub fn lock_within<T>(
+        &self,
+        window: Duration,
+        write: impl FnOnce(&Locked<'_>) -> Result<T>,
+    ) -> Result<Option<T>> {
+        self.begin(window)?.map(|transaction| self.finish(transaction, write)).transpose()
+    }
+
+    /// Waits for the lock however long it takes.
+    pub fn lock<T>(&self, write: impl FnOnce(&Locked<'_>) -> Result<T>) -> Result<T> {
+        loop {
+            if let Some(transaction) = self.begin(Duration::from_secs(60))? {
+                return self.finish(transaction, write);
+            }
+        }
+    }
+
+    fn begin(&self, window: Duration) -> Result<Option<Transaction<'_>>> {
+        self.checked(self.db.busy_timeout(window.min(Duration::from_secs(86_400))))?;
+        let begun = Transaction::new_unchecked(&self.db, TransactionBehavior::Immediate);
+        self.checked(self.db.busy_timeout(super::READ_WINDOW))?;
+        match begun {
+            Err(cause) if cause.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => Ok(None),
+            begun => self.checked(begun).map(Some),
+        }
+    }
+
+    fn finish<T>(
+        &self,
+        transaction: Transaction<'_>,
+        write: impl FnOnce(&Locked<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let locked = Locked { ledger: self, made_room: Cell::new(false) };
+        let changes = self.db.total_changes();
+        let value = write(&locked)?;
+        self.checked(transaction.commit())?;
+        if locked.made_room.get() {
+            // A listener that misses this still wakes at its next tick.
+            let _ = std::fs::File::create(WakeFile::Room.path(&self.home));
+        }
+        if self.db.total_changes() != changes {
+            let _ = std::fs::File::create(WakeFile::News.path(&self.home));
+        }
+        Ok(value)
+    }
+}
+
+impl Locked<'_> {
+    /// Writes the reservation that `row` makes from its id.
+    pub fn reserve(&self, row: impl FnOnce(WorkerId) -> Worker) -> Result<Worker> {
+        let next = "SELECT seq + 1 FROM sqlite_sequence WHERE name = 'workers'";
+        let worker = row(WorkerId(self.checked(self.db.query_row(next, [], |row| row.get(0)))?));
+        self.save(&worker)?;
+        let forget = "DELETE FROM workers WHERE id <= ? AND NOT live AND +reserved_at < ?";
+        let old = worker.reserved_at.as_millisecond() - BUDGET_MEMORY_MS;
+        self.checked(self.db.execute(forget, (worker.id.0 - WORKERS_KEPT, old)))?;
+        self.record(&Event::new(Kind::Reserved, worker.tree.display()).of(&worker))?;
+        Ok(worker)
+    }
+
+    /// Changes a row's notes. Its stage moves only by [`Locked::advance`].
+    pub fn amend(&self, id: WorkerId, change: impl FnOnce(&mut Worker)) -> Result<Worker> {
+        let mut worker = self.known(id)?;
+        change(&mut worker);
+        self.save(&worker)?;
+        Ok(worker)
+    }
+
+    /// Takes a step in the life cycle. `None`, with nothing written, if a rival's step came first.
+    pub fn advance(
+        &self,
+        id: WorkerId,
+        step: Transition,
+        change: impl FnOnce(&mut Worker),
+    ) -> Result<Option<Worker>> {
+        let mut worker = self.known(id)?;
+        let Some(state) = worker.state.after(step) else { return Ok(None) };
+        change(&mut worker);
+        worker.state = state;
+        if !state.is_live() {
+            worker.ended_at = Some(Timestamp::now());
+            self.make_room();
+        }
+        self.save(&worker)?;
+        let outcome = worker.outcome.as_ref().map(Outcome::to_string).unwrap_or_default();
+        let event = match state {
+            WorkerState::Reserved | WorkerState::Draining => return Ok(Some(worker)),
+            WorkerState::Running => {
+                Event::new(Kind::Started, worker.agent.as_deref().unwrap_or(""))
+            }
+            WorkerState::Ended => Event::new(Kind::Ended, outcome),
+            WorkerState::Revoked => Event::new(Kind::Revoked, outcome),
+        };
+        self.record(&event.of(&worker))?;
+        Ok(Some(worker))
+    }
+
+    /// `false` if its worker registered first.
+    pub fn revoke(&self, id: WorkerId, outcome: Outcome) -> Result<bool> {
+        self.advance(id, Transition::Revoke, |worker| worker.outcome = Some(outcome))?;
+        Ok(self.known(id)?.state == WorkerState::Revoked)
+    }
+
+    pub fn set_pause(&self, pause: Option<&Pause>) -> Result<()> {
+        self.set_fact("pause", pause)?;
+        self.make_room();
+        self.record(&match pause {
+            Some(pause) => Event::new(Kind::Paused, pause.why.as_deref().unwrap_or("")),
+            None => Event::new(Kind::Resumed, ""),
+        })
+    }
+
+    pub fn set_fact<T: Serialize>(&self, name: &str, value: Option<&T>) -> Result<()> {
+        let written = match value {
+            None => self.db.execute("DELETE FROM facts WHERE name = ?", [name]),
+            Some(value) => {
+                self.db.execute("REPLACE INTO facts VALUES (?, ?)", (name, json(value)?))
+            }
+        };
+        self.checked(written).map(drop)
+    }
+
+    /// Wakes the dispatchers after the commit.
+    pub fn make_room(&self) {
+        self.made_room.set(true);
+    }
+
+    fn save(&self, worker: &Worker) -> Result<()> {
+        let live = worker.state.is_live();
+        let usage = worker.usage.unwrap_or_default();
+        let row = (
+            worker.id.0,
+            live,
+            worker.repo.git_dir.to_string_lossy(),
+            worker.item().map(|item| item.as_str()),
+            worker.reserved_at.as_millisecond(),
+            worker.progress.launched || (live && worker.agent.is_some()),
+            usage.usd,
+            i64::try_from(usage.tokens).unwrap_or(i64::MAX),
+            json(worker)?,
+        );
+        let save = "REPLACE INTO workers VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)";
+        self.checked(self.db.execute(save, row)).map(drop)
+    }
+}
+
+fn json(value: &impl Serialize) -> Result<String> {
+    serde_json::to_string(value).cannot("encode a ledger row")
+}

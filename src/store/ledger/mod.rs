@@ -1,0 +1,196 @@
+//! The ledger: the one authority on who is admitted on this host.
+//!
+//! Anyone may read a [`Ledger`] at any time without holding anyone up. Writing takes a [`Locked`],
+//! which exists only inside the admission lock, so no write can happen outside it. The lock is one
+//! `BEGIN IMMEDIATE` transaction; start no process and use no network inside it.
+
+mod event;
+mod history;
+mod locked;
+
+mod problem;
+mod schema;
+
+use std::path::PathBuf;
+use std::sync::Mutex;
+use std::time::Duration;
+
+pub use event::{Event, Kind};
+pub use history::{Filter, Recorded};
+use jiff::Timestamp;
+pub use locked::Locked;
+pub use problem::{Notice, Problem};
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, OptionalExtension, Params};
+use serde::de::DeserializeOwned;
+use tenure_lease::{Holder, ItemId};
+use tenure_lock::Verdict;
+
+use crate::base::error::{Error, Result};
+use crate::base::family::Mark;
+use crate::base::home::Home;
+use crate::base::sys::Moment;
+use crate::base::usage::Usage;
+use crate::domain::admission::{Pause, Spent};
+use crate::domain::worker::{Worker, WorkerId};
+use crate::git::repo::Repo;
+
+/// Readers wait only while SQLite recovers its journal.
+const READ_WINDOW: Duration = Duration::from_secs(10);
+
+pub struct Ledger {
+    db: Connection,
+    home: Home,
+    path: PathBuf,
+}
+
+/// A file that is rewritten after commits, for others to watch instead of polling.
+#[derive(Debug, Clone, Copy)]
+pub enum WakeFile {
+    /// Something that a dispatcher could be waiting for.
+    Room,
+    /// Anything at all, for views that follow.
+    News,
+}
+
+impl WakeFile {
+    pub fn path(self, home: &Home) -> PathBuf {
+        home.state().join("run").join(match self {
+            WakeFile::Room => "room.bell",
+            WakeFile::News => "news.bell",
+        })
+    }
+}
+
+impl Ledger {
+    pub fn open(home: &Home) -> Result<Ledger> {
+        let path = home.state().join("ledger.sqlite");
+        if !path.exists() {
+            schema::create(home, &path)?;
+        }
+        Ok(Ledger { db: schema::open(&path)?, home: home.clone(), path })
+    }
+
+    /// For views. It creates nothing, and does not checkpoint on closing, which would take a lock.
+    pub fn look(home: &Home) -> Result<Ledger> {
+        let path = home.state().join("ledger.sqlite");
+        let failed = |cause| schema::failure(&path, &cause);
+        let exists = path.try_exists().unwrap_or(true);
+        let db = if exists { schema::open(&path)? } else { schema::empty().map_err(failed)? };
+        db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true).map_err(failed)?;
+        Ok(Ledger { db, home: home.clone(), path })
+    }
+
+    pub fn exists(home: &Home) -> bool {
+        home.state().join("ledger.sqlite").exists()
+    }
+
+    pub fn home(&self) -> &Home {
+        &self.home
+    }
+
+    /// Tells this ledger's attempts from another's in a lease.
+    pub fn id(&self) -> Result<String> {
+        self.fact("id")?.ok_or_else(|| schema::damaged(&self.path, "it has no id"))
+    }
+
+    pub fn pause(&self) -> Result<Option<Pause>> {
+        self.fact("pause")
+    }
+
+    pub fn worker(&self, id: WorkerId) -> Result<Option<Worker>> {
+        Ok(self.workers("id = ?", [id.0])?.pop())
+    }
+
+    /// A row that has to be there.
+    pub fn known(&self, id: WorkerId) -> Result<Worker> {
+        self.worker(id)?.ok_or_else(|| Error::failed(format!("the ledger has no worker {id}")))
+    }
+
+    /// Reserved, running and draining, oldest first, including rows that a tidy-up would end.
+    pub fn live(&self) -> Result<Vec<Worker>> {
+        self.workers("live", [])
+    }
+
+    /// The live row of a family.
+    pub fn marked(&self, mark: Mark) -> Result<Option<Worker>> {
+        // Matching the text first spares decoding the row of every other worker.
+        let text = serde_json::json!(mark).to_string();
+        let rows = self.workers("live AND instr(record, ?)", [text])?;
+        Ok(rows.into_iter().find(|row| row.mark == mark))
+    }
+
+    /// The live rows that still count.
+    pub fn counting(&self) -> Result<Vec<Worker>> {
+        let now = Moment::now();
+        Ok(self.live()?.into_iter().filter(|worker| worker.counts(&now)).collect())
+    }
+
+    /// Every worker that an item has had, oldest first, in one repository or in any.
+    pub fn attempts(&self, item: &ItemId, repo: Option<&Repo>) -> Result<Vec<Worker>> {
+        let repo = repo.map(|repo| repo.git_dir.to_string_lossy());
+        self.workers("item = ?1 AND (?2 IS NULL OR repo = ?2)", (item.as_str(), repo))
+    }
+
+    pub fn newest(&self) -> Result<WorkerId> {
+        let query = "SELECT coalesce(max(id), 0) FROM workers";
+        self.checked(self.db.query_row(query, [], |row| row.get(0).map(WorkerId)))
+    }
+
+    pub fn newer_than(&self, id: WorkerId) -> Result<Vec<Worker>> {
+        self.workers("id > ?", [id.0])
+    }
+
+    pub fn spent_since(&self, start: Timestamp) -> Result<Spent> {
+        let query =
+            "SELECT total(runs), total(usd), total(tokens) FROM workers WHERE reserved_at >= ?";
+        self.checked(self.db.query_row(query, [start.as_millisecond()], |row| {
+            let usage = Usage { usd: row.get(1)?, tokens: row.get::<_, f64>(2)? as u64 };
+            Ok(Spent { runs: row.get::<_, f64>(0)? as usize, usage })
+        }))
+    }
+
+    pub fn fact<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        let query = "SELECT value FROM facts WHERE name = ?";
+        let value = self.db.query_row(query, [name], |row| row.get::<_, String>(0)).optional();
+        self.checked(value)?.map(|value| self.decode(&value)).transpose()
+    }
+
+    fn workers(&self, condition: &str, params: impl Params) -> Result<Vec<Worker>> {
+        let read = || {
+            let query = format!("SELECT record FROM workers WHERE {condition} ORDER BY id");
+            let mut statement = self.db.prepare(&query)?;
+            statement
+                .query_map(params, |row| row.get(0))?
+                .collect::<rusqlite::Result<Vec<String>>>()
+        };
+        self.checked(read())?.iter().map(|record| self.decode(record)).collect()
+    }
+
+    fn decode<T: DeserializeOwned>(&self, json: &str) -> Result<T> {
+        serde_json::from_str(json).map_err(|cause| schema::damaged(&self.path, cause))
+    }
+
+    fn checked<T>(&self, result: rusqlite::Result<T>) -> Result<T> {
+        result.map_err(|cause| schema::failure(&self.path, &cause))
+    }
+}
+
+/// Judges whether an attempt that a lease names goes on. The ledger is opened at the first question.
+pub fn attempt_verdicts(home: &Home) -> impl Fn(&Holder) -> Verdict + Send + Sync + 'static {
+    let (home, opened) = (home.clone(), Mutex::new(None));
+    move |holder| {
+        let judge = || {
+            let Holder::Attempt { ledger: ledger_id, worker, .. } = holder else { return None };
+            let mut opened = opened.lock().ok()?;
+            if opened.is_none() {
+                *opened = Ledger::look(&home).ok().filter(|ledger| ledger.path.exists());
+            }
+            let ledger = opened.as_ref().filter(|l| l.id().is_ok_and(|id| id == *ledger_id))?;
+            let row = ledger.worker(worker.parse().ok()?).ok()?;
+            let goes_on = row.is_some_and(|row| row.counts(&Moment::now()));
+            Some(if goes_on { Verdict::Alive } else { Verdict::Dead })
+        };
+        judge().unwrap_or(Verdict::Unknown)
+    }
+}

@@ -1,0 +1,130 @@
+//! What is wrong right now, for `status`, and the events that a person has yet to hear of.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use rusqlite::OptionalExtension;
+use serde::{Deserialize, Serialize};
+
+use super::{Event, Kind, Ledger, Locked};
+use crate::base::error::{Error, Result};
+use crate::domain::worker::WorkerId;
+
+const PROBLEMS: &str = "problems";
+/// Facts under this prefix name the events that the `notify` command has yet to hear of.
+const UNNOTIFIED: &str = "untold/";
+/// Whoever reports a problem looks again soon, so a busy ledger is not waited for.
+const WINDOW: Duration = Duration::from_secs(1);
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Problem {
+    pub since: Timestamp,
+    pub message: String,
+    pub hint: Option<String>,
+}
+
+/// An event as the `notify` command reads it.
+#[derive(Debug, Serialize)]
+pub struct Notice {
+    pub id: i64,
+    pub at: Timestamp,
+    pub kind: String,
+    pub worker: Option<WorkerId>,
+    pub repo: Option<String>,
+    pub item: Option<String>,
+    pub message: String,
+}
+
+impl Ledger {
+    /// By subject, such as `repository /src/site` or `timer weekly`.
+    pub fn problems(&self) -> Result<BTreeMap<String, Problem>> {
+        Ok(self.fact(PROBLEMS)?.unwrap_or_default())
+    }
+
+    /// Says what is wrong with a subject, or that nothing is. A new problem is also an event of
+    /// this kind. It writes only on a change, and returns whether the problem is new.
+    pub fn report(&self, subject: &str, kind: Kind, error: Option<&Error>) -> Result<bool> {
+        let known = self.problems()?.remove(subject).map(|problem| problem.message);
+        if known.as_ref() == error.map(|error| &error.message) {
+            return Ok(false);
+        }
+        let new = self.lock_within(WINDOW, |locked| {
+            let new = locked.set_problem(subject, error)?;
+            if let Some(error) = error.filter(|_| new) {
+                locked.record(&Event::new(kind, format_args!("{subject}: {error}")))?;
+            }
+            Ok(new)
+        })?;
+        Ok(new == Some(true))
+    }
+
+    /// Puts a problem in `status` or takes it out, and says it once.
+    pub fn flag(&self, subject: &str, problem: Option<&Error>) {
+        match (self.report(subject, Kind::Problem, problem), problem) {
+            (Ok(true), Some(problem)) => log::warn!("{subject}: {problem}"),
+            (Ok(_), _) => {}
+            (Err(error), _) => log::warn!("{error}"),
+        }
+    }
+
+    pub fn has_unnotified(&self) -> Result<bool> {
+        Ok(self.first_unnotified()?.is_some())
+    }
+
+    fn first_unnotified(&self) -> Result<Option<i64>> {
+        let query = "SELECT min(CAST(value AS INTEGER)) FROM facts WHERE name GLOB ? || '*'";
+        self.checked(self.db.query_row(query, [UNNOTIFIED], |row| row.get(0)))
+    }
+}
+
+impl Locked<'_> {
+    /// Returns whether the problem is new. Figures that drift do not make it so.
+    pub fn set_problem(&self, subject: &str, error: Option<&Error>) -> Result<bool> {
+        let gist = |message: &str| {
+            message.lines().next().unwrap_or("").replace(|c: char| c.is_ascii_digit(), "")
+        };
+        let mut problems = self.problems()?;
+        let same = |old: &Problem| error.is_some_and(|e| gist(&e.message) == gist(&old.message));
+        let old = problems.remove(subject).filter(same);
+        if let Some(Error { message, hint, .. }) = error.cloned() {
+            let since = old.as_ref().map_or_else(Timestamp::now, |old| old.since);
+            problems.insert(subject.to_owned(), Problem { since, message, hint });
+        }
+        self.set_fact(PROBLEMS, Some(&problems))?;
+        Ok(error.is_some() && old.is_none())
+    }
+
+    pub(super) fn mark_unnotified(&self, event: i64) -> Result<()> {
+        self.make_room();
+        self.set_fact(&format!("{UNNOTIFIED}{event}"), Some(&event))
+    }
+
+    /// The oldest event that needs a person, which from now on counts as told.
+    pub fn take_unnotified(&self) -> Result<Option<Notice>> {
+        while let Some(id) = self.first_unnotified()? {
+            self.set_fact::<i64>(&format!("{UNNOTIFIED}{id}"), None)?;
+            let query = "SELECT at, kind, worker, repo, item, text FROM events WHERE id = ?";
+            let notice = self.db.query_row(query, [id], |row| {
+                Ok(Notice {
+                    id,
+                    at: Timestamp::from_millisecond(row.get(0)?).unwrap_or_default(),
+                    kind: row.get(1)?,
+                    worker: row.get::<_, Option<i64>>(2)?.map(WorkerId),
+                    repo: row.get(3)?,
+                    item: row.get(4)?,
+                    message: row.get(5)?,
+                })
+            });
+            if let Some(notice) = self.checked(notice.optional())? {
+                return Ok(Some(notice));
+            }
+        }
+        Ok(None)
+    }
+
+    pub fn discard_unnotified(&self) -> Result<()> {
+        self.checked(self.db.execute("DELETE FROM facts WHERE name GLOB ? || '*'", [UNNOTIFIED]))
+            .map(drop)
+    }
+}

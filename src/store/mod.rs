@@ -1,0 +1,9 @@
+//! What Tenure stores: the ledger, logs, saved work, packs and the leases that workers hold.
+
+pub mod held_lease;
+pub mod ledger;
+pub mod log;
+pub mod pack;
+pub mod renewal;
+pub mod saved;
+pub mod service;

@@ -1,0 +1,235 @@
+//! Packs: changes to judges that wait for a person.
+//!
+//! A pack is a parentless commit with two files, `pack.json` and `patch`, under
+//! `refs/tenure/packs/<state>/<id>`. Its id is the start of that commit's id, so what is applied
+//! under an id is what was shown under it. It needs only the git directory to be writable, which
+//! is all that a sandboxed agent has; the ledger hears of it from the worker if need be.
+
+mod apply;
+#[cfg(any(test, fuzzing))]
+pub mod checks;
+mod waiting;
+
+use std::fmt;
+
+pub use apply::Applied;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use tenure_lease::ItemId;
+pub use waiting::{announce, decided, halt};
+
+use crate::base::error::{Context, Error, Result};
+use crate::base::family::Mark;
+use crate::domain::pack_id::PackId;
+use crate::domain::worker::WorkerId;
+use crate::git::repo::Repo;
+use crate::git::trailer::Trailer;
+use crate::git::{Author, Git, Oid};
+
+const FORMAT: u32 = 1;
+const PREFIX: &str = "refs/tenure/packs";
+pub const LARGEST_PATCH: u64 = 64_000_000;
+
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    Serialize,
+    strum::Display,
+    strum::IntoStaticStr,
+    strum::EnumString,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase", const_into_str)]
+pub enum State {
+    Waiting,
+    Applied,
+    Dropped,
+}
+
+impl State {
+    fn ref_of(self, id: &PackId) -> String {
+        format!("{PREFIX}/{}/{id}", self.into_str())
+    }
+}
+
+/// Where a pack came from. This is `pack.json`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Origin {
+    pub why: String,
+    /// Nothing starts in the repository while it waits.
+    pub halt: bool,
+    pub worker: Option<WorkerId>,
+    pub mark: Option<Mark>,
+    pub item: Option<ItemId>,
+    /// For an attempt's whole result, the message that it is committed with.
+    pub message: Option<String>,
+    pub at: Timestamp,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    format: u32,
+    #[serde(flatten)]
+    origin: Origin,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Pack {
+    pub id: PackId,
+    pub state: State,
+    #[serde(flatten)]
+    pub origin: Origin,
+    #[serde(skip)]
+    commit: Oid,
+}
+
+impl Pack {
+    /// That of the result which it holds. A result's message ends with the generation.
+    fn trailer(&self) -> Option<Trailer> {
+        let generation = self.origin.message.as_ref()?.split_whitespace().next_back()?;
+        Some(Trailer::new(self.origin.item.as_ref()?, generation.parse().ok()?))
+    }
+}
+
+/// The packs of one repository.
+pub struct Packs<'a> {
+    repo: &'a Repo,
+    git: Git,
+}
+
+impl<'a> Packs<'a> {
+    pub fn of(repo: &'a Repo) -> Packs<'a> {
+        Packs { repo, git: repo.git() }
+    }
+
+    pub fn propose(&self, origin: Origin, patch: &[u8]) -> Result<Pack> {
+        self.paths(patch)?;
+        let blob =
+            |bytes: &[u8]| self.git.call(&["hash-object", "-w", "--stdin"]).input(bytes).oid();
+        let stored = Stored { format: FORMAT, origin };
+        let json = serde_json::to_vec_pretty(&stored).cannot("encode the pack")?;
+        let entries = format!(
+            "100644 blob {}\tpack.json\n100644 blob {}\tpatch\n",
+            blob(&json)?,
+            blob(patch)?
+        );
+        let tree = self.git.call(&["mktree"]).input(entries.as_bytes()).oid()?;
+        let commit = ["commit-tree", "--no-gpg-sign", "-m", "A pack of Tenure's", tree.as_str()];
+        let commit = Author::nobody().applied_to(self.git.clone()).oid(&commit)?;
+        let id = PackId::of(&commit);
+        self.git.run(&["update-ref", &State::Waiting.ref_of(&id), commit.as_str()])?;
+        Ok(Pack { id, state: State::Waiting, origin: stored.origin, commit })
+    }
+
+    /// The files that a patch changes, old names included. Fails if git cannot read it.
+    pub fn paths(&self, patch: &[u8]) -> Result<Vec<String>> {
+        let mut paths = Vec::new();
+        for direction in ["--no-reverse", "--reverse"] {
+            let numstat = ["apply", "--numstat", "-z", direction];
+            let listing = self.git.call(&numstat).input(patch).run().map_err(no_patch)?;
+            paths.extend(
+                listing
+                    .split_terminator('\0')
+                    .filter_map(|line| line.splitn(3, '\t').nth(2))
+                    .map(String::from),
+            );
+        }
+        paths.sort();
+        paths.dedup();
+        Ok(paths)
+    }
+
+    /// Oldest first. With no state given, all of them.
+    pub fn list(&self, state: Option<State>) -> Result<Vec<Pack>> {
+        let pattern =
+            state.map_or(PREFIX.to_owned(), |state| format!("{PREFIX}/{}", state.into_str()));
+        let mut packs = self
+            .refs(&pattern)?
+            .into_iter()
+            .map(|found| self.read(found))
+            .collect::<Result<Vec<_>>>()?;
+        packs.sort_by_key(|pack| pack.origin.at);
+        Ok(packs)
+    }
+
+    /// For workers, whom a pack that is damaged or too new must not hold up.
+    pub fn readable(&self, state: State) -> Result<Vec<Pack>> {
+        let found = self.refs(&format!("{PREFIX}/{}", state.into_str()))?;
+        Ok(found.into_iter().filter_map(|found| self.read(found).ok()).collect())
+    }
+
+    pub fn get(&self, id: &PackId) -> Result<Pack> {
+        let missing = || {
+            Error::usage(format!("{} has no pack {id}", self.repo.root.display()))
+                .hint("`tenure pack list --all` lists them")
+        };
+        self.read(self.refs(&format!("{PREFIX}/*/{id}"))?.pop().ok_or_else(missing)?)
+    }
+
+    pub fn state(&self, id: &PackId) -> Result<Option<State>> {
+        Ok(self.refs(&format!("{PREFIX}/*/{id}"))?.pop().map(|(_, state, _)| state))
+    }
+
+    pub fn patch(&self, pack: &Pack) -> Result<Vec<u8>> {
+        self.git.call(&["cat-file", "blob", &format!("{}:patch", pack.commit)]).bytes()
+    }
+
+    /// Moves a waiting pack on. Of two people who decide at once, one gets an error.
+    pub fn decide(&self, pack: &Pack, state: State) -> Result<()> {
+        let (from, to, commit) =
+            (State::Waiting.ref_of(&pack.id), state.ref_of(&pack.id), &pack.commit);
+        let change = format!("start\ndelete {from} {commit}\ncreate {to} {commit}\ncommit\n");
+        self.git.call(&["update-ref", "--stdin"]).input(change.as_bytes()).run_retrying()?;
+        let _ = std::fs::remove_file(self.begun(pack));
+        Ok(())
+    }
+
+    fn refs(&self, pattern: &str) -> Result<Vec<(PackId, State, Oid)>> {
+        let listing = self.git.run(&[
+            "for-each-ref",
+            "--format=%(objectname) %(refname:lstrip=3)",
+            pattern,
+        ])?;
+        Ok(listing.lines().filter_map(listed).collect())
+    }
+
+    fn read(&self, (id, state, commit): (PackId, State, Oid)) -> Result<Pack> {
+        let unusable = |cause: &dyn fmt::Display| {
+            Error::failed(format!("the pack {id} cannot be used: {cause}"))
+                .hint(format!("to be rid of it, run `git update-ref -d {}`", state.ref_of(&id)))
+        };
+        if PackId::of(&commit) != id {
+            return Err(unusable(&"its ref was moved to other content"));
+        }
+        let json = self
+            .git
+            .run(&["cat-file", "blob", &format!("{commit}:pack.json")])
+            .map_err(|error| unusable(&error.message))?;
+        let stored: Stored = serde_json::from_str(&json).map_err(|cause| unusable(&cause))?;
+        if stored.format > FORMAT {
+            return Err(Error::failed(format!(
+                "the pack {id} has format {}, newer than this Tenure's {FORMAT}",
+                stored.format
+            ))
+            .hint("upgrade Tenure"));
+        }
+        Ok(Pack { id, state, origin: stored.origin, commit })
+    }
+}
+
+fn no_patch(error: Error) -> Error {
+    Error::usage(format!("that is not a patch ({})", error.message))
+        .hint("give a unified diff with paths from the repository's root, as `git diff` prints it")
+}
+
+/// `COMMIT STATE/ID`.
+fn listed(line: &str) -> Option<(PackId, State, Oid)> {
+    let (commit, name) = line.split_once(' ')?;
+    let (state, id) = name.split_once('/')?;
+    let state = state.parse().ok()?;
+    Some((id.parse().ok()?, state, Oid::new(commit)))
+}

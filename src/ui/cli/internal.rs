@@ -1,0 +1,48 @@
+//! The processes that Tenure starts for itself. They are no part of the interface.
+
+use crate::admit::{daemon, notify};
+use crate::base::error::{Exit, Result};
+use crate::base::home::Home;
+use crate::base::sys;
+use crate::domain::worker::WorkerId;
+use crate::fleet::watchdog;
+use crate::work::worker;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    #[command(hide = true)]
+    Daemon {
+        /// Do not leave when idle
+        #[arg(long)]
+        stay: bool,
+    },
+    #[command(hide = true)]
+    Worker,
+    #[command(hide = true)]
+    Watchdog {
+        #[arg(long, required = true)]
+        detached: bool,
+    },
+    #[command(hide = true)]
+    Notify { command: Vec<String> },
+    #[command(hide = true)]
+    Recover { id: WorkerId },
+    #[command(hide = true)]
+    Contend,
+}
+
+pub fn run(command: Command) -> Result<Exit> {
+    match command {
+        Command::Daemon { stay } => daemon::serve(&Home::find()?, stay),
+        Command::Contend => crate::ui::doctor::contend(),
+        Command::Worker => worker::run(),
+        Command::Watchdog { .. } => {
+            sys::detach();
+            crate::admit::broker::Broker::refuse_nested()?;
+            watchdog::serve(&Home::find()?, sys::close_stdout)
+        }
+        Command::Notify { command } => notify::deliver(&Home::find()?, &command),
+        Command::Recover { id } => worker::recover(&Home::find()?, id),
+    }
+    .map(|()| Exit::Done)
+}

@@ -1,0 +1,273 @@
+//! `tenure lock`: the host lock, for scripts.
+
+use std::ffi::OsString;
+use std::fmt;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::Subcommand;
+use clap::builder::{OsStringValueParser, TypedValueParser};
+use serde::Serialize;
+use tenure_lock::{Guard, Holder, Lock, Owner, Verdict};
+
+use crate::base::error::{Context, Error, Exit, Result};
+use crate::base::foreground::Foreground;
+use crate::base::home::Home;
+use crate::base::units::{parse_duration, show_duration};
+use crate::base::{output, text};
+
+const DIRECTORY: &str = "locks";
+const SUFFIX: &str = ".lock";
+const LONGEST_NAME: usize = 200;
+
+#[derive(clap::Args, Debug, PartialEq)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(Subcommand, Debug, PartialEq)]
+enum Action {
+    /// Run a command under a lock, and exit with its status
+    Run(Run),
+    /// Show who holds a lock
+    Status(Status),
+}
+
+#[derive(clap::Args, Debug, PartialEq)]
+struct Run {
+    /// Give up with exit 75 after this long; 0s only tries [default: wait for ever]
+    #[arg(long, value_name = "DUR", value_parser = parse_duration)]
+    wait: Option<Duration>,
+    #[command(flatten)]
+    debris: Debris,
+    /// Say nothing about waiting or giving up
+    #[arg(short, long)]
+    quiet: bool,
+    /// A name, or a path if it has a `/`
+    #[arg(value_parser = OsStringValueParser::new().try_map(LockArg::parse))]
+    lock: LockArg,
+    /// The command and its arguments
+    #[arg(last = true, required = true, value_name = "CMD")]
+    command: Vec<OsString>,
+}
+
+#[derive(clap::Args, Debug, PartialEq)]
+struct Status {
+    #[command(flatten)]
+    debris: Debris,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// A name, or a path if it has a `/` [default: every named lock]
+    #[arg(value_parser = OsStringValueParser::new().try_map(LockArg::parse))]
+    lock: Option<LockArg>,
+}
+
+#[derive(clap::Args, Debug, PartialEq)]
+struct Debris {
+    /// How long a lock file with no owner record counts as held [default: 30s]
+    #[arg(long, value_name = "DUR", value_parser = parse_duration)]
+    debris_after: Option<Duration>,
+}
+
+impl Debris {
+    fn lock(&self, path: PathBuf) -> Lock {
+        self.debris_after.into_iter().fold(Lock::new(path), Lock::debris_after)
+    }
+}
+
+/// A lock as the user typed it.
+#[derive(Debug, Clone, PartialEq)]
+enum LockArg {
+    Name(OsString),
+    Path(PathBuf),
+}
+
+impl LockArg {
+    fn parse(text: OsString) -> Result<LockArg, String> {
+        match text.len() {
+            0 => Err("a lock needs a name, or a path with a `/` in it".into()),
+            _ if text.as_encoded_bytes().contains(&b'/') => Ok(LockArg::Path(text.into())),
+            1..=LONGEST_NAME => Ok(LockArg::Name(text)),
+            long => Err(format!("a name has at most {LONGEST_NAME} bytes, and this has {long}")),
+        }
+    }
+
+    fn path(&self, directory: impl FnOnce(Home) -> Result<PathBuf>) -> Result<PathBuf> {
+        match self {
+            LockArg::Path(path) => Ok(path.clone()),
+            LockArg::Name(name) => {
+                let mut file = name.clone();
+                file.push(SUFFIX);
+                Ok(directory(Home::find()?)?.join(file))
+            }
+        }
+    }
+}
+
+impl fmt::Display for LockArg {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            LockArg::Name(name) => name.display().fmt(f),
+            LockArg::Path(path) => path.display().fmt(f),
+        }
+    }
+}
+
+pub fn run(args: Args) -> Result<Exit> {
+    match args.action {
+        Action::Run(args) => run_locked(&args),
+        Action::Status(args) => status(&args),
+    }
+}
+
+fn run_locked(args: &Run) -> Result<Exit> {
+    let lock = args.debris.lock(args.lock.path(|home| home.dir(DIRECTORY))?).unrecorded();
+    if let Some(kind) = lock.network_filesystem() {
+        output::warn(format_args!(
+            "{} is on {kind}, where a lock may not exclude other hosts\n\
+             hint: keep it on a local disk; between hosts, use `tenure lease run`",
+            lock.path().display()
+        ));
+    }
+    let guard = match acquire(&lock, args).map_err(explain)? {
+        Ok(guard) => guard,
+        Err(_) if args.quiet => return Ok(Exit::Busy),
+        Err(holder) => return Err(refusal(&args.lock, &holder)),
+    };
+    let shown = args.command.iter().map(|word| word.to_string_lossy()).collect::<Vec<_>>();
+    let shown = text::one_line(&shown.join(" "), 80);
+    // Both are done in the command's own process, so there is no moment at which it runs and
+    // killing this one would free the lock. Either is enough if the other fails.
+    let inherit = || {
+        let _ = rustix::io::fcntl_setfd(&guard, rustix::io::FdFlags::empty());
+        let _ = Owner::current().map(|command| guard.bind(&command, &shown));
+    };
+    // Dropping the guard unlocks explicitly, so a daemon that the command left holds nothing.
+    Foreground::start_quickly(&args.command, &inherit)?.wait()
+}
+
+fn acquire(lock: &Lock, args: &Run) -> Result<Result<Guard, Holder>, tenure_lock::Error> {
+    let holder = match lock.try_acquire()? {
+        Err(holder) if args.wait != Some(Duration::ZERO) => holder,
+        settled => return Ok(settled),
+    };
+    if !args.quiet {
+        output::note(format_args!("waiting for {}, held by {}", args.lock, describe(&holder)));
+    }
+    match args.wait {
+        Some(wait) => lock.acquire_within(wait),
+        None => lock.acquire().map(Ok),
+    }
+}
+
+fn describe(holder: &Holder) -> String {
+    let held = holder.since().and_then(|since| since.elapsed().ok());
+    match (holder.debris_in(), held) {
+        (Some(left), _) => format!("{holder}, which is debris in {}", show_duration(left)),
+        (None, Some(held)) => format!("{holder}, for {}", show_duration(held)),
+        (None, None) => holder.to_string(),
+    }
+}
+
+fn refusal(lock: &LockArg, holder: &Holder) -> Error {
+    Error::busy(format!("{lock} is held by {}", describe(holder))).hint(match holder.debris_in() {
+        Some(_) => "if no older tool uses this file as its lock, pass `--debris-after 0s`",
+        None => "try later, or wait longer with `--wait DUR`; with no `--wait` there is no limit",
+    })
+}
+
+fn explain(error: tenure_lock::Error) -> Error {
+    use tenure_lock::Error::{Io, NewerFormat, Unsupported};
+    Error::failed(error.to_string()).hint(match &error {
+        Unsupported { .. } => "put the lock on a local filesystem",
+        NewerFormat { .. } => "upgrade Tenure",
+        Io { cause, .. } if cause.kind() == ErrorKind::NotFound => {
+            "create its directory, or give a name with no `/`"
+        }
+        _ => "give a file that you can read and write, or a name with no `/`",
+    })
+}
+
+/// One lock in `lock status --json`.
+#[derive(Serialize)]
+struct Report {
+    lock: String,
+    path: String,
+    state: &'static str,
+    holder: Option<String>,
+    pid: Option<u32>,
+    host: Option<String>,
+    verdict: Option<Verdict>,
+    command: Option<String>,
+    since: Option<jiff::Timestamp>,
+}
+
+impl Report {
+    fn new(target: &LockArg, path: &Path, state: &'static str, holder: Option<&Holder>) -> Report {
+        let owner = holder.and_then(Holder::owner);
+        Report {
+            lock: target.to_string(),
+            path: path.display().to_string(),
+            state,
+            holder: holder.map(describe),
+            pid: owner.map(Owner::pid),
+            host: owner.map(|owner| owner.host().to_owned()),
+            verdict: owner.map(Owner::verdict),
+            command: holder.and_then(Holder::command).map(String::from),
+            since: holder.and_then(Holder::since).and_then(|since| since.try_into().ok()),
+        }
+    }
+
+    fn row(&self) -> Vec<String> {
+        let by = self.holder.as_ref().map(|holder| format!(" by {holder}")).unwrap_or_default();
+        vec![self.lock.clone(), format!("{}{by}", self.state)]
+    }
+}
+
+fn status(args: &Status) -> Result<Exit> {
+    let directory = |home: Home| Ok(home.state().join(DIRECTORY));
+    let targets = match &args.lock {
+        Some(target) => vec![target.clone()],
+        None => named(&directory(Home::find()?)?)?,
+    };
+    let (mut reports, mut exit) = (Vec::new(), Exit::Done);
+    for target in &targets {
+        let lock = args.debris.lock(target.path(directory)?);
+        let (state, holder) = match lock.holder() {
+            Ok(None) => ("free", None),
+            Ok(holder) => ("held", holder),
+            Err(error) => {
+                output::error(&explain(error));
+                exit = Exit::Failed;
+                ("unknown", None)
+            }
+        };
+        reports.push(Report::new(target, lock.path(), state, holder.as_ref()));
+    }
+    match (&reports[..], args.json) {
+        ([report], true) if args.lock.is_some() => output::json(report)?,
+        (_, true) => output::json(&reports)?,
+        ([], false) => output::note("no named lock has been used yet"),
+        (_, false) => output::say(text::table(&Vec::from_iter(reports.iter().map(Report::row))))?,
+    }
+    Ok(exit)
+}
+
+fn named(directory: &Path) -> Result<Vec<LockArg>> {
+    let entries = match std::fs::read_dir(directory) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+        entries => entries.and_then(Iterator::collect::<std::io::Result<Vec<_>>>),
+    };
+    let mut names: Vec<OsString> = entries
+        .cannot(format_args!("list {}", directory.display()))?
+        .iter()
+        .map(std::fs::DirEntry::path)
+        .filter(|path| path.extension().is_some_and(|extension| extension == &SUFFIX[1..]))
+        .filter_map(|path| path.file_stem().map(OsString::from))
+        .collect();
+    names.sort();
+    Ok(names.into_iter().map(LockArg::Name).collect())
+}

@@ -1,0 +1,63 @@
+//! Finding the worker that a person means by a worker's id or an item's.
+
+use tenure_lease::{Holder, ItemId, Store};
+
+use crate::base::error::{Error, Result};
+use crate::domain::config::Config;
+use crate::domain::worker::{Task, Worker, WorkerId};
+use crate::git::repo::Repo;
+use crate::store::ledger::Ledger;
+
+/// The worker with this id, or else the item's live or latest one. With no repository, an item is
+/// looked for in all of them.
+pub fn worker(ledger: &Ledger, repo: Option<&Repo>, id: &str) -> Result<Option<Worker>> {
+    if let Ok(id) = id.parse::<WorkerId>()
+        && let Some(worker) = ledger.worker(id)?
+    {
+        return Ok(Some(worker));
+    }
+    let mut workers = id.parse().map_or(Ok(Vec::new()), |item| ledger.attempts(&item, repo))?;
+    // A reservation that came to nothing has neither a process nor a log.
+    workers.retain(|worker| worker.state.is_live() || worker.process.is_some());
+    if workers.iter().any(|worker| worker.repo.git_dir != workers[0].repo.git_dir) {
+        return Err(Error::usage(format!("several repositories have an item {id}"))
+            .hint("choose one with `--repo PATH`"));
+    }
+    Ok(workers.pop())
+}
+
+/// Fails, with the holder and this hint, if another host has taken up the item of a worker.
+pub fn refuse_if_taken_up(ledger: &Ledger, worker: &Worker, hint: &str) -> Result<()> {
+    let Task::Item { item, store, .. } = &worker.task else { return Ok(()) };
+    elsewhere(ledger, &Store::open(&worker.repo.root, store)?, item, hint)?.map_or(Ok(()), Err)
+}
+
+/// Why no worker was found. `hint` is for an item that another host works on.
+pub fn missing(ledger: &Ledger, repo: Option<&Repo>, id: &str, hint: &str) -> Error {
+    let ask = || {
+        let (Some(Repo { root, .. }), Ok(item)) = (repo, id.parse()) else { return Ok(None) };
+        elsewhere(ledger, &Store::open(root, &Config::read_store(root)?)?, &item, hint)
+    };
+    let unknown = format!("{id} is no worker, and no item that has had one");
+    match ask() {
+        Ok(Some(refusal)) => refusal,
+        Ok(None) => Error::usage(unknown)
+            .hint("`tenure status` lists the workers, and `tenure items` the items"),
+        Err(error) => {
+            let message = format!("{unknown} here, and its lease is not known: {}", error.message);
+            error.reworded(|_| message)
+        }
+    }
+}
+
+fn elsewhere(ledger: &Ledger, store: &Store, item: &ItemId, hint: &str) -> Result<Option<Error>> {
+    let entry = store.read(item)?;
+    let record = entry.as_ref().and_then(|entry| entry.record());
+    Ok(match record.filter(|record| record.state.is_held()).map(|record| &record.holder) {
+        Some(Holder::Attempt { host, ledger: its, worker, .. }) if *its != ledger.id()? => {
+            let message = format!("{item} is held by worker {worker} of another Tenure on {host}");
+            Some(Error::busy(message).hint(hint))
+        }
+        _ => None,
+    })
+}

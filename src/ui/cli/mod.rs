@@ -1,0 +1,164 @@
+//! The command line: one module a command, each with its `Args` and a `run`.
+
+mod attempts;
+mod clean;
+mod control;
+mod demo;
+mod dispatch;
+mod doctor;
+mod events;
+mod guard;
+mod help;
+mod init;
+mod internal;
+mod items;
+mod lease;
+mod lock;
+mod logs;
+mod lookup;
+mod options;
+mod pack;
+mod plan;
+mod propose;
+mod push;
+mod report;
+mod retry;
+mod run;
+mod status;
+mod top;
+mod unit;
+mod up;
+mod why;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::base::error::{Exit, Result};
+use crate::base::{foreground, output};
+
+/// Runs a fleet of coding agents on git repositories, unattended, with no lock server.
+#[derive(Parser)]
+#[command(name = "tenure", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+// Deferred, so that start-up builds the arguments of the one command that was typed.
+#[derive(Subcommand)]
+#[command(defer = true)]
+enum Command {
+    /// Watch Tenure work a scratch backlog, with a shell script as the agent
+    Demo(demo::Args),
+    /// Find the backlog, the agent and the tests, and write tenure.toml
+    Init(init::Args),
+    /// Probe this set-up, and say how to mend what fails
+    Doctor(doctor::Args),
+    /// Work the backlog until nothing more can start
+    Run(run::Args),
+    /// Keep repositories staffed in the background, and fire the timers
+    Up(up::UpArgs),
+    /// End the keeper, daemon and watchdog, and let the workers finish
+    Down(up::DownArgs),
+    /// Run the keeper in the foreground
+    Keeper(up::KeeperArgs),
+    /// Print a systemd user unit that keeps Tenure up
+    Unit,
+    /// Show what `run` would start now, and why not more
+    Plan(plan::Args),
+    /// List every item with its state
+    Items(items::Args),
+    /// Show the services, workers and problems of this host
+    Status(status::Args),
+    /// Print a worker's log
+    Logs(logs::Args),
+    /// Explain why an item is or is not running
+    Why(why::Args),
+    /// List or follow what has happened on this host
+    Events(events::Args),
+    /// Watch the workers, the queue and a log, live
+    Top(top::Args),
+    /// Sum up what happened, what it cost and what waits for you
+    Report(report::Args),
+    /// Start one agent in a working tree as it stands
+    Dispatch(dispatch::Args),
+    /// Start nothing on this host until `resume`
+    Pause(control::PauseArgs),
+    /// Lift a pause
+    Resume(options::Format),
+    /// End a worker, and do not try its item again
+    Stop(control::StopArgs),
+    /// Give a parked item new attempts
+    Retry(retry::Args),
+    /// List saved attempts, or check one out
+    Attempts(attempts::Args),
+    /// Remove trees whose work is saved, and what is past its retention
+    Clean(clean::Args),
+    /// The pre-tool hook, and its verdict on a command
+    Guard(guard::Args),
+    /// Changes to judges that wait for a person
+    Pack(pack::Args),
+    /// The guarded push, for dispatched and timer workers
+    Push(options::RepoFormat),
+    #[command(flatten)]
+    Internal(internal::Command),
+    /// Run commands one at a time on this host
+    Lock(lock::Args),
+    /// Claim items in a git repository, so that each has one holder
+    Lease(lease::Args),
+    /// Print the script that completes Tenure's commands in a shell
+    Completions(help::CompletionsArgs),
+    /// Print a manual page, or write them all to a directory
+    Man(help::ManArgs),
+}
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    output::show_log_records();
+    let words: Vec<OsString> = std::env::args_os().collect();
+    let cli = Cli::try_parse_from(&words).unwrap_or_else(|cause| help::explain(&words, cause));
+    let exit = run(cli.command).unwrap_or_else(|error| {
+        output::error(&error);
+        error.exit()
+    });
+    foreground::finish(exit);
+    exit.code().into()
+}
+
+fn run(command: Command) -> Result<Exit> {
+    match command {
+        Command::Demo(args) => demo::run(args),
+        Command::Init(args) => init::run(args),
+        Command::Doctor(args) => doctor::run(args),
+        Command::Run(args) => run::run(args),
+        Command::Up(args) => up::up(args),
+        Command::Down(args) => up::down(args),
+        Command::Keeper(args) => up::keeper(args),
+        Command::Unit => unit::run(),
+        Command::Plan(args) => plan::run(args),
+        Command::Items(args) => items::run(args),
+        Command::Status(args) => status::run(args),
+        Command::Logs(args) => logs::run(args),
+        Command::Why(args) => why::run(args),
+        Command::Events(args) => events::run(args),
+        Command::Top(args) => top::run(args),
+        Command::Report(args) => report::run(args),
+        Command::Dispatch(args) => dispatch::run(args),
+        Command::Internal(args) => internal::run(args),
+        Command::Attempts(args) => attempts::run(args),
+        Command::Clean(args) => clean::run(args),
+        Command::Guard(args) => guard::run(args),
+        Command::Pack(args) => pack::run(args),
+        Command::Push(args) => push::run(args),
+        Command::Pause(args) => control::pause(args),
+        Command::Resume(args) => control::resume(args),
+        Command::Stop(args) => control::stop(args),
+        Command::Retry(args) => retry::run(args),
+        Command::Lock(args) => lock::run(args),
+        Command::Lease(args) => lease::run(args),
+        Command::Completions(args) => help::completions(args),
+        Command::Man(args) => help::man(args),
+    }
+}

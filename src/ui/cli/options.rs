@@ -1,0 +1,96 @@
+//! Options that several commands share.
+
+use std::path::PathBuf;
+
+use crate::base::error::{Context, Result};
+use crate::base::home::Home;
+use crate::fleet::project::{Overrides, Project};
+use crate::git::repo::Repo;
+
+#[derive(clap::Args)]
+pub struct RepoArg {
+    /// The repository [default: the one you are in]
+    #[arg(long, value_name = "PATH")]
+    repo: Option<PathBuf>,
+}
+
+impl RepoArg {
+    pub fn find(&self) -> Result<Repo> {
+        Repo::find(self.repo.as_deref())
+    }
+
+    /// For commands that also work outside any repository.
+    pub fn find_if_any(&self) -> Result<Option<Repo>> {
+        if self.repo.is_some() { self.find().map(Some) } else { Ok(self.find().ok()) }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct BacklogArgs {
+    #[command(flatten)]
+    repo: RepoArg,
+    /// The backlog [default: from tenure.toml, or found]
+    #[arg(long, value_name = "PATH")]
+    backlog: Option<PathBuf>,
+}
+
+impl BacklogArgs {
+    pub fn project(&self, home: &Home, overrides: Overrides) -> Result<Project> {
+        let (repo, backlog) = self.find()?;
+        Project::open(home, repo, Overrides { backlog, ..overrides })
+    }
+
+    pub fn names_any(&self) -> bool {
+        self.repo.repo.is_some() || self.backlog.is_some()
+    }
+
+    /// The repository, and the absolute path of the backlog if one was named.
+    pub fn find(&self) -> Result<(Repo, Option<PathBuf>)> {
+        let repo = self.repo.find()?;
+        // A relative path is the shell's. With --repo, one that is not here is the repository's.
+        let resolve = |path: &PathBuf| match self.repo.repo.is_some() && !path.exists() {
+            true => Ok(repo.root.join(path)),
+            false => std::path::absolute(path).cannot("resolve --backlog"),
+        };
+        let backlog = self.backlog.as_ref().map(resolve).transpose()?;
+        Ok((repo, backlog))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct RepoFormat {
+    #[command(flatten)]
+    pub repo: RepoArg,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+#[derive(clap::Args)]
+pub struct JobsArg {
+    /// How many agents to run at once [default: from tenure.toml, or 4]
+    #[arg(short, long, value_name = "N")]
+    jobs: Option<std::num::NonZeroUsize>,
+}
+
+impl JobsArg {
+    pub fn overrides(&self) -> Overrides {
+        Overrides { jobs: self.jobs.map(usize::from), ..Overrides::default() }
+    }
+}
+
+#[derive(clap::Args, Clone, Copy)]
+pub struct Format {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+impl Format {
+    pub fn print(
+        &self,
+        value: &impl serde::Serialize,
+        text: impl FnOnce() -> String,
+    ) -> Result<()> {
+        if self.json { crate::base::output::json(value) } else { crate::base::output::say(text()) }
+    }
+}

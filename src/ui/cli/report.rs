@@ -1,0 +1,56 @@
+//! `tenure report`.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+
+use crate::base::error::{Context, Exit, Result};
+use crate::base::home::Home;
+use crate::base::output;
+use crate::base::units::parse_time;
+use crate::git::repo::Repo;
+use crate::ui::console::report::Report;
+
+const TEXT_ROWS: usize = 30;
+const MARKDOWN_ROWS: usize = 100;
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  tenure report                      the last 24 hours
+  tenure report --since 22:00        since last night
+  tenure report --html night.html    one page, with a timeline")]
+pub struct Args {
+    /// From this long ago (12h), or from this time (22:00, 2030-01-31)
+    #[arg(long, value_name = "WHEN", default_value = "24h", value_parser = parse_time)]
+    since: Timestamp,
+    /// Only this repository [default: all of this host]
+    #[arg(long, value_name = "PATH")]
+    repo: Option<PathBuf>,
+    /// Print Markdown
+    #[arg(long, conflicts_with = "json")]
+    markdown: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// Write one self-contained page
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+}
+
+pub fn run(args: Args) -> Result<Exit> {
+    let only = args.repo.as_deref().map(|path| Repo::find(Some(path))).transpose()?;
+    let report = Report::gather(&Home::find()?, args.since, only)?;
+    if let Some(file) = &args.html {
+        std::fs::write(file, report.html()).cannot(format_args!("write {}", file.display()))?;
+        output::note(format_args!("wrote {}", file.display()));
+    }
+    if args.json {
+        output::json(&report)?;
+    } else if args.markdown {
+        output::raw(report.page(MARKDOWN_ROWS).markdown().as_bytes())?;
+    } else if args.html.is_none() {
+        report.page(TEXT_ROWS).print()?;
+    }
+    Ok(Exit::Done)
+}

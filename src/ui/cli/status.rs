@@ -1,0 +1,31 @@
+//! `tenure status`.
+
+use super::options::{Format, RepoArg};
+use crate::base::error::{Exit, Result};
+use crate::base::home::Home;
+use crate::ui::console::page::Screen;
+use crate::ui::console::status::Status;
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  tenure status          services, workers, problems and what waits for you
+  tenure status --all    the same, however long it gets")]
+pub struct Args {
+    #[command(flatten)]
+    repo: RepoArg,
+    /// List everything, even if it does not fit one screen
+    #[arg(long)]
+    all: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub fn run(args: Args) -> Result<Exit> {
+    let status = Status::gather(&Home::find()?, args.repo.find_if_any()?)?;
+    match args.format.json {
+        true => crate::base::output::json(&status.json)?,
+        false => status.page(Screen::of_stdout(), args.all).print()?,
+    }
+    Ok(Exit::Done)
+}

@@ -1,0 +1,101 @@
+//! How the views word and colour the same things.
+
+use std::path::Path;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use super::page::{Span, Tone};
+use crate::domain::outcome::Ending;
+use crate::domain::plan::State;
+use crate::domain::worker::Worker;
+
+/// In this host's time zone.
+pub fn local(time: Timestamp, format: &str) -> String {
+    time.to_zoned_datetime(TimeZone::system()).strftime(format).to_string()
+}
+
+/// "Fri 07:09", or with the date once the day's name no longer says which.
+pub fn clock(time: Timestamp) -> String {
+    let near = Timestamp::now().duration_since(time).as_hours().abs() < 6 * 24;
+    local(time, if near { "%a %H:%M" } else { "%F %H:%M" })
+}
+
+/// With `~` for the user's home.
+pub fn place(path: &Path) -> String {
+    let home = std::env::home_dir().filter(|home| home.parent().is_some());
+    match home.and_then(|home| path.strip_prefix(home).ok()) {
+        Some(rest) if !rest.as_os_str().is_empty() => format!("~/{}", rest.display()),
+        Some(_) | None => path.display().to_string(),
+    }
+}
+
+pub fn dollars(usd: f64) -> String {
+    if usd < 0.005 { "<$0.01".into() } else { format!("${usd:.2}") }
+}
+
+pub fn tokens(tokens: u64) -> String {
+    match tokens {
+        0..1000 => format!("{tokens} tokens"),
+        1000..999_500 => format!("{:.0}k tokens", tokens as f64 / 1e3),
+        _ => format!("{:.1}M tokens", tokens as f64 / 1e6),
+    }
+}
+
+/// The price, else the tokens, else `?`. A worker that ran no agent has `-`.
+pub fn cost(worker: &Worker) -> String {
+    match (worker.usd(), worker.usage) {
+        (Some(usd), _) => dollars(usd),
+        (None, Some(usage)) if usage.tokens > 0 => tokens(usage.tokens),
+        (None, _) if worker.progress.launched => "?".into(),
+        (None, _) => "-".into(),
+    }
+}
+
+/// Its outcome, or else its stage.
+pub fn status(worker: &Worker) -> Span {
+    match &worker.outcome {
+        Some(outcome) if !worker.state.is_live() => ending_tone(outcome.ending).on(outcome.ending),
+        _ if worker.is_orphaned() => Tone::Bad.on("died, awaits recovery"),
+        _ if worker.stop.is_some() => Tone::Warn.on("stopping"),
+        _ => Tone::Busy.on(worker.state.into_str()),
+    }
+}
+
+pub fn ending_tone(ending: Ending) -> Tone {
+    match ending {
+        Ending::Review | Ending::Landed | Ending::Finished => Tone::Good,
+        Ending::NoChange
+        | Ending::AgentFailed
+        | Ending::TimedOut
+        | Ending::CommitFailed
+        | Ending::CheckFailed
+        | Ending::Conflict
+        | Ending::Killed
+        | Ending::NotStarted
+        | Ending::Error => Tone::Bad,
+        Ending::Blocked | Ending::Undelivered | Ending::Lapsed | Ending::Displaced => Tone::Warn,
+        Ending::Revoked | Ending::Interrupted | Ending::Stopped | Ending::Withdrawn => Tone::Faint,
+    }
+}
+
+pub fn state_tone(state: State) -> Tone {
+    match state {
+        State::Running => Tone::Busy,
+        State::Ready | State::Waiting => Tone::Plain,
+        State::Review => Tone::Warn,
+        State::Parked => Tone::Bad,
+        State::Done => Tone::Good,
+        State::Skipped => Tone::Faint,
+    }
+}
+
+/// A repository's directory.
+pub fn name(root: &Path) -> String {
+    root.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+pub fn paused(pause: &crate::domain::admission::Pause) -> Span {
+    let why = pause.why.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
+    Tone::Warn.on(format_args!("paused since {}{why}", clock(pause.since)))
+}

@@ -1,0 +1,6 @@
+//! The command line and the terminal views. They parse arguments, call `ops` and print.
+
+pub mod cli;
+pub mod console;
+pub mod doctor;
+pub mod init;

@@ -1,0 +1,109 @@
+//! The gate on all that is published, by Tenure or by `tenure push`: no commit may touch a judge.
+
+use std::fmt;
+use std::path::{Component, Path, PathBuf};
+
+use crate::base::error::Result;
+use crate::git::{Difference, Git, Oid};
+use crate::guard::ProtectedFiles;
+
+const SYMLINK: &str = "120000";
+
+pub struct Touch {
+    pub commit: Oid,
+    pub path: PathBuf,
+    pub rule: String,
+}
+
+impl fmt::Display for Touch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "commit {} touches {}, a judge ({})",
+            self.commit.short(),
+            self.path.display(),
+            self.rule
+        )
+    }
+}
+
+/// The first judge that changes between two commits. A rename is a removal and an addition here,
+/// and a new mode is a change. A new symlink that leads to a judge counts as well.
+pub fn between(
+    git: &Git,
+    protected: &ProtectedFiles,
+    from: &Oid,
+    to: &Oid,
+) -> Result<Option<Touch>> {
+    for Difference { path, new: (mode, blob), .. } in git.differences(from, to)? {
+        let mut rule = protected.rule_for(&path);
+        if rule.is_none() && mode == SYMLINK {
+            let destination = followed(&path, Path::new(&git.run(&["cat-file", "blob", &blob])?));
+            rule = destination.and_then(|destination| protected.rule_for(&destination));
+        }
+        if let Some(rule) = rule {
+            return Ok(Some(Touch { commit: to.clone(), rule: rule.to_owned(), path }));
+        }
+    }
+    Ok(None)
+}
+
+/// The first judge that is touched by a commit which `tip` has and none of `published` has.
+pub fn in_range(
+    git: &Git,
+    protected: &ProtectedFiles,
+    tip: &Oid,
+    published: &[Oid],
+) -> Result<Option<Touch>> {
+    for line in unpublished(git, &["rev-list", "--parents"], tip, published)?.lines() {
+        let commits: Vec<Oid> = line.split(' ').map(Oid::new).collect();
+        // A merge answers for what it changed beyond merging, which includes choosing a side.
+        let before = match &commits[1..] {
+            [] => git.call(&["mktree"]).oid()?,
+            [ours, theirs] => {
+                let merge = [
+                    "merge-tree",
+                    "--write-tree",
+                    "--allow-unrelated-histories",
+                    ours.as_str(),
+                    theirs.as_str(),
+                ];
+                let merged = String::from_utf8_lossy(&git.call(&merge).output()?.stdout)
+                    .lines()
+                    .next()
+                    .map(Oid::new);
+                merged.unwrap_or_else(|| ours.clone())
+            }
+            [first, ..] => first.clone(),
+        };
+        if let Some(touch) = between(git, protected, &before, &commits[0])? {
+            return Ok(Some(touch));
+        }
+    }
+    Ok(None)
+}
+
+/// Runs `rev-list` or `log` on that range. Published commits that this clone lacks are passed over.
+pub fn unpublished(git: &Git, command: &[&str], tip: &Oid, published: &[Oid]) -> Result<String> {
+    let revisions: String = published.iter().map(|commit| format!("^{commit}\n")).collect();
+    let args = [command, &["--ignore-missing", tip.as_str(), "--stdin"]].concat();
+    git.call(&args).input(revisions.as_bytes()).run()
+}
+
+/// Where a link leads, relative to the root. `None` if that is outside the tree, or the root itself.
+fn followed(link: &Path, destination: &Path) -> Option<PathBuf> {
+    if destination.is_absolute() {
+        let (root, _) = crate::git::repo::tree_of(destination)?;
+        return followed(Path::new("link"), destination.strip_prefix(root).ok()?);
+    }
+    let mut path = link.parent()?.to_owned();
+    for component in destination.components() {
+        match component {
+            Component::Normal(name) => path.push(name),
+            Component::CurDir => {}
+            Component::ParentDir => path.pop().then_some(())?,
+            Component::RootDir | Component::Prefix(_) => return None,
+        }
+    }
+    (!path.as_os_str().is_empty()).then_some(path)
+}

@@ -1,0 +1,168 @@
+//! What a person did with a result that awaited them.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use super::merged::{Tips, merged};
+use super::pull::{self, Forge, Pull};
+use crate::base::error::Result;
+use crate::domain::lifecycle::{Published, Review};
+use crate::domain::outcome::Saved;
+use crate::domain::target::Target;
+use crate::git::Oid;
+use crate::git::repo::Repo;
+use crate::git::trailer::Trailer;
+use crate::store::pack::{self, Packs};
+
+/// How long the forge's list of open pull requests is used before it is asked again.
+const FORGE_AGE: Duration = Duration::from_secs(60);
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum ReviewStatus {
+    Pending,
+    /// The target holds it as of this commit.
+    Merged(Oid),
+    /// With the cause.
+    Rejected(String),
+}
+
+/// Remembers each answer until the target or the branch moves.
+#[derive(Default)]
+pub struct ReviewStatuses {
+    by_git: HashMap<Oid, (Tips, Option<Oid>)>,
+    forges: HashMap<Target, Asked>,
+}
+
+struct Asked {
+    at: Instant,
+    /// By address. `None` if the forge did not answer.
+    states: Option<HashMap<String, Option<pull::State>>>,
+}
+
+impl ReviewStatuses {
+    /// `tips` are the branches where the review's target lives, listed after its lease was read.
+    pub fn of(
+        &mut self,
+        repo: &Repo,
+        review: &Review,
+        trailer: &Trailer,
+        tips: &HashMap<String, Oid>,
+    ) -> Result<ReviewStatus> {
+        let Some(tip) = tips.get(&review.target.branch) else { return Ok(ReviewStatus::Pending) };
+        let status = match &review.published {
+            Some(published) => self.of_branch(
+                repo,
+                &review.target,
+                published,
+                trailer,
+                (tip.clone(), tips.get(&published.branch).cloned()),
+            )?,
+            None => match &review.packed {
+                // Applying a pack commits it wherever the person is, which need not be the target.
+                Some(Saved { name, commit, base }) => {
+                    let packed = Published {
+                        branch: name.clone(),
+                        commit: commit.clone(),
+                        base: base.clone(),
+                        pull: None,
+                        patch: None,
+                    };
+                    self.merged(repo, &review.target, &packed, trailer, &(tip.clone(), None))?
+                        .map_or(ReviewStatus::Pending, ReviewStatus::Merged)
+                }
+                None => ReviewStatus::Merged(tip.clone()),
+            },
+        };
+        // Once the result is merged, the item is done whatever became of a pack. A result with a
+        // branch is judged by that alone.
+        let outlives_a_drop = review.published.is_some()
+            || (review.packed.is_some() && matches!(status, ReviewStatus::Merged(_)));
+        let mut decided = true;
+        for id in &review.packs {
+            match Packs::of(repo).state(id)? {
+                Some(pack::State::Applied) => {}
+                Some(pack::State::Dropped) if outlives_a_drop => {}
+                Some(pack::State::Dropped) => {
+                    return Ok(ReviewStatus::Rejected(format!("its pack {id} was dropped")));
+                }
+                // One that is not here is in another clone.
+                Some(pack::State::Waiting) | None => decided = false,
+            }
+        }
+        Ok(if decided || matches!(status, ReviewStatus::Rejected(_)) {
+            status
+        } else {
+            ReviewStatus::Pending
+        })
+    }
+
+    fn of_branch(
+        &mut self,
+        repo: &Repo,
+        target: &Target,
+        published: &Published,
+        trailer: &Trailer,
+        tips: Tips,
+    ) -> Result<ReviewStatus> {
+        let merged = self.merged(repo, target, published, trailer, &tips)?;
+        let deleted = || {
+            ReviewStatus::Rejected(format!(
+                "its branch {} was deleted without being merged",
+                published.branch
+            ))
+        };
+        Ok(match (merged, &published.pull) {
+            (Some(commit), _) => ReviewStatus::Merged(commit),
+            (None, None) => tips.1.map_or_else(deleted, |_| ReviewStatus::Pending),
+            (None, Some(url)) => match self.of_pull(repo, target, &published.branch, url) {
+                Some(pull::State::Merged) => ReviewStatus::Merged(tips.0),
+                Some(pull::State::Closed) => ReviewStatus::Rejected(format!(
+                    "its pull request {url} was closed without being merged"
+                )),
+                Some(pull::State::Open) | None => ReviewStatus::Pending,
+            },
+        })
+    }
+
+    fn merged(
+        &mut self,
+        repo: &Repo,
+        target: &Target,
+        published: &Published,
+        trailer: &Trailer,
+        tips: &Tips,
+    ) -> Result<Option<Oid>> {
+        let merged = match self.by_git.get(&published.commit) {
+            Some((seen, merged)) if seen == tips => merged.clone(),
+            Some(_) | None => merged(&repo.git(), target, published, trailer, tips)?,
+        };
+        self.by_git.insert(published.commit.clone(), (tips.clone(), merged.clone()));
+        Ok(merged)
+    }
+
+    /// `None` if that is not known. One listing answers for all that are open.
+    fn of_pull(
+        &mut self,
+        repo: &Repo,
+        target: &Target,
+        branch: &str,
+        url: &str,
+    ) -> Option<pull::State> {
+        let forge = Forge::new(repo, target);
+        self.forges.retain(|_, asked| asked.at.elapsed() < FORGE_AGE);
+        let asked = self.forges.entry(target.clone()).or_insert_with(|| {
+            let by_url = |pulls: Vec<Pull>| {
+                pulls.into_iter().map(|pull| (pull.url, Some(pull.state))).collect()
+            };
+            Asked { at: Instant::now(), states: forge.open().ok().map(by_url) }
+        });
+        *asked.states.as_mut()?.entry(url.to_owned()).or_insert_with(|| {
+            forge
+                .of_branch(branch)
+                .ok()?
+                .into_iter()
+                .find(|pull| pull.url == url)
+                .map(|pull| pull.state)
+        })
+    }
+}

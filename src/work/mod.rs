@@ -1,0 +1,6 @@
+//! What a worker does: running an agent, checking its result and landing it.
+
+pub mod clean;
+pub mod decision;
+pub mod land;
+pub mod worker;

@@ -1,0 +1,106 @@
+//! A worker's own row in the ledger.
+
+use tenure_lock::Owner;
+
+use crate::admit::daemon::Reply;
+use crate::admit::job::Job;
+use crate::base::error::{Context, Result};
+use crate::base::home::Home;
+use crate::base::sys::Moment;
+use crate::domain::outcome::{Ending, Outcome};
+use crate::domain::refusal::Refusal;
+use crate::domain::worker::{Transition, Worker, WorkerId, WorkerState};
+use crate::store::ledger::{Ledger, Locked};
+
+pub struct OwnRow {
+    pub ledger: Ledger,
+    /// As last written by this process.
+    pub row: Worker,
+}
+
+impl OwnRow {
+    /// Uses the ticket. This competes with revoking and with other copies of the same job, in
+    /// transactions, so exactly one wins. The loser gets what to answer, and starts nothing.
+    pub fn redeem(job: &Job) -> Result<Result<OwnRow, Reply>> {
+        let ledger = Ledger::open(&job.home)?;
+        let me = Owner::current().cannot("identify this process")?;
+        let id = job.worker;
+        let row = ledger.lock(|locked| {
+            let Some(row) = locked.worker(id)?.filter(|row| row.mark == job.mark) else {
+                return Ok(Err(Reply::Failed(format!("the ledger has no reservation {id}"))));
+            };
+            if row.process.is_some() {
+                return Ok(Err(Reply::Accepted));
+            }
+            if let Some(pause) = locked.pause()? {
+                let refusal = Refusal::paused(&pause);
+                locked.revoke(id, Ending::Revoked.because(&refusal.message))?;
+                return Ok(Err(Reply::Refused(refusal)));
+            }
+            if let Some(outcome) = row.lapsed(&Moment::now()) {
+                locked.revoke(id, outcome)?;
+            }
+            let redeemed = locked.advance(id, Transition::Redeem, |row| row.process = Some(me))?;
+            redeemed.map_or_else(|| too_late(locked, id).map(Err), |row| Ok(Ok(row)))
+        })?;
+        Ok(row.map(|row| OwnRow { ledger, row }))
+    }
+
+    /// Takes over the row of a worker that died. Of any number of rivals, one gets it.
+    pub fn inherit(home: &Home, id: WorkerId) -> Result<Option<OwnRow>> {
+        let ledger = Ledger::open(home)?;
+        let me = Owner::current().cannot("identify this process")?;
+        let row = ledger.lock(|locked| match locked.worker(id)?.filter(Worker::is_orphaned) {
+            Some(_) => locked.advance(id, Transition::Drain, |row| row.process = Some(me)),
+            None => Ok(None),
+        })?;
+        Ok(row.map(|row| OwnRow { ledger, row }))
+    }
+
+    pub fn note(&mut self, change: impl FnOnce(&mut Worker)) -> Result<()> {
+        self.row = self.ledger.lock(|locked| locked.amend(self.row.id, change))?;
+        Ok(())
+    }
+
+    /// The agent is over, or is being ended.
+    pub fn drain(&mut self, exit_code: Option<u8>) -> Result<()> {
+        if (self.row.state, self.row.exit_code) == (WorkerState::Draining, exit_code) {
+            return Ok(());
+        }
+        let step = |locked: &Locked<'_>| {
+            locked.advance(self.row.id, Transition::Drain, |row| row.exit_code = exit_code)
+        };
+        if let Some(row) = self.ledger.lock(step)? {
+            self.row = row;
+        }
+        Ok(())
+    }
+
+    /// If someone asked this worker to stop, that is why it ended, unless it got its job done.
+    pub fn as_asked(&self, outcome: Outcome) -> Outcome {
+        let done = [Ending::Review, Ending::Landed, Ending::Finished, Ending::Displaced];
+        let outage = |asked: &Outcome| {
+            (asked.ending, outcome.ending) == (Ending::TimedOut, Ending::Interrupted)
+        };
+        self.asked()
+            .filter(|asked| !done.contains(&outcome.ending) && !outage(asked))
+            .unwrap_or(outcome)
+    }
+
+    /// Why it was asked to end, if it was.
+    pub fn asked(&self) -> Option<Outcome> {
+        self.ledger.known(self.row.id).ok()?.stop
+    }
+
+    pub fn end(self, outcome: Outcome) -> Result<()> {
+        let step = |locked: &Locked<'_>| {
+            locked.advance(self.row.id, Transition::End, |row| row.outcome = Some(outcome))
+        };
+        self.ledger.lock(step).map(drop)
+    }
+}
+
+fn too_late(locked: &Locked<'_>, id: WorkerId) -> Result<Reply> {
+    let cause = locked.known(id)?.outcome.map(|outcome| outcome.cause).unwrap_or_default();
+    Ok(Reply::Failed(format!("reservation {id} was revoked: {cause}")))
+}

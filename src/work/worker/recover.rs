@@ -1,0 +1,117 @@
+//! Finishing for a worker that was killed: end what it left running, save its work, end its row.
+//!
+//! Until then its tree and item stay taken. Its lease is settled from the row by a dispatcher.
+
+use std::time::{Duration, Instant};
+
+use tenure_lease::{Content, Holder, State, Store};
+
+use super::drain::Drain;
+use super::own_row::OwnRow;
+use super::result;
+use super::tree::Tree;
+use crate::base::error::{Context, Result};
+use crate::base::family::{MARK_VARIABLE, Mark, Member};
+use crate::base::home::Home;
+use crate::base::sys;
+use crate::domain::config::HostConfig;
+use crate::domain::lifecycle::History;
+use crate::domain::outcome::{Ending, Outcome};
+use crate::domain::worker::{Task, WorkerId};
+use crate::git::Author;
+use crate::store::log::Log;
+use crate::work::land;
+
+/// Closes standard output once the row is taken over or lost to a rival.
+pub fn recover(home: &Home, id: WorkerId) -> Result<()> {
+    sys::detach();
+    // A stop has nothing to add to what happens here.
+    let _unheard = crate::base::watch::Signals::catch(&[libc::SIGTERM])?;
+    let own_row = OwnRow::inherit(home, id)?;
+    sys::close_stdout();
+    let Some(mut own_row) = own_row else { return Ok(()) };
+    // A broken configuration must not keep an orphaned agent alive.
+    let config = HostConfig::read(home).unwrap_or_default();
+    crate::base::fault::point("inherited");
+    own_row.row.mark.apply();
+    end_family(own_row.row.mark, config.stop_grace)?;
+
+    let mut outcome =
+        finished(&own_row).unwrap_or_else(|| Ending::Killed.because("its process died"));
+    outcome = own_row.as_asked(outcome);
+    let git = own_row.row.repo.git();
+    match own_row.row.checkout.as_ref().map(land::complete_checkout) {
+        Some(Ok(())) => own_row.note(|row| row.checkout = None)?,
+        Some(Err(error)) => outcome.cause += &format!("; {error}"),
+        None => {}
+    }
+    if !own_row.row.task.in_users_tree() {
+        let tree = Tree::of(
+            &own_row.row,
+            &Author::of(&git).map_or(git.clone(), |author| author.applied_to(git)),
+        );
+        if let Err(error) = save_work(&mut own_row, &tree).and_then(|()| tree.remove()) {
+            tree.tell_kept(&mut outcome.cause, &error);
+        }
+    }
+    crate::base::fault::point("salvaged");
+    let _ = super::confine::proposals(&own_row);
+    if let Ok(mut log) = Log::open(home, id, config.max_log) {
+        log.note(&outcome);
+    }
+    own_row.end(outcome)
+}
+
+/// After this has succeeded, the tree may go.
+pub fn save_work(own_row: &mut OwnRow, tree: &Tree) -> Result<()> {
+    if own_row.row.progress.saved.is_none()
+        && let Some(saved) = result::salvage(tree, &own_row.row)?
+    {
+        crate::base::fault::point("salvaging");
+        own_row.note(|row| row.progress.saved = Some(saved))?;
+    }
+    Ok(())
+}
+
+fn end_family(mark: Mark, grace: Duration) -> Result<()> {
+    // The worker's own git may be halfway through the user's tree, so it is left to finish. It never
+    // runs beside a step, and only steps have the mark's variable.
+    let is_own_git = |member: &Member| {
+        sys::arguments(member.pid).first().is_some_and(|program| program == "git")
+            && sys::variable(member.pid, MARK_VARIABLE).is_none()
+    };
+    let retry_policy = Instant::now() + grace;
+    for git in mark.members()?.into_iter().filter(is_own_git) {
+        let left = retry_policy.saturating_duration_since(Instant::now());
+        git.process.wait(Some(left)).cannot("wait for git")?;
+    }
+    let mut drain = Drain::new(mark, grace);
+    // A member can fork and exit while the list is being read, so one empty list is not proof.
+    let mut empty_rounds = 0;
+    while empty_rounds < 2 {
+        let members = drain.round()?;
+        empty_rounds = if members.is_empty() { empty_rounds + 1 } else { 0 };
+        if let Some(member) = members.first() {
+            member.process.wait(Some(drain.until_round())).cannot("wait for a process")?;
+        }
+    }
+    Ok(())
+}
+
+/// The outcome of a worker that had already finished its item when it was killed.
+fn finished(own_row: &OwnRow) -> Option<Outcome> {
+    let Task::Item { item, store, .. } = &own_row.row.task else { return None };
+    let entry = Store::open(&own_row.row.repo.root, store).ok()?.read(item).ok()??;
+    let Content::Record(record) = entry.content else { return None };
+    let Holder::Attempt { ledger, worker, .. } = &record.holder else { return None };
+    if *worker != own_row.row.id.to_string() || *ledger != own_row.ledger.id().ok()? {
+        return None;
+    }
+    let history = History::of(&record);
+    match record.state {
+        State::Review => Some(Ending::Review.because(history.review?)),
+        State::Done => Some(Ending::Landed.because(history.landed?.short())),
+        State::Retry { .. } | State::Parked => history.setback,
+        State::Held | State::Landing { .. } | State::Released => None,
+    }
+}
