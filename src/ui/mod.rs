@@ -4,3 +4,4 @@ pub mod cli;
 pub mod console;
 pub mod doctor;
 pub mod init;
+mod progress;

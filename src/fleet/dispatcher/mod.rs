@@ -3,26 +3,28 @@
 //! A dispatcher keeps nothing that matters: if it dies, its workers finish and another goes on.
 
 mod baseline;
+mod event;
 mod postponed;
 mod start;
 
 use std::collections::{BTreeSet, HashSet};
 use std::time::{Duration, Instant};
 
-use tenure_lease::{Change, ItemId, Record, State as LeaseState, Swap};
+use tenure_lease::{Change, Record, State as LeaseState, Swap};
 use tenure_lock::Verdict;
 
 use self::baseline::Baseline;
+pub use self::event::{Event, RepeatFilter, worker_line};
 use self::postponed::Postponed;
 use crate::admit::broker::Broker;
-use crate::base::error::{Error, Result};
+use crate::base::error::Result;
 use crate::domain::config::WorkConfig;
 use crate::domain::lifecycle::{History, RetryPolicy};
 use crate::domain::plan::{self, Plan, Standing};
 use crate::domain::refusal::Refusal;
-use crate::domain::worker::{Worker, WorkerId};
+use crate::domain::worker::WorkerId;
 use crate::fleet::project::{Project, Survey, SurveyMode};
-use crate::store::ledger::{Event, Kind, Ledger};
+use crate::store::ledger::{self, Kind, Ledger};
 
 pub struct Dispatcher {
     pub project: Project,
@@ -32,22 +34,6 @@ pub struct Dispatcher {
     baseline: Baseline,
     retry_policy: RetryPolicy,
     warned: HashSet<String>,
-}
-
-/// What a cycle has to tell.
-pub enum News {
-    Started {
-        worker: Box<Worker>,
-        title: String,
-        attempt: u32,
-    },
-    Adopted(Box<Worker>),
-    Ended(Box<Worker>),
-    /// By this dispatcher's own write, for a worker or a branch that was gone.
-    Parked(ItemId),
-    /// Its prompt cannot be made.
-    Unfit(ItemId, Error),
-    Warning(String),
 }
 
 /// What a cycle saw and did.
@@ -92,8 +78,13 @@ impl Dispatcher {
         self.baseline = Baseline::default();
     }
 
-    /// Before the first cycle: finds what would make every attempt fail, and says what lies ahead.
-    pub fn check(&mut self, broker: &Broker, survey: &Survey) -> Result<plan::Forecast> {
+    /// Call it before the first cycle. It fails if every attempt would fail, and otherwise returns
+    /// the forecast with warnings about the configuration.
+    pub fn check(
+        &mut self,
+        broker: &Broker,
+        survey: &Survey,
+    ) -> Result<(plan::Forecast, Vec<String>)> {
         let (agent, _) = self.preflight(&survey.config)?;
         let postponed = self.postponed.reasons(Instant::now());
         let facts = survey.facts(&postponed);
@@ -108,8 +99,9 @@ impl Dispatcher {
             ),
             ("tokens", budget.tokens.is_some(), agent.preset.is_some()),
         ];
+        let mut warnings = Vec::new();
         for (unit, ..) in counted.iter().filter(|(_, set, reported)| *set && !reported) {
-            crate::base::output::warn(format_args!(
+            warnings.push(format!(
                 "{} does not report {unit}, so `{unit}` under [budget] cannot stop it; `runs` does",
                 agent.name
             ));
@@ -117,12 +109,10 @@ impl Dispatcher {
         for name in
             survey.config.agent.pass_env.iter().filter(|name| std::env::var_os(name).is_none())
         {
-            crate::base::output::warn(format_args!(
-                "`pass_env` names {name}, which is not set here"
-            ));
+            warnings.push(format!("`pass_env` names {name}, which is not set here"));
         }
         let metered = counted.iter().any(|(_, set, reported)| *set && *reported);
-        Ok(plan::forecast(&facts, &plan::standings(&facts), &room, metered))
+        Ok((plan::forecast(&facts, &plan::standings(&facts), &room, metered), warnings))
     }
 
     /// Starts at most `most` workers. After an error, nothing has been claimed that is not free again.
@@ -130,13 +120,13 @@ impl Dispatcher {
         &mut self,
         broker: &Broker,
         most: usize,
-        tell: &mut dyn FnMut(News),
+        report: &mut dyn FnMut(Event),
     ) -> Result<Cycle> {
         let survey = self.project.survey(&broker.ledger, SurveyMode::Dispatch);
         if let Ok(survey) = &survey {
-            self.adopt(survey, tell);
+            self.adopt(survey, report);
         }
-        let ended = self.reap(&broker.ledger, tell)?;
+        let ended = self.reap(&broker.ledger, report)?;
         let mut survey = survey?;
         self.retry_policy = RetryPolicy::of(&survey.config.work);
         let notices = survey
@@ -145,9 +135,9 @@ impl Dispatcher {
             .iter()
             .chain(&survey.elsewhere.notices)
             .filter(|notice| self.warned.insert((*notice).clone()));
-        notices.for_each(|notice| tell(News::Warning(notice.clone())));
+        notices.for_each(|notice| report(Event::Warning(notice.clone())));
         let outdated = survey.live.iter().any(|worker| ended.contains(&worker.id));
-        let outdated = !self.write_lease_updates(broker, &mut survey, tell)? || outdated;
+        let outdated = !self.write_lease_updates(broker, &mut survey, report)? || outdated;
 
         let now = Instant::now();
         let mut postponed = self.postponed.reasons(now);
@@ -159,7 +149,7 @@ impl Dispatcher {
             .map(|(item, standing)| format!("{} is taken for done: it {}", item.id, standing.why));
         doubts
             .filter(|doubt| self.warned.insert(doubt.clone()))
-            .for_each(|doubt| tell(News::Warning(doubt)));
+            .for_each(|doubt| report(Event::Warning(doubt)));
         let room = broker.room(
             &self.project.repo,
             &survey.live,
@@ -181,13 +171,17 @@ impl Dispatcher {
         let mut cycle =
             Cycle { survey, standings, plan, again: outdated, refusal: None, wake, pending };
         if !outdated && most > 0 && !cycle.plan.start.is_empty() {
-            self.start(broker, &mut cycle, most, tell)?;
+            self.start(broker, &mut cycle, most, report)?;
         }
         Ok(cycle)
     }
 
     /// Takes note of its workers that have ended, and returns them.
-    pub fn reap(&mut self, ledger: &Ledger, tell: &mut dyn FnMut(News)) -> Result<Vec<WorkerId>> {
+    pub fn reap(
+        &mut self,
+        ledger: &Ledger,
+        report: &mut dyn FnMut(Event),
+    ) -> Result<Vec<WorkerId>> {
         let mut ended = Vec::new();
         for id in self.own.clone() {
             let row = ledger.known(id)?;
@@ -196,21 +190,21 @@ impl Dispatcher {
                 self.postponed.after(&row, self.retry_policy);
                 self.baseline.after(&row);
                 ended.push(id);
-                tell(News::Ended(Box::new(row)));
+                report(Event::Ended(Box::new(row)));
             }
         }
         Ok(ended)
     }
 
     /// A dead dispatcher's items need someone to try them again, and still use their jobs.
-    fn adopt(&mut self, survey: &Survey, tell: &mut dyn FnMut(News)) {
+    fn adopt(&mut self, survey: &Survey, report: &mut dyn FnMut(Event)) {
         for worker in &survey.live {
             if worker.is_attempt_in(&self.project.repo)
                 && !self.own.contains(&worker.id)
                 && worker.dispatcher.local_verdict() == Verdict::Dead
             {
                 self.own.insert(worker.id);
-                tell(News::Adopted(Box::new(worker.clone())));
+                report(Event::Adopted(Box::new(worker.clone())));
             }
         }
     }
@@ -220,7 +214,7 @@ impl Dispatcher {
         &self,
         broker: &Broker,
         survey: &mut Survey,
-        tell: &mut dyn FnMut(News),
+        report: &mut dyn FnMut(Event),
     ) -> Result<bool> {
         let lease_updates = std::mem::take(&mut survey.lease_updates);
         if !lease_updates.is_empty() {
@@ -242,9 +236,10 @@ impl Dispatcher {
             if let Some(setback) = history.setback.filter(|_| parked) {
                 let (repo, about) = (Some(self.project.repo.root.clone()), Some(item.clone()));
                 broker.locked(|locked| {
-                    locked.record(&Event { repo, item: about, ..Event::new(Kind::Parked, setback) })
+                    let event = ledger::Event::new(Kind::Parked, setback);
+                    locked.record(&ledger::Event { repo, item: about, ..event })
                 })?;
-                tell(News::Parked(item));
+                report(Event::Parked(item));
             }
         }
         Ok(all_won?)

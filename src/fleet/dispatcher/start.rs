@@ -6,7 +6,7 @@
 use tenure_lease::{Change, Holder, Record, Swap};
 
 use super::baseline::{Baseline, Verdict};
-use super::{Cycle, Dispatcher, News};
+use super::{Cycle, Dispatcher, Event};
 use crate::admit::broker::{Ask, Broker, Spare};
 use crate::admit::job::{Order, Work};
 use crate::agent::{self, Agent};
@@ -83,7 +83,7 @@ impl Dispatcher {
         broker: &Broker,
         cycle: &mut Cycle,
         most: usize,
-        tell: &mut dyn FnMut(News),
+        report: &mut dyn FnMut(Event),
     ) -> Result<()> {
         let (config, root) = (&cycle.survey.config, &self.project.repo.root);
         let agent = Agent::resolve(&config.agent, &self.project.overrides.command, root)?;
@@ -95,14 +95,14 @@ impl Dispatcher {
         while starts.peek().is_some() && cycle.refusal.is_none() {
             let (mut booked, mut outcomes) = (Vec::new(), Vec::new());
             for start in starts.by_ref().take(batch) {
-                let outcome = self.begin(&pad, start, &tip, &mut booked, tell);
+                let outcome = self.begin(&pad, start, &tip, &mut booked, report);
                 let go_on = outcome.as_ref().is_ok_and(Started::allows_more);
                 outcomes.push(outcome);
                 if !go_on {
                     break;
                 }
             }
-            outcomes.extend(self.claim_and_send(&pad, booked, tell));
+            outcomes.extend(self.claim_and_send(&pad, booked, report));
             for outcome in outcomes {
                 match outcome? {
                     Started::Yes => {}
@@ -123,7 +123,7 @@ impl Dispatcher {
         start: &Start,
         tip: &Oid,
         booked: &mut Vec<Booking>,
-        tell: &mut dyn FnMut(News),
+        report: &mut dyn FnMut(Event),
     ) -> Result<Started> {
         let (work, repo) = (&pad.survey.config.work, &self.project.repo);
         let verdict = match start.launches && Baseline::applies(work) {
@@ -131,7 +131,7 @@ impl Dispatcher {
             false => Verdict::Go,
         };
         match verdict {
-            Verdict::Go => self.book(pad, start, booked, tell),
+            Verdict::Go => self.book(pad, start, booked, report),
             Verdict::Wait => Ok(Started::Yes),
             Verdict::Check => {
                 let ask =
@@ -142,7 +142,7 @@ impl Dispatcher {
                 };
                 self.baseline.started(row.id, tip.clone());
                 let work = Work::Baseline { commit: tip.clone() };
-                self.send(pad, row, work, (pad.target.to_string(), 0), tell)
+                self.send(pad, row, work, (pad.target.to_string(), 0), report)
             }
         }
     }
@@ -152,7 +152,7 @@ impl Dispatcher {
         pad: &Launchpad<'_>,
         start: &Start,
         booked: &mut Vec<Booking>,
-        tell: &mut dyn FnMut(News),
+        report: &mut dyn FnMut(Event),
     ) -> Result<Started> {
         let Launchpad { broker, survey, agent, target } = pad;
         let (item, config) = (&survey.backlog.items[start.index], &survey.config);
@@ -179,7 +179,7 @@ impl Dispatcher {
             Err(cause) => {
                 let why = format!("the prompt of the role {} does not fit it: {cause}", start.role);
                 let hint = "add that field to the item, or write `{{ item.FIELD | default('') }}` in tenure.toml";
-                tell(News::Unfit(
+                report(Event::BadPrompt(
                     item.id.clone(),
                     Error::usage(format!("{}: {why}", item.id)).hint(hint),
                 ));
@@ -233,7 +233,7 @@ impl Dispatcher {
         &mut self,
         pad: &Launchpad<'_>,
         booked: Vec<Booking>,
-        tell: &mut dyn FnMut(News),
+        report: &mut dyn FnMut(Event),
     ) -> Vec<Result<Started>> {
         let claims: Vec<Change> = booked.iter().map(|booking| booking.claim.clone()).collect();
         let swaps = self.project.leases.store().swap_each(&claims);
@@ -245,7 +245,7 @@ impl Dispatcher {
                     return claimed.map(|_| Started::Replan).map_err(Error::from);
                 }
                 crate::base::fault::point("claimed");
-                self.send(pad, row, Work::Attempt(Box::new(order)), (title, attempt), tell)
+                self.send(pad, row, Work::Attempt(Box::new(order)), (title, attempt), report)
             };
         booked.into_iter().zip(swaps).map(conclude).collect()
     }
@@ -256,14 +256,14 @@ impl Dispatcher {
         row: Worker,
         work: Work,
         (title, attempt): (String, u32),
-        tell: &mut dyn FnMut(News),
+        report: &mut dyn FnMut(Event),
     ) -> Result<Started> {
         // Ours from here on, whatever comes of the send: an unknown outcome keeps the reservation.
         self.own.insert(row.id);
         if let Err(refusal) = pad.broker.send(&row, &pad.survey.config, work)? {
             return Ok(Started::Refused(refusal));
         }
-        tell(News::Started { worker: Box::new(row), title, attempt });
+        report(Event::Started { worker: Box::new(row), title, attempt });
         Ok(Started::Yes)
     }
 }

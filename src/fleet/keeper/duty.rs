@@ -5,6 +5,7 @@ use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::activity_log::ActivityLog;
 use super::board::{self, Board, Desk, Nudge, PATIENCE, Subject};
 use crate::admit::broker::Broker;
 use crate::admit::notify;
@@ -12,7 +13,6 @@ use crate::base::error::{Error, Result};
 use crate::base::watch::Watch;
 use crate::domain::config::HostConfig;
 use crate::domain::refusal::{Reason, Refusal};
-use crate::fleet::run::Progress;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 
@@ -57,7 +57,7 @@ impl Lull {
 /// What a duty has to hand.
 pub struct Turn<'a> {
     pub watch: Watch,
-    pub progress: Progress,
+    pub log: ActivityLog,
     board: &'a Board,
     subject: &'a Subject,
     /// In this turn: the places that were free, how many were its own, and whether it used any.
@@ -113,8 +113,8 @@ pub fn attend(
     nudge: &Arc<Nudge>,
     quiet: bool,
 ) -> Result<()> {
-    let (watch, progress) = (Watch::new(), Progress::plain(quiet));
-    let mut turn = Turn { watch, progress, board, subject, free: 0, share: 0, started: false };
+    let (watch, log) = (Watch::new(), ActivityLog::new(!quiet));
+    let mut turn = Turn { watch, log, board, subject, free: 0, share: 0, started: false };
     let mut failures = 0;
     loop {
         nudge.clear();

@@ -4,6 +4,7 @@
 //! user's: it tidies the ledger, and wakes only the threads that an event concerns. Like any
 //! dispatcher the keeper holds nothing that matters, and a successor adopts its workers.
 
+mod activity_log;
 mod board;
 mod duty;
 pub mod remembered;
@@ -28,8 +29,8 @@ use crate::admit::notify;
 use crate::base::awake::Awake;
 use crate::base::error::{Context, Error, Result};
 use crate::base::home::Home;
+use crate::base::sys;
 use crate::base::watch::{Signals, Watch};
-use crate::base::{output, sys};
 use crate::domain::config::HostConfig;
 use crate::fleet::watchdog::Restarter;
 use crate::store::ledger::{Ledger, WakeFile};
@@ -85,7 +86,7 @@ pub fn serve(home: &Home, mode: Mode) -> Result<()> {
     match mode {
         Mode::Detached => sys::close_stdout(),
         Mode::Foreground | Mode::Successor => {
-            output::note("keeping; Ctrl-C ends the keeper and lets its workers finish");
+            log::info!("keeping; Ctrl-C ends the keeper and lets its workers finish");
         }
     }
     let mut keeper = Keeper {
@@ -138,7 +139,7 @@ impl Keeper {
             service::is_up(&home).then(|| self.watchdog.keep_alive(&self.broker)).flatten();
         // With a configuration that was never read, the command is unknown rather than unset.
         if self.broken.is_none() || !self.broker.config.notify.is_empty() {
-            notify::send(&self.broker).unwrap_or_else(output::warn);
+            notify::send(&self.broker).unwrap_or_else(|error| log::warn!("{error}"));
         }
 
         let longest = recheck.into_iter().chain(restart).chain(deferred);

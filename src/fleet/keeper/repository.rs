@@ -10,7 +10,7 @@ use crate::base::error::{Error, Result};
 use crate::domain::config::{self, Config};
 use crate::domain::plan::Reason;
 use crate::domain::worker::Task;
-use crate::fleet::dispatcher::{Dispatcher, News};
+use crate::fleet::dispatcher::{Dispatcher, Event};
 
 /// A base check can fail for a passing cause, such as a registry that is down.
 const RECHECK_BASE: Duration = Duration::from_secs(15 * 60);
@@ -28,13 +28,13 @@ pub struct Staffing {
     /// The last turn ran to its end.
     sound: bool,
     /// An item whose prompt cannot be made.
-    unfit: Option<(tenure_lease::ItemId, Error)>,
+    bad_prompt: Option<(tenure_lease::ItemId, Error)>,
 }
 
 impl Staffing {
     pub fn new(root: PathBuf) -> Staffing {
-        let (open, watched, base_failed, replans, sound, unfit) = Default::default();
-        Staffing { root, open, watched, base_failed, replans, sound, unfit }
+        let (open, watched, base_failed, replans, sound, bad_prompt) = Default::default();
+        Staffing { root, open, watched, base_failed, replans, sound, bad_prompt }
     }
 
     fn dispatcher(&mut self, broker: &Broker, entry: Remembered) -> Result<&mut Dispatcher> {
@@ -83,14 +83,14 @@ impl Duty for Staffing {
                 &dispatcher.project.repo,
             )?;
         }
-        let (most, mut started, mut unfit) = (turn.share(broker)?, false, None);
-        let cycle = dispatcher.cycle(broker, most, &mut |news| {
-            turn.progress.show(&news);
-            if let News::Started { .. } = news {
+        let (most, mut started, mut bad_prompt) = (turn.share(broker)?, false, None);
+        let cycle = dispatcher.cycle(broker, most, &mut |event| {
+            turn.log.event(&event);
+            if let Event::Started { .. } = event {
                 started = true;
                 turn.started();
-            } else if let News::Unfit(item, error) = news {
-                unfit = Some((item, error));
+            } else if let Event::BadPrompt(item, error) = event {
+                bad_prompt = Some((item, error));
             }
         })?;
         let checks_base = (broker.ledger.live()?.iter())
@@ -115,8 +115,8 @@ impl Duty for Staffing {
             use crate::domain::plan::State::{Ready, Waiting};
             items.any(|(item, at)| item.id == *id && matches!(at.state, Ready | Waiting))
         };
-        self.unfit = unfit.or(self.unfit.take()).filter(still_waits);
-        lull.problem = self.unfit.as_ref().map(|(_, error)| error.clone());
+        self.bad_prompt = bad_prompt.or(self.bad_prompt.take()).filter(still_waits);
+        lull.problem = self.bad_prompt.as_ref().map(|(_, error)| error.clone());
 
         let again = cycle.again || self.watched != cycle.survey.backlog.paths;
         self.watched.clone_from(&cycle.survey.backlog.paths);

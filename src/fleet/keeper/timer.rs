@@ -162,7 +162,7 @@ impl Duty for Firing {
             return Lull::refused(broker, refusal);
         }
         turn.started();
-        turn.progress.about(&row, &format!("the timer {} fired", timer.name));
+        turn.log.worker(row.id, &format!("the timer {} fired", timer.name));
         Ok(Lull { held: true, ..Lull::default() })
     }
 }

@@ -1,38 +1,54 @@
 //! `tenure run`: one dispatcher in the foreground, until nothing more can start.
 
-mod progress;
-mod stay;
 mod summary;
+mod wait;
 
 use std::os::fd::AsFd;
 use std::time::Duration;
 
-pub use summary::Summary;
+pub use summary::{ItemSummary, Summary};
 
-pub use self::progress::Progress;
-use self::stay::Stay;
 use crate::admit::broker::Broker;
 use crate::admit::notify;
 use crate::base::awake::Awake;
+use crate::base::backoff;
 use crate::base::error::{Error, Exit, Result};
-use crate::base::output;
-use crate::base::text::count;
 use crate::base::watch::{Signals, Watch};
 use crate::domain::config::HostConfig;
 use crate::domain::outcome::Ending;
-use crate::domain::plan::Reason;
+use crate::domain::plan::{Forecast, Reason};
+use crate::domain::refusal::Refusal;
 use crate::domain::worker::Worker;
-use crate::fleet::dispatcher::{Cycle, Dispatcher, News};
+use crate::fleet::dispatcher::{self, Cycle, Dispatcher};
 use crate::fleet::project::{Project, SurveyMode};
 
 /// How many cycles in a row may fail, a second or more apart, before an idle run gives up.
 const FAILED_CYCLES: u32 = 5;
 const LONGEST_BACKOFF: Duration = Duration::from_secs(32);
 
-struct Run {
+/// What a run reports while it goes on.
+pub enum Event<'a> {
+    /// Reported once, before the first worker starts.
+    Forecast(&'a Forecast),
+    Dispatcher(&'a dispatcher::Event),
+    /// The host has no room, and the run waits for some. Every such cycle reports this.
+    Waiting(&'a Refusal),
+    /// Something failed, and the run will try it again. Every such cycle reports this.
+    Retrying(&'a Error),
+    /// After the first Ctrl-C, the run starts nothing more and waits for its workers.
+    Interrupted {
+        workers: usize,
+    },
+    /// After the second Ctrl-C, the run stops its workers.
+    Stopping {
+        workers: usize,
+    },
+}
+
+struct Run<'a> {
     broker: Broker,
     dispatcher: Dispatcher,
-    progress: Progress,
+    report: &'a mut dyn FnMut(Event<'_>),
     summary: Summary,
     interrupts: Signals,
     interrupted: usize,
@@ -44,25 +60,26 @@ struct Run {
     awake: Awake,
 }
 
-enum Then {
+enum Next {
     Again,
     Sleep(Duration),
     End,
 }
 
-pub fn run(broker: Broker, project: Project) -> Result<Summary> {
+pub fn run(broker: Broker, project: Project, report: &mut dyn FnMut(Event<'_>)) -> Result<Summary> {
     let mut dispatcher = Dispatcher::new(project);
     let survey = dispatcher.project.survey(&broker.ledger, SurveyMode::View)?;
-    let forecast = dispatcher.check(&broker, &survey)?;
+    let (forecast, warnings) = dispatcher.check(&broker, &survey)?;
     drop(survey);
-    if forecast.ready > 0 {
-        output::note(forecast);
+    for warning in warnings {
+        report(Event::Dispatcher(&dispatcher::Event::Warning(warning)));
     }
+    report(Event::Forecast(&forecast));
     let mut run = Run {
         summary: Summary::new(broker.ledger.home()),
         broker,
         dispatcher,
-        progress: Progress::new(),
+        report,
         interrupts: Signals::catch(&[libc::SIGINT])?,
         interrupted: 0,
         watch: Watch::new(),
@@ -72,42 +89,37 @@ pub fn run(broker: Broker, project: Project) -> Result<Summary> {
         awake: Awake::default(),
     };
     loop {
-        run.hear_interrupts()?;
-        let then = run.turn();
+        run.handle_interrupts()?;
+        let next = run.turn();
         run.awake.keep(run.broker.config.keep_awake && !run.dispatcher.own().is_empty());
-        notify::send(&run.broker)
-            .unwrap_or_else(|error| run.progress.once(format!("warning: {error}")));
-        match then {
-            Then::Again => {}
-            Then::Sleep(longest) => run.sleep(longest)?,
-            Then::End => break,
+        notify::send(&run.broker).unwrap_or_else(|error| (run.report)(Event::Retrying(&error)));
+        match next {
+            Next::Again => {}
+            Next::Sleep(longest) => run.sleep(longest)?,
+            Next::End => break,
         }
     }
-    run.progress.clear();
     run.summary.interrupted = run.interrupted > 0;
     run.summary.conclude(&run.broker.ledger, &run.dispatcher.project.repo, run.last)
 }
 
-impl Run {
-    fn hear_interrupts(&mut self) -> Result<()> {
+impl Run<'_> {
+    fn handle_interrupts(&mut self) -> Result<()> {
         for _ in 0..self.interrupts.take() {
             self.interrupted += 1;
-            let (own, workers) =
-                (self.dispatcher.own(), count(self.dispatcher.own().len(), "worker"));
+            let own = self.dispatcher.own();
             if self.interrupted == 1 {
-                self.progress.line(format!("interrupted: starting nothing new, and waiting for {workers}; press Ctrl-C again to stop them"));
+                (self.report)(Event::Interrupted { workers: own.len() });
                 continue;
             }
-            self.progress.line(format!(
-                "stopping {workers}; their work is saved, and the next run goes on from it"
-            ));
+            (self.report)(Event::Stopping { workers: own.len() });
             let why = Ending::Interrupted.because("by a second Ctrl-C");
             own.iter().try_for_each(|id| self.broker.stop(*id, &why))?;
         }
         Ok(())
     }
 
-    fn turn(&mut self) -> Then {
+    fn turn(&mut self) -> Next {
         let cycle = self.cycle();
         let (idle, tick) = (self.dispatcher.own().is_empty(), self.broker.config.tick);
         let cycle = match cycle {
@@ -122,7 +134,7 @@ impl Run {
             let _ = notify::note_refusal(&self.broker, refusal);
         }
         let here = |worker: &&Worker| worker.is_attempt_in(&self.dispatcher.project.repo);
-        let Stay { stays, within, says } = Stay::of(&stay::Facts {
+        let wait::Decision { waits, poll, report } = wait::decide(&wait::Facts {
             reason: &reason,
             refused: cycle.refusal.is_some(),
             started: !cycle.plan.start.is_empty(),
@@ -130,14 +142,16 @@ impl Run {
             idle,
             workers: cycle.survey.live.iter().filter(here).map(|worker| worker.state).collect(),
         });
-        says.into_iter().for_each(|line| self.progress.once(line));
-        let wake = cycle.wake.into_iter().chain(within).fold(tick, Duration::min);
+        if let Some(refusal) = report {
+            (self.report)(Event::Waiting(refusal));
+        }
+        let wake = cycle.wake.into_iter().chain(poll).fold(tick, Duration::min);
         let again = cycle.again || unwatched;
         self.last = Some(cycle);
-        match (again, idle && (self.interrupted > 0 || !stays)) {
-            (true, _) => Then::Again,
-            (false, true) => Then::End,
-            (false, false) => Then::Sleep(wake),
+        match (again, idle && (self.interrupted > 0 || !waits)) {
+            (true, _) => Next::Again,
+            (false, true) => Next::End,
+            (false, false) => Next::Sleep(wake),
         }
     }
 
@@ -149,56 +163,54 @@ impl Run {
             crate::store::ledger::WakeFile::Room.path(home),
         ];
         files.iter().chain(&self.watched).for_each(|path| self.watch.add(path));
-        let mut tell = |news: News| {
-            self.progress.show(&news);
-            self.summary.note(news);
+        let mut report = |event| {
+            (self.report)(Event::Dispatcher(&event));
+            self.summary.record(event);
         };
         self.broker.reconcile()?;
         match HostConfig::read(home) {
             Ok(config) => self.broker.config = config,
             Err(error) => {
-                return self.dispatcher.reap(&self.broker.ledger, &mut tell).and(Err(error));
+                return self.dispatcher.reap(&self.broker.ledger, &mut report).and(Err(error));
             }
         }
         self.dispatcher.cycle(
             &self.broker,
             if self.interrupted > 0 { 0 } else { usize::MAX },
-            &mut tell,
+            &mut report,
         )
     }
 
-    /// Nothing starts, and the workers go on. A file may be half-written, or a server may be back in
-    /// a moment, so even an idle run looks again before it gives up.
-    fn after_failure(&mut self, error: Error, idle: bool) -> Then {
+    /// After a failed cycle nothing starts, but the workers go on. A file may be half-written, or a
+    /// server may be back in a moment, so even an idle run tries again before it gives up.
+    fn after_failure(&mut self, error: Error, idle: bool) -> Next {
         self.failures += 1;
-        let patience = match error.exit() {
+        let allowed_failures = match error.exit() {
             _ if self.interrupted > 0 || self.dispatcher.base_fails() => 0,
             Exit::Usage => 1,
             _ if self.summary.is_empty() => 0,
             _ => FAILED_CYCLES,
         };
-        let then = if idle && self.failures > patience {
-            Then::End
+        let next = if idle && self.failures > allowed_failures {
+            Next::End
         } else {
-            self.progress.once(format!("warning: {error}"));
-            let backoff = crate::base::backoff::doubled(
-                Duration::from_secs(1),
-                self.failures - 1,
-                LONGEST_BACKOFF,
-            );
-            Then::Sleep(crate::base::backoff::jittered(backoff.min(self.broker.config.tick), 0.25))
+            (self.report)(Event::Retrying(&error));
+            let pause =
+                backoff::doubled(Duration::from_secs(1), self.failures - 1, LONGEST_BACKOFF);
+            Next::Sleep(backoff::jittered(pause.min(self.broker.config.tick), 0.25))
         };
         self.summary.error = Some(error);
-        then
+        next
     }
 
     fn sleep(&mut self, longest: Duration) -> Result<()> {
         let mut live = self.broker.ledger.live()?;
-        // One that ended before the watch could see it must not be slept through.
+        // A worker that has already ended would never wake this sleep.
         if self.dispatcher.own().iter().any(|id| !live.iter().any(|worker| worker.id == *id)) {
             return Ok(());
         }
-        // Its own first: only so many descriptors are to be had, and the bell covers the rest.
+        // Descriptors are limited, so the run's own workers come first. The ledger's wake file
+        // announces the end of the others.
         live.sort_by_key(|worker| !self.dispatcher.own().contains(&worker.id));
         live.truncate(200);
         self.broker.sleep(&mut self.watch, &live, &[self.interrupts.as_fd()], longest)

@@ -1,7 +1,6 @@
-//! What a run did, told from the leases as they stand at its end.
+//! What a run did, according to the leases as they are at its end.
 
 use std::collections::{BTreeMap, HashSet};
-use std::fmt::Write;
 use std::path::PathBuf;
 
 use indexmap::IndexMap;
@@ -10,28 +9,28 @@ use tenure_lease::ItemId;
 
 use crate::base::error::{Error, Exit, Result};
 use crate::base::home::Home;
-use crate::base::text::{count, one_line, table};
+use crate::base::text::count;
 use crate::domain::outcome::Ending;
 use crate::domain::plan::{self, Lease, Reason, State};
 use crate::domain::worker::{Worker, WorkerId};
-use crate::fleet::dispatcher::{Cycle, News};
+use crate::fleet::dispatcher::{Cycle, Event};
 use crate::git::repo::Repo;
 use crate::store::ledger::Ledger;
 
-/// As a shell reports a command that Ctrl-C ended.
+/// The code that a shell reports for a command that Ctrl-C ended.
 const INTERRUPTED: Exit = Exit::Passed(130);
 
 #[derive(Serialize)]
 pub struct Summary {
-    /// Those that this run worked on or parked.
-    items: Vec<Line>,
-    /// How many agents it started.
-    launched: usize,
-    /// All of the backlog, by state.
-    counts: BTreeMap<State, usize>,
-    /// Why it started no more.
+    /// The items that this run worked on or parked.
+    pub items: Vec<ItemSummary>,
+    /// How many agents the run started.
+    pub launched: usize,
+    /// How many items of the whole backlog are in each state.
+    pub counts: BTreeMap<State, usize>,
+    /// Why the run started no more workers.
     reason: String,
-    logs: PathBuf,
+    pub logs: PathBuf,
     pub interrupted: bool,
     #[serde(serialize_with = "message")]
     pub error: Option<Error>,
@@ -40,7 +39,7 @@ pub struct Summary {
     #[serde(skip)]
     parked: HashSet<ItemId>,
     #[serde(skip)]
-    unfit: IndexMap<ItemId, Error>,
+    bad_prompt: IndexMap<ItemId, Error>,
     #[serde(skip)]
     exit: Exit,
     #[serde(skip)]
@@ -48,15 +47,15 @@ pub struct Summary {
 }
 
 #[derive(Serialize)]
-struct Line {
-    id: ItemId,
-    title: String,
-    state: State,
-    why: String,
-    /// The last one of this run.
-    worker: Option<WorkerId>,
+pub struct ItemSummary {
+    pub id: ItemId,
+    pub title: String,
+    pub state: State,
+    pub why: String,
+    /// The last worker that this run started for the item.
+    pub worker: Option<WorkerId>,
     /// A ref that holds work which was not published.
-    saved: Option<String>,
+    pub saved: Option<String>,
 }
 
 fn message<S: serde::Serializer>(error: &Option<Error>, to: S) -> Result<S::Ok, S::Error> {
@@ -64,8 +63,8 @@ fn message<S: serde::Serializer>(error: &Option<Error>, to: S) -> Result<S::Ok, 
 }
 
 impl Summary {
-    pub fn new(home: &Home) -> Summary {
-        let (items, counts, reason, ended, parked, unfit) = Default::default();
+    pub(super) fn new(home: &Home) -> Summary {
+        let (items, counts, reason, ended, parked, bad_prompt) = Default::default();
         let logs = home.state().join("logs");
         Summary {
             items,
@@ -77,39 +76,39 @@ impl Summary {
             error: None,
             ended,
             parked,
-            unfit,
+            bad_prompt,
             exit: Exit::Done,
             hint: None,
         }
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         self.ended.is_empty()
     }
 
-    pub fn note(&mut self, news: News) {
-        match news {
-            News::Ended(worker) => {
+    pub(super) fn record(&mut self, event: Event) {
+        match event {
+            Event::Ended(worker) => {
                 self.launched += usize::from(worker.progress.launched);
                 if let Some(item) = worker.item().cloned() {
                     self.ended.entry(item).or_default().push(*worker);
                 }
             }
-            News::Parked(item) => {
+            Event::Parked(item) => {
                 self.ended.entry(item.clone()).or_default();
                 self.parked.insert(item);
             }
-            News::Unfit(item, error) => drop(self.unfit.insert(item, error)),
-            News::Started { worker, .. } => {
-                drop(worker.item().and_then(|item| self.unfit.shift_remove(item)))
+            Event::BadPrompt(item, error) => drop(self.bad_prompt.insert(item, error)),
+            Event::Started { worker, .. } => {
+                drop(worker.item().and_then(|item| self.bad_prompt.shift_remove(item)))
             }
-            News::Adopted(_) | News::Warning(_) => {}
+            Event::Adopted(_) | Event::Warning(_) => {}
         }
     }
 
-    /// `last` is the last cycle that could read the facts. After an error it may be out of date, and
-    /// then the workers' own outcomes are told.
-    pub fn conclude(
+    /// `last` is the last cycle whose survey succeeded. After an error it may be out of date, so the
+    /// summary then uses the workers' own outcomes.
+    pub(super) fn conclude(
         mut self,
         ledger: &Ledger,
         repo: &Repo,
@@ -127,9 +126,11 @@ impl Summary {
             let (worker, item) = (workers.last(), known.get(id));
             let outcome = worker.and_then(|worker| worker.outcome.as_ref());
             let ending = outcome.map(|outcome| outcome.ending);
-            let told = outcome.map(ToString::to_string).unwrap_or_default();
+            let outcome_text = outcome.map(ToString::to_string).unwrap_or_default();
             let (state, why) = match (item.filter(|_| self.error.is_none()), outcome) {
-                (_, Some(outcome)) if outcome.ending == Ending::Withdrawn => (State::Skipped, told),
+                (_, Some(outcome)) if outcome.ending == Ending::Withdrawn => {
+                    (State::Skipped, outcome_text)
+                }
                 (_, Some(outcome)) if outcome.ending == Ending::Landed => {
                     (State::Done, outcome.cause.clone())
                 }
@@ -137,7 +138,7 @@ impl Summary {
                 (None, Some(outcome)) if outcome.ending == Ending::Review => {
                     (State::Review, outcome.cause.clone())
                 }
-                (None, _) => (State::Waiting, told),
+                (None, _) => (State::Waiting, outcome_text),
             };
             let is_last = ledger.attempts(id, Some(repo))?.last().map(|row| row.id)
                 == worker.map(|row| row.id);
@@ -160,7 +161,7 @@ impl Summary {
                 .filter(|_| !matches!(state, State::Review | State::Done))
                 .map(|saved| saved.name.clone());
             let title = item.map(|(item, _)| item.title.clone()).unwrap_or_default();
-            self.items.push(Line {
+            self.items.push(ItemSummary {
                 id: id.clone(),
                 title,
                 state,
@@ -172,7 +173,7 @@ impl Summary {
         if let Some(cycle) = last.filter(|_| self.error.is_none()) {
             blocked |= self.explain_stop(cycle);
         }
-        self.error = self.error.take().or(self.unfit.pop().map(|(_, error)| error));
+        self.error = self.error.take().or(self.bad_prompt.pop().map(|(_, error)| error));
         self.exit = match &self.error {
             _ if self.interrupted => INTERRUPTED,
             Some(error) if !failed => error.exit(),
@@ -217,43 +218,5 @@ impl Summary {
         self.hint
             .as_ref()
             .map(|hint| Error::busy(format!("{ready} not started: {}", self.reason)).hint(hint))
-    }
-
-    pub fn text(&self) -> String {
-        let mut text = String::new();
-        let groups: [(&str, &[State]); 4] = [
-            ("Ready for review", &[State::Review]),
-            ("Done", &[State::Done]),
-            ("Parked", &[State::Parked]),
-            ("Not finished", &[State::Running, State::Ready, State::Waiting, State::Skipped]),
-        ];
-        for (heading, states) in groups {
-            let lines: Vec<&Line> =
-                self.items.iter().filter(|line| states.contains(&line.state)).collect();
-            if lines.is_empty() {
-                continue;
-            }
-            let _ = writeln!(text, "{heading} ({}):", lines.len());
-            if matches!(states, [State::Review | State::Done]) {
-                let row = |line: &&Line| {
-                    vec![format!("  {}", line.id), line.why.clone(), one_line(&line.title, 60)]
-                };
-                let _ = writeln!(text, "{}", table(&lines.iter().map(row).collect::<Vec<_>>()));
-                continue;
-            }
-            for Line { id, why, worker, saved, .. } in lines {
-                let _ = writeln!(text, "  {id}  {}", one_line(why, 600));
-                let _ = worker.map(|worker| writeln!(text, "      log:  tenure logs {worker}"));
-                let _ = saved.as_ref().map(|saved| writeln!(text, "      work: {saved}"));
-            }
-        }
-        let _ = match self.launched {
-            0 => write!(text, "No agent was started."),
-            n => write!(text, "Ran {}. Logs are in {}", count(n, "attempt"), self.logs.display()),
-        };
-        if !self.counts.is_empty() {
-            let _ = write!(text, "\nThe backlog: {}.", plan::show_tally(&self.counts));
-        }
-        text
     }
 }

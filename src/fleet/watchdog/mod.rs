@@ -20,7 +20,6 @@ use crate::admit::broker::Broker;
 use crate::admit::{daemon, notify};
 use crate::base::error::Result;
 use crate::base::home::Home;
-use crate::base::output;
 use crate::base::units::show_duration;
 use crate::base::watch::Watch;
 use crate::domain::config::HostConfig;
@@ -66,7 +65,7 @@ pub fn serve(home: &Home, ready: impl FnOnce()) -> Result<()> {
             let (rest, verdict) = silence.look(&broker);
             verdict.inspect(|verdict| broker.ledger.flag("agent probe", verdict.as_ref().err()));
             longest = longest.min(rest);
-            notify::send(&broker).unwrap_or_else(output::warn);
+            notify::send(&broker).unwrap_or_else(|error| log::warn!("{error}"));
         }
         let processes = charges.iter().filter_map(|charge| charge.restarter.process());
         watch.wait(&processes.map(AsFd::as_fd).collect::<Vec<_>>(), longest)?;
@@ -97,7 +96,7 @@ impl Charge {
         broker.ledger.flag(&format!("stuck {name}"), ended.as_ref().err());
         ended.ok()?;
         let text = format!("the {name} ({owner}) was stuck for {}", show_duration(still));
-        output::warn(format_args!("{text}, and was ended"));
+        log::warn!("{text}, and was ended");
         let _ = broker.locked(|locked| locked.record(&Event::new(Kind::Stuck, text)));
         Some(Duration::ZERO)
     }

@@ -64,7 +64,7 @@ impl Restarter {
             return Some(backoff);
         }
         let started = start(self.service, home, broker.config.dispatch_timeout);
-        started.unwrap_or_else(crate::base::output::warn);
+        started.unwrap_or_else(|error| log::warn!("{error}"));
         if self.restarts.note(now) {
             let (window, log) = (show_duration(WINDOW), home.state().join(service::ERROR_LOG));
             let error = Error::failed(format!(

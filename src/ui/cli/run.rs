@@ -1,11 +1,16 @@
 //! `tenure run`.
 
+use std::fmt::Write;
+
 use super::options::{BacklogArgs, Format, JobsArg};
-use crate::admit::broker::Broker;
 use crate::base::error::{Exit, Result};
-use crate::base::home::Home;
 use crate::base::output;
+use crate::base::text::{count, one_line, table};
+use crate::domain::plan::{self, State};
 use crate::fleet::project::Overrides;
+use crate::ops;
+use crate::ops::run::{ItemSummary, Summary};
+use crate::ui::progress::Progress;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,14 +29,52 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Exit> {
-    Broker::refuse_nested()?;
-    let home = Home::find()?;
-    let project = args.place.project(
-        &home,
-        Overrides { command: args.command, only: args.only, ..args.jobs.overrides() },
-    )?;
-    let summary = crate::fleet::run::run(Broker::open(&home)?, project)?;
-    args.format.print(&summary, || summary.text())?;
+    let overrides = Overrides { command: args.command, only: args.only, ..args.jobs.overrides() };
+    let mut progress = Progress::default();
+    let summary = ops::run::run(|home| args.place.project(home, overrides), &mut |event| {
+        progress.show(event)
+    });
+    progress.clear();
+    let summary = summary?;
+    args.format.print(&summary, || text(&summary))?;
     summary.refusal().iter().chain(&summary.error).for_each(output::error);
     Ok(summary.exit())
+}
+
+fn text(summary: &Summary) -> String {
+    let mut text = String::new();
+    let groups: [(&str, &[State]); 4] = [
+        ("Ready for review", &[State::Review]),
+        ("Done", &[State::Done]),
+        ("Parked", &[State::Parked]),
+        ("Not finished", &[State::Running, State::Ready, State::Waiting, State::Skipped]),
+    ];
+    for (heading, states) in groups {
+        let lines: Vec<&ItemSummary> =
+            summary.items.iter().filter(|line| states.contains(&line.state)).collect();
+        if lines.is_empty() {
+            continue;
+        }
+        let _ = writeln!(text, "{heading} ({}):", lines.len());
+        if matches!(states, [State::Review | State::Done]) {
+            let row = |line: &&ItemSummary| {
+                vec![format!("  {}", line.id), line.why.clone(), one_line(&line.title, 60)]
+            };
+            let _ = writeln!(text, "{}", table(&lines.iter().map(row).collect::<Vec<_>>()));
+            continue;
+        }
+        for ItemSummary { id, why, worker, saved, .. } in lines {
+            let _ = writeln!(text, "  {id}  {}", one_line(why, 600));
+            let _ = worker.map(|worker| writeln!(text, "      log:  tenure logs {worker}"));
+            let _ = saved.as_ref().map(|saved| writeln!(text, "      work: {saved}"));
+        }
+    }
+    let _ = match summary.launched {
+        0 => write!(text, "No agent was started."),
+        n => write!(text, "Ran {}. Logs are in {}", count(n, "attempt"), summary.logs.display()),
+    };
+    if !summary.counts.is_empty() {
+        let _ = write!(text, "\nThe backlog: {}.", plan::show_tally(&summary.counts));
+    }
+    text
 }

@@ -32,8 +32,8 @@ impl Project {
                 return Ok(None);
             }
             let here = here()?;
-            let news = history.closed.is_none() || here.only_in.is_none();
-            return Ok(news.then(|| lifecycle::close(record, here, survey.now)));
+            let changed = history.closed.is_none() || here.only_in.is_none();
+            return Ok(changed.then(|| lifecycle::close(record, here, survey.now)));
         }
         if status == Some(&Status::Open) && history.closed.as_ref().map_or(Ok(false), was_seen)? {
             return Ok(Some(lifecycle::reopen(record, here()?, survey.now)));

@@ -38,7 +38,8 @@ impl Checked {
         let forecast = entry.open(home).and_then(|mut project| {
             let survey = project.survey(&broker.ledger, SurveyMode::View)?;
             let mut dispatcher = Dispatcher::new(project);
-            let forecast = dispatcher.check(broker, &survey)?;
+            let (forecast, warnings) = dispatcher.check(broker, &survey)?;
+            warnings.iter().for_each(output::warn);
             guard::preflight(&broker.config, home, &entry.repo)?;
             if forecast.can_run > 0 {
                 let standings = plan::standings(&survey.facts(&HashMap::new()));
