@@ -1,4 +1,4 @@
-//! Ending a family: TERM, wait, KILL, until nobody is left.
+//! Ending a process family: SIGTERM, a grace period, then SIGKILL, until no member is left.
 
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
@@ -6,34 +6,35 @@ use std::time::{Duration, Instant};
 use crate::base::error::Result;
 use crate::base::family::Mark;
 
-/// How often to look again for members that were born meanwhile.
+/// How often to look again for members that have started meanwhile.
 pub const ROUND: Duration = Duration::from_millis(200);
-/// The most that a step gets to answer an interrupt, out of the grace.
-const LAST_WORDS: Duration = Duration::from_secs(3);
+/// The longest part of the grace period that a step gets to exit after SIGINT.
+const AFTER_INTERRUPT: Duration = Duration::from_secs(3);
 
 pub struct Drain {
     mark: Mark,
     kill_at: Instant,
     next_round: Instant,
-    /// Each is asked once. A second TERM makes some programs skip their clean-up.
-    asked: HashSet<u32>,
+    /// The members that got SIGTERM. A second one makes some programs skip their clean-up.
+    terminated: HashSet<u32>,
 }
 
 impl Drain {
     pub fn new(mark: Mark, grace: Duration) -> Drain {
         let now = Instant::now();
-        Drain { mark, kill_at: now + grace, next_round: now, asked: HashSet::new() }
+        Drain { mark, kill_at: now + grace, next_round: now, terminated: HashSet::new() }
     }
 
-    /// Puts the first round off, so that a step which was interrupted can end by itself.
-    pub fn allow_last_words(&mut self) {
+    /// Gives a step that got SIGINT time to exit by itself.
+    pub fn delay_first_round(&mut self) {
         let now = Instant::now();
-        self.next_round = now + LAST_WORDS.min(self.kill_at.saturating_duration_since(now) / 2);
+        self.next_round =
+            now + AFTER_INTERRUPT.min(self.kill_at.saturating_duration_since(now) / 2);
     }
 
-    /// The step has ended, so the others need not wait for its last words.
-    pub fn hurry(&mut self) {
-        if self.asked.is_empty() {
+    /// Undoes [`Drain::delay_first_round`], for when the step has exited.
+    pub fn cancel_delay(&mut self) {
+        if self.terminated.is_empty() {
             self.next_round = Instant::now();
         }
     }
@@ -42,18 +43,18 @@ impl Drain {
         self.next_round.saturating_duration_since(Instant::now())
     }
 
-    /// Signals the members as the time demands, and returns them.
+    /// Sends each member the signal that is due, and returns the members.
     pub fn round(&mut self) -> Result<Vec<crate::base::family::Member>> {
         let (members, now) = (self.mark.members()?, Instant::now());
         for member in &members {
-            if self.asked.insert(member.pid) {
+            if self.terminated.insert(member.pid) {
                 member.terminate();
             } else if now >= self.kill_at {
                 member.kill();
             }
         }
-        // After the grace a newborn gets its TERM, and its KILL a moment later: git needs that
-        // moment to remove its lock files, and a fork loop must not get more.
+        // After the grace period, a new process gets SIGKILL a moment after its SIGTERM. Git needs
+        // that moment to remove its lock files, and a fork loop must not get longer.
         let soon = now + ROUND / 10;
         self.next_round = (now + ROUND).min(self.kill_at.max(soon));
         if now >= self.kill_at + 5 * ROUND {

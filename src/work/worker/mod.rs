@@ -1,5 +1,5 @@
-//! The worker: one small process that sees a reservation through, with no help from its
-//! dispatcher or the daemon.
+//! The worker: one small process that does the work of a reservation, and needs neither its
+//! dispatcher nor the daemon to finish.
 //!
 //! Its row ends last, after every descendant is gone and the work is saved. A crash at any point
 //! therefore leaves a live row with a dead process, which is all that [`recover`] needs.
@@ -12,10 +12,9 @@ mod launch;
 mod own_row;
 mod recover;
 mod result;
+mod step;
 mod supervisor;
 mod tree;
-
-use std::io::Read;
 
 pub use recover::recover;
 pub use tree::Tree;
@@ -27,27 +26,28 @@ use crate::admit::broker::occupants;
 use crate::admit::daemon::Reply;
 use crate::admit::job::{Job, Work};
 use crate::agent::Agent;
-use crate::base::error::{Context, Result};
+use crate::base::error::{Context, Error, Result};
 use crate::base::sys;
 use crate::domain::outcome::{Ending, Outcome};
 
-/// Reads its job on standard input and answers on standard output, once.
+/// A worker that has redeemed its reservation.
+struct Started {
+    job: Job,
+    own_row: OwnRow,
+    supervisor: Supervisor,
+}
+
+/// Reads the job from standard input, writes one reply to standard output, and does the work.
 pub fn run() -> Result<()> {
     sys::detach();
-    let begun = begin().unwrap_or_else(|error| Err(Reply::Failed(error.message)));
+    let started = start();
     crate::base::fault::point("redeemed");
-    // The daemon may be gone by now. The reservation, not the answer, is what counts.
-    let _ = begun.as_ref().err().unwrap_or(&Reply::Accepted).write(std::io::stdout());
+    // The daemon may be gone by now. That is harmless, because the ledger has the reservation.
+    let _ = started.as_ref().err().unwrap_or(&Reply::Accepted).write(std::io::stdout());
     sys::close_stdout();
-    let Ok((job, mut own_row, mut supervisor)) = begun else { return Ok(()) };
-    let outcome = match &job.work {
-        Work::Attempt(order) => attempt::run(&job, order, &mut own_row, &mut supervisor),
-        Work::Baseline { commit } => baseline::run(&job, commit, &mut own_row, &mut supervisor),
-        Work::Dispatch { agent, prompt } => {
-            dispatch(&job, agent, prompt, &mut own_row, &mut supervisor)
-        }
-    };
-    let outcome = own_row.as_asked(outcome.unwrap_or_else(|outcome| outcome));
+    let Ok(Started { job, mut own_row, mut supervisor }) = started else { return Ok(()) };
+    let outcome = work(&job, &mut own_row, &mut supervisor);
+    let outcome = own_row.as_asked(outcome);
     if !matches!(job.work, Work::Dispatch { .. }) || outcome.ending != Ending::Finished {
         supervisor.log.note(&outcome);
     }
@@ -55,32 +55,52 @@ pub fn run() -> Result<()> {
     own_row.end(outcome)
 }
 
-fn begin() -> Result<Result<(Job, OwnRow, Supervisor), Reply>> {
-    let mut text = String::new();
-    std::io::stdin().read_to_string(&mut text).cannot("read the job")?;
-    let job: Job = serde_json::from_str(&text).cannot("read the job")?;
+/// Fails with the reply that says why this process does no work.
+fn start() -> Result<Started, Reply> {
+    let failed = |error: Error| Reply::Failed(error.message);
+    let job = read_job().map_err(failed)?;
     if !job.conditions.take_on() {
         // The daemon was started under stricter limits, so this dispatcher has to start its own.
-        return Ok(Err(Reply::Leaving));
+        return Err(Reply::Leaving);
     }
-    // Made first, so that a stop which arrives right after registering is heard.
-    let mut supervisor = Supervisor::new(&job)?;
+    // The supervisor catches signals, so it must exist before the ledger names this process.
+    let mut supervisor = Supervisor::new(&job).map_err(failed)?;
     crate::base::fault::point("booting");
-    Ok(OwnRow::redeem(&job)?.map(|own_row| {
-        job.mark.apply();
-        supervisor.introduce(&own_row.row, &job.home);
-        (job, own_row, supervisor)
-    }))
+    let own_row = OwnRow::redeem(&job).map_err(failed)??;
+    job.mark.apply();
+    supervisor.set_variables(&own_row.row, &job.home);
+    Ok(Started { job, own_row, supervisor })
 }
 
-/// One agent in the user's tree, which is left exactly as the agent leaves it.
+fn read_job() -> Result<Job> {
+    let text = std::io::read_to_string(std::io::stdin()).cannot("read the job")?;
+    serde_json::from_str(&text).cannot("read the job")
+}
+
+fn work(job: &Job, own_row: &mut OwnRow, supervisor: &mut Supervisor) -> Outcome {
+    match &job.work {
+        Work::Attempt(order) => {
+            attempt::run(job, order, own_row, supervisor).unwrap_or_else(|outcome| outcome)
+        }
+        Work::Baseline { commit } => {
+            baseline::run(job, commit, own_row, supervisor).unwrap_or_else(|outcome| outcome)
+        }
+        Work::Dispatch { agent, prompt } => match dispatch(job, agent, prompt, own_row, supervisor)
+        {
+            Ok(()) => Ending::Finished.because("the agent exited with 0"),
+            Err(failure) => failure,
+        },
+    }
+}
+
+/// Runs one agent in the user's tree. Tenure changes nothing in that tree afterwards.
 fn dispatch(
     job: &Job,
     agent: &Agent,
     prompt: &[u8],
     own_row: &mut OwnRow,
     supervisor: &mut Supervisor,
-) -> Result<Outcome, Outcome> {
+) -> Result<(), Outcome> {
     let lock = occupants::tree_lock(&job.home, &own_row.row.tree)?;
     let _tree = supervisor.wait_for(&lock, job.host.boot_grace, None)?.map_err(|holder| {
         Ending::NotStarted.because(format!("the tree's lock stayed with {holder}"))
@@ -91,6 +111,5 @@ fn dispatch(
     if let Err(error) = confine::proposals(own_row) {
         supervisor.log.note(error);
     }
-    launched?;
-    Ok(Ending::Finished.because("the agent exited with 0"))
+    launched
 }

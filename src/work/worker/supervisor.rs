@@ -1,8 +1,8 @@
 //! Running one step (a setup, the agent, a commit with its hooks, a check) under a deadline, with
 //! its output logged, until every process that it started is gone.
 //!
-//! It is all one thread. The lease is renewed between polls, so reaping and draining never meet a
-//! git process of Tenure's own.
+//! Everything happens on one thread. The lease is renewed between polls, so no git process that
+//! renews it is alive while the supervisor reaps children or signals the family.
 
 use std::os::fd::AsFd;
 use std::path::Path;
@@ -12,7 +12,9 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, WaitOptions, kill_process};
 use tenure_lock::{Guard, Holder, Lock};
 
-use super::drain::Drain;
+use super::drain::{self, Drain};
+pub use super::step::Attention;
+use super::step::{Action, Facts, Processes, Reason, State};
 use crate::admit::job::Job;
 use crate::agent::Environment;
 use crate::base::error::{Context, Result};
@@ -29,8 +31,8 @@ use crate::store::log::Log;
 
 /// How much of a failing step's output is kept for the next attempt and for people.
 const TAIL: usize = 3000;
-/// As a shell reports a command that TERM ended.
-const ENDED: u8 = 143;
+/// The most reads of output that is still in the pipes when a step's last process has gone.
+const FINAL_READS: usize = 64;
 
 pub struct Supervisor {
     pub log: Log,
@@ -43,19 +45,24 @@ pub struct Supervisor {
     stopped: bool,
 }
 
-pub struct Running<'a> {
+/// A step that has started. [`Supervisor::finish`] sees it to its end.
+pub struct Step<'a> {
     pid: Pid,
     pipes: Pipes<'a>,
+    state: State,
+    processes: Processes,
+    tail: Tail,
+    pipe_failure: Option<Outcome>,
 }
 
 pub struct Finished {
     /// 128 + N for a death by signal N.
     pub code: u8,
-    cut: Option<Cut>,
+    reason: Reason,
     pub tail: Tail,
 }
 
-/// The last of what a step printed.
+/// The end of a step's output.
 #[derive(Default)]
 pub struct Tail(Vec<u8>);
 
@@ -72,12 +79,12 @@ pub trait Observer {
         log.write(bytes);
     }
 
-    /// Called after each round of output, until the step drains.
+    /// Called after each round of output, until the step begins to end.
     fn attend(&mut self) -> Attention {
         Attention::None
     }
 
-    /// Whether a step that is cut short gets SIGINT, and a moment to answer it, before TERM.
+    /// Whether a step that is ended early gets SIGINT, and a moment to report, before SIGTERM.
     fn wants_last_words(&self) -> bool {
         false
     }
@@ -86,26 +93,10 @@ pub trait Observer {
     fn draining(&mut self, _code: Option<u8>) {}
 }
 
-pub enum Attention {
-    None,
-    /// It wants to be called again by then.
-    At(Instant),
-    /// The step has said all that it will.
-    Over,
-}
-
 /// For a step whose output is only logged.
 struct Logged;
 
 impl Observer for Logged {}
-
-/// Why a step was not left to end by itself.
-enum Cut {
-    Deadline(Duration),
-    Halt(Outcome),
-    /// It gave its result and stayed.
-    Lingered,
-}
 
 impl Supervisor {
     pub fn new(job: &Job) -> Result<Supervisor> {
@@ -122,8 +113,8 @@ impl Supervisor {
         })
     }
 
-    /// Tells the steps whose they are.
-    pub fn introduce(&mut self, row: &Worker, home: &Home) {
+    /// Sets the `TENURE_*` variables for child processes.
+    pub fn set_variables(&mut self, row: &Worker, home: &Home) {
         let (item, role) = match &row.task {
             Task::Item { item, role, .. } => (item.as_str(), role.as_str()),
             Task::Dispatch | Task::Timer { .. } | Task::Baseline => ("", ""),
@@ -141,13 +132,13 @@ impl Supervisor {
     pub fn go_on(&mut self, lease: Option<&mut HeldLease>) -> Result<(), Outcome> {
         self.stopped |= self.stops.take() > 0;
         if self.stopped {
-            // If Tenure asked for this, the row says why, and that takes this outcome's place.
+            // If Tenure sent the signal, the worker's row has the reason, which replaces this one.
             return Err(Ending::Killed.because("something sent it a signal to end"));
         }
         lease.map_or(Ok(()), |lease| lease.keep(self.stop_grace))
     }
 
-    /// Waits for a lock without letting the lease run out or a stop go unheard.
+    /// Waits for a lock, and meanwhile renews the lease and watches for a stop.
     pub fn wait_for(
         &mut self,
         lock: &Lock,
@@ -196,151 +187,166 @@ impl Supervisor {
         Ok(self.finish(step, lease, &mut Logged)?)
     }
 
-    pub fn start<'a>(&mut self, command: &mut Command, input: &'a [u8]) -> Result<Running<'a>> {
+    pub fn start<'a>(&mut self, command: &mut Command, input: &'a [u8]) -> Result<Step<'a>> {
         self.environment.apply(command);
         let program = Path::new(command.get_program()).display().to_string();
         let (child, pipes) = Pipes::start(command, input).cannot(format_args!("run {program}"))?;
-        Ok(Running { pid: Pid::from_child(&child), pipes })
+        Ok(Step {
+            pid: Pid::from_child(&child),
+            pipes,
+            state: State::Running { deadline: Instant::now() + self.timeout, limit: self.timeout },
+            processes: Processes::Running,
+            tail: Tail::default(),
+            pipe_failure: None,
+        })
     }
 
     /// Returns only when the step has no process left.
     pub fn finish(
         &mut self,
-        Running { pid, mut pipes }: Running<'_>,
+        mut step: Step<'_>,
         mut lease: Option<&mut HeldLease>,
         observer: &mut dyn Observer,
     ) -> Result<Finished> {
-        let deadline = Instant::now() + self.timeout;
-        let (mut code, mut cut, mut tail) = (None, None, Tail::default());
-        let mut drain: Option<Drain> = None;
-        // With a pipe that failed, the step has only part of its input, or we of its output.
-        let mut torn = None;
         loop {
-            self.children.take();
-            let alone = reap(pid, &mut code);
-            if let Some(code) = code.filter(|_| alone) {
-                // A process outside the family may hold a pipe open, so this does not wait.
-                let mut reads = 0..64;
-                while reads.next().is_some()
-                    && self.pump(&mut pipes, Duration::ZERO, &mut tail, &mut torn, observer)
-                {
+            let facts = self.gather(&mut step, lease.as_deref_mut(), observer);
+            let grace = lease.as_ref().map_or(self.stop_grace, |it| it.grace(self.stop_grace));
+            lease.take_if(|_| facts.halt.is_some());
+            let wait = match step.state.next(facts) {
+                Action::RunUntil(time) => time.saturating_duration_since(Instant::now()),
+                Action::BeginEnding(reason) => {
+                    step.begin_ending(reason, Drain::new(self.mark, grace), observer);
+                    step.keep_ending(&mut self.log)
                 }
-                let cut = cut.or(torn.map(Cut::Halt));
-                // A step may answer a signal with 0, which must not read as a success.
-                let code = if cut.is_some() && code == 0 { ENDED } else { code };
-                return Ok(Finished { code, cut, tail });
-            }
-            let halt = self.go_on(lease.as_deref_mut()).err();
-            let grace =
-                lease.as_ref().map_or(self.stop_grace, |lease| lease.grace(self.stop_grace));
-            if halt.is_some() {
-                lease = None;
-            }
-            let mut due = deadline;
-            if drain.is_none() {
-                let mut late = (Instant::now() >= deadline).then_some(Cut::Deadline(self.timeout));
-                match observer.attend() {
-                    Attention::None => {}
-                    Attention::At(time) => due = due.min(time),
-                    Attention::Over => late = Some(Cut::Lingered),
+                Action::KeepEnding => step.keep_ending(&mut self.log),
+                Action::Finish { reason, code } => {
+                    return Ok(Finished { code, reason, tail: step.tail });
                 }
-                cut = halt.or(torn.clone()).map(Cut::Halt).or(late).filter(|_| code.is_none());
-                drain = (cut.is_some() || code.is_some()).then(|| Drain::new(self.mark, grace));
-                if let Some(drain) = &mut drain {
-                    // Signals go first. Neither a busy ledger nor a broken one may keep it alive.
-                    if code.is_none() && observer.wants_last_words() {
-                        // It is not reaped, so the pid is still its own.
-                        let _ = kill_process(pid, Signal::INT);
-                        drain.allow_last_words();
-                    } else {
-                        let _ = drain.round();
-                    }
-                    observer.draining(code);
-                }
-            } else if let Some(drain) = drain.as_mut().filter(|_| code.is_some()) {
-                drain.hurry();
-            }
-            if let Some(drain) = drain.as_mut().filter(|drain| drain.until_round().is_zero())
-                && let Err(error) = drain.round()
-            {
-                self.log.note(error);
-                std::thread::sleep(super::drain::ROUND);
-            }
-            let wake = drain
-                .as_ref()
-                .map_or(due.saturating_duration_since(Instant::now()), Drain::until_round);
-            let wake = lease.as_ref().map_or(wake, |lease| lease.until_renewal().min(wake));
-            self.pump(&mut pipes, wake, &mut tail, &mut torn, observer);
+            };
+            let wait = lease.as_ref().map_or(wait, |lease| lease.until_renewal().min(wait));
+            self.pump(&mut step, wait, observer);
         }
     }
 
-    fn pump(
+    fn gather(
         &mut self,
-        pipes: &mut Pipes<'_>,
-        timeout: Duration,
-        tail: &mut Tail,
-        torn: &mut Option<Outcome>,
+        step: &mut Step<'_>,
+        lease: Option<&mut HeldLease>,
         observer: &mut dyn Observer,
-    ) -> bool {
+    ) -> Facts {
+        self.children.take();
+        step.reap();
+        let (halt, attention) = if let Processes::Gone(_) = step.processes {
+            // A process outside the family may hold a pipe open, so this does not wait for its end.
+            (0..FINAL_READS).all(|_| self.pump(step, Duration::ZERO, observer));
+            (None, Attention::None)
+        } else {
+            let halt = self.go_on(lease).err();
+            (halt, if step.state.is_running() { observer.attend() } else { Attention::None })
+        };
+        let (processes, pipe_failure) = (step.processes, step.pipe_failure.clone());
+        Facts { now: Instant::now(), processes, halt, pipe_failure, attention }
+    }
+
+    /// Waits for output or a signal, and returns whether any output came.
+    fn pump(&mut self, step: &mut Step<'_>, wait: Duration, observer: &mut dyn Observer) -> bool {
         let signals = [self.children.as_fd(), self.stops.as_fd()];
-        let pumped = pipes.pump(&signals, Some(timeout), |stream, bytes| {
+        let pumped = step.pipes.pump(&signals, Some(wait), |stream, bytes| {
             observer.hear(stream, bytes, &mut self.log);
-            tail.push(bytes);
+            step.tail.push(bytes);
         });
         pumped.cannot("serve the pipes of a process").unwrap_or_else(|error| {
-            torn.get_or_insert(error.into());
+            step.pipe_failure.get_or_insert(error.into());
             false
         })
     }
 }
 
-/// Collects the children that have ended, and says whether none is left. A subreaper that has no
-/// child has no descendant.
-fn reap(step: Pid, code: &mut Option<u8>) -> bool {
-    loop {
-        match rustix::process::wait(WaitOptions::NOHANG) {
-            Ok(Some((pid, status))) if pid == step && code.is_none() => {
-                let signalled = status.terminating_signal().map(|signal| 128 + signal);
-                *code = status.exit_status().or(signalled).map(|code| code as u8);
+impl Step<'_> {
+    /// Collects the children that have ended. The worker is a subreaper, so if it has no child it
+    /// has no descendant.
+    fn reap(&mut self) {
+        let mut code = self.processes.exit_code();
+        let any_left = loop {
+            match rustix::process::wait(WaitOptions::NOHANG) {
+                Ok(Some((pid, status))) if pid == self.pid && code.is_none() => {
+                    let signalled = status.terminating_signal().map(|signal| 128 + signal);
+                    code = status.exit_status().or(signalled).map(|code| code as u8);
+                }
+                Ok(Some(_)) | Err(rustix::io::Errno::INTR) => {}
+                Ok(None) => break true,
+                Err(_) => break false,
             }
-            Ok(Some(_)) | Err(rustix::io::Errno::INTR) => {}
-            Ok(None) => return false,
-            Err(_) => return true,
+        };
+        self.processes = match code {
+            None => Processes::Running,
+            Some(code) if any_left => Processes::OnlyDescendants(code),
+            Some(code) => Processes::Gone(code),
+        };
+    }
+
+    fn begin_ending(&mut self, reason: Reason, mut drain: Drain, observer: &mut dyn Observer) {
+        let code = self.processes.exit_code();
+        // Signal before the observer writes to the ledger, which may be busy or broken.
+        if code.is_none() && observer.wants_last_words() {
+            // The process has not been reaped, so the pid is still its own.
+            let _ = kill_process(self.pid, Signal::INT);
+            drain.delay_first_round();
+        } else {
+            let _ = drain.round();
         }
+        observer.draining(code);
+        self.state = State::Ending { reason, drain };
+    }
+
+    /// Signals the step's processes if that is due, and returns the time until it is due again.
+    fn keep_ending(&mut self, log: &mut Log) -> Duration {
+        let State::Ending { drain, .. } = &mut self.state else { return Duration::ZERO };
+        if self.processes != Processes::Running {
+            drain.cancel_delay();
+        }
+        if drain.until_round().is_zero()
+            && let Err(error) = drain.round()
+        {
+            log.note(error);
+            std::thread::sleep(drain::ROUND);
+        }
+        drain.until_round()
     }
 }
 
 impl Finished {
     pub fn halted(&self) -> bool {
-        matches!(self.cut, Some(Cut::Halt(_)))
+        matches!(self.reason, Reason::Halt(_))
     }
 
     pub fn timed_out(&self) -> bool {
-        matches!(self.cut, Some(Cut::Deadline(_)))
+        matches!(self.reason, Reason::Deadline(_))
     }
 
     pub fn lingered(&self) -> bool {
-        matches!(self.cut, Some(Cut::Lingered))
+        self.reason == Reason::Lingered
     }
 
-    /// For a step that reported its own result. That stands over an exit code that came of being
-    /// ended, and a failure stands over 0.
+    /// For a step that reported its own result. The report replaces an exit code that Tenure's
+    /// signals caused, and a reported failure replaces exit code 0.
     pub fn take_its_word(&mut self, succeeded: bool) {
-        if self.cut.take().is_some() || self.code == 0 {
+        let reason = std::mem::replace(&mut self.reason, Reason::Exited);
+        if reason != Reason::Exited || self.code == 0 {
             self.code = u8::from(!succeeded);
         }
     }
 
     pub fn verdict(self, what: &str, failed: Ending, timed_out: Ending) -> Result<(), Outcome> {
-        let outcome = match (self.cut, self.code) {
-            (Some(Cut::Halt(outcome)), _) => return Err(outcome),
-            (Some(Cut::Deadline(limit)), _) => timed_out
+        let outcome = match (self.reason, self.code) {
+            (Reason::Halt(outcome), _) => return Err(outcome),
+            (Reason::Deadline(limit), _) => timed_out
                 .because(format!("{what} was still running after {}", show_duration(limit))),
-            (None, 0) => return Ok(()),
-            (None | Some(Cut::Lingered), 137) => {
+            (Reason::Exited, 0) => return Ok(()),
+            (Reason::Exited | Reason::Lingered, 137) => {
                 failed.because(format!("{what} was killed (exit code 137)"))
             }
-            (None | Some(Cut::Lingered), code) => {
+            (Reason::Exited | Reason::Lingered, code) => {
                 failed.because(format!("{what} exited with {code}"))
             }
         };
