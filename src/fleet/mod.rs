@@ -1,4 +1,4 @@
-//! Keeping backlogs worked: reading a repository, planning, and starting workers for its items.
+//! Working through backlogs: reading a repository, planning, and starting workers for its items.
 
 pub mod dispatcher;
 pub mod keeper;

@@ -1,4 +1,4 @@
-//! How many items can run before a cap stops them, if nobody lends a hand.
+//! How many items can run before a cap stops them, if no person steps in.
 
 use std::fmt;
 
@@ -16,11 +16,11 @@ pub struct Forecast {
     pub ready: usize,
     /// Items that wait for something else, such as a dependency.
     pub waiting: usize,
-    /// At one attempt each.
+    /// How many of the ready items can run, at one attempt each.
     pub can_run: usize,
-    /// What stops the rest.
+    /// The cap that stops the other ready items.
     pub cap: Option<String>,
-    /// A budget in dollars or tokens may stop them earlier, which nobody can foresee.
+    /// A budget in dollars or tokens may stop them earlier, which cannot be predicted.
     pub metered: bool,
 }
 
@@ -28,7 +28,8 @@ pub fn forecast(facts: &Facts<'_>, standings: &[Standing], room: &Room, metered:
     let work = &facts.config.work;
     let needs_agent = |standing: &Standing| matches!(standing.next, Next::Launch | Next::Later(_));
     let ready = || facts.items.iter().zip(standings).filter(|(_, standing)| needs_agent(standing));
-    let staffed = |item| role_of(facts.config, item).1.is_none_or(|role| role.max != Some(0));
+    let role_can_start =
+        |item| role_of(facts.config, item).1.is_none_or(|role| role.max != Some(0));
     let is_coming =
         |lease: &Lease| work.land != Land::Merge && matches!(lease, Lease::Taken { .. });
     let results = facts.leases.values().filter(|l| l.awaits_a_person() || is_coming(l)).count();
@@ -41,7 +42,7 @@ pub fn forecast(facts: &Facts<'_>, standings: &[Standing], room: &Room, metered:
         (if paused { 0 } else { usize::MAX }, room.workers.then.message.clone()),
         (room.launches.left, room.launches.then.message.clone()),
         (review_room, format!("max_review is {}", work.max_review)),
-        (ready().filter(|(item, _)| staffed(item)).count(), "a role has max = 0".into()),
+        (ready().filter(|(item, _)| role_can_start(item)).count(), "a role has max = 0".into()),
     ];
     let ready = ready().count();
     let cap = caps.into_iter().filter(|(left, _)| *left < ready).min_by_key(|(left, _)| *left);
@@ -63,7 +64,7 @@ impl fmt::Display for Forecast {
         }
         match &self.cap {
             Some(cap) => write!(f, "; {} can run before a cap stops them: {cap}", self.can_run),
-            None if self.ready > 0 => write!(f, "; the caps leave room for all {}", self.ready),
+            None if self.ready > 1 => write!(f, "; the caps leave room for all {}", self.ready),
             None => Ok(()),
         }?;
         if self.metered && self.can_run > 0 {

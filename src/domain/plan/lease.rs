@@ -14,12 +14,12 @@ use crate::git::repo::Repo;
 /// What an item's lease means, once its holder has been judged.
 #[derive(Debug, Clone)]
 pub enum Lease {
-    /// Someone is at it.
+    /// Someone is working on the item.
     Taken {
         role: String,
         by: String,
     },
-    /// Nobody is, and this is its life so far.
+    /// Nobody holds the lease. The record has the item's history.
     Settled(Arc<Record>),
     /// A script's ref that was abandoned.
     Free,
@@ -29,7 +29,7 @@ pub enum Lease {
 }
 
 impl Lease {
-    /// Whether it takes one of the `max_review` places.
+    /// Whether the item counts towards `max_review`.
     pub(super) fn awaits_a_person(&self) -> bool {
         let Lease::Settled(record) = self else { return false };
         match record.state {
@@ -57,7 +57,8 @@ pub fn unreadable(item: &ItemId, cause: &str) -> Error {
     ))
 }
 
-/// A row holds its item from before the claim until after the lease is settled.
+/// Marks the items of live workers as taken. A worker's row exists from before its claim until
+/// after its lease is settled, so the leases alone would miss some.
 pub fn add_workers(leases: &mut HashMap<ItemId, Lease>, live: &[Worker], repo: &Repo) {
     for worker in live.iter().filter(|worker| worker.repo.git_dir == repo.git_dir) {
         let Task::Item { item, role, .. } = &worker.task else { continue };

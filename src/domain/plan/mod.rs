@@ -1,8 +1,14 @@
-//! The planner: facts and a time in, a plan out. It reads nothing and changes nothing.
+//! The planner: pure functions that decide what each lease means and which items start. They read
+//! nothing and change nothing. `fleet::project` gathers their facts.
 
+mod catch_up;
+mod expiry;
 mod forecast;
+mod holder;
 mod lease;
+mod other_hosts;
 mod reason;
+mod saved_result;
 mod standing;
 #[cfg(test)]
 mod tests;
@@ -10,10 +16,17 @@ mod tests;
 use std::collections::HashMap;
 use std::time::Duration;
 
+pub use catch_up::{Answer, Question, catch_up, question, settled_lease};
+pub use expiry::{Expiry, VersionAge};
 pub use forecast::{Forecast, forecast};
+pub use holder::{
+    HolderFacts, HolderVerdict, Parsed, claimed_since, judge_holder, parse, script_lease,
+};
 use jiff::Timestamp;
 pub use lease::{Lease, add_workers, unreadable};
+pub use other_hosts::{OtherHosts, SharedFacts};
 pub use reason::{Reason, show_tally, tally};
+pub use saved_result::{FirstStep, first_step, kept_for_result, waiting_result};
 pub use standing::{Next, Standing, State, standings};
 use tenure_lease::ItemId;
 
@@ -37,7 +50,7 @@ pub struct Facts<'a> {
 #[derive(Debug, PartialEq)]
 pub struct Plan {
     pub start: Vec<Start>,
-    /// Why not more.
+    /// Why the plan starts no more items.
     pub reason: Reason,
     /// When the first back-off ends.
     pub next_retry: Option<Duration>,
@@ -45,12 +58,13 @@ pub struct Plan {
 
 #[derive(Debug, PartialEq)]
 pub struct Start {
-    /// Its place among the items.
+    /// The item's index in [`Facts::items`].
     pub index: usize,
     pub role: String,
-    /// `false` if it has a result that only needs landing.
+    /// `false` if the item has a result that only needs landing.
     pub launches: bool,
-    /// How many starts by rivals would still leave room for this one, if any cap bears on it.
+    /// The spare capacity under the role's `max` and `max_review`, if either applies: how many
+    /// workers other dispatchers may start before this one no longer fits. Admission checks it again.
     pub spare: Option<usize>,
 }
 
@@ -63,7 +77,7 @@ pub fn plan(facts: &Facts<'_>, standings: &[Standing], busy: usize, room: &Room)
             *in_role.entry(role).or_default() += 1;
         }
     }
-    // What is running will await a person too, unless it lands by itself.
+    // Running items will need a review too, unless results are merged automatically.
     let reviewed = work.land != Land::Merge;
     let running = if reviewed { in_role.values().sum() } else { 0 };
     let waiting = facts.leases.values().filter(|lease| lease.awaits_a_person()).count();
@@ -73,12 +87,12 @@ pub fn plan(facts: &Facts<'_>, standings: &[Standing], busy: usize, room: &Room)
     let is_urgent = |index: &usize| {
         urgency.is_some() && role_of(facts.config, &facts.items[*index]).1.is_some_and(|r| r.urgent)
     };
-    let turn_of = |index: &usize| match room.last.contains(&facts.items[*index].id) {
+    let rank_of = |index: &usize| match room.last.contains(&facts.items[*index].id) {
         true => 2,
         false => u8::from(!is_urgent(index)),
     };
-    let in_turn = |turn| standings.iter().enumerate().filter(move |(at, _)| turn_of(at) == turn);
-    for (index, standing) in (0..3).flat_map(in_turn) {
+    let with_rank = |rank| standings.iter().enumerate().filter(move |(at, _)| rank_of(at) == rank);
+    for (index, standing) in (0..3).flat_map(with_rank) {
         let launches = match standing.next {
             Next::Launch => true,
             Next::Land => false,
@@ -106,7 +120,7 @@ pub fn plan(facts: &Facts<'_>, standings: &[Standing], busy: usize, room: &Room)
             let role_room =
                 max.map(|max| max.saturating_sub(in_role.get(name).copied().unwrap_or(0)));
             if launched >= room.launches.left || review_room == 0 || role_room == Some(0) {
-                // Later items may be in another role, or need only landing, so the walk goes on.
+                // Later items may be in another role, or need only landing, so the loop goes on.
                 reason.get_or_insert_with(|| match max {
                     _ if launched >= room.launches.left => Reason::Host(room.launches.then.clone()),
                     Some(max) if review_room > 0 => match lowered {
@@ -133,14 +147,14 @@ pub fn plan(facts: &Facts<'_>, standings: &[Standing], busy: usize, room: &Room)
         Next::Later(backoff) => Some(backoff),
         Next::Nothing | Next::Launch | Next::Land => None,
     };
-    let rest =
+    let not_ready =
         standings.iter().filter(|standing| !matches!(standing.next, Next::Launch | Next::Land));
-    let reason = reason.unwrap_or_else(|| Reason::NothingReady(tally(rest)));
+    let reason = reason.unwrap_or_else(|| Reason::NothingReady(tally(not_ready)));
     Plan { start, reason, next_retry: standings.iter().filter_map(later).min() }
 }
 
-/// The urgent role with an open item that leaves the others least, and how much that is. An item
-/// that waits for a person or for a dependency is not open: it would hold up the rest for ever.
+/// Of the urgent roles with an open item, the one with the lowest `others_max`, and that value. An
+/// item that waits for a person or a dependency does not count: it would block the others for ever.
 fn urgency<'a>(facts: &Facts<'a>, standings: &[Standing]) -> Option<(&'a str, usize)> {
     if !facts.config.role.values().any(|role| role.urgent) {
         return None;

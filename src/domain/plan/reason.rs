@@ -1,4 +1,4 @@
-//! Why a plan starts no more, and its words for that.
+//! Why a plan starts no more items, and how that is worded.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -9,7 +9,7 @@ use crate::domain::refusal::Refusal;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Reason {
-    /// With how many of the remaining items are in each state.
+    /// Holds how many of the remaining items are in each state.
     NothingReady(BTreeMap<State, usize>),
     Jobs(usize),
     Role {

@@ -1,4 +1,4 @@
-//! Where one item stands, and why.
+//! Decides each item's state, the reason for it, and what a dispatcher can do next.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -42,9 +42,9 @@ pub enum State {
 pub enum Next {
     Nothing,
     Launch,
-    /// It has a result, and needs no agent.
+    /// The item has a result, and needs no agent.
     Land,
-    /// It backs off for this long.
+    /// The item backs off for this long.
     Later(Duration),
 }
 
@@ -62,9 +62,9 @@ fn idle(state: State, why: impl Into<String>) -> Standing {
     Standing { state, why: why.into(), next: Next::Nothing, doubtful: false }
 }
 
-/// One for each item, in the backlog's order.
+/// Returns one standing for each item, in the backlog's order.
 pub fn standings(facts: &Facts<'_>) -> Vec<Standing> {
-    let mut all: Vec<Standing> = facts.items.iter().map(|item| alone(item, facts)).collect();
+    let mut all: Vec<Standing> = facts.items.iter().map(|item| own_standing(item, facts)).collect();
     let depends =
         |at: &usize| all[*at].next != Next::Nothing && !facts.items[*at].depends_on.is_empty();
     let dependent: Vec<usize> = (0..all.len()).filter(depends).collect();
@@ -92,8 +92,8 @@ pub fn standings(facts: &Facts<'_>) -> Vec<Standing> {
     all
 }
 
-/// Without regard to dependencies.
-fn alone(item: &Item, facts: &Facts<'_>) -> Standing {
+/// The item's standing if it had no dependencies.
+fn own_standing(item: &Item, facts: &Facts<'_>) -> Standing {
     let by_lease = match facts.leases.get(&item.id).filter(|_| item.status != Status::Done) {
         None | Some(Lease::Free) => Standing { next: Next::Launch, ..idle(State::Ready, "") },
         Some(Lease::Taken { by, .. }) => idle(State::Running, by),
@@ -151,7 +151,8 @@ fn of_record(item: &Item, record: &Record, retry_policy: RetryPolicy, now: Times
         }
         LeaseState::Done => return landed(item, history),
         LeaseState::Parked => return parked(),
-        // A record from the future means that the clock was set back, which lengthens nothing.
+        // A record from the future means that the clock was set back, which must not lengthen
+        // the back-off.
         LeaseState::Retry { not_before } if record.renewed_at <= now => {
             not_before.duration_since(now).try_into().unwrap_or_default()
         }

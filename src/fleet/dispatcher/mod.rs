@@ -1,10 +1,12 @@
-//! Staffing one repository from its backlog. Each cycle gathers the facts, plans, and acts.
+//! Starts workers for one repository's backlog. Each cycle gathers the facts, plans, and acts.
 //!
-//! A dispatcher keeps nothing that matters: if it dies, its workers finish and another goes on.
+//! A dispatcher has no state that must survive it. If it dies, its workers finish and another
+//! dispatcher goes on.
 
-mod baseline;
+mod base_check;
 mod event;
 mod postponed;
+mod preflight;
 mod start;
 
 use std::collections::{BTreeSet, HashSet};
@@ -13,7 +15,7 @@ use std::time::{Duration, Instant};
 use tenure_lease::{Change, Record, State as LeaseState, Swap};
 use tenure_lock::Verdict;
 
-use self::baseline::Baseline;
+use self::base_check::BaseCheck;
 pub use self::event::{Event, RepeatFilter, worker_line};
 use self::postponed::Postponed;
 use crate::admit::broker::Broker;
@@ -31,7 +33,7 @@ pub struct Dispatcher {
     /// The live workers that it started, or adopted from a dispatcher that died.
     own: BTreeSet<WorkerId>,
     postponed: Postponed,
-    baseline: Baseline,
+    base_check: BaseCheck,
     retry_policy: RetryPolicy,
     warned: HashSet<String>,
 }
@@ -41,7 +43,7 @@ pub struct Cycle {
     pub survey: Survey,
     pub standings: Vec<Standing>,
     pub plan: Plan,
-    /// The facts changed under it, so the next cycle should follow at once.
+    /// The facts changed during the cycle, so the next cycle should follow at once.
     pub again: bool,
     /// The broker's answer, if it differed from the plan's forecast.
     pub refusal: Option<Refusal>,
@@ -53,12 +55,12 @@ pub struct Cycle {
 
 impl Dispatcher {
     pub fn new(project: Project) -> Dispatcher {
-        let (own, postponed, baseline, warned) = Default::default();
+        let (own, postponed, base_check, warned) = Default::default();
         Dispatcher {
             project,
             own,
             postponed,
-            baseline,
+            base_check,
             retry_policy: RetryPolicy::of(&WorkConfig::default()),
             warned,
         }
@@ -68,54 +70,17 @@ impl Dispatcher {
         &self.own
     }
 
-    /// Whether the last error was the base check's, which trying again does not mend.
+    /// Whether the last error was the base check's, which trying again does not fix.
     pub fn base_fails(&self) -> bool {
-        self.baseline.has_failed()
+        self.base_check.has_failed()
     }
 
-    /// Has the base checked again, though neither the target nor the commands have changed.
-    pub fn doubt_base(&mut self) {
-        self.baseline = Baseline::default();
+    /// Makes the next start check the base again, even if neither the target nor the commands have changed.
+    pub fn recheck_base(&mut self) {
+        self.base_check = BaseCheck::default();
     }
 
-    /// Call it before the first cycle. It fails if every attempt would fail, and otherwise returns
-    /// the forecast with warnings about the configuration.
-    pub fn check(
-        &mut self,
-        broker: &Broker,
-        survey: &Survey,
-    ) -> Result<(plan::Forecast, Vec<String>)> {
-        let (agent, _) = self.preflight(&survey.config)?;
-        let postponed = self.postponed.reasons(Instant::now());
-        let facts = survey.facts(&postponed);
-        // An agent's rest ends by itself, so it is no cap.
-        let room = broker.room(&self.project.repo, &survey.live, None)?;
-        let budget = &broker.config.budget;
-        let counted = [
-            (
-                "usd",
-                budget.usd.is_some(),
-                agent.preset.is_some_and(|preset| preset.profile().reports_usd),
-            ),
-            ("tokens", budget.tokens.is_some(), agent.preset.is_some()),
-        ];
-        let mut warnings = Vec::new();
-        for (unit, ..) in counted.iter().filter(|(_, set, reported)| *set && !reported) {
-            warnings.push(format!(
-                "{} does not report {unit}, so `{unit}` under [budget] cannot stop it; `runs` does",
-                agent.name
-            ));
-        }
-        for name in
-            survey.config.agent.pass_env.iter().filter(|name| std::env::var_os(name).is_none())
-        {
-            warnings.push(format!("`pass_env` names {name}, which is not set here"));
-        }
-        let metered = counted.iter().any(|(_, set, reported)| *set && *reported);
-        Ok((plan::forecast(&facts, &plan::standings(&facts), &room, metered), warnings))
-    }
-
-    /// Starts at most `most` workers. After an error, nothing has been claimed that is not free again.
+    /// Starts at most `most` workers. After an error, every claim either has a worker or is free again.
     pub fn cycle(
         &mut self,
         broker: &Broker,
@@ -133,7 +98,7 @@ impl Dispatcher {
             .backlog
             .notices
             .iter()
-            .chain(&survey.elsewhere.notices)
+            .chain(&survey.other_hosts.warnings)
             .filter(|notice| self.warned.insert((*notice).clone()));
         notices.for_each(|notice| report(Event::Warning(notice.clone())));
         let outdated = survey.live.iter().any(|worker| ended.contains(&worker.id));
@@ -144,12 +109,13 @@ impl Dispatcher {
         postponed.extend(self.project.left_out(&survey.backlog)?);
         let facts = survey.facts(&postponed);
         let standings = plan::standings(&facts);
-        let doubts = facts.items.iter().zip(&standings).filter(|(_, standing)| standing.doubtful);
-        let doubts = doubts
+        let renamed_items =
+            facts.items.iter().zip(&standings).filter(|(_, standing)| standing.doubtful);
+        let renamed_items = renamed_items
             .map(|(item, standing)| format!("{} is taken for done: it {}", item.id, standing.why));
-        doubts
-            .filter(|doubt| self.warned.insert(doubt.clone()))
-            .for_each(|doubt| report(Event::Warning(doubt)));
+        renamed_items
+            .filter(|warning| self.warned.insert(warning.clone()))
+            .for_each(|warning| report(Event::Warning(warning)));
         let room = broker.room(
             &self.project.repo,
             &survey.live,
@@ -159,15 +125,15 @@ impl Dispatcher {
         let cooldown =
             room.launches.then.retry_at.map(|end| end.duration_since(survey.now).unsigned_abs());
         let wake =
-            [plan.next_retry, cooldown, self.postponed.next_return(now), survey.backlog.refresh]
+            [plan.next_retry, cooldown, self.postponed.next_due(now), survey.backlog.refresh]
                 .into_iter()
-                .chain([survey.elsewhere.wake])
+                .chain([survey.other_hosts.wake])
                 .flatten()
                 .min();
-        // The end of a back-off changes nothing while every review place is taken.
+        // The end of a back-off changes nothing while `max_review` is reached.
         let can_retry =
             plan.next_retry.is_some() && !matches!(plan.reason, plan::Reason::Review { .. });
-        let pending = can_retry || self.postponed.has_hope(now) || survey.elsewhere.awaited;
+        let pending = can_retry || self.postponed.has_tries_left(now) || survey.other_hosts.awaited;
         let mut cycle =
             Cycle { survey, standings, plan, again: outdated, refusal: None, wake, pending };
         if !outdated && most > 0 && !cycle.plan.start.is_empty() {
@@ -176,7 +142,7 @@ impl Dispatcher {
         Ok(cycle)
     }
 
-    /// Takes note of its workers that have ended, and returns them.
+    /// Reports the dispatcher's own workers that have ended, and returns their ids.
     pub fn reap(
         &mut self,
         ledger: &Ledger,
@@ -187,8 +153,10 @@ impl Dispatcher {
             let row = ledger.known(id)?;
             if !row.state.is_live() {
                 self.own.remove(&id);
-                self.postponed.after(&row, self.retry_policy);
-                self.baseline.after(&row);
+                self.postponed.worker_ended(&row, self.retry_policy);
+                if let Some(outcome) = &row.outcome {
+                    self.base_check.ended(id, outcome);
+                }
                 ended.push(id);
                 report(Event::Ended(Box::new(row)));
             }
@@ -196,7 +164,8 @@ impl Dispatcher {
         Ok(ended)
     }
 
-    /// A dead dispatcher's items need someone to try them again, and still use their jobs.
+    /// Takes over the workers of dispatchers that died. They count towards `jobs`, and someone has to
+    /// retry their items if they fail.
     fn adopt(&mut self, survey: &Survey, report: &mut dyn FnMut(Event)) {
         for worker in &survey.live {
             if worker.is_attempt_in(&self.project.repo)
@@ -209,7 +178,7 @@ impl Dispatcher {
         }
     }
 
-    /// `false` if a rival wrote one of those leases first.
+    /// Returns `false` if another dispatcher wrote one of those leases first.
     fn write_lease_updates(
         &self,
         broker: &Broker,

@@ -1,7 +1,7 @@
-//! Items that a dispatcher leaves alone for a while after a setback that used no attempt.
+//! Items that a dispatcher leaves alone for a while after a failure that used no attempt.
 //!
-//! It is this dispatcher's own memory, so a new `run` tries again at once: whoever starts one has
-//! usually just mended the cause.
+//! This is kept only in memory, so a new `run` tries again at once: whoever starts one has usually
+//! just fixed the cause.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -16,23 +16,23 @@ const SHORTEST_BACKOFF: Duration = Duration::from_millis(100);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(5 * 60);
 
 #[derive(Default)]
-pub struct Postponed(HashMap<ItemId, Place>);
+pub struct Postponed(HashMap<ItemId, Postponement>);
 
-struct Place {
+struct Postponement {
     why: String,
-    setbacks: u32,
-    /// After this many setbacks a `run` no longer stays for it.
+    failures: u32,
+    /// After this many failures a `run` no longer waits for the item.
     tries: u32,
     until: Instant,
 }
 
 impl Postponed {
-    /// Takes note of how a worker ended.
-    pub fn after(&mut self, row: &Worker, retry_policy: RetryPolicy) {
+    /// Postpones the worker's item or forgets it, depending on how the worker ended.
+    pub fn worker_ended(&mut self, row: &Worker, retry_policy: RetryPolicy) {
         let (Some(item), Some(outcome)) = (row.item(), &row.outcome) else { return };
         let unpaid = !row.progress.launched || row.progress.result.is_some();
         let tries = match outcome.ending {
-            // It waits for a person.
+            // The item waits for a person.
             Ending::Blocked | Ending::Withdrawn => 1,
             Ending::Undelivered | Ending::NotStarted => 3,
             Ending::Error if unpaid => 3,
@@ -58,35 +58,35 @@ impl Postponed {
     }
 
     pub fn postpone(&mut self, item: &ItemId, why: String, tries: u32, retry_policy: RetryPolicy) {
-        let setbacks = self.0.get(item).map_or(0, |place| place.setbacks) + 1;
-        let backoff = if setbacks < tries {
-            retry_policy.backoff_after(setbacks)
+        let failures = self.0.get(item).map_or(0, |entry| entry.failures) + 1;
+        let backoff = if failures < tries {
+            retry_policy.backoff_after(failures)
         } else {
             crate::base::backoff::doubled(
                 Duration::from_secs(15),
-                setbacks - tries,
+                failures - tries,
                 LONGEST_BACKOFF,
             )
         };
         let until = Instant::now() + backoff.clamp(SHORTEST_BACKOFF, LONGEST_BACKOFF);
-        self.0.insert(item.clone(), Place { why, setbacks, tries, until });
+        self.0.insert(item.clone(), Postponement { why, failures, tries, until });
     }
 
-    fn sitting(&self, now: Instant) -> impl Iterator<Item = (&ItemId, &Place)> {
-        self.0.iter().filter(move |(_, place)| place.until > now)
+    fn current(&self, now: Instant) -> impl Iterator<Item = (&ItemId, &Postponement)> {
+        self.0.iter().filter(move |(_, entry)| entry.until > now)
     }
 
-    /// For the planner.
+    /// Why each item is postponed, for the planner.
     pub fn reasons(&self, now: Instant) -> HashMap<ItemId, String> {
-        self.sitting(now).map(|(item, place)| (item.clone(), place.why.clone())).collect()
+        self.current(now).map(|(item, entry)| (item.clone(), entry.why.clone())).collect()
     }
 
-    pub fn next_return(&self, now: Instant) -> Option<Duration> {
-        self.sitting(now).map(|(_, place)| place.until - now).min()
+    pub fn next_due(&self, now: Instant) -> Option<Duration> {
+        self.current(now).map(|(_, entry)| entry.until - now).min()
     }
 
-    /// Whether one that is sitting out has tries left.
-    pub fn has_hope(&self, now: Instant) -> bool {
-        self.sitting(now).any(|(_, place)| place.setbacks < place.tries)
+    /// Whether any postponed item has tries left.
+    pub fn has_tries_left(&self, now: Instant) -> bool {
+        self.current(now).any(|(_, entry)| entry.failures < entry.tries)
     }
 }

@@ -1,28 +1,30 @@
-//! Carrying out a plan: preflight, reserve, claim, send.
+//! Carries out a plan. Each item is reserved in the ledger, claimed in the store, and then sent to
+//! the daemon.
 //!
 //! Where each claim would cross a network, all of a cycle's items are reserved first and then
 //! claimed in one request.
 
 use tenure_lease::{Change, Holder, Record, Swap};
 
-use super::baseline::{Baseline, Verdict};
+use super::base_check::{BaseCheck, Verdict};
 use super::{Cycle, Dispatcher, Event};
 use crate::admit::broker::{Ask, Broker, Spare};
 use crate::admit::job::{Order, Work};
 use crate::agent::{self, Agent};
+use crate::backlog::description::Description;
 use crate::base::error::{Error, Result};
-use crate::domain::config::Config;
 use crate::domain::lifecycle::{self, History};
 use crate::domain::outcome::Ending;
-use crate::domain::plan::{self, Start};
+use crate::domain::plan::{self, FirstStep, Start};
 use crate::domain::refusal::{Reason, Refusal};
 use crate::domain::target::Target;
 use crate::domain::worker::{Task, Worker};
 use crate::fleet::project::Survey;
 use crate::git::Oid;
+use crate::git::trailer::Trailer;
 
 enum Started {
-    /// Or it will be, with nothing more to do about it now.
+    /// The item was started or reserved, or it waits for the base check.
     Yes,
     /// The plan is out of date.
     Replan,
@@ -39,7 +41,7 @@ impl Started {
 }
 
 /// An item that is reserved, and has yet to be claimed and sent.
-struct Booking {
+struct Reserved {
     row: Worker,
     claim: Change,
     order: Order,
@@ -48,7 +50,7 @@ struct Booking {
 }
 
 /// What every start of one cycle shares.
-struct Launchpad<'a> {
+struct StartContext<'a> {
     broker: &'a Broker,
     survey: &'a Survey,
     agent: Agent,
@@ -56,28 +58,6 @@ struct Launchpad<'a> {
 }
 
 impl Dispatcher {
-    /// Finds what would make every attempt fail, before anything is claimed.
-    pub fn preflight(&mut self, config: &Config) -> Result<(Agent, Target)> {
-        let target = self.project.target(config)?;
-        target.check_usable(&self.project.repo.git(), config.work.land)?;
-        let agent = Agent::resolve(
-            &config.agent,
-            &self.project.overrides.command,
-            &self.project.repo.root,
-        )?;
-        if let Some(path) =
-            config.work.copy.iter().find(|path| !self.project.repo.root.join(path).exists())
-        {
-            let message = format!(
-                "`copy` in {} names {}, which does not exist",
-                self.project.config_file().display(),
-                path.display()
-            );
-            return Err(Error::usage(message).hint("create it, or take it off the list"));
-        }
-        Ok((agent, target))
-    }
-
     pub(super) fn start(
         &mut self,
         broker: &Broker,
@@ -89,20 +69,20 @@ impl Dispatcher {
         let agent = Agent::resolve(&config.agent, &self.project.overrides.command, root)?;
         let target = self.project.target(config)?;
         let tip = self.project.tip(&target)?;
-        let pad = Launchpad { broker, survey: &cycle.survey, agent, target };
-        let batch = if self.project.is_shared() { usize::MAX } else { 1 };
+        let context = StartContext { broker, survey: &cycle.survey, agent, target };
+        let batch_size = if self.project.is_shared() { usize::MAX } else { 1 };
         let mut starts = cycle.plan.start.iter().take(most).peekable();
         while starts.peek().is_some() && cycle.refusal.is_none() {
-            let (mut booked, mut outcomes) = (Vec::new(), Vec::new());
-            for start in starts.by_ref().take(batch) {
-                let outcome = self.begin(&pad, start, &tip, &mut booked, report);
+            let (mut batch, mut outcomes) = (Vec::new(), Vec::new());
+            for start in starts.by_ref().take(batch_size) {
+                let outcome = self.begin(&context, start, &tip, &mut batch, report);
                 let go_on = outcome.as_ref().is_ok_and(Started::allows_more);
                 outcomes.push(outcome);
                 if !go_on {
                     break;
                 }
             }
-            outcomes.extend(self.claim_and_send(&pad, booked, report));
+            outcomes.extend(self.claim_and_send(&context, batch, report));
             for outcome in outcomes {
                 match outcome? {
                     Started::Yes => {}
@@ -116,63 +96,63 @@ impl Dispatcher {
         Ok(())
     }
 
-    /// Books the item, or starts the check of the target that has to come first.
+    /// Reserves the item, or starts the check of the target that has to come first.
     fn begin(
         &mut self,
-        pad: &Launchpad<'_>,
+        context: &StartContext<'_>,
         start: &Start,
         tip: &Oid,
-        booked: &mut Vec<Booking>,
+        batch: &mut Vec<Reserved>,
         report: &mut dyn FnMut(Event),
     ) -> Result<Started> {
-        let (work, repo) = (&pad.survey.config.work, &self.project.repo);
-        let verdict = match start.launches && Baseline::applies(work) {
-            true => self.baseline.verdict(&repo.git(), work, &pad.target, tip)?,
-            false => Verdict::Go,
+        let (work, repo) = (&context.survey.config.work, &self.project.repo);
+        let verdict = if start.launches && BaseCheck::applies(work) {
+            self.base_check.configure(work);
+            let landed =
+                self.base_check.passed_on_another_tip(tip) && Trailer::is_on(&repo.git(), tip)?;
+            self.base_check.verdict(&context.target, tip, landed)
+        } else {
+            Verdict::StartAgent
         };
         match verdict {
-            Verdict::Go => self.book(pad, start, booked, report),
+            Verdict::StartAgent => self.reserve_item(context, start, batch, report),
             Verdict::Wait => Ok(Started::Yes),
-            Verdict::Check => {
+            Verdict::Failed(error) => Err(error),
+            Verdict::StartCheck => {
                 let ask =
                     Ask { task: Task::Baseline, repo: repo.clone(), agent: None, spare: None };
-                let row = match pad.broker.reserve(&ask)? {
+                let row = match context.broker.reserve(&ask)? {
                     Ok(row) => row,
                     Err(refusal) => return Ok(Started::Refused(refusal)),
                 };
-                self.baseline.started(row.id, tip.clone());
+                self.base_check.started(row.id, tip.clone());
                 let work = Work::Baseline { commit: tip.clone() };
-                self.send(pad, row, work, (pad.target.to_string(), 0), report)
+                self.send(context, row, work, (context.target.to_string(), 0), report)
             }
         }
     }
 
-    fn book(
+    fn reserve_item(
         &mut self,
-        pad: &Launchpad<'_>,
+        context: &StartContext<'_>,
         start: &Start,
-        booked: &mut Vec<Booking>,
+        batch: &mut Vec<Reserved>,
         report: &mut dyn FnMut(Event),
     ) -> Result<Started> {
-        let Launchpad { broker, survey, agent, target } = pad;
+        let StartContext { broker, survey, agent, target } = context;
         let (item, config) = (&survey.backlog.items[start.index], &survey.config);
         let old = survey.record(&item.id);
-        if let Some((old, result)) = old.and_then(|old| Some((old, History::of(old).result?)))
-            && self.project.repo.git().commit(result.commit.as_str())?.is_none()
-        {
-            let change = Change::put(
-                survey.versions.get(&item.id),
-                lifecycle::without_result(old, survey.now),
-            );
-            return self
-                .project
-                .leases
-                .store()
-                .swap(change)
-                .map(|_| Started::Replan)
-                .map_err(Error::from);
-        }
-        let attempt = old.map_or(0, |old| old.attempts) + u32::from(start.launches);
+        let result = old.and_then(|old| History::of(old).result);
+        let lacks_result = self.project.lacks(result.as_ref().map(|result| &result.commit))?;
+        let attempt = match plan::first_step(old, start.launches, lacks_result, survey.now) {
+            FirstStep::Claim { attempt } => attempt,
+            FirstStep::DropResult(record) => {
+                let change = Change::put(survey.versions.get(&item.id), *record);
+                // Whether this write wins or loses, the plan is out of date.
+                let _ = self.project.leases.store().swap(change)?;
+                return Ok(Started::Replan);
+            }
+        };
         let template = plan::role_of(config, item).1.and_then(|role| role.prompt.as_ref());
         let prompt = match agent::prompt(template, item, &start.role, attempt) {
             Ok(prompt) => prompt,
@@ -211,10 +191,8 @@ impl Dispatcher {
         let token = record.token.clone();
         let claim = Change::put(survey.versions.get(&item.id), record);
         let issues = config.backlog.github.as_ref().and_then(|github| github.repo.as_deref());
-        let (description, backlog_paths) = (
-            crate::backlog::description::Description::of(item, issues),
-            survey.backlog_paths.clone(),
-        );
+        let (description, backlog_paths) =
+            (Description::of(item, issues), survey.backlog_paths.clone());
         let order = Order {
             token,
             description,
@@ -224,43 +202,47 @@ impl Dispatcher {
             backlog_paths,
             backlog_fingerprint: self.project.backlog_fingerprint(),
         };
-        booked.push(Booking { row, claim, order, title: item.title.clone(), attempt });
+        batch.push(Reserved { row, claim, order, title: item.title.clone(), attempt });
         Ok(Started::Yes)
     }
 
-    /// Every booking ends up sent or revoked, whatever becomes of the others.
+    /// Every reservation ends up sent or revoked, whatever becomes of the others.
     fn claim_and_send(
         &mut self,
-        pad: &Launchpad<'_>,
-        booked: Vec<Booking>,
+        context: &StartContext<'_>,
+        batch: Vec<Reserved>,
         report: &mut dyn FnMut(Event),
     ) -> Vec<Result<Started>> {
-        let claims: Vec<Change> = booked.iter().map(|booking| booking.claim.clone()).collect();
+        let claims: Vec<Change> = batch.iter().map(|reserved| reserved.claim.clone()).collect();
         let swaps = self.project.leases.store().swap_each(&claims);
-        let conclude =
-            |(Booking { row, order, title, attempt, .. }, claimed): (Booking, Result<Swap, _>)| {
-                if !matches!(claimed, Ok(Swap::Won(_))) {
-                    // If the claim did go through unbeknown to us, this frees it too: its attempt is over.
-                    pad.broker.revoke(row.id, Ending::Revoked.because("the claim was not won"))?;
-                    return claimed.map(|_| Started::Replan).map_err(Error::from);
-                }
-                crate::base::fault::point("claimed");
-                self.send(pad, row, Work::Attempt(Box::new(order)), (title, attempt), report)
-            };
-        booked.into_iter().zip(swaps).map(conclude).collect()
+        let conclude = |(Reserved { row, order, title, attempt, .. }, claimed): (
+            Reserved,
+            Result<Swap, _>,
+        )| {
+            if !matches!(claimed, Ok(Swap::Won(_))) {
+                // If the claim was written and only its answer was lost, this frees the lease too,
+                // because its holder is no longer live.
+                context.broker.revoke(row.id, Ending::Revoked.because("the claim was not won"))?;
+                return claimed.map(|_| Started::Replan).map_err(Error::from);
+            }
+            crate::base::fault::point("claimed");
+            self.send(context, row, Work::Attempt(Box::new(order)), (title, attempt), report)
+        };
+        batch.into_iter().zip(swaps).map(conclude).collect()
     }
 
     fn send(
         &mut self,
-        pad: &Launchpad<'_>,
+        context: &StartContext<'_>,
         row: Worker,
         work: Work,
         (title, attempt): (String, u32),
         report: &mut dyn FnMut(Event),
     ) -> Result<Started> {
-        // Ours from here on, whatever comes of the send: an unknown outcome keeps the reservation.
+        // The worker counts as our own even if the send fails, because a send whose outcome is
+        // unknown keeps the reservation.
         self.own.insert(row.id);
-        if let Err(refusal) = pad.broker.send(&row, &pad.survey.config, work)? {
+        if let Err(refusal) = context.broker.send(&row, &context.survey.config, work)? {
             return Ok(Started::Refused(refusal));
         }
         report(Event::Started { worker: Box::new(row), title, attempt });

@@ -56,7 +56,7 @@ impl Staffing {
         self.base_failed =
             self.base_failed.or(Some(Instant::now())).filter(|_| dispatcher.base_fails());
         if self.base_failed.is_some_and(|at| *known != entry || at.elapsed() > RECHECK_BASE) {
-            dispatcher.doubt_base();
+            dispatcher.recheck_base();
         }
         dispatcher.project.default_target.clone_from(&entry.target);
         *known = entry;

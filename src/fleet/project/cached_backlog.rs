@@ -28,7 +28,7 @@ impl CachedBacklog {
         not_before: Option<Timestamp>,
     ) -> Result<Rc<Backlog>> {
         if let Some(reading) =
-            self.0.as_ref().filter(|reading| reading.holds(root, settings, not_before))
+            self.0.as_ref().filter(|reading| reading.is_current(root, settings, not_before))
         {
             return Ok(Rc::clone(&reading.backlog));
         }
@@ -45,15 +45,15 @@ impl CachedBacklog {
         Ok(backlog)
     }
 
-    /// While this is unbroken, the backlog is as it was last given. One that comes from a program
-    /// has none.
+    /// As long as this fingerprint matches, the backlog is as `get` last returned it. A backlog that
+    /// comes from a program has none.
     pub fn fingerprint(&self) -> Option<Fingerprint> {
         self.0.as_ref().filter(|reading| reading.backlog.refresh.is_none())?.fingerprint.clone()
     }
 }
 
 impl Reading {
-    fn holds(&self, root: &Path, settings: &Settings, not_before: Option<Timestamp>) -> bool {
+    fn is_current(&self, root: &Path, settings: &Settings, not_before: Option<Timestamp>) -> bool {
         let (begun, instant) = self.begun;
         self.settings == *settings
             && not_before.is_none_or(|time| time < begun)

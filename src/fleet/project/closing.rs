@@ -1,4 +1,4 @@
-//! Telling an item that was reopened from one that this checkout has not yet seen closed.
+//! Distinguishes an item that was reopened from one whose closing this checkout has not yet pulled.
 
 use std::path::PathBuf;
 
@@ -6,8 +6,8 @@ use crate::base::error::{Context, Result};
 use crate::domain::lifecycle::Closed;
 use crate::git::repo::Repo;
 
-/// Where this tree's backlog stands in history.
-pub fn here(repo: &Repo, backlog: &[PathBuf]) -> Result<Closed> {
+/// Where this tree's backlog is in git's history.
+pub fn position(repo: &Repo, backlog: &[PathBuf]) -> Result<Closed> {
     let git = repo.git().with("GIT_LITERAL_PATHSPECS", "1");
     let paths: Vec<&str> = backlog.iter().filter_map(|path| path.to_str()).collect();
     let about = |command: &[&str]| git.run(&[command, &["--"], &paths].concat());
@@ -39,7 +39,7 @@ pub fn was_seen(repo: &Repo, closed: &Closed) -> Result<bool> {
         return Ok(true);
     }
     let Some(authored) = &closed.authored else { return Ok(false) };
-    // A rebased copy was committed no earlier than the original was written.
+    // Look for a rebased copy, whose commit date is no earlier than the original's author date.
     let since = format!("--since=@{}", authored.split(' ').next().unwrap_or_default());
     let range = then.map_or(now.to_string(), |then| format!("{then}..{now}"));
     Ok(git

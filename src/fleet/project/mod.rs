@@ -1,53 +1,53 @@
 //! A repository as the planner needs it: configuration, backlog and leases, read afresh each time.
 
+mod branch_tips;
 mod cached_backlog;
 mod closing;
-mod elsewhere;
-mod listings;
-mod observer;
+mod shared_store;
 mod survey;
+mod version_ages;
 
 use std::path::PathBuf;
 
-pub use elsewhere::Elsewhere;
 pub use survey::{Survey, SurveyMode};
 use tenure_lease::{ItemId, Leases, Store};
 
+use self::branch_tips::BranchTips;
 use self::cached_backlog::CachedBacklog;
-use self::listings::Listings;
-use self::observer::Observer;
+use self::version_ages::VersionAges;
 use crate::agent::{Agent, Identity};
 use crate::backlog::Backlog;
 use crate::base::error::{Error, Result};
 use crate::base::home::Home;
 use crate::domain::config::{self, Config};
 use crate::domain::target::Target;
+use crate::git::Oid;
 use crate::git::repo::Repo;
 use crate::work::land::review::ReviewStatuses;
 
-/// What the command line says over `tenure.toml`.
+/// Settings from the command line, which override `tenure.toml`.
 #[derive(Debug, Clone, Default)]
 pub struct Overrides {
-    /// Absolute.
+    /// An absolute path.
     pub backlog: Option<PathBuf>,
     pub jobs: Option<usize>,
     pub command: Vec<String>,
-    /// The items to work. Empty is all.
+    /// The items to work. If it is empty, all are worked.
     pub only: Vec<ItemId>,
 }
 
 pub struct Project {
     pub repo: Repo,
     pub overrides: Overrides,
-    /// What was checked out when the command was typed. Switching branches later changes nothing.
+    /// The branch that was checked out when the command was typed. Switching branches later changes nothing.
     pub default_target: Option<String>,
     pub leases: Leases,
     /// Fixed for the life of this value: claims in two stores would not exclude each other.
     store: String,
     backlog: CachedBacklog,
-    listings: Listings,
+    tips: BranchTips,
     review_statuses: ReviewStatuses,
-    observer: Observer,
+    version_ages: VersionAges,
 }
 
 impl Project {
@@ -61,9 +61,9 @@ impl Project {
             overrides,
             store,
             backlog: CachedBacklog::default(),
-            listings: Listings::default(),
+            tips: BranchTips::default(),
             review_statuses: ReviewStatuses::default(),
-            observer: Observer::default(),
+            version_ages: VersionAges::default(),
         })
     }
 
@@ -87,12 +87,12 @@ impl Project {
         Ok(config)
     }
 
-    /// While this is unbroken, the backlog is as the last survey found it.
+    /// As long as this fingerprint matches, the backlog is as the last survey found it.
     pub fn backlog_fingerprint(&self) -> Option<crate::backlog::Fingerprint> {
         self.backlog.fingerprint()
     }
 
-    /// `None` if there is no usable agent. Whoever starts one is told why.
+    /// `None` if there is no usable agent. `Dispatcher::preflight` reports why.
     pub fn agent(&self, config: &Config) -> Option<Identity> {
         let agent = Agent::resolve(&config.agent, &self.overrides.command, &self.repo.root);
         Some(agent.ok()?.identity(&config.agent))
@@ -103,7 +103,7 @@ impl Project {
         self.overrides.only.is_empty() || self.overrides.only.contains(item)
     }
 
-    /// The items that `--only` passes over, with the reason.
+    /// The items that `--only` excludes, with the reason.
     pub fn left_out(&self, backlog: &Backlog) -> Result<Vec<(ItemId, String)>> {
         let ids = backlog.items.iter().map(|item| &item.id);
         if let Some(id) = self.overrides.only.iter().find(|only| !ids.clone().any(|id| id == *only))
@@ -117,12 +117,17 @@ impl Project {
             .collect())
     }
 
+    /// Whether there is a commit, and this repository does not have it.
+    pub fn lacks(&self, commit: Option<&Oid>) -> Result<bool> {
+        commit.map_or(Ok(false), |commit| Ok(self.repo.git().commit(commit.as_str())?.is_none()))
+    }
+
     pub fn target(&self, config: &Config) -> Result<Target> {
         let branch = config.work.target.clone().or_else(|| self.default_target.clone()).ok_or_else(|| {
             Error::usage(format!("no branch is checked out in {}", self.repo.root.display()))
                 .hint("check out the branch that work should start from, or set `target` under [work] in tenure.toml")
         })?;
-        // It is written into the record of each result.
+        // The remote is written into each result's lease, which other machines can read.
         if self.is_shared() && config.work.remote.as_deref().is_some_and(Store::holds_credentials) {
             return Err(Error::usage(
                 "`remote` in tenure.toml holds credentials, which the store would show to others",

@@ -1,93 +1,92 @@
-//! Judging the holders of leases, by the ledger and by what the store can tell.
+//! Gathers what the ledger and the store know of a lease's holder, for [`plan::judge_holder`].
 
-use tenure_lease::{Content, Entry, Record};
+use std::sync::Arc;
+
+use tenure_lease::{Entry, Record};
 
 use super::Survey;
 use crate::base::error::Result;
-use crate::domain::lifecycle::{self, History, Holding, RetryPolicy};
-use crate::domain::plan::Lease;
+use crate::domain::lifecycle::{History, Holding, RetryPolicy};
+use crate::domain::plan::{self, HolderFacts, HolderVerdict, Lease, Parsed};
 use crate::fleet::project::Project;
 use crate::store::ledger::Ledger;
 
+#[expect(clippy::large_enum_variant, reason = "nearly every lease is settled")]
+pub(super) enum Judged {
+    /// Nobody holds the lease. The record is newer than the stored one if the lease was abandoned.
+    Settled(Arc<Record>, History),
+    Other(Lease),
+}
+
 impl Project {
-    /// Whether anyone still holds a lease. One that was abandoned is settled from what is known.
+    /// Replaces `entry` if the store turns out to have a newer version of it.
     pub(super) fn judge(
         &self,
-        entry: Entry,
+        entry: &mut Entry,
         ledger: &Ledger,
-        ledger_id: &str,
         survey: &Survey,
-    ) -> Result<(Entry, Lease)> {
-        let record = match &entry.content {
-            Content::Unreadable(cause) => {
-                let lease = Lease::Unreadable(cause.clone());
-                return Ok((entry, lease));
+    ) -> Result<Judged> {
+        let (record, history) = match plan::parse(&entry.content) {
+            Parsed::Record(record, history) => (Arc::clone(record), history),
+            Parsed::Script => {
+                return Ok(Judged::Other(plan::script_lease(self.leases.is_abandoned(entry)?)));
             }
-            Content::Foreign => {
-                let taken = Lease::Taken { role: String::new(), by: "claimed by a script".into() };
-                let lease = if self.leases.is_abandoned(&entry)? { Lease::Free } else { taken };
-                return Ok((entry, lease));
-            }
-            // Acting on it would overwrite what it says, such as that a result has been paid for.
-            Content::Record(record) if let Err(cause) = History::read(record) => {
-                return Ok((entry, Lease::Unreadable(cause)));
-            }
-            Content::Record(record) if !record.state.is_held() => {
-                let lease = Lease::Settled(record.clone());
-                return Ok((entry, lease));
-            }
-            Content::Record(record) => (**record).clone(),
+            Parsed::Unreadable(cause) => return Ok(Judged::Other(Lease::Unreadable(cause))),
         };
-        let holding = Holding { record: &record, ledger_id };
-        if !holding.is_over(&survey.live, || self.is_abandoned(&entry, survey))? {
-            return Ok((
-                entry,
-                Lease::Taken { role: record.role.clone(), by: holding.to_string() },
-            ));
-        }
-        let own = holding.own_worker();
-        let row = own.map(|id| ledger.worker(id)).transpose()?.flatten();
-        // Most likely it just finished, between the two readings.
-        if row.is_some()
+        let facts = self.holder_facts(entry, &record, &history, ledger, survey)?;
+        // A worker of this ledger that is no longer live has most likely just finished, between
+        // the reading of the leases and that of the ledger.
+        if facts.row.is_some()
             && let Some(newer) =
-                self.leases.store().read(&entry.item)?.filter(|e| e.version != entry.version)
+                self.leases.store().read(&entry.item)?.filter(|it| it.version != entry.version)
         {
-            return self.judge_newer(newer, ledger, ledger_id, survey, record);
+            *entry = newer;
+            return match entry.record().and_then(|newer| plan::claimed_since(&record, newer)) {
+                Some(taken) => Ok(Judged::Other(taken)),
+                None => self.judge(entry, ledger, survey),
+            };
         }
-        let (outcome, progress) = holding.ending(row);
-        let mut settled = lifecycle::settle(
-            &record,
-            &outcome,
-            &progress,
-            RetryPolicy::of(&survey.config.work),
-            survey.now,
-        );
-        if self.is_shared() {
-            settled = lifecycle::without_output(settled);
-        }
-        // Its host has had a whole TTL to come back for it.
-        if own.is_none() && self.lacks_result(&settled)? {
-            settled = lifecycle::without_result(&settled, survey.now);
-        }
-        Ok((entry, Lease::Settled(settled.into())))
+        Ok(match plan::judge_holder(&record, facts) {
+            HolderVerdict::Settled => Judged::Settled(record, history),
+            HolderVerdict::Taken(by) => {
+                Judged::Other(Lease::Taken { role: record.role.clone(), by })
+            }
+            HolderVerdict::Abandoned(settled) => {
+                let history = History::of(&settled);
+                Judged::Settled(settled.into(), history)
+            }
+        })
     }
 
-    /// A version from after the ledger was read. A holder that it names may be too new to be seen.
-    fn judge_newer(
+    /// Reads only the facts that can matter for this kind of holder.
+    fn holder_facts<'a>(
         &self,
-        newer: Entry,
+        entry: &Entry,
+        record: &Record,
+        history: &History,
         ledger: &Ledger,
-        ledger_id: &str,
-        survey: &Survey,
-        old: Record,
-    ) -> Result<(Entry, Lease)> {
-        match newer.record().filter(|record| record.state.is_held() && record.token != old.token) {
-            Some(record) => {
-                let taken =
-                    Lease::Taken { role: record.role.clone(), by: "claimed just now".into() };
-                Ok((newer, taken))
+        survey: &'a Survey,
+    ) -> Result<HolderFacts<'a>> {
+        let mut facts = HolderFacts {
+            ledger_id: &survey.ledger_id,
+            live: &survey.live,
+            row: None,
+            expired: false,
+            lacks_result: false,
+            shared: self.is_shared(),
+            retry_policy: RetryPolicy::of(&survey.config.work),
+            now: survey.now,
+        };
+        match (Holding { record, ledger_id: facts.ledger_id }).own_worker() {
+            _ if !record.state.is_held() => {}
+            Some(id) if facts.live.iter().any(|worker| worker.id == id) => {}
+            Some(id) => facts.row = ledger.worker(id)?,
+            None => {
+                facts.expired = self.has_expired(entry, record, survey)?;
+                let result = history.result.as_ref().filter(|_| facts.expired && facts.shared);
+                facts.lacks_result = self.lacks(result.map(|result| &result.commit))?;
             }
-            None => self.judge(newer, ledger, ledger_id, survey),
         }
+        Ok(facts)
     }
 }

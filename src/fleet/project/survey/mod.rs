@@ -1,8 +1,10 @@
-//! Gathering the facts. The order matters: leases first, then the ledger, the backlog and the
-//! branches. Whatever a lease refers to was written before it, so it is then sure to be seen; and
-//! a lease that changed meanwhile makes the swap on its version fail.
+//! Gathers a repository's facts for the planner.
+//!
+//! The order matters: leases first, then the ledger, the backlog and the branches. Whatever a lease
+//! refers to was written before the lease, so a later read is sure to see it. If a lease changes
+//! meanwhile, the swap on its version fails.
 
-mod catch_up;
+mod answers;
 mod holders;
 
 use std::cell::OnceCell;
@@ -12,15 +14,16 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use jiff::Timestamp;
-use tenure_lease::{ItemId, Record, Version};
+use tenure_lease::{Entry, ItemId, Record, Version};
 
-use super::{Elsewhere, Project};
+use self::holders::Judged;
+use super::Project;
 use crate::backlog::{Backlog, Status};
 use crate::base::error::Result;
 use crate::base::sys::Moment;
 use crate::domain::config::Config;
 use crate::domain::lifecycle::History;
-use crate::domain::plan::{self, Facts, Lease};
+use crate::domain::plan::{self, Facts, Lease, OtherHosts};
 use crate::domain::target::Target;
 use crate::domain::worker::{Worker, WorkerId};
 use crate::git::Oid;
@@ -28,9 +31,9 @@ use crate::store::ledger::Ledger;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum SurveyMode {
-    /// As things will be once they are tidied.
+    /// Shows things as they will be once dead workers have been recovered.
     View,
-    /// As they are: a dead worker keeps its item until its work has been saved.
+    /// Shows things as they are: a dead worker keeps its item until its work has been saved.
     Dispatch,
 }
 
@@ -39,18 +42,19 @@ pub struct Survey {
     pub backlog: Rc<Backlog>,
     /// The backlog's paths that lie in the tree, relative to its root.
     pub backlog_paths: Vec<PathBuf>,
-    /// With the chores already applied.
+    /// The leases as they will be once `lease_updates` are written.
     pub leases: HashMap<ItemId, Lease>,
     pub versions: HashMap<ItemId, Version>,
-    /// Leases that are behind the facts, as they should be. A view only imagines them written.
+    /// New records for the leases that are out of date. A dispatcher writes them, and a view does not.
     pub lease_updates: Vec<Record>,
-    /// Of the whole host.
+    /// The live workers of the whole host.
     pub live: Vec<Worker>,
-    /// The newest row before anything was read.
+    /// The ledger's newest worker before anything else was read.
     pub since: WorkerId,
     pub now: Timestamp,
-    pub elsewhere: Elsewhere,
+    pub other_hosts: OtherHosts,
     pub mode: SurveyMode,
+    pub ledger_id: String,
 }
 
 impl Survey {
@@ -79,7 +83,8 @@ impl Project {
         self.survey_given(ledger, mode, &HashSet::new())
     }
 
-    /// For a view of many repositories, which probes the fleet once. `probed` were just seen to count.
+    /// For a view of many repositories, which probes the workers only once. Those in `probed` were
+    /// just found alive, and are not probed again.
     pub fn survey_given(
         &mut self,
         ledger: &Ledger,
@@ -87,76 +92,86 @@ impl Project {
         probed: &HashSet<WorkerId>,
     ) -> Result<Survey> {
         let (config, since) = (self.config()?, ledger.newest()?);
-        let asked = Instant::now();
+        let requested = Instant::now();
         let entries = self.leases.store().list()?;
         if self.is_shared() {
-            self.observer.note(asked, &entries);
+            self.version_ages.record(requested, &entries);
         }
         let mut live = ledger.live()?;
         if mode == SurveyMode::View {
             let now = Moment::now();
             live.retain(|worker| probed.contains(&worker.id) || worker.counts(&now));
         }
-        // A lease that a rival closed or reopened must not meet an older reading of the backlog.
+        // If another dispatcher closed or reopened a lease, the backlog has to be read after that.
         let closed = entries.iter().filter(|it| it.record().is_some_and(|it| it.generation > 1));
         let newest = closed.filter_map(|entry| self.written_by(entry)).max();
         let backlog = self.backlog.get(&self.repo.root, &config.backlog, newest)?;
-        let backlog_paths = backlog.paths.iter().flat_map(|path| self.inside(path)).collect();
-        let (leases, versions, lease_updates) = Default::default();
-        let (now, elsewhere) = (Timestamp::now(), Elsewhere::of(&config));
+        let backlog_paths =
+            backlog.paths.iter().flat_map(|path| self.paths_in_tree(path)).collect();
         let mut survey = Survey {
+            other_hosts: OtherHosts::new(&config),
             config,
             backlog,
             backlog_paths,
-            leases,
-            versions,
-            lease_updates,
+            leases: HashMap::with_capacity(entries.len()),
+            versions: HashMap::with_capacity(entries.len()),
+            lease_updates: Vec::new(),
             live,
             since,
-            now,
-            elsewhere,
+            now: Timestamp::now(),
             mode,
+            ledger_id: ledger.id()?,
         };
-
-        self.listings.begin_survey();
-        let (backlog, ledger_id, here) =
-            (Rc::clone(&survey.backlog), ledger.id()?, OnceCell::new());
-        let leased: HashSet<&ItemId> = entries.iter().map(|entry| &entry.item).collect();
-        let items = backlog.items.iter().filter(|item| leased.contains(&item.id));
-        let status: HashMap<&ItemId, &Status> =
-            items.map(|item| (&item.id, &item.status)).collect();
-        survey.leases.reserve(entries.len());
-        survey.versions.reserve(entries.len());
-        for entry in entries {
-            let (entry, mut lease) = self.judge(entry, ledger, &ledger_id, &survey)?;
-            let status = status.get(&entry.item).copied();
-            if let Lease::Settled(record) = &mut lease {
-                let mut history = History::of(record);
-                if let Some(newer) =
-                    self.catch_up(record, &history, status, &survey, &here, &ledger_id)?
-                {
-                    history = History::of(&newer);
-                    *record = newer.into();
-                }
-                if entry.record().is_some_and(|stored| stored.renewed_at != record.renewed_at) {
-                    survey.lease_updates.push((**record).clone());
-                }
-                if status == Some(&Status::Open) && history.closed.is_some() {
-                    lease = Lease::ClosedElsewhere;
-                }
-            }
-            if self.is_shared() && status == Some(&Status::Open) && self.wants(&entry.item) {
-                lease = self.seen_from_here(&entry, lease, &ledger_id, &mut survey)?;
-            }
-            survey.versions.insert(entry.item.clone(), entry.version);
-            survey.leases.insert(entry.item, lease);
-        }
+        self.tips.begin_survey();
+        self.add_leases(entries, ledger, &mut survey)?;
         plan::add_workers(&mut survey.leases, &survey.live, &self.repo);
         Ok(survey)
     }
 
-    /// A path of the backlog as git knows it, under its own name and that of what it links to.
-    fn inside(&self, path: &std::path::Path) -> Vec<PathBuf> {
+    /// Asks the planner what each entry means, and reads the further facts that it needs for that.
+    fn add_leases(
+        &mut self,
+        entries: Vec<Entry>,
+        ledger: &Ledger,
+        survey: &mut Survey,
+    ) -> Result<()> {
+        let (backlog, position) = (Rc::clone(&survey.backlog), OnceCell::new());
+        let leased: HashSet<&ItemId> = entries.iter().map(|entry| &entry.item).collect();
+        let items = backlog.items.iter().filter(|item| leased.contains(&item.id));
+        let statuses: HashMap<&ItemId, &Status> =
+            items.map(|item| (&item.id, &item.status)).collect();
+        for mut entry in entries {
+            let status = statuses.get(&entry.item).copied();
+            let (mut lease, result) = match self.judge(&mut entry, ledger, survey)? {
+                Judged::Other(lease) => (lease, None),
+                Judged::Settled(mut record, mut history) => {
+                    if let Some(question) = plan::question(&record, &history, status)
+                        && let Some(answer) = self.answer(question, &record, survey, &position)?
+                        && let Some(newer) = plan::catch_up(&record, &history, answer, survey.now)
+                    {
+                        (history, record) = (History::of(&newer), newer.into());
+                    }
+                    let changed =
+                        entry.record().is_some_and(|it| it.renewed_at != record.renewed_at);
+                    if changed {
+                        survey.lease_updates.push((*record).clone());
+                    }
+                    let result =
+                        plan::waiting_result(&record, &history).filter(|_| !changed).cloned();
+                    (plan::settled_lease(record, &history, status), result)
+                }
+            };
+            if self.is_shared() && status == Some(&Status::Open) && self.wants(&entry.item) {
+                lease = self.adjust_for_other_hosts(&entry, lease, result.as_ref(), survey)?;
+            }
+            survey.versions.insert(entry.item.clone(), entry.version);
+            survey.leases.insert(entry.item, lease);
+        }
+        Ok(())
+    }
+
+    /// A backlog path relative to the tree's root, both as named and with its link resolved.
+    fn paths_in_tree(&self, path: &std::path::Path) -> Vec<PathBuf> {
         let named = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
         let both = [named(), path.canonicalize().ok()].into_iter().flatten();
         let inside =
@@ -164,10 +179,10 @@ impl Project {
         inside.filter(|path| !path.as_os_str().is_empty()).collect()
     }
 
-    /// The target's tip, with its commits at hand.
+    /// The target's tip. Its commits are fetched if they are missing.
     pub fn tip(&mut self, target: &Target) -> Result<Oid> {
         let git = self.repo.git();
-        let tip = self.listings.of(&git, target)?.get(&target.branch).cloned();
+        let tip = self.tips.of(&git, target)?.get(&target.branch).cloned();
         let tip = tip.ok_or_else(|| target.missing())?;
         target.fetch(&git, &target.branch, &tip).map(|()| tip)
     }

@@ -1,11 +1,8 @@
-use tenure_lease::{Holder, Record, State as LeaseState};
+//! Which items start.
 
 use super::*;
-use crate::backlog::Status;
 use crate::domain::admission::Limit;
 use crate::domain::refusal::{self, Refusal};
-
-const NOW: Timestamp = Timestamp::UNIX_EPOCH;
 
 fn settled(id: &str, state: LeaseState) -> (ItemId, Lease) {
     let mut record = Record::new(id.parse().unwrap(), "r", Holder::Detached, Duration::ZERO);

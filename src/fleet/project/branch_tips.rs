@@ -1,4 +1,5 @@
-//! The tips of the target and of Tenure's branches. A remote is asked seldom.
+//! Caches the tips of the target and of Tenure's branches. Local branches are listed once a survey,
+//! and those of a remote at most every [`REMOTE_AGE`].
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -12,39 +13,39 @@ const REMOTE_AGE: Duration = Duration::from_secs(30);
 type Tips = HashMap<String, Oid>;
 
 #[derive(Default)]
-pub struct Listings {
-    /// Counts surveys.
+pub struct BranchTips {
+    /// The number of the current survey.
     survey: u64,
-    /// With the survey in which, and the time at which, each was taken.
-    taken: HashMap<Target, (u64, Instant, Tips)>,
-    /// The survey in which each result under review was first heard of.
-    heard: HashMap<Oid, u64>,
+    /// Each target's tips, with the survey and the time at which they were listed.
+    listed: HashMap<Target, (u64, Instant, Tips)>,
+    /// The survey in which each result under review was first seen.
+    first_seen: HashMap<Oid, u64>,
 }
 
-impl Listings {
+impl BranchTips {
     /// Call it after the leases were read.
     pub fn begin_survey(&mut self) {
         self.survey += 1;
-        self.taken
+        self.listed
             .retain(|target, (_, at, _)| target.remote.is_some() && at.elapsed() < REMOTE_AGE);
     }
 
     pub fn of(&mut self, git: &Git, target: &Target) -> Result<&Tips> {
-        if !self.taken.contains_key(target) {
+        if !self.listed.contains_key(target) {
             let tips = target.branches(
                 git,
                 &[&target.branch, &format!("{}*", crate::domain::target::RESULTS)],
             )?;
-            self.taken.insert(target.clone(), (self.survey, Instant::now(), tips));
+            self.listed.insert(target.clone(), (self.survey, Instant::now(), tips));
         }
-        Ok(&self.taken[target].2)
+        Ok(&self.listed[target].2)
     }
 
     /// `None` if the listing may be from before this result was published, and so would miss it.
     pub fn covering(&mut self, git: &Git, target: &Target, result: &Oid) -> Result<Option<&Tips>> {
-        let heard = *self.heard.entry(result.clone()).or_insert(self.survey);
+        let first_seen = *self.first_seen.entry(result.clone()).or_insert(self.survey);
         self.of(git, target)?;
-        let (taken, _, tips) = &self.taken[target];
-        Ok((*taken >= heard).then_some(tips))
+        let (listed, _, tips) = &self.listed[target];
+        Ok((*listed >= first_seen).then_some(tips))
     }
 }

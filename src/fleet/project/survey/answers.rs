@@ -1,0 +1,67 @@
+//! Asks git what people have done about an item, for [`crate::domain::plan::catch_up`].
+
+use std::cell::OnceCell;
+
+use tenure_lease::Record;
+
+use super::Survey;
+use crate::base::error::Result;
+use crate::domain::lifecycle::{Closed, Review};
+use crate::domain::plan::{Answer, Question};
+use crate::fleet::project::{Project, closing};
+use crate::git::trailer::Trailer;
+use crate::work::land::review::ReviewStatus;
+
+impl Project {
+    /// Returns `None` if nobody has done anything, or if this checkout cannot tell. `position`
+    /// caches [`closing::position`] for a whole survey.
+    pub(super) fn answer(
+        &mut self,
+        question: Question<'_>,
+        record: &Record,
+        survey: &Survey,
+        position: &OnceCell<Result<Closed>>,
+    ) -> Result<Option<Answer>> {
+        let position = || {
+            position.get_or_init(|| closing::position(&self.repo, &survey.backlog_paths)).clone()
+        };
+        Ok(match question {
+            Question::Closed { reopened: Some(edit) } | Question::Reopened { closed: edit }
+                if !closing::was_seen(&self.repo, edit)? =>
+            {
+                None
+            }
+            Question::Closed { .. } => Some(Answer::Closed(position()?)),
+            Question::Reopened { .. } => Some(Answer::Reopened(position()?)),
+            Question::Reviewed(review) => self.review_answer(record, review.clone(), survey)?,
+        })
+    }
+
+    fn review_answer(
+        &mut self,
+        record: &Record,
+        mut review: Review,
+        survey: &Survey,
+    ) -> Result<Option<Answer>> {
+        if self.is_in_another_clone(record, &review, &survey.ledger_id)? {
+            return Ok(None);
+        }
+        let (git, trailer) = (self.repo.git(), Trailer::new(&record.item, record.generation));
+        // The result's target may have been deleted or renamed since. The current one replaces it.
+        if !self.tips.of(&git, &review.target)?.contains_key(&review.target.branch)
+            && let Ok(current) = self.target(&survey.config)
+        {
+            review.target.branch = current.branch;
+        }
+        let tips = match &review.published {
+            Some(published) => self.tips.covering(&git, &review.target, &published.commit)?,
+            None => Some(self.tips.of(&git, &review.target)?),
+        };
+        let Some(tips) = tips else { return Ok(None) };
+        Ok(match self.review_statuses.of(&self.repo, &review, &trailer, tips)? {
+            ReviewStatus::Pending => None,
+            ReviewStatus::Merged(commit) => Some(Answer::Merged(commit)),
+            ReviewStatus::Rejected(cause) => Some(Answer::Rejected(cause)),
+        })
+    }
+}
