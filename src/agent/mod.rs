@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 pub use environment::Environment;
-pub use prompt::{prompt, tell_of_previous};
+pub use prompt::{EarlierWork, feedback_text, prompt};
 use serde::{Deserialize, Serialize};
 
 use crate::base::error::{Context, Error, Result};

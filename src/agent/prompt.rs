@@ -2,7 +2,8 @@
 
 use crate::backlog::Item;
 use crate::domain::config::Template;
-use crate::domain::lifecycle::Previous;
+use crate::domain::feedback::{Feedback, Message};
+use crate::domain::outcome::Saved;
 
 const INSTRUCTIONS: &str = "\
 Do this work in the current directory, a git worktree of your own. Nobody is there to answer
@@ -23,23 +24,52 @@ pub fn prompt(
     Ok(format!("# {}: {}{gap}{}\n\n---\n{INSTRUCTIONS}\n", item.id, item.title, item.body))
 }
 
-/// The paragraph that follows the prompt when an earlier attempt came to nothing.
-pub fn tell_of_previous(previous: &Previous, diff: &str, continued: bool) -> String {
-    let mut text = format!("\n---\nThe last attempt did not finish ({}).\n", previous.outcome);
-    if !previous.outcome.output.is_empty() {
-        text += &format!("\nIts last output:\n\n{}\n", previous.outcome.output.trim_end());
-    }
-    match &previous.saved {
-        Some(_) if continued => {
-            text += "\nIts changes are already in your tree. Go on from there.\n"
+/// What became of the work that feedback is about.
+pub enum EarlierWork {
+    /// There is none, or it is on another host.
+    Missing,
+    /// It has been put back into the agent's tree.
+    Restored,
+    /// The agent starts afresh, and is shown this diff of it.
+    Shown(Saved, String),
+}
+
+/// The part of the prompt that follows the item's text. Empty if there is no feedback.
+pub fn feedback_text(feedback: &[Feedback], work: &EarlierWork) -> String {
+    let messages: String = feedback.iter().map(|it| message_text(&it.message)).collect();
+    match work {
+        EarlierWork::Missing => messages,
+        EarlierWork::Restored => {
+            messages + "\nIts changes are already in your tree. Go on from there.\n"
         }
-        Some(saved) if !diff.is_empty() => {
-            let (base, commit) = (&saved.base, &saved.commit);
-            text += &format!(
-                "\nYour tree starts afresh. These were its changes (`git diff {base} {commit}`):\n\n{diff}\n"
-            );
-        }
-        Some(_) | None => {}
+        EarlierWork::Shown(Saved { base, commit, .. }, diff) => format!(
+            "{messages}\nYour tree starts afresh. These were its changes (`git diff {base} {commit}`):\n\n{diff}\n"
+        ),
     }
-    text
+}
+
+fn message_text(message: &Message) -> String {
+    let part = |heading: &str, text: &str| match text.trim_end() {
+        "" => String::new(),
+        text => format!("\n{heading}:\n\n{text}\n"),
+    };
+    let text = match message {
+        Message::Failure(outcome) => {
+            let output = part("Its last output", &outcome.output);
+            format!("The last attempt did not finish ({outcome}).\n{output}")
+        }
+        Message::Finding { title, detail, file, line, probe } => {
+            let line = line.map(|line| format!(":{line}")).unwrap_or_default();
+            let place = file.as_ref().map(|file| format!(" in {file}{line}")).unwrap_or_default();
+            let detail = part("Details", detail.as_deref().unwrap_or_default());
+            let probe = probe.as_deref().unwrap_or_default();
+            let probe = part("This script fails while the fault is there", probe);
+            format!("A reviewer found a fault in the last attempt{place}: {title}\n{detail}{probe}")
+        }
+        Message::Comment { by, text } => format!("{by} sent the last attempt back:\n\n{text}\n"),
+        Message::Answer { question, by, text } => {
+            format!("The last attempt asked:\n\n{question}\n\n{by} answered:\n\n{text}\n")
+        }
+    };
+    format!("\n---\n{text}")
 }

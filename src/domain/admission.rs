@@ -22,6 +22,21 @@ pub struct Pause {
     pub pack: Option<PackId>,
 }
 
+impl Refusal {
+    pub fn paused(pause: &Pause) -> Refusal {
+        if let Some(id) = &pause.pack {
+            let hint = format!("read it with `tenure pack show {id}`, then apply or drop it");
+            return Refusal::new(
+                Reason::Paused,
+                format!("the pack {id} halts this repository"),
+                hint,
+            );
+        }
+        let why = pause.why.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
+        Refusal::new(Reason::Paused, format!("the fleet is paused{why}"), "run `tenure resume`")
+    }
+}
+
 /// Agents launched or about to be, and what they reported.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
 pub struct Spent {

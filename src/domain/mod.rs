@@ -2,7 +2,10 @@
 //! stored state.
 
 pub mod admission;
+pub mod agent_run;
+pub mod attempt;
 pub mod config;
+pub mod feedback;
 pub mod lifecycle;
 pub mod outcome;
 pub mod pack_id;

@@ -1,7 +1,8 @@
-//! How a worker ended. These names are stored in ledgers and leases, so they are never reused,
-//! and a new one needs a new format of both.
+//! How a worker ended. These names are stored in ledgers and leases, so they are never reused.
+//! A new one after a release needs a new format of the ledger.
 
 use std::fmt;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
@@ -75,7 +76,8 @@ impl Ending {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Outcome {
     pub ending: Ending,
     pub cause: String,
@@ -88,6 +90,27 @@ impl Outcome {
     #[must_use]
     pub fn with_output(self, output: String) -> Outcome {
         Outcome { output, ..self }
+    }
+
+    /// If someone asked the worker to stop, that is why it ended, unless it got its job done.
+    #[must_use]
+    pub fn unless_stopped(self, request: Option<Outcome>) -> Outcome {
+        let stands = [Ending::Review, Ending::Landed, Ending::Finished, Ending::Displaced];
+        // The watchdog ends a silent agent, which may only have been waiting out an outage.
+        let was_outage = |request: &Outcome| {
+            (request.ending, self.ending) == (Ending::TimedOut, Ending::Interrupted)
+        };
+        request
+            .filter(|request| !stands.contains(&self.ending) && !was_outage(request))
+            .unwrap_or(self)
+    }
+
+    /// Adds that the worker's tree stays, and why unless the cause says so already.
+    #[must_use]
+    pub fn with_kept_tree(mut self, tree: &Path, why: &str) -> Outcome {
+        let why = if self.cause.contains(why) { String::new() } else { format!(": {why}") };
+        self.cause += &format!("; its tree is kept at {}{why}", tree.display());
+        self
     }
 
     /// Gives an error of Tenure's own the meaning that it has at this step.
@@ -110,7 +133,8 @@ impl fmt::Display for Outcome {
 }
 
 /// Work that is reachable from a ref.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Saved {
     #[serde(rename = "ref")]
     pub name: String,

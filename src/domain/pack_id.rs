@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::git::Oid;
 
 /// `p-1a2b3c4d5e`.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct PackId(String);
 
 impl PackId {

@@ -6,7 +6,6 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::base::error::Error;
-use crate::domain::admission::Pause;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -46,19 +45,6 @@ impl Refusal {
             retry_at: None,
             cooling_down: false,
         }
-    }
-
-    pub fn paused(pause: &Pause) -> Refusal {
-        if let Some(id) = &pause.pack {
-            let hint = format!("read it with `tenure pack show {id}`, then apply or drop it");
-            return Refusal::new(
-                Reason::Paused,
-                format!("the pack {id} halts this repository"),
-                hint,
-            );
-        }
-        let why = pause.why.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
-        Refusal::new(Reason::Paused, format!("the fleet is paused{why}"), "run `tenure resume`")
     }
 
     pub fn nested() -> Refusal {

@@ -17,9 +17,15 @@ pub const NETWORK: Duration = Duration::from_secs(10 * 60);
 const LISTING: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Target {
     pub branch: String,
     pub remote: Option<String>,
+}
+
+/// The branch on which an item's result awaits a person.
+pub fn result_branch(item: &tenure_lease::ItemId) -> String {
+    format!("{RESULTS}{}", item.encoded())
 }
 
 pub fn full_name(branch: &str) -> String {

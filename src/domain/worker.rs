@@ -84,9 +84,9 @@ pub enum Transition {
 }
 
 impl WorkerState {
-    /// The whole life cycle. `None`: the step came too late, or too early.
-    pub fn after(self, step: Transition) -> Option<WorkerState> {
-        match (self, step) {
+    /// The whole life cycle. `None` if the transition is not allowed from this state.
+    pub fn after(self, transition: Transition) -> Option<WorkerState> {
+        match (self, transition) {
             (WorkerState::Reserved, Transition::Redeem) => Some(WorkerState::Running),
             (WorkerState::Reserved, Transition::Revoke) => Some(WorkerState::Revoked),
             (WorkerState::Reserved, Transition::Drain | Transition::End) => None,
@@ -156,8 +156,8 @@ pub struct PushRules {
     pub own: Vec<String>,
 }
 
-/// Recorded before a branch that is checked out is moved, so that recovery can bring the tree along.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+/// Recorded before a branch that is checked out is moved, so that recovery can update that tree.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Checkout {
     pub tree: PathBuf,
     pub from: Oid,
@@ -172,14 +172,14 @@ pub struct Worker {
     pub id: WorkerId,
     #[serde(rename = "stage")]
     pub state: WorkerState,
-    /// The reservation's single-use ticket, and then the mark of the worker's family.
+    /// A worker must show it to use the reservation. It then marks all of the worker's processes.
     pub mark: Mark,
     pub task: Task,
     pub repo: Repo,
     pub tree: PathBuf,
     /// The agent that it is to run. Unset for a worker that only checks or lands.
     pub agent: Option<String>,
-    /// What that agent rests under.
+    /// Agents with the same key share a cooldown.
     #[serde(default)]
     pub agent_key: Option<String>,
     pub dispatcher: Owner,
@@ -194,11 +194,13 @@ pub struct Worker {
     pub base: Option<Oid>,
     pub progress: Progress,
     pub checkout: Option<Checkout>,
-    /// The agent's own files, which are judges. Set when it is launched.
+    /// The agent's own files, which are protected. Set when it is launched.
     #[serde(default)]
     pub scripts: Vec<PathBuf>,
     pub push: Option<PushRules>,
+    /// Of its last agent run.
     pub exit_code: Option<u8>,
+    /// The total of its agent runs.
     pub usage: Option<Usage>,
     pub outcome: Option<Outcome>,
     pub reserved_at: Timestamp,
@@ -207,6 +209,39 @@ pub struct Worker {
 
 fn first_format() -> u32 {
     1
+}
+
+#[cfg(test)]
+impl Worker {
+    /// A reservation for a dispatch.
+    pub fn sample(id: WorkerId) -> Worker {
+        Worker {
+            format: Worker::FORMAT,
+            id,
+            state: WorkerState::Reserved,
+            mark: Mark::new().unwrap(),
+            task: Task::Dispatch,
+            repo: Repo { root: "/repo".into(), git_dir: "/repo/.git".into() },
+            tree: "/repo".into(),
+            agent: None,
+            agent_key: None,
+            dispatcher: Owner::current().unwrap(),
+            sent: false,
+            grace_ends: Moment::now(),
+            process: None,
+            stop: None,
+            base: None,
+            progress: Progress::default(),
+            checkout: None,
+            scripts: Vec::new(),
+            push: None,
+            exit_code: None,
+            usage: None,
+            outcome: None,
+            reserved_at: Timestamp::now(),
+            ended_at: None,
+        }
+    }
 }
 
 impl Worker {
@@ -281,7 +316,7 @@ impl Worker {
         self.state.is_live() && self.process.as_ref().map(verdict) == Some(Verdict::Dead)
     }
 
-    /// Whether it would still be live after a tidy-up. Views skip the rows that would not.
+    /// Whether it would still be live after reconciling. Views skip the rows that would not.
     pub fn counts(&self, now: &Moment) -> bool {
         let gone = || self.is_orphaned() && self.mark.members().is_ok_and(|left| left.is_empty());
         self.state.is_live() && self.lapsed(now).is_none() && !gone()

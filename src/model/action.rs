@@ -3,10 +3,12 @@
 //! A suspension needs no action. It is a process that is not given a step for a while.
 
 use super::dispatcher::{self, Next as Dispatching};
+use super::product::height;
 use super::store::Line;
-use super::worker::{self, Exit, Next, Turn};
+use super::worker::{self, Exit, Turn};
 use super::world::{Errand, Event, Host, Id, World};
 use super::{Flaw, Fleet};
+use crate::domain::attempt::Action as Step;
 use crate::domain::worker::WorkerState;
 
 /// A `usize` is the place of a dispatcher, or of a late write.
@@ -48,11 +50,11 @@ pub fn ordinary(world: &World, actions: &mut Vec<Action>) {
             None if attempt.row.state.is_live() => add(Move::Reconcile(id)),
             None => {}
         }
-        if let Some(worker) = attempt.worker.filter(|it| it.next == Next::Save)
-            && attempt.row.errand == Errand::Item
+        if let Some(Step::RunAgent(start)) = attempt.worker.and_then(|it| it.action())
+            && attempt.agent
         {
             add(Move::Renew(id, Line::Sound));
-            if worker.start != world.target.tip {
+            if height(start) != world.target.tip {
                 add(Move::AgentExits(id, Exit::Rebased));
             }
         }
@@ -81,16 +83,15 @@ pub fn faults(world: &World, actions: &mut Vec<Action>) {
         let id = attempt.row.id;
         if let Some(worker) = attempt.worker {
             add(Move::WorkerDies(id));
-            if worker.writes_next() {
-                FAILING.into_iter().for_each(|line| add(Move::Worker(id, line)));
-            }
-            match worker.next {
-                Next::Fence(_) => TEARING.into_iter().for_each(|line| add(Move::Worker(id, line))),
-                Next::Save if attempt.row.errand == Errand::Item => {
-                    add(Move::AgentExits(id, Exit::Failed));
-                    FAILING.into_iter().for_each(|line| add(Move::Renew(id, line)));
-                }
-                _ => {}
+            let lines: &[Line] = match worker.action() {
+                Some(Step::WriteLease(_) | Step::MoveBranch(_)) => &FAILING,
+                Some(Step::MoveWithLease(..)) => &[FAILING, TEARING].concat(),
+                _ => &[],
+            };
+            lines.iter().for_each(|line| add(Move::Worker(id, *line)));
+            if attempt.agent && worker.action().is_some() {
+                add(Move::AgentExits(id, Exit::Failed));
+                FAILING.into_iter().for_each(|line| add(Move::Renew(id, line)));
             }
         }
         if attempt.jobs > 0 {

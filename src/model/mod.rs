@@ -1,9 +1,8 @@
 //! A model check of lease, reservation and landing together, for one item under `land = "merge"`.
 //!
-//! What is decided is asked of the product's own functions, in [`product`]. The order in which they
-//! are asked is mirrored by [`dispatcher`] and [`worker`], with a step for each read or write that a
-//! rival could get in front of. When that order changes in the product, change it here too.
-//! `docs/proof.md` has the bounds, and what is left out.
+//! Every decision is made by the product's own functions, through [`product`], and [`worker`] drives
+//! the product's state machine. [`dispatcher`] repeats a dispatcher's order of reserve, claim and
+//! send. `docs/proof.md` has the bounds, and what is left out.
 
 mod action;
 mod dispatcher;
@@ -59,7 +58,7 @@ struct Fleet {
 impl Fleet {
     fn new(scenario: Scenario) -> Fleet {
         // With one attempt more than faults, progress also says that no fault costs two.
-        let product = Product::new(usize::from(scenario.faults) + 1);
+        let product = Product::new(usize::from(scenario.faults) + 1, scenario.separate_store);
         Fleet { scenario, product, steps: Steps::default() }
     }
 

@@ -1,8 +1,8 @@
 //! Where the model asks the product. Each question is put with real records and rows, and since the
 //! functions are pure, only once.
 
-use std::collections::HashMap;
-use std::hash::Hash;
+use std::collections::{HashMap, HashSet};
+use std::hash::{Hash, Hasher};
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -12,14 +12,15 @@ use tenure_lock::{Owner, Verdict};
 
 use super::world::{Errand, Height, Host, Id, Lease, Made, Row};
 use crate::backlog::Item;
-use crate::base::family::Mark;
 use crate::base::sys::Moment;
 use crate::domain::admission;
 use crate::domain::admission::Room;
+use crate::domain::attempt::{self, Action, Event, LeaseChange, Rules, Stage};
 use crate::domain::config::{Config, HostConfig};
 use crate::domain::lifecycle::{self, History, Holding, RetryPolicy};
-use crate::domain::outcome::{Ending, Progress, Saved};
+use crate::domain::outcome::{Progress, Saved};
 use crate::domain::plan::{self, DEFAULT_ROLE, Facts};
+use crate::domain::target::Target;
 use crate::domain::worker::{Task, Worker};
 use crate::git::Oid;
 use crate::git::repo::Repo;
@@ -35,7 +36,30 @@ pub enum Intent {
     Start { launches: bool },
 }
 
+/// A stage of an attempt and its action. Each is kept once, so that it is cheap to copy and compare.
+#[derive(Debug, Clone, Copy, Eq)]
+pub struct Position(&'static (Stage, Action));
+
+impl Position {
+    pub fn action(self) -> &'static Action {
+        &self.0.1
+    }
+}
+
+impl PartialEq for Position {
+    fn eq(&self, other: &Position) -> bool {
+        std::ptr::eq(self.0, other.0)
+    }
+}
+
+impl Hash for Position {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        std::ptr::hash(self.0, hasher);
+    }
+}
+
 pub struct Product {
+    rules: Rules,
     item: Item,
     repo: Repo,
     config: Config,
@@ -53,17 +77,22 @@ struct Answers {
     has_lapsed: Memo<Row, bool>,
     is_orphaned: Memo<Row, bool>,
     is_held_by: Memo<(Lease, Id), bool>,
-    landing: Memo<(Lease, Made, Height), Lease>,
-    done: Memo<(Lease, bool, Height), Lease>,
-    release: Memo<(Lease, Ending, Row), Option<Lease>>,
+    change: Memo<(&'static LeaseChange, Lease, bool, Option<Made>), Option<Lease>>,
+    positions: Mutex<HashSet<&'static (Stage, Action)>>,
 }
 
 impl Product {
-    pub fn new(attempts: usize) -> Product {
-        let mut config = Config::sample("work.land = 'merge'");
+    pub fn new(attempts: usize, separate_store: bool) -> Product {
+        let store = if separate_store { "other" } else { "origin" };
+        let mut config = Config::sample(&format!(
+            "work = {{ land = 'merge', check = 'true' }}\nlease.store = '{store}'"
+        ));
+        let (item, target) =
+            (Item::sample("X"), Target { branch: "main".into(), remote: Some("origin".into()) });
         (config.work.attempts, config.work.backoff) = (attempts, Duration::ZERO);
         Product {
-            item: Item::sample("X"),
+            rules: Rules::of(&config, &target, &item.id),
+            item,
             repo: Repo { root: "/repo".into(), git_dir: "/repo/.git".into() },
             config,
             now: Moment::now(),
@@ -164,28 +193,28 @@ impl Product {
         self.answers.is_held_by.of((lease, id), ask)
     }
 
-    pub fn landing(&self, held: Lease, result: Made, base: Height) -> Lease {
-        self.answers.landing.of((held, result, base), |_| {
-            let (result, base, candidate) = (saved(result), oid(base), oid(base + 1));
-            self.keep(
-                held.claim,
-                lifecycle::landing(&self.record(held), &result, &base, &candidate, NOW),
-            )
+    /// The record that a worker with this row writes next.
+    pub fn change(&self, change: &'static LeaseChange, held: Lease, row: Row) -> Option<Lease> {
+        self.answers.change.of((change, held, row.launched, row.result), |_| {
+            let (record, progress) = (self.record(held), self.row(&row).progress);
+            let next = change.apply(&record, &self.item.title, &progress, self.retry_policy(), NOW);
+            next.map(|next| self.keep(held.claim, next))
         })
     }
 
-    pub fn done(&self, held: Lease, launched: bool, landed: Height) -> Lease {
-        self.answers.done.of((held, launched, landed), |_| {
-            self.keep(held.claim, lifecycle::done(&self.record(held), launched, oid(landed), NOW))
-        })
+    pub fn begin(&self, result: Option<Made>) -> Position {
+        self.position(attempt::begin(result.map(saved)))
     }
 
-    pub fn release(&self, last: Lease, ending: Ending, row: Row) -> Option<Lease> {
-        self.answers.release.of((last, ending, row), |_| {
-            let (outcome, progress) = (ending.because(""), self.row(&row).progress);
-            lifecycle::release(&self.record(last), &outcome, &progress, self.retry_policy(), NOW)
-                .map(|settled| self.keep(last.claim, settled))
-        })
+    pub fn next(&self, position: Position, event: Event) -> Position {
+        self.position(attempt::next(&self.rules, position.0.0.clone(), event))
+    }
+
+    fn position(&self, position: (Stage, Action)) -> Position {
+        let mut known = self.answers.positions.lock().unwrap();
+        let kept = known.get(&position).copied().unwrap_or_else(|| Box::leak(Box::new(position)));
+        known.insert(kept);
+        Position(kept)
     }
 
     fn retry_policy(&self) -> RetryPolicy {
@@ -244,34 +273,22 @@ impl Product {
         let tree = if task.in_users_tree() { self.repo.root.clone() } else { id.clone().into() };
         let grace_ends = self.now.clone().plus(Duration::from_secs(u64::from(!row.grace_over)));
         Worker {
-            format: Worker::FORMAT,
-            id: id.parse().unwrap(),
             state: row.state,
-            mark: Mark::new().unwrap(),
             task,
             repo: self.repo.clone(),
             tree,
-            agent: None,
-            agent_key: None,
             dispatcher: owner(row.dispatcher),
             sent: row.sent,
             grace_ends,
             process: row.process.map(owner),
-            stop: None,
-            base: None,
             progress: Progress {
                 launched: row.launched,
                 saved: None,
                 result: row.result.map(saved),
             },
-            checkout: None,
-            scripts: Vec::new(),
-            push: None,
-            exit_code: None,
-            usage: None,
             outcome: row.ending.map(|ending| ending.because("")),
             reserved_at: NOW,
-            ended_at: None,
+            ..Worker::sample(id.parse().unwrap())
         }
     }
 }
@@ -292,16 +309,16 @@ fn verdict(owner: &Owner) -> Verdict {
     if owner.pid() == 1 { Verdict::Alive } else { Verdict::Dead }
 }
 
-fn oid(height: Height) -> Oid {
-    Oid::new(&height.to_string())
+pub fn oid(height: Height) -> Oid {
+    Oid::new(&format!("{height:040}"))
 }
 
-fn height(oid: &Oid) -> Height {
+pub fn height(oid: &Oid) -> Height {
     oid.as_str().parse().unwrap()
 }
 
-fn saved(Made { host, base }: Made) -> Saved {
-    Saved { name: format!("{host:?}"), commit: Oid::new("result"), base: oid(base) }
+pub fn saved(Made { host, base }: Made) -> Saved {
+    Saved { name: format!("{host:?}"), commit: oid(Height::MAX), base: oid(base) }
 }
 
 fn made(saved: &Saved) -> Made {

@@ -1,10 +1,17 @@
-//! A worker's steps, in the order of `crate::work::worker`, `crate::store::held_lease` and `crate::work::land`.
+//! A worker in the model. It drives the product's own state machine, and performs each action on
+//! the modelled store and target.
+//!
+//! An action that another process can see, or that reads what another can change, is a step of the
+//! model. The others succeed at once, within the step before them.
 
 use tenure_lock::Verdict;
 
+use super::product::{Position, height, oid, saved};
 use super::store::{Answer, Line, Write};
-use super::world::{Errand, Event, Height, Id, Lease, Made, World};
+use super::world::{Errand, Event as Seen, Height, Id, Lease, Made, World};
 use super::{Flaw, Fleet};
+use crate::base::error::Error;
+use crate::domain::attempt::{Action, BranchUpdate, Earlier, Event, LeaseChange};
 use crate::domain::outcome::Ending;
 use crate::domain::worker::Transition;
 
@@ -12,53 +19,33 @@ use crate::domain::worker::Transition;
 pub struct Worker {
     pub next: Next,
     /// The record as it last wrote it, as far as it knows.
-    hold: Option<Lease>,
+    lease: Option<Lease>,
     /// It has the lease's present version.
     pub current: bool,
-    /// The tip when it began, up to which it has looked for the trailer.
-    pub start: Height,
 }
 
-/// A height is the base of the candidate, except in `Done`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Next {
-    Take,
-    Begin,
-    Launch,
-    /// The agent runs. At this step it exits, and its result is saved.
-    Save,
-    /// Reads the tip, looks for the trailer, builds the candidate and checks it.
-    Check,
-    Intend(Height),
-    Fence(Height),
-    /// With a separate store, these three stand for the fence.
-    Prove(Height),
-    Swap(Height),
-    Advance(Height),
-    Confirm(Height),
-    /// With what an error means here.
-    Done(Height, Ending),
-    Settle(Ending),
+    TakeLease,
+    Attempt(Position),
+    /// It runs one agent in the user's tree.
+    Dispatch,
     End(Ending),
     /// The process is a recovery, which ends the agent of a worker that was killed.
-    EndFamily,
+    Recover,
 }
 
 impl Worker {
     fn at(next: Next) -> Worker {
-        Worker { next, hold: None, current: false, start: 0 }
+        Worker { next, lease: None, current: false }
     }
 
-    pub fn writes_next(&self) -> bool {
-        use Next::*;
-        match self.next {
-            Intend(_) | Fence(_) | Prove(_) | Swap(_) | Advance(_) | Done(..) | Settle(_) => true,
-            Take | Begin | Launch | Save | Check | Confirm(_) | End(_) | EndFamily => false,
-        }
+    pub fn action(&self) -> Option<&'static Action> {
+        if let Next::Attempt(position) = self.next { Some(position.action()) } else { None }
     }
 }
 
-/// A copy of the job reaches a new process, which tries the ticket.
+/// A copy of the job reaches a new process, which tries to redeem the reservation.
 pub fn redeem(fleet: &Fleet, world: &mut World, id: Id) {
     let attempt = world.attempt(id);
     attempt.jobs -= 1;
@@ -66,21 +53,22 @@ pub fn redeem(fleet: &Fleet, world: &mut World, id: Id) {
         attempt.row.end(Transition::Revoke, Ending::Revoked);
     }
     if attempt.row.advance(Transition::Redeem) || fleet.has(Flaw::NoTicket) {
-        let first = if attempt.row.errand == Errand::Item { Next::Take } else { Next::Launch };
+        let first =
+            if attempt.row.errand == Errand::Item { Next::TakeLease } else { Next::Dispatch };
         (attempt.row.process, attempt.worker) = (Some(Verdict::Alive), Some(Worker::at(first)));
     } else {
-        world.events.push(Event::TicketRefused);
+        world.events.push(Seen::TicketRefused);
     }
 }
 
-/// What any process of the host does about a row that is left lying. `None` if that is nothing.
+/// What any process of the host does about a row that has no worker. `None` if that is nothing.
 pub fn reconcile(fleet: &Fleet, world: &mut World, id: Id) -> Option<()> {
     let attempt = world.attempt(id);
     if fleet.product.has_lapsed(attempt.row) {
         attempt.row.end(Transition::Revoke, Ending::Revoked);
     } else if fleet.product.is_orphaned(attempt.row) && attempt.row.advance(Transition::Drain) {
         attempt.row.process = Some(Verdict::Alive);
-        attempt.worker = Some(Worker::at(Next::EndFamily));
+        attempt.worker = Some(Worker::at(Next::Recover));
     } else {
         return None;
     }
@@ -107,50 +95,78 @@ pub struct Turn<'a> {
     world: &'a mut World,
     id: Id,
     me: Worker,
-}
-
-/// How a write through the hold ended, short of an error.
-enum Written {
-    Yes,
-    /// The target was not as expected.
-    No,
-    /// It lost to an earlier write of its own, and is to be tried again.
-    Again,
+    /// Its agent has just rebased its work onto the newest tip.
+    rebased: bool,
 }
 
 impl<'a> Turn<'a> {
     pub fn of(fleet: &'a Fleet, world: &'a mut World, id: Id) -> Turn<'a> {
         let me = world.attempt(id).worker.unwrap();
-        Turn { fleet, world, id, me }
+        Turn { fleet, world, id, me, rebased: false }
     }
 
     pub fn step(mut self, line: Line) {
-        if let Next::End(ending) = self.me.next {
-            self.world.attempt(self.id).row.end(Transition::End, ending);
-            return kill(self.world, self.id);
+        let attempt = self.world.attempt(self.id);
+        match self.me.next {
+            Next::Recover => {
+                if std::mem::take(&mut attempt.agent) {
+                    self.world.events.push(Seen::OrphanEnded);
+                }
+                self.then(Next::End(Ending::Killed));
+            }
+            Next::End(ending) => {
+                attempt.row.end(Transition::End, ending);
+                kill(self.world, self.id);
+            }
+            Next::Dispatch | Next::Attempt(_) if attempt.agent => self.exit(Exit::Plain),
+            Next::Dispatch => (attempt.row.launched, attempt.agent) = (true, true),
+            Next::TakeLease => match self.world.lease.filter(|_| self.holds()) {
+                Some(lease) => {
+                    (self.me.lease, self.me.current) = (Some(lease), true);
+                    let first = self.fleet.product.begin(lease.result);
+                    self.then(Next::Attempt(first));
+                }
+                None => self.then(Next::End(Ending::Displaced)),
+            },
+            Next::Attempt(position) => {
+                let event = self.perform(position.action(), line);
+                self.answer(event);
+            }
         }
-        let next = self.work(line).unwrap_or_else(|ending| match (ending, self.me.next) {
-            (_, Next::Settle(ending)) => Next::End(ending),
-            (Ending::Error, Next::Done(_, meaning)) => Next::Settle(meaning),
-            (Ending::Error, _) => Next::Settle(Ending::Undelivered),
-            (ending, _) => Next::Settle(ending),
-        });
-        self.then(next);
     }
 
     pub fn exit(mut self, exit: Exit) {
-        let next = self.save(exit);
-        self.then(next);
+        let attempt = self.world.attempt(self.id);
+        attempt.agent = false;
+        attempt.row.advance(Transition::Drain);
+        self.rebased = exit == Exit::Rebased;
+        match (self.me.next, exit) {
+            (Next::Dispatch, _) => self.then(Next::End(Ending::Finished)),
+            (_, Exit::Failed) => self.answer(Some(failure(Ending::AgentFailed))),
+            (_, Exit::Plain | Exit::Rebased) => self.answer(Some(Event::Packs(Vec::new()))),
+        }
     }
 
-    /// While the agent runs. An outage is borne, and a lost lease ends the agent.
+    /// While the agent runs. It goes on through an outage, and is ended if the lease is lost.
     pub fn renew(mut self, line: Line) {
-        let mut next = Next::Save;
-        if let Err(Ending::Displaced) = self.write(self.hold(), None, line) {
-            self.world.attempt(self.id).agent = false;
-            next = Next::Settle(Ending::Displaced);
+        let renewed = self.write(&LeaseChange::Renew, None, line);
+        let lost = renewed.filter(|event| *event == failure(Ending::Displaced));
+        self.world.attempt(self.id).agent &= lost.is_none();
+        self.answer(lost);
+    }
+
+    /// Gives the state machine its event, if there is one yet, and performs the actions that follow
+    /// until one is a step of its own.
+    fn answer(mut self, mut event: Option<Event>) {
+        let Next::Attempt(mut position) = self.me.next else { unreachable!("it is no attempt") };
+        while let Some(answer) = event {
+            position = self.fleet.product.next(position, answer);
+            event = self.perform_unseen(position.action());
         }
-        self.then(next);
+        self.then(match position.action() {
+            Action::End(outcome) => Next::End(outcome.ending),
+            _ => Next::Attempt(position),
+        });
     }
 
     fn then(self, next: Next) {
@@ -159,149 +175,151 @@ impl<'a> Turn<'a> {
         self.world.attempt(self.id).worker = Some(me);
     }
 
-    fn work(&mut self, line: Line) -> Result<Next, Ending> {
-        let (product, target) = (&self.fleet.product, self.world.target);
-        let (row, now) = (self.world.attempt(self.id).row, self.me.next);
-        let once = |written, next| if let Written::Yes = written { next } else { now };
-        Ok(match now {
-            Next::Take if self.holds() => {
-                (self.me.hold, self.me.current) = (self.world.lease, true);
-                Next::Begin
+    /// `None` for an action that is a step of its own.
+    fn perform_unseen(&mut self, action: &Action) -> Option<Event> {
+        let tip = self.world.target.tip;
+        let row = &mut self.world.attempt(self.id).row;
+        Some(match action {
+            Action::TakeUp(_) => {
+                row.advance(Transition::Drain);
+                Event::Packs(Vec::new())
             }
-            Next::Take => Next::End(Ending::Displaced),
-            Next::Begin => {
-                self.me.start = target.tip;
-                match (self.find_trailer(0), self.hold().result) {
-                    (Some(landed), _) => Next::Done(landed, Ending::NotStarted),
-                    (None, None) => Next::Launch,
-                    (None, Some(_)) => {
-                        self.world.attempt(self.id).row.advance(Transition::Drain);
-                        Next::Check
-                    }
-                }
+            Action::PrepareTree(_) => Event::Prepared(Vec::new()),
+            Action::Collect { start, .. } => {
+                let base = if self.rebased { tip } else { height(start) };
+                Event::Collected(saved(*row.result.insert(Made { host: self.id.0, base })))
             }
-            Next::Launch => {
-                let attempt = self.world.attempt(self.id);
-                (attempt.row.launched, attempt.agent) = (true, true);
-                Next::Save
-            }
-            Next::Save => self.save(Exit::Plain),
-            Next::Check => {
-                let short = self.fleet.has(Flaw::ShortSearch);
-                match self.find_trailer(if short { self.result().base } else { self.me.start }) {
-                    Some(landed) => Next::Done(landed, Ending::Undelivered),
-                    None => Next::Intend(target.tip),
-                }
-            }
-            Next::Intend(base) => {
-                let intent = product.landing(self.hold(), self.result(), base);
-                let fence = match self.fleet.scenario.separate_store {
-                    _ if self.fleet.has(Flaw::NoFence) => Next::Swap(base),
-                    true => Next::Prove(base),
-                    false => Next::Fence(base),
-                };
-                once(self.write(intent, None, line)?, fence)
-            }
-            Next::Fence(base) => match self.write(self.hold(), Some(base), line)? {
-                Written::Yes => Next::Confirm(base),
-                Written::No => Next::Check,
-                Written::Again => now,
-            },
-            Next::Prove(base) => once(self.write(self.hold(), None, line)?, Next::Swap(base)),
-            Next::Swap(base) => {
-                let push =
-                    Write { claim: self.id, dispatcher: None, lease: None, onto: Some(base) };
-                match self.world.send(push, false, line) {
-                    Answer::Won => Next::Advance(base),
-                    Answer::Lost => Next::Check,
-                    Answer::Unknown => return Err(Ending::Error),
-                }
-            }
-            Next::Advance(base) => once(self.write(self.hold(), None, line)?, Next::Confirm(base)),
-            Next::Confirm(base) if target.has_item_at(base + 1) => {
-                Next::Done(base + 1, Ending::Undelivered)
-            }
-            Next::Confirm(_) => Next::Check,
-            Next::Done(landed, _) => {
-                let done = product.done(self.hold(), row.launched, landed);
-                once(self.write(done, None, line)?, Next::Settle(Ending::Landed))
-            }
-            Next::Settle(ending) => match product.release(self.hold(), ending, row) {
-                None => Next::End(ending),
-                Some(settled) => {
-                    self.me.current |= self.fleet.has(Flaw::NoCompareOnRelease);
-                    once(self.write(settled, None, line)?, Next::End(ending))
-                }
-            },
-            Next::EndFamily => {
-                if std::mem::take(&mut self.world.attempt(self.id).agent) {
-                    self.world.events.push(Event::OrphanEnded);
-                }
-                Next::End(Ending::Killed)
-            }
-            Next::End(_) => unreachable!("the last step leaves no worker"),
+            Action::FindProtected(_) => Event::Protected(None),
+            Action::BuildCandidate { base, .. } => Event::Candidate(oid(height(base) + 1)),
+            Action::LockCheckout { .. } => Event::Checkout(None),
+            Action::ReadStopRequest => Event::StopRequest(None),
+            Action::CompleteCheckouts
+            | Action::WaitForTurn
+            | Action::TryCheckout { .. }
+            | Action::Check(_)
+            | Action::ConfirmWanted
+            | Action::RecordCheckout(_)
+            | Action::UploadLargeFiles(_)
+            | Action::UpdateCheckout(_)
+            | Action::SaveWork
+            | Action::RemoveTree => Event::Done,
+            Action::FindEarlierResult
+            | Action::RunAgent(_)
+            | Action::ReadTarget { .. }
+            | Action::FindInTarget(_)
+            | Action::WriteLease(_)
+            | Action::MoveWithLease(..)
+            | Action::MoveBranch(_)
+            | Action::End(_) => return None,
+            Action::MakePack { .. }
+            | Action::ComputePatchId(_)
+            | Action::SetBranchAside
+            | Action::OpenPullRequest(_) => unreachable!("the model merges, and has no packs"),
         })
     }
 
-    fn save(&mut self, exit: Exit) -> Next {
-        let base = if exit == Exit::Rebased { self.world.target.tip } else { self.me.start };
-        let attempt = self.world.attempt(self.id);
-        attempt.agent = false;
-        attempt.row.advance(Transition::Drain);
-        match (attempt.row.errand, exit) {
-            (Errand::Tree, _) => Next::End(Ending::Finished),
-            (Errand::Item, Exit::Failed) => Next::Settle(Ending::AgentFailed),
-            (Errand::Item, Exit::Plain | Exit::Rebased) => {
-                attempt.row.result = Some(Made { host: self.id.0, base });
-                Next::Check
+    /// `None` if the action is not over yet.
+    fn perform(&mut self, action: &'static Action, line: Line) -> Option<Event> {
+        match action {
+            Action::FindEarlierResult => Some(self.read_target(0)),
+            Action::RunAgent(_) => {
+                let attempt = self.world.attempt(self.id);
+                (attempt.row.launched, attempt.agent) = (true, true);
+                None
             }
+            Action::ReadTarget { .. } if self.fleet.has(Flaw::ShortSearch) => {
+                let result = self.lease().result.or(self.world.attempt(self.id).row.result);
+                Some(self.read_target(result.unwrap().base))
+            }
+            Action::ReadTarget { since } => Some(self.read_target(height(since))),
+            Action::FindInTarget(commit) => {
+                Some(Event::InTarget(self.world.target.has_item_at(height(commit))))
+            }
+            Action::WriteLease(change) => {
+                let releases = matches!(change, LeaseChange::Release(_));
+                self.me.current |= releases && self.fleet.has(Flaw::NoCompareOnRelease);
+                self.write(change, None, line)
+            }
+            Action::MoveWithLease(update, change) if !self.fleet.has(Flaw::NoFence) => {
+                self.write(change, Some(base_of(update)), line)
+            }
+            Action::MoveWithLease(update, _) | Action::MoveBranch(update) => {
+                let onto = Some(base_of(update));
+                let push = Write { claim: self.id, dispatcher: None, lease: None, onto };
+                Some(match self.world.send(push, false, line) {
+                    Answer::Unknown => no_answer(),
+                    answer => Event::Moved(answer == Answer::Won),
+                })
+            }
+            action => unreachable!("{action:?} is no step of its own"),
         }
     }
 
-    /// `HeldLease::write_with`. A swap that is lost changes nothing, so the read after it is no new step.
-    fn write(&mut self, lease: Lease, onto: Option<Height>, line: Line) -> Result<Written, Ending> {
+    fn read_target(&mut self, since: Height) -> Event {
+        let landed = self.world.target.item_above(since);
+        self.world.events.extend(landed.map(|_| Seen::TrailerFound));
+        let earlier = landed.map(|height| Earlier::Landed(oid(height)));
+        Event::Found { tip: oid(self.world.target.tip), earlier }
+    }
+
+    /// One try of `HeldLease::write_with`. A swap that is lost changes nothing, so the read after it
+    /// is no new step. `None` if it lost to an earlier write of its own, and has to try again.
+    fn write(
+        &mut self,
+        change: &'static LeaseChange,
+        onto: Option<Height>,
+        line: Line,
+    ) -> Option<Event> {
+        let row = self.world.attempt(self.id).row;
+        let Some(lease) = self.fleet.product.change(change, self.lease(), row) else {
+            return Some(Event::Done);
+        };
         let write = Write { claim: self.id, dispatcher: None, lease: Some(lease), onto };
         let answer = self.world.send(write, self.me.current, line);
         self.me.current = self.world.attempt(self.id).worker.is_some_and(|me| me.current);
         match answer {
             Answer::Won => {
-                (self.me.hold, self.me.current) = (Some(lease), true);
-                Ok(Written::Yes)
+                (self.me.lease, self.me.current) = (Some(lease), true);
+                Some(onto.map_or(Event::Done, |_| Event::Moved(true)))
             }
-            Answer::Unknown => Err(Ending::Error),
+            Answer::Unknown => Some(no_answer()),
             Answer::Lost if !self.holds() => {
-                self.world.events.extend(match self.me.next {
-                    Next::Fence(_) | Next::Prove(_) => Some(Event::FencedOut),
-                    Next::Settle(_) => self.world.holder().map(|_| Event::LateReleaseRefused),
+                let agent_runs = self.world.attempt(self.id).agent;
+                self.world.events.extend(match change {
+                    LeaseChange::Renew if !agent_runs => Some(Seen::FencedOut),
+                    LeaseChange::Release(_) => {
+                        self.world.holder().map(|_| Seen::LateReleaseRefused)
+                    }
                     _ => None,
                 });
-                Err(Ending::Displaced)
+                Some(failure(Ending::Displaced))
             }
-            Answer::Lost if self.me.current => Ok(Written::No),
+            Answer::Lost if self.me.current => Some(Event::Moved(false)),
             Answer::Lost => {
                 self.me.current = true;
-                self.world.events.push(Event::OwnWriteFound);
-                Ok(Written::Again)
+                self.world.events.push(Seen::OwnWriteFound);
+                None
             }
         }
-    }
-
-    fn find_trailer(&mut self, searched: Height) -> Option<Height> {
-        self.world
-            .target
-            .item_above(searched)
-            .inspect(|_| self.world.events.push(Event::TrailerFound))
     }
 
     fn holds(&self) -> bool {
         self.world.lease.is_some_and(|lease| self.fleet.product.is_held_by(lease, self.id))
     }
 
-    fn hold(&self) -> Lease {
-        self.me.hold.unwrap()
+    fn lease(&self) -> Lease {
+        self.me.lease.unwrap()
     }
+}
 
-    fn result(&self) -> Made {
-        self.hold().result.or(self.world.find(self.id).unwrap().row.result).unwrap()
-    }
+fn base_of(update: &BranchUpdate) -> Height {
+    height(update.old.as_ref().unwrap())
+}
+
+fn failure(ending: Ending) -> Event {
+    Event::Failed(ending.because(""))
+}
+
+fn no_answer() -> Event {
+    Event::Failed(Error::failed("no answer").into())
 }

@@ -68,7 +68,14 @@ impl Cli for Claude {
     fn read(&self, event: &Value) -> Option<Vec<Event>> {
         let blocks = list(&event["message"]["content"]).iter();
         Some(match event["type"].as_str()? {
-            "system" => system(event).into_iter().collect(),
+            "system" => {
+                let session = event["session_id"].as_str().filter(|_| event["subtype"] == "init");
+                session
+                    .map(|id| Event::Session(id.to_owned()))
+                    .into_iter()
+                    .chain(system(event))
+                    .collect()
+            }
             // The CLI's own account of a failed request. The model cannot write this field.
             "assistant" if event["error"].is_string() => {
                 let cause = match text(&event["error"]) {

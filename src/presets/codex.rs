@@ -117,7 +117,10 @@ fn options(words: &[String]) -> impl Iterator<Item = (&str, &str)> {
 /// `now` gives the day and the time zone of a limit's reset.
 pub fn read(event: &Value, now: &ZonedDateTime) -> Option<Vec<Event>> {
     Some(match event["type"].as_str()? {
-        "thread.started" | "item.updated" => Vec::new(),
+        "thread.started" => {
+            Vec::from_iter(event["thread_id"].as_str().map(|id| Event::Session(id.to_owned())))
+        }
+        "item.updated" => Vec::new(),
         "turn.started" => vec![Event::Began(String::new())],
         "item.started" => item(&event["item"], false),
         "item.completed" => item(&event["item"], true),

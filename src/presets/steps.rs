@@ -59,7 +59,8 @@ fn step(event: &Event) -> String {
         Event::Total(usage) if usage.tokens > 0 => format!("= {} tokens\n", usage.tokens),
         Event::Succeeded => "= finished\n".into(),
         Event::Failed { message, .. } => excerpt("= failed: ", message, "  "),
-        Event::Began(_)
+        Event::Session(_)
+        | Event::Began(_)
         | Event::Said(_)
         | Event::Total(_)
         | Event::Answer { .. }

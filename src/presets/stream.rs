@@ -56,6 +56,8 @@ pub struct Trouble {
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Event {
+    /// The CLI's own id for the conversation.
+    Session(String),
     /// A turn, with the model's name if it is given.
     Began(String),
     /// The model was reached. One answer may be reported several times.
@@ -108,6 +110,7 @@ pub struct Report {
     pub verdict: Option<Verdict>,
     /// What it has been waiting out since the model last answered.
     pub retrying: Option<Trouble>,
+    pub session: Option<String>,
     pub answered: bool,
     pub background: usize,
     /// A tool ran though no hook ever has.
@@ -124,6 +127,7 @@ pub struct Report {
 impl Report {
     pub fn note(&mut self, event: Event) {
         match event {
+            Event::Session(id) => self.session = Some(id),
             Event::Began(_) => self.verdict = None,
             Event::Answer { id, tokens } => {
                 (self.verdict, self.retrying, self.turned_away) = (None, None, None);

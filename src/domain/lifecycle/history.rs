@@ -6,6 +6,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tenure_lease::{Record, State};
 
+use super::format;
+use crate::domain::feedback::Feedback;
 use crate::domain::outcome::{Outcome, Saved};
 use crate::domain::pack_id::PackId;
 use crate::domain::target::Target;
@@ -13,7 +15,7 @@ use crate::git::Oid;
 
 /// What Tenure keeps in a lease record's `detail`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct History {
     /// What the item was called when it was last worked.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -21,9 +23,9 @@ pub struct History {
     /// Why the item is not finished.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub setback: Option<Outcome>,
-    /// The last attempt that an agent made and that came to nothing. The next one is told.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub previous: Option<Previous>,
+    /// What the next agent is told, oldest first. At most one of them is a failure.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub feedback: Vec<Feedback>,
     /// A result that has yet to be landed. While there is one, no agent runs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub result: Option<Saved>,
@@ -38,13 +40,8 @@ pub struct History {
     pub reopened: Option<Closed>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Previous {
-    pub outcome: Outcome,
-    pub saved: Option<Saved>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Review {
     pub target: Target,
     pub published: Option<Published>,
@@ -53,7 +50,8 @@ pub struct Review {
     pub packed: Option<Saved>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Published {
     pub branch: String,
     pub commit: Oid,
@@ -77,6 +75,7 @@ impl fmt::Display for Review {
 /// Where the backlog said done. A checkout that is behind that point still shows the item as
 /// open, and must not be taken for one in which it was reopened.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Closed {
     /// Unset if git does not track the backlog.
     pub head: Option<Oid>,
@@ -87,16 +86,12 @@ pub struct Closed {
 }
 
 impl History {
-    /// Fails with the cause. A `detail` that is no object is another program's, and tells nothing.
+    /// Fails with the cause. A `detail` that is no object is another program's, and reads as empty.
     pub fn read(record: &Record) -> Result<History, String> {
-        if !record.detail.is_object() {
-            return Ok(History::default());
-        }
-        History::deserialize(&record.detail)
-            .map_err(|cause| format!("its history is damaged, or is a newer Tenure's: {cause}"))
+        record.detail.as_object().map_or(Ok(History::default()), format::read)
     }
 
-    /// For a record that a survey has let through, or that is only shown.
+    /// For a record that is known to be readable, or that is only shown.
     pub fn of(record: &Record) -> History {
         History::read(record).unwrap_or_default()
     }
@@ -107,7 +102,7 @@ impl History {
         self.title = self.title.or(title);
         self.reopened = self.reopened.or(reopened).filter(|_| self.closed.is_none());
         let mut record = old.clone();
-        record.detail = serde_json::to_value(self).unwrap_or_default();
+        record.detail = format::write(&self);
         record.state = state;
         record.renewed_at = now;
         record

@@ -6,6 +6,7 @@ use tenure_lease::{Holder, Record, State, Token};
 
 use super::History;
 use crate::base::error::Result;
+use crate::domain::feedback::AttemptId;
 use crate::domain::outcome::{Ending, Outcome, Progress};
 use crate::domain::worker::{Worker, WorkerId};
 
@@ -23,12 +24,8 @@ pub struct Holding<'a> {
 impl Holding<'_> {
     /// The holder's row, if this ledger has it.
     pub fn own_worker(&self) -> Option<WorkerId> {
-        match &self.record.holder {
-            Holder::Attempt { ledger, worker, .. } if ledger == self.ledger_id => {
-                worker.parse().ok()
-            }
-            _ => None,
-        }
+        let attempt = AttemptId::of(&self.record.holder)?;
+        (attempt.ledger == self.ledger_id).then_some(attempt.worker)
     }
 
     /// The ledger alone decides for its own attempts, however old their leases are. For any other

@@ -1,4 +1,4 @@
-//! An item's life, as pure functions from one lease record to the next.
+//! An item's life cycle, as pure functions from one lease record to the next.
 //!
 //! ```text
 //! (none) ─▶ Held ─▶ Review ──▶ Done ──backlog says done──▶ Released, next generation
@@ -10,22 +10,24 @@
 //! An attempt is counted when it is settled, by its worker or by whoever finds it abandoned.
 //! Nobody claims an unsettled lease, so no crash loses the count.
 
+mod format;
 mod history;
 mod holding;
 mod retry_policy;
 #[cfg(test)]
 mod tests;
 
-pub use history::{Closed, History, Previous, Published, Review};
+pub use history::{Closed, History, Published, Review};
 pub use holding::{Holding, is_held_by};
 use jiff::Timestamp;
 pub use retry_policy::RetryPolicy;
 use tenure_lease::{Record, State};
 
+use crate::domain::feedback::{AttemptId, Feedback, Message};
 use crate::domain::outcome::{Ending, Outcome, Progress, Saved};
 use crate::git::Oid;
 
-/// A fresh claim that carries on the item's life.
+/// A new claim that keeps the item's history.
 pub fn claim(mut fresh: Record, old: Option<&Record>) -> Record {
     let Some(old) = old else { return fresh };
     (fresh.attempts, fresh.generation) = (old.attempts, old.generation);
@@ -41,7 +43,7 @@ pub fn titled(held: &Record, title: &str) -> Record {
     )
 }
 
-/// Says what is about to land, so that whoever finds this abandoned lands it and runs no agent.
+/// Records the result that is about to land. If the worker dies, the next one lands it with no agent.
 pub fn landing(
     held: &Record,
     result: &Saved,
@@ -53,7 +55,7 @@ pub fn landing(
     History { result: Some(result.clone()), ..History::of(held) }.into_record(held, state, now)
 }
 
-/// Still held, and whoever finds it abandoned runs no agent.
+/// Records the result and stays held. If the worker dies, the next one delivers it with no agent.
 pub fn with_result(held: &Record, result: &Saved, now: Timestamp) -> Record {
     History { result: Some(result.clone()), ..History::of(held) }.into_record(
         held,
@@ -114,9 +116,13 @@ pub fn settle(
     // A run that was cut short before it made anything has nothing to tell the next one.
     let idle = outcome.ending == Ending::Interrupted && progress.saved.is_none();
     if (progress.launched && !idle) || failed {
-        let earlier = history.previous.take().filter(|_| !counts).and_then(|past| past.saved);
-        let saved = progress.saved.clone().or(result.clone()).or(earlier);
-        history.previous = Some(Previous { outcome: outcome.clone(), saved });
+        let earlier = history.feedback.extract_if(.., |it| it.failure().is_some()).last();
+        let earlier = earlier.filter(|_| !counts).and_then(|earlier| earlier.work);
+        history.feedback.push(Feedback {
+            message: Message::Failure(outcome.clone()),
+            attempt: AttemptId::of(&held.holder),
+            work: progress.saved.clone().or(result.clone()).or(earlier),
+        });
     }
     history.result = result.filter(|_| stands);
     history.setback = Some(outcome.clone().with_output(String::new()));
@@ -149,8 +155,13 @@ pub fn release(
 /// repository. The host's own ledger still has it.
 pub fn without_output(record: Record) -> Record {
     let mut history = History::of(&record);
-    match history.previous.as_mut().filter(|previous| !previous.outcome.output.is_empty()) {
-        Some(previous) => previous.outcome.output.clear(),
+    match history
+        .feedback
+        .iter_mut()
+        .find_map(Feedback::failure_mut)
+        .filter(|it| !it.output.is_empty())
+    {
+        Some(failure) => failure.output.clear(),
         None => return record,
     }
     history.into_record(&record, record.state.clone(), record.renewed_at)
@@ -172,8 +183,8 @@ pub fn parked(old: &Record, why: Outcome, now: Timestamp) -> Record {
 /// New attempts, at once. A result that waits still lands, and the next agent is still told what
 /// went wrong.
 pub fn retried(old: &Record, now: Timestamp) -> Record {
-    let History { previous, result, .. } = History::of(old);
-    let history = History { previous, result, ..History::default() };
+    let History { feedback, result, .. } = History::of(old);
+    let history = History { feedback, result, ..History::default() };
     let mut record = history.into_record(old, State::Released, now);
     record.attempts = 0;
     // A result that was turned down may still be on its branch, and is not to be taken for the next.

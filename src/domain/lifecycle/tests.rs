@@ -12,7 +12,11 @@ fn held(old: Option<&Record>) -> Record {
 }
 
 fn after(old: Option<&Record>, ending: Ending, launched: bool, result: bool) -> Record {
-    let saved = Saved { name: "refs/x".into(), commit: Oid::new("c"), base: Oid::new("b") };
+    let saved = Saved {
+        name: "refs/x".into(),
+        commit: Oid::new(&"c".repeat(40)),
+        base: Oid::new(&"b".repeat(40)),
+    };
     let progress = Progress { launched, saved: None, result: result.then_some(saved) };
     settle(&held(old), &ending.because("test"), &progress, POLICY, NOW)
 }
@@ -54,7 +58,8 @@ fn a_result_outlives_its_worker_even_on_the_last_attempt() {
 
 #[test]
 fn closing_twice_advances_the_generation_once() {
-    let closed = close(&done(&held(None), true, Oid::new("c"), NOW), Closed::default(), NOW);
+    let closed =
+        close(&done(&held(None), true, Oid::new(&"c".repeat(40)), NOW), Closed::default(), NOW);
     let reopened = held(Some(&close(&closed, Closed::default(), NOW)));
     assert_eq!((reopened.generation, reopened.attempts), (2, 0));
     assert_eq!(History::of(&reopened), History::default());

@@ -90,12 +90,16 @@ impl Locked<'_> {
         self.save(&worker)?;
         let forget = "DELETE FROM workers WHERE id <= ? AND NOT live AND +reserved_at < ?";
         let old = worker.reserved_at.as_millisecond() - BUDGET_MEMORY_MS;
-        self.checked(self.db.execute(forget, (worker.id.0 - WORKERS_KEPT, old)))?;
+        if self.checked(self.db.execute(forget, (worker.id.0 - WORKERS_KEPT, old)))? > 0 {
+            let forget = "DELETE FROM agent_runs
+                WHERE worker <= ?1 AND worker NOT IN (SELECT id FROM workers WHERE id <= ?1)";
+            self.checked(self.db.execute(forget, [worker.id.0 - WORKERS_KEPT]))?;
+        }
         self.record(&Event::new(Kind::Reserved, worker.tree.display()).of(&worker))?;
         Ok(worker)
     }
 
-    /// Changes a row's notes. Its stage moves only by [`Locked::advance`].
+    /// Changes a row. Its state changes only through [`Locked::advance`].
     pub fn amend(&self, id: WorkerId, change: impl FnOnce(&mut Worker)) -> Result<Worker> {
         let mut worker = self.known(id)?;
         change(&mut worker);
@@ -103,15 +107,15 @@ impl Locked<'_> {
         Ok(worker)
     }
 
-    /// Takes a step in the life cycle. `None`, with nothing written, if a rival's step came first.
+    /// Changes the row's state. `None`, with nothing written, if another process changed it first.
     pub fn advance(
         &self,
         id: WorkerId,
-        step: Transition,
+        transition: Transition,
         change: impl FnOnce(&mut Worker),
     ) -> Result<Option<Worker>> {
         let mut worker = self.known(id)?;
-        let Some(state) = worker.state.after(step) else { return Ok(None) };
+        let Some(state) = worker.state.after(transition) else { return Ok(None) };
         change(&mut worker);
         worker.state = state;
         if !state.is_live() {
@@ -176,11 +180,13 @@ impl Locked<'_> {
             i64::try_from(usage.tokens).unwrap_or(i64::MAX),
             json(worker)?,
         );
-        let save = "REPLACE INTO workers VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)";
+        // A live worker counts as one run even before its agent starts.
+        let save = "REPLACE INTO workers VALUES (?1, ?2, ?3, ?4, ?5,
+            max(?6, (SELECT count(*) FROM agent_runs WHERE worker = ?1)), ?7, ?8, ?9)";
         self.checked(self.db.execute(save, row)).map(drop)
     }
 }
 
-fn json(value: &impl Serialize) -> Result<String> {
+pub(super) fn json(value: &impl Serialize) -> Result<String> {
     serde_json::to_string(value).cannot("encode a ledger row")
 }

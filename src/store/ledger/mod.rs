@@ -9,6 +9,7 @@ mod history;
 mod locked;
 
 mod problem;
+mod runs;
 mod schema;
 
 use std::path::PathBuf;
@@ -68,13 +69,16 @@ impl Ledger {
         if !path.exists() {
             schema::create(home, &path)?;
         }
-        Ok(Ledger { db: schema::open(&path)?, home: home.clone(), path })
+        let db = schema::open(&path)?;
+        schema::upgrade(&db).map_err(|cause| schema::failure(&path, cause))?;
+        Ok(Ledger { db, home: home.clone(), path })
     }
 
-    /// For views. It creates nothing, and does not checkpoint on closing, which would take a lock.
+    /// For views. It takes no lock, so it does not create or upgrade the ledger, and does not
+    /// checkpoint on closing.
     pub fn look(home: &Home) -> Result<Ledger> {
         let path = home.state().join("ledger.sqlite");
-        let failed = |cause| schema::failure(&path, &cause);
+        let failed = |cause| schema::failure(&path, cause);
         let exists = path.try_exists().unwrap_or(true);
         let db = if exists { schema::open(&path)? } else { schema::empty().map_err(failed)? };
         db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true).map_err(failed)?;
@@ -89,7 +93,7 @@ impl Ledger {
         &self.home
     }
 
-    /// Tells this ledger's attempts from another's in a lease.
+    /// Leases name it, so that a host can tell its own attempts from those of other hosts.
     pub fn id(&self) -> Result<String> {
         self.fact("id")?.ok_or_else(|| schema::damaged(&self.path, "it has no id"))
     }
@@ -107,12 +111,12 @@ impl Ledger {
         self.worker(id)?.ok_or_else(|| Error::failed(format!("the ledger has no worker {id}")))
     }
 
-    /// Reserved, running and draining, oldest first, including rows that a tidy-up would end.
+    /// Reserved, running and draining, oldest first, including rows that reconciling would end.
     pub fn live(&self) -> Result<Vec<Worker>> {
         self.workers("live", [])
     }
 
-    /// The live row of a family.
+    /// The live row of the worker with this mark.
     pub fn marked(&self, mark: Mark) -> Result<Option<Worker>> {
         // Matching the text first spares decoding the row of every other worker.
         let text = serde_json::json!(mark).to_string();
@@ -157,30 +161,33 @@ impl Ledger {
     }
 
     fn workers(&self, condition: &str, params: impl Params) -> Result<Vec<Worker>> {
-        let read = || {
-            let query = format!("SELECT record FROM workers WHERE {condition} ORDER BY id");
-            let mut statement = self.db.prepare(&query)?;
-            statement
-                .query_map(params, |row| row.get(0))?
-                .collect::<rusqlite::Result<Vec<String>>>()
+        self.records(&format!("SELECT record FROM workers WHERE {condition} ORDER BY id"), params)
+    }
+
+    /// Decodes the JSON in the one column that `query` selects.
+    fn records<T: DeserializeOwned>(&self, query: &str, params: impl Params) -> Result<Vec<T>> {
+        let read = || -> rusqlite::Result<Vec<String>> {
+            self.db.prepare(query)?.query_map(params, |row| row.get(0))?.collect()
         };
         self.checked(read())?.iter().map(|record| self.decode(record)).collect()
     }
 
     fn decode<T: DeserializeOwned>(&self, json: &str) -> Result<T> {
-        serde_json::from_str(json).map_err(|cause| schema::damaged(&self.path, cause))
+        serde_json::from_str(json)
+            .map_err(|cause| schema::damaged(&self.path, &cause).caused_by(cause))
     }
 
     fn checked<T>(&self, result: rusqlite::Result<T>) -> Result<T> {
-        result.map_err(|cause| schema::failure(&self.path, &cause))
+        result.map_err(|cause| schema::failure(&self.path, cause))
     }
 }
 
-/// Judges whether an attempt that a lease names goes on. The ledger is opened at the first question.
+/// A function that says whether the attempt that holds a lease is still alive. It opens the ledger
+/// when it is first called.
 pub fn attempt_verdicts(home: &Home) -> impl Fn(&Holder) -> Verdict + Send + Sync + 'static {
     let (home, opened) = (home.clone(), Mutex::new(None));
     move |holder| {
-        let judge = || {
+        let verdict = || {
             let Holder::Attempt { ledger: ledger_id, worker, .. } = holder else { return None };
             let mut opened = opened.lock().ok()?;
             if opened.is_none() {
@@ -191,6 +198,6 @@ pub fn attempt_verdicts(home: &Home) -> impl Fn(&Holder) -> Verdict + Send + Syn
             let goes_on = row.is_some_and(|row| row.counts(&Moment::now()));
             Some(if goes_on { Verdict::Alive } else { Verdict::Dead })
         };
-        judge().unwrap_or(Verdict::Unknown)
+        verdict().unwrap_or(Verdict::Unknown)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use rusqlite::{Connection, ErrorCode, OpenFlags};
+use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior};
 
 use crate::base::error::{Context, Error, Result};
 use crate::base::home::Home;
@@ -10,7 +10,9 @@ use crate::domain::worker::WorkerId;
 
 /// Step N takes a ledger from version N to N + 1. A released step never changes.
 /// A worker's `record` is its JSON; the other columns repeat what queries select by.
-const MIGRATIONS: &[&str] = &["
+const MIGRATIONS: &[&str] = &[FORMAT_1, FORMAT_2];
+
+const FORMAT_1: &str = "
     CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL) STRICT, WITHOUT ROWID;
     CREATE TABLE workers (
         id INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -36,10 +38,21 @@ const MIGRATIONS: &[&str] = &["
         item TEXT,
         text TEXT NOT NULL
     ) STRICT;
-"];
+";
+
+/// A release 1 worker that has the ledger open goes on writing to it. So this step leaves the tables
+/// of format 1 as they are, and may be run more than once: see [`upgrade`].
+const FORMAT_2: &str = "
+    CREATE TABLE IF NOT EXISTS agent_runs (
+        worker INTEGER NOT NULL,
+        number INTEGER NOT NULL,
+        record TEXT NOT NULL,
+        PRIMARY KEY (worker, number)
+    ) STRICT, WITHOUT ROWID;
+";
 
 /// Makes the ledger under another name and renames it, so that a file which exists is complete,
-/// and an empty one can be known for damage.
+/// and an empty one is known to be damaged.
 pub fn create(home: &Home, path: &Path) -> Result<()> {
     let lock = tenure_lock::Lock::new(home.dir("run")?.join("ledger.lock"));
     let _making = lock.acquire().cannot("lock the ledger to create it")?;
@@ -64,7 +77,7 @@ pub fn create(home: &Home, path: &Path) -> Result<()> {
         )?;
         db.execute_batch("COMMIT; PRAGMA journal_mode = WAL")
     };
-    fill().map_err(|cause| failure(path, &cause))?;
+    fill().map_err(|cause| failure(path, cause))?;
     std::fs::rename(&draft, path).cannot(format_args!("create {}", path.display()))
 }
 
@@ -81,7 +94,7 @@ fn initialize(db: &Connection, id: &str) -> rusqlite::Result<()> {
 }
 
 pub fn open(path: &Path) -> Result<Connection> {
-    let failed = |cause| failure(path, &cause);
+    let failed = |cause| failure(path, cause);
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     if path.metadata().is_ok_and(|file| file.len() == 0) {
         return Err(damaged(path, "the file is empty"));
@@ -99,20 +112,40 @@ pub fn open(path: &Path) -> Result<Connection> {
             ))
             .hint("upgrade Tenure; the ledger was left as it is"));
         }
-        found if found < MIGRATIONS.len() => {
-            db.execute_batch("BEGIN IMMEDIATE").map_err(failed)?;
-            migrate(&db, MIGRATIONS).and_then(|()| db.execute_batch("COMMIT")).map_err(failed)?;
-        }
         _ => {}
     }
     Ok(db)
+}
+
+/// Brings an older ledger to the newest format.
+///
+/// Release 1 refuses a ledger with a newer version, and a running worker of that release opens it
+/// again for each tool call of its agent. So while such a worker is live, the new tables are added
+/// and the version stays at 1. Until it moves, every live row has to be one that release 1 can read.
+pub fn upgrade(db: &Connection) -> rusqlite::Result<()> {
+    let exists = |rows: &str| db.prepare(&format!("SELECT 1 FROM {rows}"))?.exists([]);
+    let release_1_runs = || -> rusqlite::Result<bool> {
+        Ok(version(db)? == 1 && exists("workers WHERE live AND record ->> 'format' IS NULL")?)
+    };
+    if version(db)? == MIGRATIONS.len()
+        || (release_1_runs()? && db.table_exists(None, "agent_runs")?)
+    {
+        return Ok(());
+    }
+    let transaction = Transaction::new_unchecked(db, TransactionBehavior::Immediate)?;
+    if release_1_runs()? {
+        db.execute_batch(FORMAT_2)?
+    } else {
+        migrate(db, MIGRATIONS)?
+    }
+    transaction.commit()
 }
 
 fn version(db: &Connection) -> rusqlite::Result<usize> {
     db.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0)).map(|n| n as usize)
 }
 
-/// Inside a transaction. The version is read again there, since a rival may have migrated first.
+/// Inside a transaction. The version is read again there, since another process may have migrated first.
 fn migrate(db: &Connection, steps: &[&str]) -> rusqlite::Result<()> {
     for (done, step) in steps.iter().enumerate().skip(version(db)?) {
         db.execute_batch(step)?;
@@ -121,15 +154,17 @@ fn migrate(db: &Connection, steps: &[&str]) -> rusqlite::Result<()> {
     Ok(())
 }
 
-pub fn failure(path: &Path, cause: &rusqlite::Error) -> Error {
+pub fn failure(path: &Path, cause: rusqlite::Error) -> Error {
     let next_step = match cause.sqlite_error_code() {
         None | Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase | ErrorCode::Unknown) => {
-            return damaged(path, cause);
+            return damaged(path, &cause).caused_by(cause);
         }
         Some(ErrorCode::DatabaseBusy) => "another process holds it; look for a suspended `tenure`",
         Some(_) => "check that its disk has room and that you may write to it",
     };
-    Error::failed(format!("cannot use the ledger {}: {cause}", path.display())).hint(next_step)
+    Error::failed(format!("cannot use the ledger {}: {cause}", path.display()))
+        .hint(next_step)
+        .caused_by(cause)
 }
 
 pub fn damaged(path: &Path, cause: impl std::fmt::Display) -> Error {

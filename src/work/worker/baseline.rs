@@ -7,15 +7,10 @@ use crate::admit::job::Job;
 use crate::domain::outcome::{Ending, Outcome};
 use crate::git::Oid;
 
-pub fn run(
-    job: &Job,
-    commit: &Oid,
-    own_row: &mut OwnRow,
-    supervisor: &mut Supervisor,
-) -> Result<Outcome, Outcome> {
+pub fn run(job: &Job, commit: &Oid, own_row: &mut OwnRow, supervisor: &mut Supervisor) -> Outcome {
     let tree = Tree::of(&own_row.row, &own_row.row.repo.git());
     let work = &job.config.work;
-    let checked = tree.show(commit).map_err(Outcome::from).and_then(|()| {
+    let checked = tree.reset_to(commit).map_err(Outcome::from).and_then(|()| {
         tree.copy_in(&own_row.row.repo.root, &work.copy)?;
         supervisor.shell("setup", work.setup.as_ref(), &tree.root, Ending::CheckFailed, None)?;
         supervisor.shell("check", work.check.as_ref(), &tree.root, Ending::CheckFailed, None)
@@ -23,5 +18,5 @@ pub fn run(
     if let Err(error) = tree.remove() {
         supervisor.log.note(error);
     }
-    checked.map(|()| Ending::Finished.because(format!("{} passes", commit.short())))
+    checked.err().unwrap_or_else(|| Ending::Finished.because(format!("{} passes", commit.short())))
 }

@@ -10,7 +10,7 @@ use crate::agent::Agent;
 use crate::base::error::Result;
 use crate::base::subprocess::Stream;
 use crate::base::text::one_line;
-use crate::base::usage::Usage;
+use crate::domain::agent_run::{AgentRun, Purpose};
 use crate::domain::outcome::{Ending, Outcome};
 use crate::domain::worker::Worker;
 use crate::presets;
@@ -41,16 +41,16 @@ pub fn launch(
     supervisor.go_on(lease.as_deref_mut())?;
     let command = agent.command(&job.host, &job.home, &own_row.row);
     let mut command = command.map_err(|error| Ending::NotStarted.because(error))?;
-    own_row.note(|row| (row.progress.launched, row.scripts) = (true, agent.files()))?;
+    let record = own_row.start_run(Purpose::Author, agent)?;
     crate::base::fault::point("launching");
     let step = match supervisor.start(&mut command, prompt) {
         Ok(step) => step,
         Err(error) => {
-            own_row.note(|row| row.progress.launched = false)?;
+            own_row.row = own_row.ledger.lock(|locked| locked.cancel_run(&record))?;
             return Err(Ending::NotStarted.because(error));
         }
     };
-    let mut run = Run::new(job, agent, own_row);
+    let mut run = Run::new(job, agent, own_row, record);
     let finished = supervisor.finish(step, lease, &mut run)?;
     let ended = run.conclude(finished, &mut supervisor.log);
     crate::base::fault::point("drained");
@@ -61,28 +61,45 @@ struct Run<'a> {
     job: &'a Job,
     agent: &'a Agent,
     own_row: &'a mut OwnRow,
+    /// As the ledger has it.
+    record: AgentRun,
     began: Instant,
     /// When draining began, if the agent's family needed any.
     exited: Option<Instant>,
-    /// Its result at the moment when it was told to end. What it says to that is no result.
-    last_word: Option<Option<Verdict>>,
+    /// Set if Tenure ended the agent: the result that it had given by then. What it says in reply to
+    /// the signal does not count as a result.
+    result_when_ended: Option<Option<Verdict>>,
     /// For standard output and standard error, so that neither cuts into a line of the other.
     lines: [Lines; 2],
     report: Report,
     tail: Tail,
     result_at: Option<Instant>,
-    /// What the ledger has been told.
-    told: Vec<Sign>,
+    /// The signs that have been reported to the cooldown.
+    reported: Vec<Sign>,
 }
 
 impl<'a> Run<'a> {
-    fn new(job: &'a Job, agent: &'a Agent, own_row: &'a mut OwnRow) -> Run<'a> {
-        let (exited, last_word, lines, report, tail, result_at, told) = Default::default();
+    fn new(job: &'a Job, agent: &'a Agent, own_row: &'a mut OwnRow, record: AgentRun) -> Run<'a> {
+        let (exited, result_when_ended, lines, report, tail, result_at, reported) =
+            Default::default();
         let began = Instant::now();
-        Run { job, agent, own_row, began, exited, last_word, lines, report, tail, result_at, told }
+        Run {
+            job,
+            agent,
+            own_row,
+            record,
+            began,
+            exited,
+            result_when_ended,
+            lines,
+            report,
+            tail,
+            result_at,
+            reported,
+        }
     }
 
-    fn hear_line(&mut self, preset: Preset, stream: Stream, line: &[u8], log: &mut Log) {
+    fn read_line(&mut self, preset: Preset, stream: Stream, line: &[u8], log: &mut Log) {
         log.write(line);
         let Some(events) = preset.read(line).filter(|_| stream == Stream::Out) else {
             return self.tail.push(line);
@@ -95,39 +112,33 @@ impl<'a> Run<'a> {
         self.result_at = self.report.verdict.as_ref().map(|_| first);
     }
 
-    /// What to write to the ledger. `None` if it would change nothing.
-    fn entry(
-        &self,
-        sign: Option<Sign>,
-        usage: Option<Usage>,
-    ) -> Result<Option<impl FnOnce(&Locked<'_>) -> Result<Worker> + use<>>> {
-        let (row, backoff) = (&self.own_row.row, self.job.config.work.backoff);
-        let sign = match sign {
-            Some(sign) if cooldown::matters(&self.own_row.ledger, row, &sign)? => Some(sign),
-            Some(_) | None => None,
-        };
-        let id = row.id;
-        Ok((sign.is_some() || usage != row.usage).then_some(move |locked: &Locked<'_>| {
-            let row = locked.amend(id, |row| row.usage = usage)?;
-            sign.map_or(Ok(()), |sign| cooldown::report(locked, &row, &sign, backoff)).map(|()| row)
-        }))
+    /// Writes the run's row, and what the run showed about the agent, in one transaction.
+    fn save(&self, locked: &Locked<'_>, record: &AgentRun, sign: Option<&Sign>) -> Result<Worker> {
+        let (row, backoff) = (locked.save_run(record)?, self.job.config.work.backoff);
+        sign.map_or(Ok(()), |sign| cooldown::report(locked, &row, sign, backoff)).map(|()| row)
     }
 
-    /// Frees the agents that wait for this one's trial, and records a cost as soon as it is known,
-    /// so that it counts even if this worker is killed. `false` if that has to be tried again.
-    fn tell_progress(&mut self) -> Result<bool> {
+    /// Ends a cooldown as soon as this run shows that the agent works. Records the session and the
+    /// cost as soon as they are known, so that they count even if this worker is killed. Returns
+    /// `false` if the ledger was busy.
+    fn save_progress(&mut self) -> Result<bool> {
         let lasted = self.exited.is_none() && self.began.elapsed() >= QUICK;
         let signs = [(self.report.answered, Sign::Answered), (lasted, Sign::Lasted)];
-        let sign = signs.into_iter().find(|(seen, sign)| *seen && !self.told.contains(sign));
+        let sign = signs.into_iter().find(|(seen, sign)| *seen && !self.reported.contains(sign));
         let sign = sign.map(|(_, sign)| sign);
-        let usage = self.result_at.map_or(self.own_row.row.usage, |_| self.report.usage());
-        if let Some(entry) = self.entry(sign.clone(), usage)? {
-            let Some(row) = self.own_row.ledger.lock_within(LEDGER_WINDOW, entry)? else {
-                return Ok(false);
-            };
-            self.own_row.row = row;
+        let OwnRow { ledger, row } = &self.own_row;
+        let matters =
+            sign.as_ref().map_or(Ok(false), |sign| cooldown::matters(ledger, row, sign))?;
+        let usage = self.result_at.map_or(self.record.usage, |_| self.report.usage());
+        if matters || (usage, &self.report.session) != (self.record.usage, &self.record.session) {
+            let record =
+                AgentRun { usage, session: self.report.session.clone(), ..self.record.clone() };
+            let save =
+                |locked: &Locked<'_>| self.save(locked, &record, sign.as_ref().filter(|_| matters));
+            let Some(row) = ledger.lock_within(LEDGER_WINDOW, save)? else { return Ok(false) };
+            (self.own_row.row, self.record) = (row, record);
         }
-        self.told.extend(sign);
+        self.reported.extend(sign);
         Ok(true)
     }
 
@@ -135,7 +146,7 @@ impl<'a> Run<'a> {
         if let Some(preset) = self.agent.preset {
             for stream in [Stream::Out, Stream::Err] {
                 let line = self.lines[stream as usize].rest();
-                self.hear_line(preset, stream, &line, log);
+                self.read_line(preset, stream, &line, log);
             }
             finished.tail = std::mem::take(&mut self.tail);
         }
@@ -147,23 +158,34 @@ impl<'a> Run<'a> {
             let event = Event::new(Kind::Unguarded, UNGUARDED).of(&self.own_row.row);
             self.own_row.ledger.lock(|locked| locked.record(&event))?;
         }
-        let (code, ended, sign) = self.judge(finished);
-        if let Some(entry) = self.entry(sign, self.report.usage())? {
-            self.own_row.row = self.own_row.ledger.lock(entry)?;
-        }
+        let (code, ended, sign) = self.interpret(finished);
+        let record = AgentRun {
+            session: self.report.session.clone(),
+            usage: self.report.usage(),
+            exit_code: Some(code),
+            ended_at: Some(jiff::Timestamp::now()),
+            ..self.record.clone()
+        };
+        let OwnRow { ledger, row } = &self.own_row;
+        let matters =
+            sign.as_ref().map_or(Ok(false), |sign| cooldown::matters(ledger, row, sign))?;
+        let sign = sign.filter(|_| matters);
+        self.own_row.row = ledger.lock(|locked| self.save(locked, &record, sign.as_ref()))?;
         self.own_row.drain(Some(code))?;
         ended
     }
 
-    /// The exit code as the agent meant it, the outcome, and what the run shows of the agent.
-    fn judge(&self, mut finished: Finished) -> (u8, Result<(), Outcome>, Option<Sign>) {
-        // The watchdog's patience with a silent agent is a deadline too.
-        let silenced = self.own_row.asked().is_some_and(|stop| stop.ending == Ending::TimedOut);
+    /// The exit code, corrected by what the agent reported; the outcome; and what the run shows
+    /// about whether the agent works.
+    fn interpret(&self, mut finished: Finished) -> (u8, Result<(), Outcome>, Option<Sign>) {
+        // The watchdog's limit on an agent's silence is a deadline too.
+        let silenced =
+            self.own_row.stop_request().is_some_and(|stop| stop.ending == Ending::TimedOut);
         let name = &self.agent.name;
         // Some CLIs wait for the network for ever, which is no fault of the item's.
         let waited = self.report.retrying.clone().filter(|_| finished.timed_out() || silenced);
         let halted = finished.halted() && waited.is_none();
-        let verdict = self.last_word.as_ref().unwrap_or(&self.report.verdict).clone();
+        let verdict = self.result_when_ended.as_ref().unwrap_or(&self.report.verdict).clone();
         let verdict = verdict.or(waited.map(Verdict::Prevented)).filter(|_| !halted);
         if let Some(verdict) = &verdict {
             finished.take_its_word(*verdict == Verdict::Succeeded);
@@ -201,14 +223,14 @@ impl Observer for Run<'_> {
     fn hear(&mut self, stream: Stream, bytes: &[u8], log: &mut Log) {
         let Some(preset) = self.agent.preset else { return log.write(bytes) };
         let mut lines = std::mem::take(&mut self.lines[stream as usize]);
-        lines.feed(bytes, |line| self.hear_line(preset, stream, line, log));
+        lines.feed(bytes, |line| self.read_line(preset, stream, line, log));
         self.lines[stream as usize] = lines;
     }
 
     fn attend(&mut self) -> Attention {
         let now = Instant::now();
-        let retry = (!self.tell_progress().unwrap_or(false)).then(|| now + 5 * LEDGER_WINDOW);
-        let lasting = (!self.told.contains(&Sign::Lasted)).then(|| self.began + QUICK);
+        let retry = (!self.save_progress().unwrap_or(false)).then(|| now + 5 * LEDGER_WINDOW);
+        let lasting = (!self.reported.contains(&Sign::Lasted)).then(|| self.began + QUICK);
         let times = if self.report.background > 0 { BACKGROUND_LINGER } else { 1 };
         let grace = self.job.host.stop_grace.max(SHORTEST_LINGER) * times;
         let lingering = self.result_at.map(|at| at + grace);
@@ -225,7 +247,7 @@ impl Observer for Run<'_> {
 
     fn draining(&mut self, code: Option<u8>) {
         self.exited = Some(Instant::now());
-        self.last_word = code.is_none().then(|| self.report.verdict.clone());
+        self.result_when_ended = code.is_none().then(|| self.report.verdict.clone());
         let _ = self.own_row.drain(code);
     }
 }

@@ -11,7 +11,7 @@ mod drain;
 mod launch;
 mod own_row;
 mod recover;
-mod result;
+
 mod step;
 mod supervisor;
 mod tree;
@@ -47,7 +47,7 @@ pub fn run() -> Result<()> {
     sys::close_stdout();
     let Ok(Started { job, mut own_row, mut supervisor }) = started else { return Ok(()) };
     let outcome = work(&job, &mut own_row, &mut supervisor);
-    let outcome = own_row.as_asked(outcome);
+    let outcome = outcome.unless_stopped(own_row.stop_request());
     if !matches!(job.work, Work::Dispatch { .. }) || outcome.ending != Ending::Finished {
         supervisor.log.note(&outcome);
     }
@@ -79,12 +79,8 @@ fn read_job() -> Result<Job> {
 
 fn work(job: &Job, own_row: &mut OwnRow, supervisor: &mut Supervisor) -> Outcome {
     match &job.work {
-        Work::Attempt(order) => {
-            attempt::run(job, order, own_row, supervisor).unwrap_or_else(|outcome| outcome)
-        }
-        Work::Baseline { commit } => {
-            baseline::run(job, commit, own_row, supervisor).unwrap_or_else(|outcome| outcome)
-        }
+        Work::Attempt(order) => attempt::run(job, order, own_row, supervisor),
+        Work::Baseline { commit } => baseline::run(job, commit, own_row, supervisor),
         Work::Dispatch { agent, prompt } => match dispatch(job, agent, prompt, own_row, supervisor)
         {
             Ok(()) => Ending::Finished.because("the agent exited with 0"),

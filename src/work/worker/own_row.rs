@@ -4,9 +4,11 @@ use tenure_lock::Owner;
 
 use crate::admit::daemon::Reply;
 use crate::admit::job::Job;
+use crate::agent::Agent;
 use crate::base::error::{Context, Result};
 use crate::base::home::Home;
 use crate::base::sys::Moment;
+use crate::domain::agent_run::{AgentRun, Purpose};
 use crate::domain::outcome::{Ending, Outcome};
 use crate::domain::refusal::Refusal;
 use crate::domain::worker::{Transition, Worker, WorkerId, WorkerState};
@@ -19,8 +21,8 @@ pub struct OwnRow {
 }
 
 impl OwnRow {
-    /// Uses the ticket. This competes with revoking and with other copies of the same job, in
-    /// transactions, so exactly one wins. The loser gets what to answer, and starts nothing.
+    /// Turns the reservation into a running worker. Revoking it, and other copies of the same job,
+    /// compete in transactions, so exactly one wins. A loser gets its reply, and starts nothing.
     pub fn redeem(job: &Job) -> Result<Result<OwnRow, Reply>> {
         let ledger = Ledger::open(&job.home)?;
         let me = Owner::current().cannot("identify this process")?;
@@ -46,8 +48,8 @@ impl OwnRow {
         Ok(row.map(|row| OwnRow { ledger, row }))
     }
 
-    /// Takes over the row of a worker that died. Of any number of rivals, one gets it.
-    pub fn inherit(home: &Home, id: WorkerId) -> Result<Option<OwnRow>> {
+    /// Takes over the row of a worker that died. If several processes try, exactly one gets it.
+    pub fn take_over(home: &Home, id: WorkerId) -> Result<Option<OwnRow>> {
         let ledger = Ledger::open(home)?;
         let me = Owner::current().cannot("identify this process")?;
         let row = ledger.lock(|locked| match locked.worker(id)?.filter(Worker::is_orphaned) {
@@ -60,6 +62,17 @@ impl OwnRow {
     pub fn note(&mut self, change: impl FnOnce(&mut Worker)) -> Result<()> {
         self.row = self.ledger.lock(|locked| locked.amend(self.row.id, change))?;
         Ok(())
+    }
+
+    /// Records that an agent is about to start.
+    pub fn start_run(&mut self, purpose: Purpose, agent: &Agent) -> Result<AgentRun> {
+        let id = self.row.id;
+        let run;
+        (run, self.row) = self.ledger.lock(|locked| {
+            let run = locked.start_run(id, purpose, &agent.name)?;
+            Ok((run, locked.amend(id, |row| row.scripts = agent.files())?))
+        })?;
+        Ok(run)
     }
 
     /// The agent is over, or is being ended.
@@ -76,19 +89,8 @@ impl OwnRow {
         Ok(())
     }
 
-    /// If someone asked this worker to stop, that is why it ended, unless it got its job done.
-    pub fn as_asked(&self, outcome: Outcome) -> Outcome {
-        let done = [Ending::Review, Ending::Landed, Ending::Finished, Ending::Displaced];
-        let outage = |asked: &Outcome| {
-            (asked.ending, outcome.ending) == (Ending::TimedOut, Ending::Interrupted)
-        };
-        self.asked()
-            .filter(|asked| !done.contains(&outcome.ending) && !outage(asked))
-            .unwrap_or(outcome)
-    }
-
     /// Why it was asked to end, if it was.
-    pub fn asked(&self) -> Option<Outcome> {
+    pub fn stop_request(&self) -> Option<Outcome> {
         self.ledger.known(self.row.id).ok()?.stop
     }
 

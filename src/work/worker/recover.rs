@@ -1,6 +1,6 @@
 //! Finishing for a worker that was killed: end what it left running, save its work, end its row.
 //!
-//! Until then its tree and item stay taken. Its lease is settled from the row by a dispatcher.
+//! Until then its tree and item stay taken. Its lease is released from the row by a dispatcher.
 
 use std::time::{Duration, Instant};
 
@@ -8,7 +8,6 @@ use tenure_lease::{Content, Holder, State, Store};
 
 use super::drain::Drain;
 use super::own_row::OwnRow;
-use super::result;
 use super::tree::Tree;
 use crate::base::error::{Context, Result};
 use crate::base::family::{MARK_VARIABLE, Mark, Member};
@@ -16,18 +15,19 @@ use crate::base::home::Home;
 use crate::base::sys;
 use crate::domain::config::HostConfig;
 use crate::domain::lifecycle::History;
-use crate::domain::outcome::{Ending, Outcome};
-use crate::domain::worker::{Task, WorkerId};
+use crate::domain::outcome::{Ending, Outcome, Saved};
+use crate::domain::worker::{Task, Worker, WorkerId};
 use crate::git::Author;
 use crate::store::log::Log;
+use crate::store::saved;
 use crate::work::land;
 
-/// Closes standard output once the row is taken over or lost to a rival.
+/// Closes standard output once the row is taken over or lost to another recovery.
 pub fn recover(home: &Home, id: WorkerId) -> Result<()> {
     sys::detach();
-    // A stop has nothing to add to what happens here.
-    let _unheard = crate::base::watch::Signals::catch(&[libc::SIGTERM])?;
-    let own_row = OwnRow::inherit(home, id)?;
+    // Recovery is ending the worker already, so a request to stop is ignored.
+    let _ignored = crate::base::watch::Signals::catch(&[libc::SIGTERM])?;
+    let own_row = OwnRow::take_over(home, id)?;
     sys::close_stdout();
     let Some(mut own_row) = own_row else { return Ok(()) };
     // A broken configuration must not keep an orphaned agent alive.
@@ -38,9 +38,9 @@ pub fn recover(home: &Home, id: WorkerId) -> Result<()> {
 
     let mut outcome =
         finished(&own_row).unwrap_or_else(|| Ending::Killed.because("its process died"));
-    outcome = own_row.as_asked(outcome);
+    outcome = outcome.unless_stopped(own_row.stop_request());
     let git = own_row.row.repo.git();
-    match own_row.row.checkout.as_ref().map(land::complete_checkout) {
+    match own_row.row.checkout.as_ref().map(land::checkout::complete) {
         Some(Ok(())) => own_row.note(|row| row.checkout = None)?,
         Some(Err(error)) => outcome.cause += &format!("; {error}"),
         None => {}
@@ -51,7 +51,7 @@ pub fn recover(home: &Home, id: WorkerId) -> Result<()> {
             &Author::of(&git).map_or(git.clone(), |author| author.applied_to(git)),
         );
         if let Err(error) = save_work(&mut own_row, &tree).and_then(|()| tree.remove()) {
-            tree.tell_kept(&mut outcome.cause, &error);
+            outcome = outcome.with_kept_tree(&tree.root, &error.message);
         }
     }
     crate::base::fault::point("salvaged");
@@ -65,12 +65,26 @@ pub fn recover(home: &Home, id: WorkerId) -> Result<()> {
 /// After this has succeeded, the tree may go.
 pub fn save_work(own_row: &mut OwnRow, tree: &Tree) -> Result<()> {
     if own_row.row.progress.saved.is_none()
-        && let Some(saved) = result::salvage(tree, &own_row.row)?
+        && let Some(saved) = save_tree(tree, &own_row.row)?
     {
         crate::base::fault::point("salvaging");
         own_row.note(|row| row.progress.saved = Some(saved))?;
     }
     Ok(())
+}
+
+/// Saves a tree as it is. `None` if the agent changed nothing. After an error the tree must be kept.
+fn save_tree(tree: &Tree, row: &Worker) -> Result<Option<Saved>> {
+    let Some(base) = row.base.as_ref().filter(|_| row.progress.launched && tree.exists()) else {
+        return Ok(None);
+    };
+    let head = tree.git.commit("HEAD")?.unwrap_or_else(|| base.clone());
+    let (commit, all) = tree.commit_all(&head, row.id)?;
+    let saved = (commit != *base)
+        .then(|| saved::save(&tree.git, row.item(), row.id, base, &commit))
+        .transpose()?;
+    tree.refuse_nested_work(base, &all)?;
+    Ok(saved)
 }
 
 fn end_family(mark: Mark, grace: Duration) -> Result<()> {
@@ -80,9 +94,9 @@ fn end_family(mark: Mark, grace: Duration) -> Result<()> {
         sys::arguments(member.pid).first().is_some_and(|program| program == "git")
             && sys::variable(member.pid, MARK_VARIABLE).is_none()
     };
-    let retry_policy = Instant::now() + grace;
+    let deadline = Instant::now() + grace;
     for git in mark.members()?.into_iter().filter(is_own_git) {
-        let left = retry_policy.saturating_duration_since(Instant::now());
+        let left = deadline.saturating_duration_since(Instant::now());
         git.process.wait(Some(left)).cannot("wait for git")?;
     }
     let mut drain = Drain::new(mark, grace);

@@ -17,7 +17,7 @@ const REMAINS: &str = "removed";
 
 pub struct Tree {
     pub root: PathBuf,
-    /// Names the tree's git directory outright. An agent that removed `.git` would otherwise send
+    /// It names the tree's git directory explicitly. An agent that removed `.git` would otherwise send
     /// git up to whatever repository encloses the state directory.
     pub git: Git,
     own_dir: PathBuf,
@@ -39,13 +39,13 @@ impl Tree {
         Tree { root: root.to_owned(), git: inside, own_dir, repository }
     }
 
-    /// An error must not read as "nothing to save", so only a sure absence is `false`.
+    /// An error must not read as "nothing to save", so this is `false` only if the tree is surely absent.
     pub fn exists(&self) -> bool {
         self.root.try_exists().unwrap_or(true)
     }
 
     /// Makes the tree hold this commit and nothing else, ignored files included.
-    pub fn show(&self, commit: &Oid) -> Result<()> {
+    pub fn reset_to(&self, commit: &Oid) -> Result<()> {
         let used = self.exists();
         if used {
             self.unlock();
@@ -261,13 +261,6 @@ impl Tree {
             Some(repo) => Tree::at(root, &repo, &repo.git()).remove_rest(),
             None => remove_all(&remains),
         }
-    }
-
-    /// Adds to an outcome's cause that the tree stays, and why unless the cause says so already.
-    pub fn tell_kept(&self, cause: &mut String, why: &Error) {
-        let why =
-            if cause.contains(&why.message) { String::new() } else { format!(": {}", why.message) };
-        *cause += &format!("; its tree is kept at {}{why}", self.root.display());
     }
 }
 

@@ -1,23 +1,23 @@
-//! From what an agent left in its tree to refs: its work as it was, and the one commit to land.
+//! Collecting what an agent left in its tree: its work as it was, and the one commit to land.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use super::attempt::Attempt;
-use super::tree::Tree;
+use super::Attempt;
 use crate::base::error::Result;
+use crate::domain::attempt::SetupChanges;
 use crate::domain::outcome::{Ending, Outcome, Saved};
-use crate::domain::worker::Worker;
 use crate::git::trailer::Trailer;
-use crate::git::{Difference, Entry, Git, Oid, repo};
+use crate::git::{Entry, Git, Oid, repo};
 use crate::store::saved;
+use crate::work::worker::Tree;
 
 /// What is in a tree but is not the agent's result.
-pub struct LeftOut {
+struct LeftOut<'a> {
     /// The backlog and what was copied in: files and directories, whatever was done to them.
-    pub paths: Vec<PathBuf>,
+    paths: Vec<PathBuf>,
     /// What setup made, as long as the agent did not change it further.
-    pub by_setup: Vec<Difference>,
+    by_setup: &'a SetupChanges,
 }
 
 /// A commit, and its tree object.
@@ -28,7 +28,13 @@ struct Head {
 
 impl Attempt<'_> {
     /// Commits what the agent left, with the repository's hooks, and folds it all into one commit.
-    pub(super) fn collect(&mut self, start: &Oid, left_out: &LeftOut) -> Result<Saved, Outcome> {
+    pub(super) fn collect(
+        &mut self,
+        start: &Oid,
+        by_setup: &SetupChanges,
+    ) -> Result<Saved, Outcome> {
+        let paths = [&self.order.backlog_paths[..], &self.job.config.work.copy].concat();
+        let left_out = &LeftOut { paths, by_setup };
         if let Some(command) = repo::unfinished(&self.tree.root) {
             return Err(
                 Ending::CommitFailed.because(format!("the agent left a {command} unfinished"))
@@ -37,7 +43,7 @@ impl Attempt<'_> {
         let git = self.tree.git.clone();
         let all = self.tree.snapshot()?;
         let mut head = detach(&git)?;
-        let abandoned_commits = self.tree.abandoned_commits(&head.commit)?;
+        let abandoned = self.tree.abandoned_commits(&head.commit)?;
         let committed = head.commit != *start;
         let base =
             if committed { self.landing.fork_point(&head.commit, start)? } else { start.clone() };
@@ -77,11 +83,11 @@ impl Attempt<'_> {
         }
         crate::base::fault::point("committed");
         let save =
-            |commit: &Oid| saved::save(&git, Some(self.item), self.own_row.row.id, &base, commit);
+            |commit: &Oid| saved::save(&git, Some(&self.item), self.own_row.row.id, &base, commit);
         let result = save(&commit)?;
         crate::base::fault::point("referenced");
-        let saved = match committed || own != head.tree || !abandoned_commits.is_empty() {
-            true => save(&self.tree.also_reaching(&head.commit, &abandoned_commits)?)?,
+        let saved = match committed || own != head.tree || !abandoned.is_empty() {
+            true => save(&self.tree.also_reaching(&head.commit, &abandoned)?)?,
             false => result.clone(),
         };
         self.own_row.note(|row| {
@@ -141,9 +147,9 @@ fn fold(title: &str, messages: &[String]) -> String {
 }
 
 /// The tree object with the agent's own changes alone, or `None` if there are none.
-fn own_changes(git: &Git, base: &Oid, all: &Oid, left_out: &LeftOut) -> Result<Option<Oid>> {
+fn own_changes(git: &Git, base: &Oid, all: &Oid, left_out: &LeftOut<'_>) -> Result<Option<Oid>> {
     let by_setup: HashMap<&Path, &Entry> =
-        left_out.by_setup.iter().map(|d| (&*d.path, &d.new)).collect();
+        left_out.by_setup.iter().map(|(path, entry)| (&**path, entry)).collect();
     let (dropped, kept): (Vec<_>, Vec<_>) =
         git.differences(base, all)?.into_iter().partition(|d| {
             left_out.paths.iter().any(|path| d.path.starts_with(path))
@@ -153,18 +159,4 @@ fn own_changes(git: &Git, base: &Oid, all: &Oid, left_out: &LeftOut) -> Result<O
         return Ok((!kept.is_empty()).then(|| all.clone()));
     }
     git.edit_tree(all, dropped.iter().map(|d| (&*d.path, &d.old))).map(Some)
-}
-
-/// Saves a tree as it is. `None` if the agent changed nothing. After an error the tree must be kept.
-pub fn salvage(tree: &Tree, row: &Worker) -> Result<Option<Saved>> {
-    let Some(base) = row.base.as_ref().filter(|_| row.progress.launched && tree.exists()) else {
-        return Ok(None);
-    };
-    let head = tree.git.commit("HEAD")?.unwrap_or_else(|| base.clone());
-    let (commit, all) = tree.commit_all(&head, row.id)?;
-    let saved = (commit != *base)
-        .then(|| saved::save(&tree.git, row.item(), row.id, base, &commit))
-        .transpose()?;
-    tree.refuse_nested_work(base, &all)?;
-    Ok(saved)
 }

@@ -1,0 +1,53 @@
+//! One run of an agent's program. A worker may make several, and the ledger has a row for each.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::worker::{Worker, WorkerId};
+use crate::base::usage::Usage;
+
+/// What the agent was asked to do.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Purpose {
+    /// Change the repository.
+    Author,
+    /// Examine a result or the target.
+    Reviewer,
+    /// Break a goal into items.
+    Planner,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct AgentRun {
+    pub worker: WorkerId,
+    /// Counts the worker's runs, from 1.
+    pub number: u32,
+    pub purpose: Purpose,
+    pub agent: String,
+    /// The CLI's own id for the conversation, if it reports one.
+    pub session: Option<String>,
+    /// Of this run alone. Unset if the agent reported none.
+    pub usage: Option<Usage>,
+    /// Unset while it runs, and if its worker was killed.
+    pub exit_code: Option<u8>,
+    pub started_at: Timestamp,
+    pub ended_at: Option<Timestamp>,
+}
+
+impl AgentRun {
+    /// A release 1 worker ran at most one agent, and kept what it knew of that in its own row.
+    pub fn of_release_1(row: &Worker) -> Option<AgentRun> {
+        Some(AgentRun {
+            worker: row.id,
+            number: 1,
+            purpose: Purpose::Author,
+            agent: row.agent.clone().filter(|_| row.progress.launched)?,
+            session: None,
+            usage: row.usage,
+            exit_code: row.exit_code,
+            started_at: row.reserved_at,
+            ended_at: row.ended_at,
+        })
+    }
+}

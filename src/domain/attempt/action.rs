@@ -1,0 +1,207 @@
+//! What an attempt asks its worker to do, and what the worker reports back.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use tenure_lease::Record;
+
+use crate::domain::lifecycle::{self, Published, RetryPolicy, Review};
+use crate::domain::outcome::{Ending, Outcome, Progress, Saved};
+use crate::domain::pack_id::PackId;
+use crate::domain::worker::Checkout;
+use crate::git::{Entry, Oid};
+
+/// The files that `setup` changed, as it left them. They are no part of the agent's result.
+pub type SetupChanges = Vec<(PathBuf, Entry)>;
+
+/// Each action is answered by the event that it names, by [`Event::Done`] if it names none, or by
+/// [`Event::Failed`].
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Action {
+    /// Read the target, and look for the item there and on its branch: [`Event::Found`].
+    FindEarlierResult,
+    /// Update the checked-out trees that earlier workers of this item left behind the target.
+    CompleteCheckouts,
+    /// Go on with a saved result, and find the item's packs that wait: [`Event::Packs`].
+    TakeUp(Saved),
+    /// Make a tree at this commit, and run `setup`: [`Event::Prepared`].
+    PrepareTree(Oid),
+    /// Run the agent in the tree that is at this commit: [`Event::Packs`], with those it proposed.
+    RunAgent(Oid),
+    /// Fold the agent's work into one commit, and save it: [`Event::Collected`].
+    Collect {
+        start: Oid,
+        by_setup: SetupChanges,
+    },
+    /// [`Event::Protected`].
+    FindProtected(Saved),
+    /// Turn the result, which changed this protected file, into a pack: [`Event::Packed`].
+    MakePack {
+        result: Saved,
+        path: PathBuf,
+    },
+    /// Run `setup` and `check` on exactly this commit.
+    Check(Oid),
+    /// Fail if the worker has to stop, or the item has left the backlog.
+    ConfirmWanted,
+
+    /// [`Event::PatchId`].
+    ComputePatchId(Saved),
+    /// Read the result's branch, and keep what it holds under another name: [`Event::Branch`].
+    SetBranchAside,
+    /// Find or make the branch's pull request: [`Event::PullRequest`].
+    OpenPullRequest(Published),
+
+    /// Wait for the landings that are ahead in this repository.
+    WaitForTurn,
+    /// Read the target, and look for the item in its commits after `since`: [`Event::Found`].
+    ReadTarget {
+        since: Oid,
+    },
+    /// Make the result one commit on `base`: [`Event::Candidate`].
+    BuildCandidate {
+        result: Saved,
+        base: Oid,
+    },
+    /// Fail if a tree that has the target checked out could not follow it.
+    TryCheckout {
+        from: Oid,
+        to: Oid,
+    },
+    /// The same, and keep agents out of that tree until it is updated: [`Event::Checkout`].
+    LockCheckout {
+        from: Oid,
+        to: Oid,
+    },
+    /// Write the tree into the worker's row, so that recovery can update it after a crash.
+    RecordCheckout(Option<Checkout>),
+    /// Update the tree if the target did move, and unlock it.
+    UpdateCheckout(Option<Checkout>),
+    /// Read the target, and say whether it has this commit: [`Event::InTarget`].
+    FindInTarget(Oid),
+
+    /// Send the commit's Git LFS files to the remote.
+    UploadLargeFiles(Oid),
+    /// Move a branch and change the lease in one transaction: [`Event::Moved`].
+    MoveWithLease(BranchUpdate, LeaseChange),
+    /// [`Event::Moved`].
+    MoveBranch(BranchUpdate),
+    WriteLease(LeaseChange),
+
+    /// [`Event::StopRequest`].
+    ReadStopRequest,
+    /// Make all work in the tree reachable from a ref, or else answer [`Event::NotSaved`].
+    SaveWork,
+    RemoveTree,
+    /// The attempt is over. This has no answer.
+    End(Outcome),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Event {
+    Done,
+    /// The action could not be completed. For an error of Tenure's own the ending is
+    /// `Ending::Error`, and the stage decides what that means.
+    Failed(Outcome),
+    Found {
+        tip: Oid,
+        earlier: Option<Earlier>,
+    },
+    Prepared(SetupChanges),
+    Packs(Vec<PackId>),
+    Collected(Saved),
+    /// The first protected file that the result changes.
+    Protected(Option<PathBuf>),
+    Packed(PackId),
+    PatchId(Option<String>),
+    /// Where the result's branch is now.
+    Branch(Option<Oid>),
+    /// Its address.
+    PullRequest(String),
+    Candidate(Oid),
+    /// Unset if no tree has to follow the target.
+    Checkout(Option<Checkout>),
+    /// `false` if the branch was not where it was expected.
+    Moved(bool),
+    InTarget(bool),
+    /// Why someone asked the worker to stop, if they did.
+    StopRequest(Option<Outcome>),
+    NotSaved {
+        tree: PathBuf,
+        cause: String,
+    },
+}
+
+impl Event {
+    /// The outcome of a stage that cannot go on after this event. Any event but a failure is then
+    /// a bug in the worker, and ends the attempt like an error, so that its work is still saved.
+    pub(super) fn into_failure(self) -> Outcome {
+        match self {
+            Event::Failed(outcome) => outcome,
+            event => Ending::Error.because(format!("the attempt did not expect {event:?}")),
+        }
+    }
+}
+
+/// What an earlier attempt delivered without getting to record it.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Earlier {
+    Landed(Oid),
+    Published(Published),
+}
+
+/// A compare-and-swap on a branch where the target lives.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct BranchUpdate {
+    pub branch: String,
+    /// Unset if the branch must not exist.
+    pub old: Option<Oid>,
+    pub new: Oid,
+}
+
+/// A write to the lease by its holder.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum LeaseChange {
+    /// The same record again. It succeeds only if the worker still holds the lease.
+    Renew,
+    /// Still held, with a result that needs no other agent.
+    Result(Saved),
+    /// Still held, and about to move the target from `base` to `candidate`.
+    Landing {
+        result: Saved,
+        base: Oid,
+        candidate: Oid,
+    },
+    Review(Review),
+    Done(Oid),
+    /// Give up the lease, unless the item is finished or the lease is lost.
+    Release(Outcome),
+}
+
+impl LeaseChange {
+    /// The record that follows `held`. `None` if there is nothing to write.
+    pub fn apply(
+        &self,
+        held: &Record,
+        title: &str,
+        progress: &Progress,
+        policy: RetryPolicy,
+        now: Timestamp,
+    ) -> Option<Record> {
+        let (titled, launched) = (|| lifecycle::titled(held, title), progress.launched);
+        Some(match self {
+            LeaseChange::Renew => held.clone(),
+            LeaseChange::Result(result) => lifecycle::with_result(held, result, now),
+            LeaseChange::Landing { result, base, candidate } => {
+                lifecycle::landing(held, result, base, candidate, now)
+            }
+            LeaseChange::Review(review) => {
+                lifecycle::in_review(&titled(), launched, review.clone(), now)
+            }
+            LeaseChange::Done(commit) => lifecycle::done(&titled(), launched, commit.clone(), now),
+            LeaseChange::Release(outcome) => {
+                lifecycle::release(held, outcome, progress, policy, now)?
+            }
+        })
+    }
+}

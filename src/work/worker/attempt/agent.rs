@@ -1,0 +1,97 @@
+//! An attempt's actions up to the end of its agent: the tree, the prompt and the run.
+
+use super::Attempt;
+use crate::agent::{self, EarlierWork};
+use crate::domain::attempt::SetupChanges;
+use crate::domain::feedback::Feedback;
+use crate::domain::lifecycle::History;
+use crate::domain::outcome::{Ending, Outcome, Saved};
+use crate::domain::pack_id::PackId;
+use crate::git::Oid;
+use crate::store::pack::{Packs, State};
+use crate::work::land;
+use crate::work::worker::{confine, launch};
+
+/// How much of the last attempt's diff goes into the prompt.
+const DIFF_SHOWN: usize = 20_000;
+
+impl Attempt<'_> {
+    /// For a result that an earlier worker saved. Returns the item's packs that wait.
+    pub(super) fn take_up(&mut self, result: &Saved) -> Result<Vec<PackId>, Outcome> {
+        self.supervisor.log.note(format_args!("landing the saved result {}", result.name));
+        self.own_row.drain(None)?;
+        let waiting = Packs::of(&self.landing.repo).readable(State::Waiting)?.into_iter();
+        let own = waiting.filter(|pack| pack.origin.item.as_ref() == Some(&self.item));
+        Ok(own.map(|pack| pack.id).collect())
+    }
+
+    pub(super) fn prepare_for_agent(&mut self, start: &Oid) -> Result<SetupChanges, Outcome> {
+        let (number, item) = (self.lease.record().attempts + 1, &self.item);
+        self.supervisor
+            .log
+            .note(format_args!("attempt {number} at {item}, from {}", start.short()));
+        self.own_row.note(|row| row.base = Some(start.clone()))?;
+        self.set_up_tree(start, Ending::NotStarted)?;
+        if self.job.config.work.setup.is_none() {
+            return Ok(Vec::new());
+        }
+        let changes = self.tree.git.differences(start, &self.tree.snapshot()?)?;
+        self.tree.git.run(&["reset", "-q"])?;
+        Ok(changes.into_iter().map(|change| (change.path, change.new)).collect())
+    }
+
+    /// Returns the packs that the agent proposed.
+    pub(super) fn run_agent(&mut self, start: &Oid) -> Result<Vec<PackId>, Outcome> {
+        let mut feedback = History::of(self.lease.record()).feedback;
+        feedback.iter_mut().for_each(|feedback| self.add_output(feedback));
+        let earlier = self.earlier_work(&feedback, start);
+        let prompt = self.order.prompt.clone() + &agent::feedback_text(&feedback, &earlier);
+        let (agent, lease) = (&self.order.agent, Some(&mut self.lease));
+        let ran = launch(self.job, agent, prompt.as_bytes(), self.own_row, self.supervisor, lease);
+        // Also after a failure, so that a person hears of them.
+        let proposals = confine::proposals(self.own_row);
+        ran?;
+        Ok(proposals?.into_iter().map(|pack| pack.id).collect())
+    }
+
+    /// A shared store is not given a failure's output. The ledger has it, if the attempt ran here.
+    fn add_output(&self, feedback: &mut Feedback) {
+        let ledger = &self.own_row.ledger;
+        let here =
+            feedback.attempt.as_ref().filter(|it| ledger.id().is_ok_and(|id| id == it.ledger));
+        let stored = here.and_then(|attempt| ledger.worker(attempt.worker).ok()??.outcome);
+        if let (Some(failure), Some(stored)) = (feedback.failure_mut(), stored)
+            && failure.output.is_empty()
+        {
+            failure.output = stored.output;
+        }
+    }
+
+    /// Puts the last attempt's work back into the tree if that attempt was interrupted. Otherwise
+    /// the agent starts afresh, and is shown the diff.
+    fn earlier_work(&self, feedback: &[Feedback], start: &Oid) -> EarlierWork {
+        let Some(last @ Feedback { work: Some(work), .. }) = feedback.last() else {
+            return EarlierWork::Missing;
+        };
+        let git = &self.tree.git;
+        let restore = || {
+            let merged = land::replay(git, work, start).ok()?.ok()?;
+            git.run(&["read-tree", "-m", "-u", "HEAD", merged.as_str()]).ok()
+        };
+        if last.failure().is_some_and(|it| it.ending == Ending::Interrupted) && restore().is_some()
+        {
+            return EarlierWork::Restored;
+        }
+        // This fails if the work is on another host. The feedback alone is still worth giving.
+        match git.run(&["diff-tree", "-p", work.base.as_str(), work.commit.as_str()]) {
+            Ok(mut diff) if !diff.is_empty() => {
+                if diff.len() > DIFF_SHOWN {
+                    diff.truncate(diff.floor_char_boundary(DIFF_SHOWN));
+                    diff += "\n[the rest is cut]";
+                }
+                EarlierWork::Shown(work.clone(), diff)
+            }
+            Ok(_) | Err(_) => EarlierWork::Missing,
+        }
+    }
+}

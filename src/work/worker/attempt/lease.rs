@@ -1,0 +1,52 @@
+//! An attempt's actions that write its lease.
+
+use jiff::Timestamp;
+use tenure_lease::{Record, RefUpdate, State};
+
+use super::Attempt;
+use crate::base::fault;
+use crate::domain::attempt::{BranchUpdate, LeaseChange};
+use crate::domain::lifecycle::RetryPolicy;
+use crate::domain::outcome::Outcome;
+use crate::domain::target;
+use crate::git::Oid;
+use crate::store::ledger::{Event, Kind};
+
+impl Attempt<'_> {
+    pub(super) fn write_lease(&mut self, change: &LeaseChange) -> Result<(), Outcome> {
+        let LeaseChange::Release(outcome) = change else {
+            return self.changed(change).map_or(Ok(()), |record| self.lease.write(record));
+        };
+        fault::point("settling");
+        let released = self.release(change, outcome);
+        fault::point("settled");
+        released
+    }
+
+    /// `false` if the branch was not where it was expected.
+    pub(super) fn move_with_lease(
+        &mut self,
+        update: &BranchUpdate,
+        change: &LeaseChange,
+    ) -> Result<bool, Outcome> {
+        let (name, old) = (target::full_name(&update.branch), update.old.as_ref().map(Oid::as_str));
+        let record = self.changed(change).unwrap_or_else(|| self.lease.record().clone());
+        self.lease.write_with(record, &[RefUpdate::new(&name, old, update.new.as_str())])
+    }
+
+    fn release(&mut self, change: &LeaseChange, outcome: &Outcome) -> Result<(), Outcome> {
+        let Some(record) = self.changed(change) else { return Ok(()) };
+        self.lease.write(record)?;
+        if self.lease.record().state == State::Parked {
+            let event = Event::new(Kind::Parked, outcome).of(&self.own_row.row);
+            self.own_row.ledger.lock(|locked| locked.record(&event))?;
+        }
+        Ok(())
+    }
+
+    fn changed(&self, change: &LeaseChange) -> Option<Record> {
+        let (title, progress) = (&self.order.description.title, &self.own_row.row.progress);
+        let policy = RetryPolicy::of(&self.job.config.work);
+        change.apply(self.lease.record(), title, progress, policy, Timestamp::now())
+    }
+}

@@ -1,0 +1,214 @@
+//! Drives an attempt's state machine, and performs each of its actions.
+//!
+//! The order of the steps is in [`crate::domain::attempt`]. Nothing here decides what comes next.
+
+mod agent;
+mod check;
+mod checkout;
+mod collect;
+mod lease;
+
+use tenure_lease::ItemId;
+use tenure_lock::Guard;
+
+use super::own_row::OwnRow;
+use super::supervisor::Supervisor;
+use super::tree::Tree;
+use crate::admit::job::{Job, Order};
+use crate::base::error::Error;
+use crate::base::fault;
+use crate::domain::attempt::{self, Action, Event, Rules, Stage};
+use crate::domain::lifecycle::History;
+use crate::domain::outcome::Outcome;
+use crate::domain::worker::Task;
+use crate::git::Author;
+use crate::git::trailer::Trailer;
+use crate::store::held_lease::HeldLease;
+use crate::work::land::{self, Landing};
+
+/// What the actions work with.
+struct Attempt<'a> {
+    job: &'a Job,
+    order: &'a Order,
+    item: ItemId,
+    landing: Landing<'a>,
+    own_row: &'a mut OwnRow,
+    supervisor: &'a mut Supervisor,
+    lease: HeldLease,
+    tree: Tree,
+    /// Held while this worker lands its result.
+    turn: Option<Guard>,
+    /// Held while the user's tree has to follow the target.
+    checkout_lock: Option<Guard>,
+}
+
+pub fn run(job: &Job, order: &Order, own_row: &mut OwnRow, supervisor: &mut Supervisor) -> Outcome {
+    match Attempt::open(job, order, own_row, supervisor) {
+        Ok(attempt) => attempt.drive(),
+        // A dispatcher releases the lease from this worker's row.
+        Err(outcome) => outcome,
+    }
+}
+
+impl<'a> Attempt<'a> {
+    fn open(
+        job: &'a Job,
+        order: &'a Order,
+        own_row: &'a mut OwnRow,
+        supervisor: &'a mut Supervisor,
+    ) -> Result<Attempt<'a>, Outcome> {
+        let repo = own_row.row.repo.clone();
+        let Task::Item { item, store, .. } = own_row.row.task.clone() else {
+            return Err(Error::failed("the reservation is not for an item").into());
+        };
+        let lease = HeldLease::take(&repo.root, &store, &item, &order.token)?;
+        let author = Author::of(&repo.git())?;
+        author.stand_ins().for_each(|(name, value)| supervisor.environment.set(name, value));
+        let git = author.applied_to(repo.git());
+        let tree = Tree::of(&own_row.row, &git);
+        super::confine::close_push(own_row, supervisor)?;
+        let landing = Landing {
+            repo,
+            git,
+            target: &order.target,
+            config: &job.config,
+            trailer: Trailer::new(&item, lease.record().generation),
+            item: item.clone(),
+            sign: author.gpg,
+            backlog_paths: &order.backlog_paths,
+        };
+        let (turn, checkout_lock) = (None, None);
+        Ok(Attempt {
+            job,
+            order,
+            item,
+            landing,
+            own_row,
+            supervisor,
+            lease,
+            tree,
+            turn,
+            checkout_lock,
+        })
+    }
+
+    fn drive(mut self) -> Outcome {
+        let rules = Rules::of(&self.job.config, &self.order.target, &self.item);
+        let (mut stage, mut action) = attempt::begin(History::of(self.lease.record()).result);
+        loop {
+            if let Action::End(outcome) = action {
+                return outcome;
+            }
+            let cleans_up = matches!(stage, Stage::Finish { .. });
+            if cleans_up {
+                (self.turn, self.checkout_lock) = (None, None);
+            }
+            let event = self.perform(action).unwrap_or_else(|failure| {
+                // Any other failure becomes the attempt's outcome, which is logged.
+                if cleans_up {
+                    self.supervisor.log.note(&failure);
+                }
+                Event::Failed(failure)
+            });
+            (stage, action) = attempt::next(&rules, stage, event);
+        }
+    }
+
+    fn perform(&mut self, action: Action) -> Result<Event, Outcome> {
+        let Landing { git, target, .. } = &self.landing;
+        let done = |()| Event::Done;
+        Ok(match action {
+            Action::FindEarlierResult => {
+                let (tip, earlier) = self.landing.find_earlier()?;
+                Event::Found { tip, earlier }
+            }
+            Action::CompleteCheckouts => done(self.complete_checkouts()?),
+            Action::TakeUp(result) => Event::Packs(self.take_up(&result)?),
+            Action::PrepareTree(start) => Event::Prepared(self.prepare_for_agent(&start)?),
+            Action::RunAgent(start) => Event::Packs(self.run_agent(&start)?),
+            Action::Collect { start, by_setup } => {
+                Event::Collected(self.collect(&start, &by_setup)?)
+            }
+            Action::FindProtected(result) => {
+                fault::point("saved");
+                Event::Protected(self.landing.find_protected(&result, &self.order.agent.files())?)
+            }
+            Action::MakePack { result, path } => {
+                let OwnRow { ledger, row } = &self.own_row;
+                Event::Packed(self.landing.pack(ledger, row, &result, &path)?)
+            }
+            Action::Check(commit) => done(self.check(&commit)?),
+            Action::ConfirmWanted => done(self.confirm_wanted()?),
+
+            Action::ComputePatchId(result) => {
+                let patch = self.landing.patch_id(&result.base, &result.commit)?;
+                fault::point("publishing");
+                Event::PatchId(patch)
+            }
+            Action::SetBranchAside => Event::Branch(self.landing.set_branch_aside()?),
+            Action::OpenPullRequest(published) => {
+                fault::point("pushed");
+                let forge = land::Forge::new(&self.landing.repo, target);
+                let url =
+                    forge.ensure(&published.branch, &published.commit, &self.order.description)?;
+                fault::point("requested");
+                Event::PullRequest(url)
+            }
+
+            Action::WaitForTurn => done(self.wait_for_turn()?),
+            Action::ReadTarget { since } => {
+                let (tip, earlier) = self.landing.read_target(&since)?;
+                Event::Found { tip, earlier }
+            }
+            Action::BuildCandidate { result, base } => {
+                Event::Candidate(self.landing.candidate(&result, &base)?)
+            }
+            Action::TryCheckout { from, to } => done(self.lock_checkout(&from, &to).map(drop)?),
+            Action::LockCheckout { from, to } => {
+                let checkout;
+                (checkout, self.checkout_lock) = self.lock_checkout(&from, &to)?.unzip();
+                fault::point("checked");
+                Event::Checkout(checkout)
+            }
+            Action::RecordCheckout(checkout) => done(self.record_checkout(checkout)?),
+            Action::UpdateCheckout(checkout) => done(self.update_checkout(checkout)?),
+            Action::FindInTarget(commit) => {
+                Event::InTarget(git.contains(&target.tip(git)?, &commit)?)
+            }
+
+            Action::UploadLargeFiles(commit) => {
+                done(target.upload_large_files(&self.landing.repo, git, &commit)?)
+            }
+            Action::MoveWithLease(update, change) => {
+                Event::Moved(self.move_with_lease(&update, &change)?)
+            }
+            Action::MoveBranch(update) => {
+                fault::point("proven");
+                let moved = target.swap(git, &update.branch, update.old.as_ref(), &update.new)?;
+                fault::point("swapped");
+                Event::Moved(moved)
+            }
+            Action::WriteLease(change) => done(self.write_lease(&change)?),
+
+            Action::ReadStopRequest => Event::StopRequest(self.own_row.stop_request()),
+            Action::SaveWork => match super::recover::save_work(self.own_row, &self.tree) {
+                Ok(()) => Event::Done,
+                Err(error) => {
+                    Event::NotSaved { tree: self.tree.root.clone(), cause: error.message }
+                }
+            },
+            Action::RemoveTree => done(self.tree.remove()?),
+            Action::End(_) => Event::Done,
+        })
+    }
+
+    /// Taking turns only saves checks whose result would be useless. The compare-and-swap on the
+    /// target is what keeps landings right, so a suspended holder is waited for no longer than a
+    /// check may take.
+    fn wait_for_turn(&mut self) -> Result<(), Outcome> {
+        let turns = self.job.home.lock_on("land", &self.landing.repo.git_dir)?;
+        let longest = self.job.config.work.timeout;
+        self.turn = self.supervisor.wait_for(&turns, longest, Some(&mut self.lease))?.ok();
+        Ok(())
+    }
+}
