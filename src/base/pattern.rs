@@ -1,83 +1,57 @@
-//! Patterns for paths in a tree, written as in `.gitignore`.
+//! Patterns for paths in a tree, written as in `.gitignore` and matched by `gix-glob`, a port of
+//! git's own matcher. docs/configuration.md lists the deliberate differences from git.
 
 use std::path::{Component, Path};
 
+use gix_glob::wildmatch::Mode;
 use serde::{Deserialize, Serialize};
+
+/// `gix-glob` reports "no match" once it is 64 wildcards deep, which would protect nothing.
+const MOST_STARS: usize = 60;
+const EVERYTHING: &str = "**";
 
 /// Letter case is ignored throughout, because some file systems ignore it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Pattern {
     text: String,
-    steps: Vec<Step>,
-}
-
-#[derive(Debug, Clone, PartialEq)]
-enum Step {
-    Name(String),
-    Glob(glob::Pattern),
-    /// `**`
-    AnyDepth,
+    /// In lower case, and relative to the root. The pattern matches if any of these does.
+    globs: Vec<String>,
 }
 
 impl Pattern {
     /// Exactly this path from the root, whatever characters it holds.
     pub fn literal(path: &Path) -> Pattern {
-        let steps = names(path).into_iter().map(Step::Name).collect();
-        Pattern { text: path.to_string_lossy().into_owned(), steps }
+        let escape = |glob: String, c: char| glob.replace(c, &format!("\\{c}"));
+        let glob = ['\\', '*', '?', '['].into_iter().fold(folded_path(path), escape);
+        let glob = if glob.is_empty() { EVERYTHING.into() } else { glob };
+        Pattern { text: path.to_string_lossy().into_owned(), globs: vec![glob] }
     }
 
     pub fn as_str(&self) -> &str {
         &self.text
     }
 
-    /// Git's pathspecs for what it covers.
-    pub fn pathspecs(&self) -> [String; 2] {
-        let steps = self.steps.iter().map(|step| match step {
-            Step::Name(name) => name.as_str(),
-            Step::Glob(glob) => glob.as_str(),
-            Step::AnyDepth => "**",
-        });
-        let path = steps.collect::<Vec<_>>().join("/");
-        ["", "/**"].map(|below| format!(":(glob,icase){path}{below}"))
+    /// Git's pathspecs for the paths that the pattern covers.
+    pub fn pathspecs(&self) -> Vec<String> {
+        let specs = |glob| ["", "/**"].map(|below| format!(":(glob,icase){glob}{below}"));
+        self.globs.iter().flat_map(specs).collect()
     }
 
-    /// Whether it matches the path, or a directory that the path lies in.
+    /// Whether the pattern matches the path, or a directory that the path lies in.
     pub fn covers(&self, path: &Path) -> bool {
-        let names = names(path);
-        // `reached[n]`: the steps so far can use up exactly the first n names.
-        let mut reached = vec![false; names.len() + 1];
-        reached[0] = true;
-        for step in &self.steps {
-            let before = std::mem::replace(&mut reached, vec![false; names.len() + 1]);
-            for at in (0..=names.len()).filter(|at| before[*at]) {
-                match (step, names.get(at)) {
-                    (Step::AnyDepth, _) => reached[at..].fill(true),
-                    (Step::Name(own), Some(name)) => reached[at + 1] = own == name,
-                    (Step::Glob(glob), Some(name)) => reached[at + 1] = glob.matches(name),
-                    (_, None) => {}
-                }
-            }
-        }
-        reached.contains(&true)
+        let path = folded_path(path);
+        let candidates = || parents(&path).chain([&*path]).filter(|path| !path.is_empty());
+        let covers = |glob: &String| glob == EVERYTHING || candidates().any(|it| matches(glob, it));
+        self.globs.iter().any(covers)
     }
 
-    /// Whether the pattern spells out the path as a directory on the way to what it matches.
+    /// Whether the pattern names the path, without wildcards, as a directory above what it matches.
     pub fn leads_through(&self, path: &Path) -> bool {
-        let names = names(path);
-        let spelled = |(step, name): (&Step, _)| matches!(step, Step::Name(own) if own == name);
-        (1..self.steps.len()).contains(&names.len()) && self.steps.iter().zip(&names).all(spelled)
+        let path = folded_path(path);
+        let mut dirs = self.globs.iter().flat_map(|glob| parents(glob));
+        dirs.any(|dir| !mask_escapes(dir).contains(['*', '?', '[']) && matches(dir, &path))
     }
-}
-
-fn names(path: &Path) -> Vec<String> {
-    let named = path.components().filter(|part| matches!(part, Component::Normal(_)));
-    named.map(|part| fold(&part.as_os_str().to_string_lossy())).collect()
-}
-
-/// By way of upper case, which also joins letters such as `ſ` and `s`.
-fn fold(name: &str) -> String {
-    name.to_uppercase().to_lowercase()
 }
 
 impl TryFrom<String> for Pattern {
@@ -85,26 +59,11 @@ impl TryFrom<String> for Pattern {
 
     fn try_from(text: String) -> Result<Pattern, String> {
         let wrong = |why: &str| format!("`{text}` is no pattern for a path in the tree: {why}");
-        if text.starts_with(['!', '~']) || text.split('/').any(|part| part == "..") {
-            return Err(wrong("write it from the root, without `!`, `~` or `..`"));
-        }
-        if text.contains('{') && text.contains(',') {
-            return Err(wrong("write one pattern for each choice in the braces"));
-        }
-        let anchored = text.trim_end_matches('/').contains('/');
-        let mut steps = if anchored { Vec::new() } else { vec![Step::AnyDepth] };
-        let parts: Vec<&str> = text.split('/').filter(|part| !["", "."].contains(part)).collect();
-        if parts.is_empty() {
-            return Err(wrong("it is empty"));
-        }
-        for part in parts {
-            steps.push(match part {
-                "**" => Step::AnyDepth,
-                _ if !part.contains(['*', '?', '[']) => Step::Name(fold(part)),
-                _ => Step::Glob(glob::Pattern::new(&fold(part)).map_err(|error| wrong(error.msg))?),
-            });
-        }
-        Ok(Pattern { text, steps })
+        check(&text).map_err(wrong)?;
+        // A backslash or a trailing space may be meant as git reads it, or as part of a name.
+        let as_written = glob_of(&text.replace('\\', r"\\")).ok_or_else(|| wrong("it is empty"))?;
+        let as_in_git = glob_of(trim_trailing_spaces(&text)).filter(|glob| *glob != as_written);
+        Ok(Pattern { globs: as_in_git.into_iter().chain([as_written]).collect(), text })
     }
 }
 
@@ -112,6 +71,82 @@ impl From<Pattern> for String {
     fn from(pattern: Pattern) -> String {
         pattern.text
     }
+}
+
+/// Refuses the patterns that git accepts, but that match less than their author would expect.
+fn check(text: &str) -> Result<(), &'static str> {
+    if text.starts_with(['!', '~']) || text.split('/').any(|part| part == "..") {
+        return Err("write it from the root, without `!`, `~` or `..`");
+    }
+    if text.contains('{') && text.contains(',') {
+        return Err("write one pattern for each choice in the braces");
+    }
+    if text.matches('*').count() > MOST_STARS {
+        return Err("it has too many wildcards");
+    }
+    // Git's matcher reports no syntax errors. `glob` finds an open `[`, and a `**` inside a name.
+    let parse = |part: &str| glob::Pattern::new(part).map(drop).map_err(|error| error.msg);
+    text.split('/').try_for_each(|part| parse(part).or_else(|_| parse(&mask_escapes(part))))
+}
+
+/// The glob for whole paths from the root. `None` if the text names nothing.
+fn glob_of(text: &str) -> Option<String> {
+    let mut parts: Vec<&str> = text.split('/').filter(|part| !["", "."].contains(part)).collect();
+    if parts.is_empty() {
+        return None;
+    }
+    if !text.trim_end_matches('/').contains('/') {
+        parts.insert(0, EVERYTHING);
+    }
+    parts.dedup_by(|next, part| *next == EVERYTHING && *part == EVERYTHING);
+    // `a/**` covers `a` too, because a file or a link in its place would replace all below it.
+    if let [_, .., EVERYTHING] = parts[..] {
+        parts.pop();
+    }
+    Some(fold_case(&parts.join("/")))
+}
+
+/// A space after a backslash stays.
+fn trim_trailing_spaces(text: &str) -> &str {
+    let masked = mask_escapes(text);
+    &text[..text.len() - (masked.len() - masked.trim_end_matches(' ').len())]
+}
+
+/// Replaces each backslash, and the character that it escapes, with a plain letter.
+fn mask_escapes(text: &str) -> String {
+    let mut chars = text.chars();
+    let next = || chars.next().map(|c| if c == '\\' { chars.next().map_or(c, |_| 'x') } else { c });
+    std::iter::from_fn(next).collect()
+}
+
+/// Git's matcher works on bytes, so `?` or `[éè]` would match half of an `é`. Each character outside
+/// ASCII therefore becomes one byte: its rank among those in the glob, which keeps ranges valid.
+fn matches(glob: &str, path: &str) -> bool {
+    let mut ranked: Vec<char> = glob.chars().filter(|c| !c.is_ascii()).collect();
+    ranked.sort_unstable();
+    ranked.dedup();
+    let byte = |c: char| {
+        let rank = || ranked.binary_search(&c).map_or_else(|gap| 2 * gap, |at| 2 * at + 1);
+        u8::try_from(if c.is_ascii() { c as usize } else { 128 + rank() }).unwrap_or(u8::MAX)
+    };
+    let [glob, path] = [glob, path].map(|text| Vec::from_iter(text.chars().map(byte)));
+    let mode = Mode::NO_MATCH_SLASH_LITERAL | Mode::IGNORE_CASE;
+    gix_glob::wildmatch(glob.as_slice().into(), path.as_slice().into(), mode)
+}
+
+/// `a` and `a/b`, for `a/b/c`.
+fn parents(path: &str) -> impl Iterator<Item = &str> {
+    path.match_indices('/').map(|(end, _)| &path[..end])
+}
+
+fn folded_path(path: &Path) -> String {
+    let names = path.components().filter(|part| matches!(part, Component::Normal(_)));
+    fold_case(&Vec::from_iter(names.map(|name| name.as_os_str().to_string_lossy())).join("/"))
+}
+
+/// Going through upper case also joins letters such as `ſ` and `s`.
+fn fold_case(text: &str) -> String {
+    text.to_uppercase().to_lowercase()
 }
 
 #[cfg(test)]
@@ -139,8 +174,105 @@ mod tests {
 
     #[test]
     fn a_pattern_that_would_silently_protect_nothing_is_refused() {
-        for pattern in ["", "!a", "../a", "~/a", "*.{js,ts}", "a[", "/"] {
+        for pattern in
+            ["", "!a", "../a", "~/a", "*.{js,ts}", "a[", "/", "**.rs", "a**", "a/***", "[^/]"]
+        {
             assert!(Pattern::try_from(pattern.to_owned()).is_err(), "{pattern}");
         }
+    }
+
+    fn pattern(text: &str) -> Pattern {
+        Pattern::try_from(text.to_owned()).unwrap_or_else(|error| panic!("{error}"))
+    }
+
+    #[test]
+    fn patterns_agree_with_git_check_ignore() {
+        let patterns = r"tests/[^_]*.py|tests/[!_]*.py|[!a]|[^a]|[!a-c]*|[a-c]|[A-C]?|[]]|[!]]|[[]|[a-]|[*]
+            |[[:digit:]]*|*[[:space:]]*|[[:upper:]]|[![:alpha:]]|[[:alpha:][:digit:]][[:punct:]]*|[[:no:]]
+            |\*|\?|a\[|\[id\].ts|\#x|\!x|a\ b|a\ |a\  |\a|a\/b|[\]]|\*\*x|a |a/  |*.py  | a
+            |**|/**|**/|**/a|**/a/b|/**/b|a/**/b|a/**/**/b|**/b/**/c|a/**/*.py|**/*|*/**/c|a/**/
+            |*|/*|*/|*/*|/a|a|a/|/a/|a/b|a/b/|a/*|a/*/c|?|??|*.py|*.*|.*|a*b|*a*|A/B|x#|$a|é|{a}";
+        let paths =
+            "a|b|c|d|A|ab|a b|a | a|a[|a/b|a/b/c|a/x/b|a/x/y/b/c|a/x.py|a/b/x.py|b/a|b/a/b|x/b/y/c
+            |tests/core.py|tests/_h.py|tests/^.py|tests/sub/core.py|x/tests/core.py|TESTS/Core.PY
+            |1|1.txt|a-b|]|[|-|*|?|**x|#x|!x|x#|$a|.env|[id].ts|i.ts|axxb|{a}|café/é/x";
+        let list = |text: &'static str| {
+            text.lines()
+                .flat_map(|line| line.trim_start().split('|').filter(|entry| !entry.is_empty()))
+        };
+        let dir = tempfile::tempdir().unwrap();
+        let git = |args: &[&str]| {
+            let mut git = std::process::Command::new("git");
+            git.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).current_dir(&dir);
+            git.env("GIT_CONFIG_NOSYSTEM", "1").args(["-c", "core.ignoreCase=true"]).args(args);
+            git
+        };
+        assert!(git(&["init", "-q"]).status().unwrap().success());
+        // Tenure takes every path for a directory, so git is shown directories.
+        list(paths).for_each(|path| std::fs::create_dir_all(dir.path().join(path)).unwrap());
+        let input: String = list(paths).map(|path| format!("./{path}\0")).collect();
+        // The test of the differences has the paths that these cover beyond git's.
+        let covers_more = [("a/**/", "a"), ("a/**/", "A"), ("a ", "a ")];
+        let (mut covered, mut wrong) = (0, Vec::new());
+        for text in list(patterns) {
+            std::fs::write(dir.path().join(".gitignore"), format!("{text}\n")).unwrap();
+            let mut check = git(&["check-ignore", "--no-index", "-z", "--stdin"]);
+            let output =
+                crate::base::subprocess::output(&mut check, input.as_bytes(), None).unwrap();
+            assert!(matches!(output.status.code(), Some(0 | 1)), "{output:?}");
+            let ignored = String::from_utf8(output.stdout).unwrap();
+            for path in list(paths).filter(|path| !covers_more.contains(&(text, path))) {
+                let in_git = ignored.split('\0').any(|it| it.strip_prefix("./") == Some(path));
+                // Git counts bytes where Tenure counts characters.
+                let counts = !path.is_ascii() && text.contains(['?', '[']);
+                covered += usize::from(in_git);
+                if pattern(text).covers(path.as_ref()) != in_git && !counts {
+                    wrong.push(format!("`{text}` on `{path}`: git says {in_git}"));
+                }
+            }
+        }
+        assert!(wrong.is_empty() && covered > 500, "{covered} covered, {wrong:#?}");
+    }
+
+    #[test]
+    fn where_a_pattern_differs_from_git_it_protects_what_it_names() {
+        for (text, covered, not_covered) in [
+            ("ÉTÉ/ſ", "été/S", "ete/s"),
+            ("./a//b", "a/b", "x/a/b"),
+            ("a/**", "a", "b/a"),
+            ("a/**/", "a/file", "b/a"),
+            ("#x", "#x", "x"),
+            ("a ", "a ", "a  "),
+            (" ", " ", "a"),
+            (r"a\b", r"a\b", "a/b"),
+            (r"a\", r"a\", "a"),
+            ("caf?", "café", "cafée"),
+            ("[éè]", "è", "ê"),
+            ("[!é]", "è", "É"),
+            ("[а-я]*", "Жук", "ёж"),
+        ] {
+            assert!(pattern(text).covers(covered.as_ref()), "{text} on {covered}");
+            assert!(!pattern(text).covers(not_covered.as_ref()), "{text} on {not_covered}");
+        }
+    }
+
+    #[test]
+    fn a_literal_path_has_no_wildcards() {
+        let literal = Pattern::literal(r"[id]/*\?".as_ref());
+        assert!(literal.covers(r"[ID]/*\?/x".as_ref()) && literal.leads_through("[id]".as_ref()));
+        assert!(!literal.covers(r"i/a\b".as_ref()) && !literal.leads_through("i".as_ref()));
+    }
+
+    #[test]
+    fn only_directories_without_wildcards_lead_to_a_match() {
+        let leads = |text, path: &str| pattern(text).leads_through(path.as_ref());
+        assert!(leads("a/b/*/c", "a") && leads("a/b/*/c", "A/b"));
+        assert!(!leads("a/b/*/c", "a/b/x") && !leads("a/b", "") && !leads("*.snap", "a"));
+    }
+
+    #[test]
+    fn a_pattern_with_the_most_wildcards_still_matches() {
+        assert!(pattern(&"*a".repeat(MOST_STARS)).covers("ba".repeat(MOST_STARS).as_ref()));
+        assert!(Pattern::try_from("*a".repeat(MOST_STARS + 1)).is_err());
     }
 }

@@ -1,11 +1,9 @@
 //! Text as it has to be written for a shell.
 
+/// The text as one word. A NUL stays in it: an id may hold one, and a hint shows it escaped.
 pub fn word(text: &str) -> String {
-    let is_plain = |c: char| c.is_alphanumeric() || "-_./:+@".contains(c);
-    match !text.is_empty() && text.chars().all(is_plain) {
-        true => text.to_owned(),
-        false => format!("'{}'", text.replace('\'', r"'\''")),
-    }
+    // A NUL is the only thing that `shlex` would refuse.
+    shlex::Quoter::new().allow_nul(true).quote(text).unwrap_or_default().into_owned()
 }
 
 /// An id as the last word of a command that a hint offers.
@@ -25,8 +23,8 @@ mod tests {
 
     #[test]
     fn a_shell_reads_the_hook_as_the_same_words() {
-        let words = ["printf", "[%s]", "it's a $path", "", "a=b", "~"].map(String::from);
+        let words = ["printf", "[%s]", "it's a $path", "", "a=b", "~", "é!\\"].map(String::from);
         let shell = std::process::Command::new("sh").args(["-c", &line(&words)]).output();
-        assert_eq!(shell.unwrap().stdout, b"[it's a $path][][a=b][~]");
+        assert_eq!(shell.unwrap().stdout, "[it's a $path][][a=b][~][é!\\]".as_bytes());
     }
 }

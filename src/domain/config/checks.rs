@@ -70,6 +70,10 @@ fn units(text: &str) {
 fn pattern(text: &str, path: &Path) {
     assert!(Pattern::literal(path).covers(path));
     let Ok(pattern) = Pattern::try_from(text.to_owned()) else { return };
+    // As in git, each `**` can double the time of a match.
+    if text.matches("**").count() > 8 {
+        return;
+    }
     let shouted = path.as_os_str().to_ascii_uppercase();
     assert_eq!(pattern.covers(path), pattern.covers(shouted.as_ref()), "letter case matters");
     assert!(!pattern.covers(path) || pattern.covers(&path.join("below")));
