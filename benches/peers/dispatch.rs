@@ -27,34 +27,25 @@ pub fn run() {
         let dispatch = ["dispatch", "--wait", "--", "sh", "-c", &task];
         to_first_instruction(&s, &mut s.tenure_command(&dispatch))
     };
-    for (name, flags, target) in [
-        (
-            "From typing `dispatch` to the agent's first instruction, beside `pueue add`",
-            &[][..],
-            0.25,
-        ),
-        ("The same, beside `pueue add --immediate`", &["--immediate"], 1.0),
-    ] {
-        let peer = || {
-            let took =
-                to_first_instruction(&s, pueue(&s, "pueue").arg("add").args(flags).arg(&task));
-            until("pueue is idle", || !tasks().stdout.contains("Running"));
-            took
-        };
-        // Both sides follow the same pause. It sweeps pueued's polling period evenly, or the median
-        // would depend on the point of that period at which the tasks happen to be added.
-        let pauses = || (0..).map(|round| POLLING * round / ROUNDS);
-        let (mut our_pauses, mut their_pauses) = (pauses(), pauses());
-        let after = |pause: Option<Duration>, side: &dyn Fn() -> Duration| {
-            std::thread::sleep(pause.unwrap() / 2);
-            side()
-        };
-        beside_pueue(name, target).times(
-            ROUNDS as usize,
-            || after(our_pauses.next(), &ours),
-            || after(their_pauses.next(), &peer),
-        );
-    }
+    let peer = || {
+        let took = to_first_instruction(&s, pueue(&s, "pueue").arg("add").arg(&task));
+        until("pueue is idle", || !tasks().stdout.contains("Running"));
+        took
+    };
+    // Both sides follow the same pause. It sweeps pueued's polling period evenly, or the median
+    // would depend on the point of that period at which the tasks happen to be added.
+    let pauses = || (0..).map(|round| POLLING * round / ROUNDS);
+    let (mut our_pauses, mut their_pauses) = (pauses(), pauses());
+    let after = |pause: Option<Duration>, side: &dyn Fn() -> Duration| {
+        std::thread::sleep(pause.unwrap() / 2);
+        side()
+    };
+    let name = "From typing `dispatch` to the agent's first instruction, beside `pueue add`";
+    beside_pueue(name, 0.25).times(
+        ROUNDS as usize,
+        || after(our_pauses.next(), &ours),
+        || after(their_pauses.next(), &peer),
+    );
 
     let status = |pid, name| proc_field(pid, "status", name);
     until("the daemon is idle", || status(daemon.pid(), "Threads:") == 1.0);

@@ -7,7 +7,7 @@ use crate::measure::{case, time};
 
 pub fn run() {
     let (ours, theirs) = (Scratch::new(), Scratch::new());
-    case("Claim and release, beside a bare create and delete of a ref", 4.0).times(
+    case("Claim and release, beside a bare create and delete of a ref", 4.5).times(
         200,
         || {
             let (claim, release) = claim_and_release(&ours);

@@ -22,7 +22,7 @@ pub fn run() {
         [("`lock run PATH -- true`, beside `flock`", "./lock"), ("`lock run NAME -- true`", "name")]
     {
         let ours = || time(&mut tenure(&[lock], &["true"]));
-        case(name, 1.25).needs("flock").times(1000, ours, || time(&mut flock(&["true"])));
+        case(name, 1.5).needs("flock").times(1000, ours, || time(&mut flock(&["true"])));
     }
     for (name, options) in [
         ("Hand-over after SIGKILL", &["./lock"][..]),

@@ -28,12 +28,17 @@ impl Foreground {
     /// and 126 if it cannot be run. Call this before any thread is started.
     ///
     /// `prepare` runs in the command's own process, a fork of this one, before its program is loaded.
-    fn start_with(
+    pub fn start(
         words: &[OsString],
         variables: &[(&str, &str)],
         prepare: &(dyn Fn() + Sync),
     ) -> Result<Foreground> {
-        Foreground::started(words, || relay::spawn(words, variables, prepare))
+        let Some(program) = words.first() else {
+            return Err(Error::usage("there is no command to run").hint("give one after `--`"));
+        };
+        let child = relay::spawn(words, variables, prepare);
+        let child = child.map_err(|cause| cannot_start(program, cause))?;
+        Ok(Foreground { child, exit: None, bystanders: None })
     }
 
     /// The same, and the command's orphans become this process's children, so that
@@ -48,25 +53,8 @@ impl Foreground {
         if relay::ended_child().is_ok() {
             earlier.extend(below(std::process::id(), &[]).into_iter().map(|(pid, _)| pid));
         }
-        let command = Foreground::start_with(words, variables, prepare)?;
+        let command = Foreground::start(words, variables, prepare)?;
         Ok(Foreground { bystanders: Some(earlier), ..command })
-    }
-
-    /// Starts it without the cost of a fork. `prepare` may share this process's memory, so it must
-    /// not panic, exit, or start a thread or a process.
-    pub fn start_quickly(words: &[OsString], prepare: &(dyn Fn() + Sync)) -> Result<Foreground> {
-        Foreground::started(words, || relay::spawn_quickly(words, prepare))
-    }
-
-    fn started(words: &[OsString], spawn: impl FnOnce() -> io::Result<Pid>) -> Result<Foreground> {
-        let Some(program) = words.first() else {
-            return Err(Error::usage("there is no command to run").hint("give one after `--`"));
-        };
-        Ok(Foreground {
-            child: spawn().map_err(|e| cannot_start(program, &e))?,
-            exit: None,
-            bystanders: None,
-        })
     }
 
     pub fn pid(&self) -> u32 {
@@ -159,7 +147,7 @@ pub fn finish(exit: Exit) {
     }
 }
 
-fn cannot_start(program: &OsString, cause: &io::Error) -> Error {
+fn cannot_start(program: &OsString, cause: io::Error) -> Error {
     let (code, hint) = match cause.kind() {
         ErrorKind::NotFound if program.as_encoded_bytes().contains(&b' ') => {
             (127, "the command is not read by a shell; for that, write `-- sh -c '...'`")
@@ -168,7 +156,7 @@ fn cannot_start(program: &OsString, cause: &io::Error) -> Error {
         _ => (126, "check that it is a program and that you may execute it"),
     };
     let error = Error::failed(format!("cannot run `{}`: {cause}", program.display())).hint(hint);
-    error.with_kind(crate::base::error::ErrorKind::Command(code))
+    error.with_kind(crate::base::error::ErrorKind::Command(code)).caused_by(cause)
 }
 
 fn time_left(deadline: Instant) -> Duration {
@@ -210,7 +198,7 @@ mod tests {
     fn what_prepares_a_command_cannot_touch_this_process() {
         let touched = AtomicBool::new(false);
         let prepare = || touched.store(true, Ordering::SeqCst);
-        let mut command = Foreground::start_with(&["true".into()], &[], &prepare).unwrap();
+        let mut command = Foreground::start(&["true".into()], &[], &prepare).unwrap();
         assert_eq!(command.wait(), Ok(Exit::Passed(0)));
         assert!(!touched.into_inner());
     }

@@ -1,9 +1,9 @@
 //! Numbers and names that nobody can guess.
 
-use crate::base::error::{Error, Result};
+use crate::base::error::{Context, Result};
 
 pub fn number() -> Result<u64> {
-    getrandom::u64().map_err(|cause| Error::failed(format!("cannot get a random number: {cause}")))
+    getrandom::u64().cannot("get a random number")
 }
 
 /// 128 bits, in hexadecimal.

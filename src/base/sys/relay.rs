@@ -48,58 +48,6 @@ pub fn spawn(
     })
 }
 
-/// The same with no fork, which costs a fault for each page written. As with `posix_spawn`, the
-/// child borrows this process's memory until its exec, while this thread stands still. So `prepare`
-/// must not panic, exit, or start a thread or a process.
-#[cfg(target_os = "linux")]
-pub fn spawn_quickly(words: &[OsString], prepare: &(dyn Fn() + Sync)) -> io::Result<Pid> {
-    use std::ffi::{CString, c_void};
-
-    use rustix::process::{WaitOptions, waitpid};
-
-    extern "C" fn enter(child: *mut c_void) -> c_int {
-        // SAFETY: this is the closure below, whose owner waits until the exec or the exit.
-        unsafe { (*child.cast::<&dyn Fn()>())() };
-        127
-    }
-    let words = words.iter().map(|word| CString::new(word.as_encoded_bytes()));
-    let words = words.collect::<Result<Vec<_>, _>>()?;
-    let argv: Vec<_> = words.iter().map(|word| word.as_ptr()).chain([null()]).collect();
-    // 1 MiB, of which a few pages are touched. For a script with no `#!`, exec copies `argv` there.
-    let mut stack = Vec::<u128>::with_capacity((1 << 16) + argv.len());
-    let top = stack.spare_capacity_mut().as_mut_ptr_range().end;
-    connected(|mask| {
-        let failure = AtomicI32::new(0);
-        let child: &dyn Fn() = &|| {
-            prepare();
-            // SAFETY: `argv` has at least one word, and ends with a null.
-            unsafe {
-                libc::signal(libc::SIGPIPE, libc::SIG_DFL);
-                libc::pthread_sigmask(libc::SIG_SETMASK, &mask, null_mut());
-                libc::execvp(argv[0], argv.as_ptr());
-                failure.store(*libc::__errno_location(), SeqCst);
-            }
-        };
-        let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
-        let child = (&raw const child).cast_mut().cast();
-        // SAFETY: the child has a stack of its own, and is done with it when the call returns.
-        let pid = unsafe { libc::clone(enter, top.cast(), flags, child) };
-        match (pid, failure.load(SeqCst)) {
-            (-1, _) => Err(io::Error::last_os_error()),
-            (_, 0) => Ok(pid),
-            (_, errno) => {
-                let _ = waitpid(Pid::from_raw(pid), WaitOptions::empty());
-                Err(io::Error::from_raw_os_error(errno))
-            }
-        }
-    })
-}
-
-#[cfg(not(target_os = "linux"))]
-pub fn spawn_quickly(words: &[OsString], prepare: &(dyn Fn() + Sync)) -> io::Result<Pid> {
-    spawn(words, &[], prepare)
-}
-
 /// Runs `start` with every signal blocked, because one that came between the start and the handlers
 /// would end this process alone. `start` is given the mask that the command should have.
 fn connected(start: impl FnOnce(libc::sigset_t) -> io::Result<i32>) -> io::Result<Pid> {

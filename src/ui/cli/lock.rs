@@ -146,7 +146,7 @@ fn run_locked(args: &Run) -> Result<Exit> {
         let _ = Owner::current().map(|command| guard.bind(&command, &shown));
     };
     // Dropping the guard unlocks explicitly, so a daemon that the command left holds nothing.
-    Foreground::start_quickly(&args.command, &inherit)?.wait()
+    Foreground::start(&args.command, &[], &inherit)?.wait()
 }
 
 fn acquire(lock: &Lock, args: &Run) -> Result<Result<Guard, Holder>, tenure_lock::Error> {
@@ -181,14 +181,24 @@ fn refusal(lock: &LockArg, holder: &Holder) -> Error {
 
 fn explain(error: tenure_lock::Error) -> Error {
     use tenure_lock::Error::{Io, NewerFormat, Unsupported};
-    Error::failed(error.to_string()).hint(match &error {
+    let hint = match &error {
         Unsupported { .. } => "put the lock on a local filesystem",
         NewerFormat { .. } => "upgrade Tenure",
         Io { cause, .. } if cause.kind() == ErrorKind::NotFound => {
             "create its directory, or give a name with no `/`"
         }
         _ => "give a file that you can read and write, or a name with no `/`",
-    })
+    };
+    Error::failed(error.to_string()).hint(hint).caused_by(error)
+}
+
+#[derive(Clone, Copy, Serialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+enum State {
+    Free,
+    Held,
+    Unknown,
 }
 
 /// One lock in `lock status --json`.
@@ -196,7 +206,7 @@ fn explain(error: tenure_lock::Error) -> Error {
 struct Report {
     lock: String,
     path: String,
-    state: &'static str,
+    state: State,
     holder: Option<String>,
     pid: Option<u32>,
     host: Option<String>,
@@ -206,7 +216,7 @@ struct Report {
 }
 
 impl Report {
-    fn new(target: &LockArg, path: &Path, state: &'static str, holder: Option<&Holder>) -> Report {
+    fn new(target: &LockArg, path: &Path, state: State, holder: Option<&Holder>) -> Report {
         let owner = holder.and_then(Holder::owner);
         Report {
             lock: target.to_string(),
@@ -237,12 +247,12 @@ fn status(args: &Status) -> Result<Exit> {
     for target in &targets {
         let lock = args.debris.lock(target.path(directory)?);
         let (state, holder) = match lock.holder() {
-            Ok(None) => ("free", None),
-            Ok(holder) => ("held", holder),
+            Ok(None) => (State::Free, None),
+            Ok(holder) => (State::Held, holder),
             Err(error) => {
                 output::error(&explain(error));
                 exit = Exit::Failed;
-                ("unknown", None)
+                (State::Unknown, None)
             }
         };
         reports.push(Report::new(target, lock.path(), state, holder.as_ref()));
