@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use jiff::Timestamp;
 
 use super::item::{Item, Status};
+use super::reading::Reading;
 use super::record;
-use super::source::Source;
 use super::tree::{Node, Value, fold};
 use crate::base::error::Result;
 use crate::base::text::one_line;
@@ -25,7 +25,7 @@ pub fn wrote(record: &Node) -> bool {
             || record.get("dependencies").list().iter().any(|d| has(&d.value, "depends_on_id")))
 }
 
-pub fn items(mut records: Vec<Node>, source: &mut Source) -> Result<Vec<Item>> {
+pub fn items(mut records: Vec<Node>, reading: &mut Reading) -> Result<Vec<Item>> {
     records.retain(|record| record.value.get("_type").text() != Some("memory"));
     let live = records.iter().filter(|r| r.value.get("status").text() != Some("tombstone"));
     let live: HashSet<String> =
@@ -42,10 +42,10 @@ pub fn items(mut records: Vec<Node>, source: &mut Source) -> Result<Vec<Item>> {
             }
         });
     }
-    let mut items = record::items(records, source)?;
+    let mut items = record::items(records, reading)?;
     let now = Timestamp::now();
     for item in &mut items {
-        item.status = status(item, now, source);
+        item.status = status(item, now, reading);
         item.add_field_as_section("Design", "design");
         item.add_field_as_section("Acceptance criteria", "acceptance_criteria");
         item.add_field_as_section("Notes", "notes");
@@ -53,7 +53,7 @@ pub fn items(mut records: Vec<Node>, source: &mut Source) -> Result<Vec<Item>> {
     Ok(items)
 }
 
-fn status(item: &Item, now: Timestamp, source: &mut Source) -> Status {
+fn status(item: &Item, now: Timestamp, reading: &mut Reading) -> Status {
     let typed = item.field("status").text().unwrap_or("open");
     let kind = item.field("issue_type").text().unwrap_or_default();
     let flags = [("ephemeral", "ephemeral"), ("pinned", "pinned"), ("is_template", "a template")];
@@ -68,16 +68,16 @@ fn status(item: &Item, now: Timestamp, source: &mut Source) -> Status {
         ("open", None) => item
             .field("defer_until")
             .text()
-            .map_or(Status::Open, |until| deferral(until.trim(), now, source)),
+            .map_or(Status::Open, |until| deferral(until.trim(), now, reading)),
         _ => Status::Waiting(Status::reason(typed)),
     }
 }
 
-fn deferral(until: &str, now: Timestamp, source: &mut Source) -> Status {
+fn deferral(until: &str, now: Timestamp, reading: &mut Reading) -> Status {
     let local = || jiff::tz::TimeZone::system().to_timestamp(until.parse()?);
     match until.parse::<Timestamp>().or_else(|_| local()) {
         Ok(time) if time > now => {
-            source.expires_in(time.duration_since(now).unsigned_abs());
+            reading.expires_in(time.duration_since(now).unsigned_abs());
             Status::Waiting(format!("it is deferred until {until}"))
         }
         Ok(_) => Status::Open,

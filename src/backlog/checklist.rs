@@ -9,7 +9,7 @@ use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 
 use super::ids;
 use super::item::{Item, Status};
-use super::source::Source;
+use super::reading::Reading;
 use super::text::{HALF_WRITTEN, Lines};
 use super::tree::{At, Value};
 use crate::base::error::Result;
@@ -28,11 +28,11 @@ struct Task<'a> {
 }
 
 /// The items, and for each where its box's mark is.
-pub fn parse(text: &str, source: &mut Source) -> Result<(Vec<Item>, Vec<At>)> {
+pub fn parse(text: &str, reading: &mut Reading) -> Result<(Vec<Item>, Vec<At>)> {
     let text = &*with_plain_spaces(text);
     let boxes = text.lines().filter(|line| split_box(line.trim_start()).is_some());
-    source.admit_items(0, boxes.count())?;
-    let tasks = tasks(text, source)?;
+    reading.admit_items(0, boxes.count())?;
+    let tasks = tasks(text, reading)?;
     let mut named: Vec<(String, String, bool)> = Vec::with_capacity(tasks.len());
     for task in &tasks {
         named.push(match ids::explicit(task.text) {
@@ -47,7 +47,7 @@ pub fn parse(text: &str, source: &mut Source) -> Result<(Vec<Item>, Vec<At>)> {
     let mut items: Vec<Item> = Vec::with_capacity(tasks.len());
     for (task, (id, title, explicit)) in tasks.iter().zip(&named) {
         let parent = task.parent.map(|index| &items[index]);
-        let place = source.place(task.line);
+        let place = reading.place(task.line);
         // Twins are told apart by what encloses them, never by their order.
         let id = if uses[id.as_str()] > 1 && !explicit {
             let around = parent.map_or(task.heading, |parent| parent.id.as_str());
@@ -65,7 +65,7 @@ pub fn parse(text: &str, source: &mut Source) -> Result<(Vec<Item>, Vec<At>)> {
         };
         if item.status == Status::Open && parent.is_some_and(|parent| parent.status == Status::Done)
         {
-            source.notice(task.line, "this box is open under a ticked one, so it will be worked");
+            reading.notice(task.line, "this box is open under a ticked one, so it will be worked");
         }
         item.fields.push(("heading".into(), Value::Text(task.heading.to_owned())));
         if let Some(parent) = task.parent.filter(|_| !matches!(item.status, Status::Skipped(_))) {
@@ -107,7 +107,7 @@ fn with_plain_spaces(text: &str) -> Cow<'_, str> {
     Cow::Owned(text.split_inclusive('\n').map(plain).collect())
 }
 
-fn tasks<'a>(text: &'a str, source: &mut Source) -> Result<Vec<Task<'a>>> {
+fn tasks<'a>(text: &'a str, reading: &mut Reading) -> Result<Vec<Task<'a>>> {
     let (mut tasks, mut lines, mut heading) = (Vec::new(), Lines::new(text), "");
     // For each open list item, the nearest task at or above it.
     let mut open: Vec<Option<usize>> = Vec::new();
@@ -123,7 +123,7 @@ fn tasks<'a>(text: &'a str, source: &mut Source) -> Result<Vec<Task<'a>>> {
             }
             Event::Start(Tag::Item) => {
                 let (line, parent) = (lines.at(range.start), open.last().copied().flatten());
-                source.admit(line, open.len() + 1)?;
+                reading.admit(line, open.len() + 1)?;
 
                 match task(text, range, line, heading, parent) {
                     Some(task) if !task.text.is_empty() => {
@@ -146,11 +146,11 @@ fn tasks<'a>(text: &'a str, source: &mut Source) -> Result<Vec<Task<'a>>> {
             _ => {}
         }
     }
-    let strays = note_strays(text, &tasks, &examples, source);
+    let strays = note_strays(text, &tasks, &examples, reading);
     if tasks.is_empty() && !text.lines().all(|line| line.trim().is_empty() || line.starts_with('#'))
     {
         let hint = format!("write items like `- [ ] Fix the login page`; {HALF_WRITTEN}");
-        return Err(source.refuse(strays.unwrap_or(0), "there is no checklist item here", hint));
+        return Err(reading.refuse(strays.unwrap_or(0), "there is no checklist item here", hint));
     }
     Ok(tasks)
 }
@@ -199,7 +199,7 @@ fn note_strays(
     text: &str,
     tasks: &[Task<'_>],
     examples: &[Range<usize>],
-    source: &mut Source,
+    reading: &mut Reading,
 ) -> Option<usize> {
     let (mut offset, mut first) = (0, None);
     for (line, number) in text.split_inclusive('\n').zip(1..) {
@@ -218,7 +218,7 @@ fn note_strays(
                  indentation and for an open code fence or HTML tag above",
                 one_line(line, 40)
             );
-            source.notice(number, text);
+            reading.notice(number, text);
         }
     }
     first

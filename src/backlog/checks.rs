@@ -7,8 +7,9 @@ use std::time::SystemTime;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::source::Source;
-use super::{Item, Settings, Status, command, github, mark_done, read};
+use super::reading::Reading;
+use super::source::{command, github};
+use super::{Item, Settings, Status, mark_done, read};
 use crate::base::error::{Exit, Result};
 
 /// The first is told by its content.
@@ -34,7 +35,7 @@ pub fn backlog(input: &[u8]) {
     if let Some(printed) = after("gh") {
         only_a_labelled_issue_is_ready(printed);
     } else if let Some(printed) = after("command") {
-        let items = command::parse(printed, "command", &mut Source::new("command"));
+        let items = command::parse(printed, "command", &mut Reading::new("command"));
         let says_empty = printed.contains(&b'[');
         assert!(items.map_or(true, |items| !items.is_empty() || says_empty));
     } else {
@@ -85,7 +86,7 @@ fn marking_changes_one_item(name: &str, content: &[u8], before: &[Item], item: &
 
 fn only_a_labelled_issue_is_ready(printed: &[u8]) {
     for issue in github::parse(Ok(printed.to_vec())).into_iter().flatten() {
-        let item = github::item(issue, "go", &Source::new("gh")).expect("an issue is an item");
+        let item = github::item(issue, "go", &Reading::new("gh")).expect("an issue is an item");
         let labelled = item.labels.iter().any(|label| label.eq_ignore_ascii_case("go"));
         assert!(labelled || item.status != Status::Open);
     }

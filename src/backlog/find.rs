@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::backlog_md;
+use super::source::backlog_md;
 
 /// What trackers keep, below the root.
 const TRACKERS: [&str; 2] = [".beads/issues.jsonl", ".taskmaster/tasks/tasks.json"];

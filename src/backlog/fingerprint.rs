@@ -8,7 +8,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Backlog, Settings, find};
+use super::{Backlog, Settings, source};
 use crate::base::error::Result;
 
 /// A backlog's files and directories as they were when they were read.
@@ -52,14 +52,8 @@ impl Fingerprint {
 
 /// What would be read where the settings leave a choice. A new file can displace an unchanged one.
 fn chosen(root: &Path, settings: &Settings) -> Vec<PathBuf> {
-    match settings.names_nothing() {
-        true => find(root).into_iter().take(1).collect(),
-        false => settings
-            .path
-            .iter()
-            .filter_map(|path| find::tracker_file_in(&root.join(path)))
-            .collect(),
-    }
+    let sources = source::choose(root, settings, &mut Vec::new()).unwrap_or_default();
+    sources.iter().filter_map(|source| Some(source.path()?.to_owned())).collect()
 }
 
 fn stamp(path: &Path) -> Stamp {

@@ -7,7 +7,7 @@
 use std::cell::Cell;
 
 use super::limits;
-use super::source::Source;
+use super::reading::Reading;
 use super::text::Lines;
 use crate::base::error::Result;
 
@@ -25,11 +25,11 @@ pub struct Feed<'a> {
 }
 
 impl<'a> Feed<'a> {
-    pub fn new(text: &'a str, source: &Source) -> Result<Feed<'a>> {
+    pub fn new(text: &'a str, reading: &Reading) -> Result<Feed<'a>> {
         let offset = (text.len() > limits::HELD_VALUES).then(|| first_bracket(text)).flatten();
         let bracket = offset.map(|offset| (offset, Lines::new(text).at(offset)));
         if let Some((offset, line)) = bracket {
-            source.admit_items(line, longest_list(&text[offset..]))?;
+            reading.admit_items(line, longest_list(&text[offset..]))?;
         }
         Ok(Feed { text, bracket, held: Cell::new(0) })
     }
@@ -48,12 +48,16 @@ impl<'a> Feed<'a> {
     }
 
     /// To be called whenever the parser yields, before what it yields is trusted.
-    pub fn release(&self, line: usize, source: &Source) -> Result<()> {
+    pub fn release(&self, line: usize, reading: &Reading) -> Result<()> {
         if self.held.replace(0) <= limits::HELD_VALUES {
             return Ok(());
         }
         let cause = format!("a value from here on has more than {} parts", limits::HELD_VALUES);
-        Err(source.refuse(line, cause, "write lists with `- ` and no brackets, or save it as JSON"))
+        Err(reading.refuse(
+            line,
+            cause,
+            "write lists with `- ` and no brackets, or save it as JSON",
+        ))
     }
 
     /// The column in the file of one that the parser names.

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::item::Item;
-use super::source::Source;
+use super::reading::Reading;
 use super::tree::Node;
 use super::{
     beads, checklist, json, layout, limits, record, reply, table, task_master, text, yaml,
@@ -50,48 +50,52 @@ fn looks_like_checklist(text: &str) -> bool {
         || (text.lines().map(str::trim_start).any(has_box) && !text.lines().any(has_key))
 }
 
-pub fn parse(format: Format, path: &Path, text: &str, source: &mut Source) -> Result<Vec<Item>> {
+pub fn parse(format: Format, path: &Path, text: &str, reading: &mut Reading) -> Result<Vec<Item>> {
     if matches!(format, Format::Yaml | Format::Checklist)
         && text.len() as u64 > limits::MARKUP_BYTES
     {
         let limit = show_size(limits::MARKUP_BYTES);
-        return Err(source.too_much(0, format_args!("{limit} for YAML and Markdown")));
+        return Err(reading.too_much(0, format_args!("{limit} for YAML and Markdown")));
     }
-    text::check_whole(text, source)?;
+    text::check_whole(text, reading)?;
     match format {
-        Format::Checklist => Ok(checklist::parse(text, source)?.0),
-        Format::Table => record::items(table::parse(text, source)?, source),
+        Format::Checklist => Ok(checklist::parse(text, reading)?.0),
+        Format::Table => record::items(table::parse(text, reading)?, reading),
         Format::Yaml => {
-            let records = layout::records(yaml::parse(text, source)?, source)?;
-            yaml::check_last_item(text, &records, source)?;
-            record::items_with_subtasks(records, source)
+            let records = layout::records(yaml::parse(text, reading)?, reading)?;
+            yaml::check_last_item(text, &records, reading)?;
+            record::items_with_subtasks(records, reading)
         }
         Format::Json => {
-            let documents = json::parse(text, source)?;
+            let documents = json::parse(text, reading)?;
             if let Some((line, words)) = reply::failure(&documents) {
                 let cause = format!("this is an error reply, not a backlog: {words}");
-                return Err(source.refuse(line, cause, "export the backlog again"));
+                return Err(reading.refuse(line, cause, "export the backlog again"));
             }
-            json_items(path, documents, source)
+            json_items(path, documents, reading)
         }
     }
 }
 
-pub fn json_items(path: &Path, mut documents: Vec<Node>, source: &mut Source) -> Result<Vec<Item>> {
+pub fn json_items(
+    path: &Path,
+    mut documents: Vec<Node>,
+    reading: &mut Reading,
+) -> Result<Vec<Item>> {
     let alone = documents.len() == 1;
     let is_task_master = |document: &mut Node| {
         alone && (task_master::home(path).is_some() || task_master::wrote(document))
     };
     if let Some(document) = documents.pop_if(is_task_master) {
-        return task_master::items(path, document, source);
+        return task_master::items(path, document, reading);
     }
     if path.parent().is_some_and(|dir| dir.ends_with(".beads"))
         || documents.iter().any(beads::wrote)
     {
-        return beads::items(documents, source);
+        return beads::items(documents, reading);
     }
-    let records = layout::records(documents, source)?;
+    let records = layout::records(documents, reading)?;
     let read =
         if records.iter().any(beads::wrote) { beads::items } else { record::items_with_subtasks };
-    read(records, source)
+    read(records, reading)
 }

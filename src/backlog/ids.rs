@@ -7,7 +7,7 @@ use tenure_lease::ItemId;
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
-use super::source::Place;
+use super::reading::Place;
 use crate::base::error::Result;
 use crate::base::text::one_line;
 

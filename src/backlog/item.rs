@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use tenure_lease::ItemId;
 
-use super::source::Place;
+use super::reading::Place;
 use super::tree::{Value, fold, narrow, same_word};
 use crate::base::text::one_line;
 
@@ -120,7 +120,7 @@ impl Item {
 
     #[cfg(test)]
     pub fn sample(id: &str) -> Item {
-        let place = super::source::Source::new("sample").place(0);
+        let place = super::reading::Reading::new("sample").place(0);
         Item::new(id.parse().unwrap(), id.to_owned(), place)
     }
 

@@ -7,22 +7,22 @@ use serde::de::{Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::limits;
-use super::source::Source;
+use super::reading::Reading;
 use super::text::{HALF_WRITTEN, Lines};
 use super::tree::{At, Entry, Node, Value};
 use crate::base::error::{Error, Result};
 
 /// One tree for each top-level value.
-pub fn parse(text: &str, source: &mut Source) -> Result<Vec<Node>> {
+pub fn parse(text: &str, reading: &mut Reading) -> Result<Vec<Node>> {
     if let Some(offset) = too_deep_at(text) {
-        return Err(source.too_deep(Lines::new(text).at(offset)));
+        return Err(reading.too_deep(Lines::new(text).at(offset)));
     }
     let mut raws = Vec::new();
     for raw in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
-        raws.push(raw.map_err(|error| malformed(&error, 1, source))?);
-        source.admit_items(0, raws.len())?;
+        raws.push(raw.map_err(|error| malformed(&error, 1, reading))?);
+        reading.admit_items(0, raws.len())?;
     }
-    let mut builder = Builder { start: text.as_ptr().addr(), lines: Lines::new(text), source };
+    let mut builder = Builder { start: text.as_ptr().addr(), lines: Lines::new(text), reading };
     raws.into_iter().map(|raw| builder.node(raw.get(), 1)).collect()
 }
 
@@ -42,27 +42,27 @@ fn too_deep_at(text: &str) -> Option<usize> {
     })
 }
 
-fn malformed(error: &serde_json::Error, first_line: usize, source: &Source) -> Error {
+fn malformed(error: &serde_json::Error, first_line: usize, reading: &Reading) -> Error {
     let line = first_line + error.line().saturating_sub(1);
     if error.is_eof() {
-        return source.refuse(line, "the JSON ends in the middle of a value", HALF_WRITTEN);
+        return reading.refuse(line, "the JSON ends in the middle of a value", HALF_WRITTEN);
     }
     let message = error.to_string();
     let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
     let hint = format!("look near column {}; JSON has no comments or final commas", error.column());
-    source.refuse(line, format!("not valid JSON: {cause}"), hint)
+    reading.refuse(line, format!("not valid JSON: {cause}"), hint)
 }
 
 struct Builder<'a> {
     start: usize,
     lines: Lines<'a>,
-    source: &'a mut Source,
+    reading: &'a mut Reading,
 }
 
 impl Builder<'_> {
     fn node(&mut self, raw: &str, depth: usize) -> Result<Node> {
         let line = self.lines.at(raw.as_ptr().addr() - self.start);
-        self.source.admit(line, depth)?;
+        self.reading.admit(line, depth)?;
         let mut json = serde_json::Deserializer::from_str(raw);
         let value = match raw.as_bytes().first() {
             Some(b'[') => json.deserialize_seq(Elements).map(|raws| self.list(raws, line, depth)),
@@ -71,12 +71,12 @@ impl Builder<'_> {
             Some(b'n') => Ok(Ok(Value::Null)),
             _ => Ok(Ok(Value::Bare(raw.to_owned()))),
         };
-        let value = value.map_err(|error| malformed(&error, line, self.source))??;
+        let value = value.map_err(|error| malformed(&error, line, self.reading))??;
         Ok(Node { at: At::new(line, 0), value })
     }
 
     fn list(&mut self, raws: Vec<&RawValue>, line: usize, depth: usize) -> Result<Value> {
-        self.source.admit_items(line, raws.len())?;
+        self.reading.admit_items(line, raws.len())?;
         let mut nodes = Vec::with_capacity(raws.len());
         for raw in raws {
             nodes.push(self.node(raw.get(), depth + 1)?);

@@ -1,7 +1,7 @@
 //! Finds the items in parsed YAML or JSON: a list, bare or under one key, or one a document.
 
 use super::meaning::Meaning;
-use super::source::Source;
+use super::reading::Reading;
 use super::tree::{Entry, Node, Value, fold};
 use crate::base::error::Result;
 
@@ -10,10 +10,10 @@ const LIST_KEYS: [&str; 10] =
 const SHAPE: &str = "write a list of items, such as `- {id: A-1, title: Fix the login page}`";
 
 /// One node for each item.
-pub fn records(mut documents: Vec<Node>, source: &mut Source) -> Result<Vec<Node>> {
+pub fn records(mut documents: Vec<Node>, reading: &mut Reading) -> Result<Vec<Node>> {
     documents.retain(|document| !matches!(document.value, Value::Null));
     if documents.is_empty() {
-        return Err(source.refuse(0, "the backlog holds no list of items", SHAPE));
+        return Err(reading.refuse(0, "the backlog holds no list of items", SHAPE));
     }
     let mut records = Vec::new();
     let several = documents.len() > 1;
@@ -21,32 +21,32 @@ pub fn records(mut documents: Vec<Node>, source: &mut Source) -> Result<Vec<Node
         if several && has(&document.value, &[Meaning::Id]) {
             records.push(document);
         } else {
-            collect(document, &mut records, source)?;
+            collect(document, &mut records, reading)?;
         }
     }
-    source.admit_items(0, records.len())?;
+    reading.admit_items(0, records.len())?;
     Ok(records)
 }
 
-fn collect(node: Node, records: &mut Vec<Node>, source: &mut Source) -> Result<()> {
+fn collect(node: Node, records: &mut Vec<Node>, reading: &mut Reading) -> Result<()> {
     let line = node.at.line();
     match node.value {
         Value::List(nodes) => records.extend(nodes),
         Value::Map(_) if is_item(&node.value) => records.push(node),
-        Value::Map(entries) => match list_among(&entries, source)? {
+        Value::Map(entries) => match list_among(&entries, reading)? {
             Some(index) => {
                 let list = entries.into_iter().nth(index).map(|entry| entry.node);
                 if let Some(list) = list.filter(|list| !list.value.is_blank()) {
-                    collect(list, records, source)?;
+                    collect(list, records, reading)?;
                 }
             }
             None if !entries.is_empty() && entries.iter().all(|e| has_text(&e.node.value)) => {
                 records.extend(entries.into_iter().map(keyed_by_id));
             }
-            None => return Err(source.refuse(line, "there is no list of items here", SHAPE)),
+            None => return Err(reading.refuse(line, "there is no list of items here", SHAPE)),
         },
         Value::Null | Value::Bare(_) | Value::Text(_) => {
-            return Err(source.refuse(line, "this is text, not a list of items", SHAPE));
+            return Err(reading.refuse(line, "this is text, not a list of items", SHAPE));
         }
     }
     Ok(())
@@ -87,7 +87,7 @@ fn holds_items(entry: &Entry) -> bool {
 }
 
 /// Which entry holds the items. Two that could are ambiguous.
-fn list_among(entries: &[Entry], source: &mut Source) -> Result<Option<usize>> {
+fn list_among(entries: &[Entry], reading: &mut Reading) -> Result<Option<usize>> {
     let those = |test: fn(&Entry) -> bool| -> Vec<usize> {
         let fits = |entry: &Entry| test(entry) && !is_error_key(&entry.key);
         (0..entries.len()).filter(|&index| fits(&entries[index])).collect()
@@ -99,14 +99,14 @@ fn list_among(entries: &[Entry], source: &mut Source) -> Result<Option<usize>> {
             let (first, second) = (&entries[first], &entries[second]);
             let cause = format!("both `{}` and `{}` could hold the items", first.key, second.key);
             let hint = "keep all items in one list, under `items`";
-            Err(source.refuse(second.key_at.line(), cause, hint))
+            Err(reading.refuse(second.key_at.line(), cause, hint))
         }
         Some(&[chosen]) => {
             for other in lists.into_iter().filter(|&index| index != chosen).map(|i| &entries[i]) {
                 if holds_items(other) {
                     let (other_key, key) = (&other.key, &entries[chosen].key);
                     let text = format!("`{other_key}` is not read; the items are under `{key}`");
-                    source.notice(other.key_at.line(), text);
+                    reading.notice(other.key_at.line(), text);
                 }
             }
             Ok(Some(chosen))

@@ -8,7 +8,7 @@ use tenure_lease::ItemId;
 use super::format::{self, Format};
 use super::item::{Item, Status};
 use super::meaning::Meaning;
-use super::source::Source;
+use super::reading::Reading;
 use super::text::Decoded;
 use super::tree::{At, Entry, Node, Value};
 use super::{checklist, layout, yaml};
@@ -18,31 +18,31 @@ type Edit = (Range<usize>, String);
 
 /// The file's new content. None if the item is not in it, or it is neither YAML nor a checklist.
 pub fn mark_done(path: &Path, content: &[u8], id: &ItemId) -> Result<Option<Vec<u8>>> {
-    let source = &mut Source::new(path.display());
-    let decoded = Decoded::new(content, source)?;
+    let reading = &mut Reading::new(path.display());
+    let decoded = Decoded::new(content, reading)?;
     let (text, clean) = (&*decoded.text, decoded.clean());
     let format = Format::of(path, &clean);
     if !matches!(format, Format::Yaml | Format::Checklist) {
         return Ok(None);
     }
-    let before = format::parse(format, path, &clean, source)?;
+    let before = format::parse(format, path, &clean, reading)?;
     let Some(index) = before.iter().position(|item| item.id == *id) else { return Ok(None) };
     if before[index].status == Status::Done {
         return Ok(Some(content.to_vec()));
     }
     let edits = if format == Format::Checklist {
-        let start = offset(text, checklist::parse(&clean, source)?.1[index]);
+        let start = offset(text, checklist::parse(&clean, reading)?.1[index]);
         vec![(start..start + text[start..].find(']').unwrap_or(0), "x".to_owned())]
     } else {
-        let records = layout::records(yaml::parse(&clean, source)?, source)?;
+        let records = layout::records(yaml::parse(&clean, reading)?, reading)?;
         let record = records.iter().filter(|record| !record.value.is_blank()).nth(index);
         record.map(|record| yaml_edits(text, record)).unwrap_or_default()
     };
     // YAML has too many forms to be sure of an edit, so each is proved by reading the result.
     for (range, new) in edits {
         let edited = decoded.encode(&[&text[..range.start], &new, &text[range.end..]].concat());
-        let source = &mut Source::new(path.display());
-        let after = format::parse(format, path, &Decoded::new(&edited, source)?.clean(), source);
+        let reading = &mut Reading::new(path.display());
+        let after = format::parse(format, path, &Decoded::new(&edited, reading)?.clean(), reading);
         if after.is_ok_and(|after| only_marks(&before, &after, index, format)) {
             return Ok(Some(edited));
         }

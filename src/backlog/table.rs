@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use csv::{ReaderBuilder, StringRecord};
 
 use super::meaning::Meaning;
-use super::source::Source;
+use super::reading::Reading;
 use super::text::{HALF_WRITTEN, Lines};
 use super::tree::{At, Entry, Node, Value, fold};
 use crate::base::error::Result;
@@ -49,18 +49,18 @@ fn rows(text: &str, separator: char) -> impl Iterator<Item = (usize, StringRecor
 }
 
 /// One map for each row below the header.
-pub fn parse(text: &str, source: &mut Source) -> Result<Vec<Node>> {
+pub fn parse(text: &str, reading: &mut Reading) -> Result<Vec<Node>> {
     let Some(header) = header(text) else {
         let hint = "start the table with a row such as `id,title,status`";
-        return Err(source.refuse(1, "no row names an `id` or a `title` column", hint));
+        return Err(reading.refuse(1, "no row names an `id` or a `title` column", hint));
     };
     let mut lines = Lines::new(text);
     let is_title = |line: &str| line.contains(char::is_alphanumeric) && !line.starts_with("sep=");
     let (above, table) = text.split_at(header.offset);
     if above.lines().any(is_title) {
-        source.notice(lines.at(header.offset), "the rows above this header are not read");
+        reading.notice(lines.at(header.offset), "the rows above this header are not read");
     }
-    let columns = Columns::new(&header, lines.at(header.offset), source)?;
+    let columns = Columns::new(&header, lines.at(header.offset), reading)?;
     let mut records = Vec::new();
     let has_id = |cells: &StringRecord| columns.cells(Meaning::Id, cells).any(|id| !id.is_empty());
     let uses_ids = rows(table, header.separator).skip(1).any(|(_, cells)| has_id(&cells));
@@ -72,7 +72,7 @@ pub fn parse(text: &str, source: &mut Source) -> Result<Vec<Node>> {
                 "put the whole cell in quotes, right after the separator, and double the quotes \
                  inside it; {HALF_WRITTEN}"
             );
-            return Err(source.refuse(
+            return Err(reading.refuse(
                 line,
                 "a quote in this row does not end with its cell",
                 hint,
@@ -94,32 +94,33 @@ pub fn parse(text: &str, source: &mut Source) -> Result<Vec<Node>> {
             } else {
                 format!("complete the row, or remove it if it is no item; {HALF_WRITTEN}")
             };
-            return Err(source.refuse(line, cause, hint));
+            return Err(reading.refuse(line, cause, hint));
         }
         if (filled == 1 && columns.leave_empty(Meaning::Title, &cells)) || columns.is_total(&cells)
         {
             let row = one_line(&cells.iter().collect::<Vec<_>>().join(" "), 40);
-            source.notice(line, format!("`{row}` looks like a note or a total, so it is not read"));
+            reading
+                .notice(line, format!("`{row}` looks like a note or a total, so it is not read"));
             continue;
         }
         if filled == 1 && uses_ids && !has_id(&cells) {
             let row = one_line(&cells.iter().collect::<String>(), 40);
             let advice = "so it is not read; give it an id if it is an item";
-            source.notice(line, format!("`{row}` looks like a section's heading, {advice}"));
+            reading.notice(line, format!("`{row}` looks like a section's heading, {advice}"));
             continue;
         }
         let is_empty = |meaning| columns.cells(meaning, &cells).all(str::is_empty);
         if is_empty(Meaning::Title) && is_empty(Meaning::Body) {
             untitled.get_or_insert((line, 0)).1 += 1;
         }
-        source.admit_items(line, records.len() + 1)?;
-        records.push(columns.record(&cells, line, source)?);
+        reading.admit_items(line, records.len() + 1)?;
+        records.push(columns.record(&cells, line, reading)?);
     }
     if let Some((line, count)) = untitled {
         let rows =
             if count == 1 { "this row".to_owned() } else { format!("{count} rows from here") };
         let advice = "so the id stands in for it; fill a column named `title`";
-        source.notice(line, format!("there is no title in {rows}, {advice}"));
+        reading.notice(line, format!("there is no title in {rows}, {advice}"));
     }
     Ok(records)
 }
@@ -158,7 +159,7 @@ struct Column {
 struct Columns(Vec<Column>);
 
 impl Columns {
-    fn new(header: &Header, line: usize, source: &Source) -> Result<Columns> {
+    fn new(header: &Header, line: usize, reading: &Reading) -> Result<Columns> {
         let mut cells: Vec<&str> = header.cells.iter().map(unwrapped).collect();
         while cells.pop_if(|cell| cell.is_empty()).is_some() {}
         let (mut columns, mut entries) = (Vec::new(), HashMap::new());
@@ -170,7 +171,7 @@ impl Columns {
             if entry != next
                 && !matches!(meaning, Meaning::Labels | Meaning::DependsOn | Meaning::Other)
             {
-                return Err(source.refuse(
+                return Err(reading.refuse(
                     line,
                     format!("two columns are named `{key}`"),
                     "rename one",
@@ -201,11 +202,11 @@ impl Columns {
         ) && self.cells(Meaning::Status, row).all(str::is_empty)
     }
 
-    fn record(&self, cells: &StringRecord, line: usize, source: &mut Source) -> Result<Node> {
+    fn record(&self, cells: &StringRecord, line: usize, reading: &mut Reading) -> Result<Node> {
         let at = At::new(line, 0);
         let mut entries: Vec<Entry> = Vec::with_capacity(self.0.len());
         for (column, cell) in self.0.iter().zip(cells.iter().chain(std::iter::repeat(""))) {
-            source.admit(line, 1)?;
+            reading.admit(line, 1)?;
             let text = if column.verbatim { cell } else { unwrapped(cell) };
             let node = Node { at, value: Value::Bare(text.to_owned()) };
             match entries.get_mut(column.entry).map(|entry| &mut entry.node.value) {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::item::{Item, Status};
-use super::source::Source;
+use super::reading::Reading;
 use super::tree::{Node, Value};
 use super::{json, record, text};
 use crate::base::error::Result;
@@ -23,15 +23,15 @@ pub fn wrote(document: &Node) -> bool {
         || document.value.get("tasks").list().first().is_some_and(has_strategy)
 }
 
-pub fn items(path: &Path, document: Node, source: &mut Source) -> Result<Vec<Item>> {
+pub fn items(path: &Path, document: Node, reading: &mut Reading) -> Result<Vec<Item>> {
     let mut holder = document.value;
     if !matches!(holder.get("tasks"), Value::List(_)) {
-        let tag = current_tag(home(path).map(|home| home.join("state.json")), source)?;
-        let Value::Map(tags) = holder else { return Err(no_tasks(&tag, source)) };
+        let tag = current_tag(home(path).map(|home| home.join("state.json")), reading)?;
+        let Value::Map(tags) = holder else { return Err(no_tasks(&tag, reading)) };
         let current = tags.into_iter().find(|entry| entry.key == tag);
-        holder = current.ok_or_else(|| no_tasks(&tag, source))?.node.value;
+        holder = current.ok_or_else(|| no_tasks(&tag, reading))?.node.value;
         if !matches!(holder.get("tasks"), Value::List(_)) {
-            return Err(no_tasks(&tag, source));
+            return Err(no_tasks(&tag, reading));
         }
     }
     let mut tasks = match holder.get_mut("tasks").map(std::mem::take) {
@@ -39,7 +39,7 @@ pub fn items(path: &Path, document: Node, source: &mut Source) -> Result<Vec<Ite
         _ => Vec::new(),
     };
     point_at_tasks(&mut tasks);
-    let mut items = record::items(tasks, source)?;
+    let mut items = record::items(tasks, reading)?;
     for item in &mut items {
         item.add_field_as_section("Details", "details");
         item.add_field_as_section("Test strategy", "testStrategy");
@@ -49,15 +49,15 @@ pub fn items(path: &Path, document: Node, source: &mut Source) -> Result<Vec<Ite
     Ok(items)
 }
 
-fn no_tasks(tag: &str, source: &Source) -> crate::base::error::Error {
+fn no_tasks(tag: &str, reading: &Reading) -> crate::base::error::Error {
     let hint = "switch to a tag that exists, or correct `currentTag` in .taskmaster/state.json";
-    source.refuse(0, format!("there is no list of tasks for the tag `{tag}`"), hint)
+    reading.refuse(0, format!("there is no list of tasks for the tag `{tag}`"), hint)
 }
 
-fn current_tag(state: Option<PathBuf>, source: &mut Source) -> Result<String> {
-    source.paths.extend(state.clone());
+fn current_tag(state: Option<PathBuf>, reading: &mut Reading) -> Result<String> {
+    reading.paths.extend(state.clone());
     let Some(state) = state.filter(|state| state.exists()) else { return Ok(DEFAULT_TAG.into()) };
-    let file = &mut Source::new(state.display());
+    let file = &mut Reading::new(state.display());
     let documents = json::parse(&text::read(&state, file)?, file)?;
     let Some(state) = documents.first() else {
         return Err(file.refuse(0, "the file is empty", text::HALF_WRITTEN));

@@ -9,7 +9,7 @@ use std::time::Duration;
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
 use super::limits;
-use super::source::Source;
+use super::reading::Reading;
 use crate::base::error::Result;
 use crate::base::units::show_size;
 
@@ -21,34 +21,34 @@ const REST: Duration = Duration::from_millis(30);
 const REST_TRIES: usize = 60;
 
 /// The clean text of a file.
-pub fn read(path: &Path, source: &mut Source) -> Result<String> {
-    decode(&load(path, source)?, source)
+pub fn read(path: &Path, reading: &mut Reading) -> Result<String> {
+    decode(&load(path, reading)?, reading)
 }
 
-pub fn decode(bytes: &[u8], source: &mut Source) -> Result<String> {
-    Ok(Decoded::new(bytes, source)?.clean().into_owned())
+pub fn decode(bytes: &[u8], reading: &mut Reading) -> Result<String> {
+    Ok(Decoded::new(bytes, reading)?.clean().into_owned())
 }
 
 /// Reads a file that nobody is in the middle of writing.
-fn load(path: &Path, source: &Source) -> Result<Vec<u8>> {
+fn load(path: &Path, reading: &Reading) -> Result<Vec<u8>> {
     let unreadable = |error: io::Error| match error.kind() {
-        ErrorKind::NotFound => source.refuse(
+        ErrorKind::NotFound => reading.refuse(
             0,
             "the backlog does not exist",
             "name the right file with --backlog, or with `path` under [backlog] in tenure.toml",
         ),
-        _ => source.refuse(0, format!("cannot read the backlog: {error}"), "make it readable"),
+        _ => reading.refuse(0, format!("cannot read the backlog: {error}"), "make it readable"),
     };
     let stamp = || fs::metadata(path).map(|file| (file.len(), file.modified().ok()));
     // Opening a pipe could block for ever, and it could not be read a second time.
     if !fs::metadata(path).map_err(unreadable)?.is_file() {
         let hint = "save it to a file, or set `command` under [backlog] in tenure.toml";
-        return Err(source.refuse(0, "the backlog is not a regular file", hint));
+        return Err(reading.refuse(0, "the backlog is not a regular file", hint));
     }
     for _ in 0..REST_TRIES {
         let before @ (size, modified) = stamp().map_err(unreadable)?;
         if size > limits::FILE_BYTES {
-            return Err(source.too_much(0, show_size(limits::FILE_BYTES)));
+            return Err(reading.too_much(0, show_size(limits::FILE_BYTES)));
         }
         let age = modified.and_then(|time| time.elapsed().ok()).unwrap_or(REST);
         std::thread::sleep(REST.saturating_sub(age));
@@ -59,7 +59,7 @@ fn load(path: &Path, source: &Source) -> Result<Vec<u8>> {
             return Ok(bytes);
         }
     }
-    Err(source.refuse(0, "the backlog is still being written", "try again once it is saved"))
+    Err(reading.refuse(0, "the backlog is still being written", "try again once it is saved"))
 }
 
 /// A file's text, and what it takes to save it again in the same form.
@@ -70,9 +70,9 @@ pub struct Decoded<'a> {
 }
 
 impl<'a> Decoded<'a> {
-    pub fn new(bytes: &'a [u8], source: &mut Source) -> Result<Decoded<'a>> {
+    pub fn new(bytes: &'a [u8], reading: &mut Reading) -> Result<Decoded<'a>> {
         if bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(b"\xd0\xcf\x11\xe0") {
-            return Err(source.refuse(0, "this is a workbook or an archive", "export it as CSV"));
+            return Err(reading.refuse(0, "this is a workbook or an archive", "export it as CSV"));
         }
         let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or_else(|| (guess(bytes), 0));
         let (byte_order_mark, bytes) = bytes.split_at(mark);
@@ -81,10 +81,10 @@ impl<'a> Decoded<'a> {
         if let Some(offset) = bad {
             let cause = format!("this is not {} text", encoding.name());
             let hint = format!("save the file as UTF-8; {HALF_WRITTEN}");
-            return Err(source.refuse(Lines::new(&text).at(offset), cause, hint));
+            return Err(reading.refuse(Lines::new(&text).at(offset), cause, hint));
         }
         if encoding == WINDOWS_1252 {
-            source.notice(0, "not UTF-8, so it was read as Windows-1252");
+            reading.notice(0, "not UTF-8, so it was read as Windows-1252");
         }
         Ok(Decoded { text, encoding, byte_order_mark })
     }
@@ -149,10 +149,10 @@ impl<'a> Lines<'a> {
 }
 
 /// Refuses text that is blank or in the middle of a merge.
-pub fn check_whole(text: &str, source: &Source) -> Result<()> {
+pub fn check_whole(text: &str, reading: &Reading) -> Result<()> {
     if text.trim().is_empty() {
         let hint = format!("add an item, such as `- [ ] Fix the login page`; {HALF_WRITTEN}");
-        return Err(source.refuse(0, "the backlog is empty", hint));
+        return Err(reading.refuse(0, "the backlog is empty", hint));
     }
     if !text.contains("<<<<<<<") && !text.contains(">>>>>>>") {
         return Ok(());
@@ -178,6 +178,6 @@ pub fn check_whole(text: &str, source: &Source) -> Result<()> {
     }
     unclosed.map_or(Ok(()), |index| {
         let hint = "resolve the conflict and remove the markers";
-        Err(source.refuse(index + 1, "the backlog holds git conflict markers", hint))
+        Err(reading.refuse(index + 1, "the backlog holds git conflict markers", hint))
     })
 }

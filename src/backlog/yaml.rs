@@ -8,7 +8,7 @@ use saphyr_parser::{Event, Parser, ScalarStyle, ScanError};
 use super::flow::Feed;
 use super::limits;
 use super::meaning::Meaning;
-use super::source::Source;
+use super::reading::Reading;
 use super::text::HALF_WRITTEN;
 use super::tree::{At, Entry, Node, Value};
 use crate::base::error::{Error, Result};
@@ -23,43 +23,43 @@ struct Open {
 }
 
 /// One tree for each document.
-pub fn parse(text: &str, source: &mut Source) -> Result<Vec<Node>> {
+pub fn parse(text: &str, reading: &mut Reading) -> Result<Vec<Node>> {
     let mut documents = Vec::new();
     let mut open: Vec<Open> = Vec::new();
     let mut anchors = Anchors::default();
     let cut_by_comment = references(text);
-    source.is_yaml = true;
-    let (feed, mut at) = (Feed::new(text, source)?, At::default());
+    reading.is_yaml = true;
+    let (feed, mut at) = (Feed::new(text, reading)?, At::default());
     for event in Parser::new_from_iter(feed.chars()) {
-        feed.release(at.line(), source)?;
-        let (event, span) = event.map_err(|error| malformed(&error, text, source))?;
+        feed.release(at.line(), reading)?;
+        let (event, span) = event.map_err(|error| malformed(&error, text, reading))?;
         let place = |line, column| (line, feed.column(line, column));
         let (line, column) = place(span.start.line(), span.start.col());
         at = At::new(line, column);
         let (node, anchor) = match event {
             Event::SequenceStart(anchor, _) | Event::MappingStart(anchor, _) => {
-                source.admit(at.line(), open.len() + 1)?;
+                reading.admit(at.line(), open.len() + 1)?;
                 let is_map = matches!(event, Event::MappingStart(..));
                 open.push(Open { at, anchor, is_map, children: Vec::new() });
                 continue;
             }
             Event::SequenceEnd | Event::MappingEnd => {
                 let Some(Open { at, anchor, is_map, children }) = open.pop() else { continue };
-                let value = if is_map { map(children, source)? } else { Value::List(children) };
+                let value = if is_map { map(children, reading)? } else { Value::List(children) };
                 (Node { at, value }, anchor)
             }
             Event::Scalar(_, _, _, Some(tag)) if !tag.is_yaml_core_schema() => {
                 let cause = format!("YAML reads `{tag}` as a tag and would drop it");
-                return Err(source.refuse(at.line(), cause, "put the value in quotes"));
+                return Err(reading.refuse(at.line(), cause, "put the value in quotes"));
             }
             Event::Scalar(text, style, anchor, _) => {
-                source.admit(at.line(), open.len())?;
+                reading.admit(at.line(), open.len())?;
                 if style == ScalarStyle::Plain
                     && cut_by_comment.contains(&place(span.end.line(), span.end.col()))
                 {
                     let notice =
                         "YAML drops the text from `#` on; put the value in quotes to keep it";
-                    source.notice(span.end.line(), notice);
+                    reading.notice(span.end.line(), notice);
                 }
                 let value = match (style, &*text) {
                     (ScalarStyle::Plain, "" | "~") => Value::Null,
@@ -70,24 +70,24 @@ pub fn parse(text: &str, source: &mut Source) -> Result<Vec<Node>> {
                 (Node { at, value }, anchor)
             }
             Event::Alias(anchor) => {
-                (Node { at, value: anchors.expand(anchor, at, open.len(), source)? }, 0)
+                (Node { at, value: anchors.expand(anchor, at, open.len(), reading)? }, 0)
             }
             _ => continue,
         };
         if anchor != 0 {
-            anchors.define(anchor, &node, source)?;
+            anchors.define(anchor, &node, reading)?;
         }
         let in_map = open.last().is_some_and(|parent| parent.is_map);
         let siblings = open.last_mut().map_or(&mut documents, |parent| &mut parent.children);
         siblings.push(node);
-        source.admit_items(at.line(), siblings.len() / if in_map { 2 } else { 1 })?;
+        reading.admit_items(at.line(), siblings.len() / if in_map { 2 } else { 1 })?;
     }
     Ok(documents)
 }
 
 /// YAML that is cut off usually still parses, and an item that lost its `status: done` would be
 /// worked. The sign is a last line with no end, in an item that lacks what all the others have.
-pub fn check_last_item(text: &str, records: &[Node], source: &Source) -> Result<()> {
+pub fn check_last_item(text: &str, records: &[Node], reading: &Reading) -> Result<()> {
     let [others @ .., last] = records else { return Ok(()) };
     if others.is_empty() || text.ends_with(['\n', ']', '}']) {
         return Ok(());
@@ -101,7 +101,7 @@ pub fn check_last_item(text: &str, records: &[Node], source: &Source) -> Result<
         if !has(last) && others.iter().all(has) {
             let cause = format!("the file looks cut off: only its last item has no {name}");
             let hint = format!("{HALF_WRITTEN}; if it is whole, end it with a line break");
-            return Err(source.refuse(last.at.line(), cause, hint));
+            return Err(reading.refuse(last.at.line(), cause, hint));
         }
     }
     Ok(())
@@ -116,11 +116,11 @@ fn references(text: &str) -> HashSet<(usize, usize)> {
     text.lines().zip(1..).filter_map(reference).collect()
 }
 
-fn malformed(error: &ScanError, text: &str, source: &Source) -> Error {
+fn malformed(error: &ScanError, text: &str, reading: &Reading) -> Error {
     let line = error.marker().line().min(text.lines().count());
     let typed = text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
-    if error.info().contains("recursion limit") {
-        return source.too_deep(line);
+    if error.info().starts_with("recursion limit") {
+        return reading.too_deep(line);
     }
     let hint = if typed.trim_start_matches(' ').starts_with('\t') {
         "indent with spaces, not tabs".to_owned()
@@ -132,7 +132,7 @@ fn malformed(error: &ScanError, text: &str, source: &Source) -> Error {
              {HALF_WRITTEN}"
         )
     };
-    source.refuse(line, format!("not valid YAML: {}", error.info()), hint)
+    reading.refuse(line, format!("not valid YAML: {}", error.info()), hint)
 }
 
 /// The line, at or just before a fault, where a pasted space follows a key or a dash, or indents.
@@ -145,7 +145,7 @@ fn odd_space(text: &str, fault: usize) -> Option<usize> {
 }
 
 /// Pairs keys with values, and fills in what `<<` merges.
-fn map(children: Vec<Node>, source: &Source) -> Result<Value> {
+fn map(children: Vec<Node>, reading: &Reading) -> Result<Value> {
     let (mut entries, mut merged) = (Vec::with_capacity(children.len() / 2), Vec::new());
     let mut children = children.into_iter();
     while let (Some(key), Some(node)) = (children.next(), children.next()) {
@@ -159,7 +159,7 @@ fn map(children: Vec<Node>, source: &Source) -> Result<Value> {
             }
             Value::Null | Value::List(_) | Value::Map(_) => {
                 let hint = "put values that start with `{`, `[` or `:` in quotes";
-                return Err(source.refuse(key.at.line(), "a key must be text", hint));
+                return Err(reading.refuse(key.at.line(), "a key must be text", hint));
             }
         }
     }
@@ -168,7 +168,7 @@ fn map(children: Vec<Node>, source: &Source) -> Result<Value> {
         for node in merged {
             let Value::Map(more) = node.value else {
                 let hint = "give it an alias of a map, such as `<<: *defaults`";
-                return Err(source.refuse(node.at.line(), "`<<` can only merge maps", hint));
+                return Err(reading.refuse(node.at.line(), "`<<` can only merge maps", hint));
             };
             entries.extend(more.into_iter().filter(|entry| taken.insert(entry.key.clone())));
         }
@@ -183,8 +183,8 @@ struct Anchors {
 }
 
 impl Anchors {
-    fn define(&mut self, anchor: usize, node: &Node, source: &mut Source) -> Result<()> {
-        charge(&node.value, node.at, 0, &mut self.copied, source)?;
+    fn define(&mut self, anchor: usize, node: &Node, reading: &mut Reading) -> Result<()> {
+        charge(&node.value, node.at, 0, &mut self.copied, reading)?;
         self.values.insert(anchor, node.value.clone());
         Ok(())
     }
@@ -194,26 +194,32 @@ impl Anchors {
         anchor: usize,
         at: At,
         depth: usize,
-        source: &mut Source,
+        reading: &mut Reading,
     ) -> Result<Value> {
         let Some(value) = self.values.get(&anchor) else {
-            return Err(source.refuse(at.line(), "an alias holds itself", "write the value out"));
+            return Err(reading.refuse(at.line(), "an alias holds itself", "write the value out"));
         };
-        charge(value, at, depth, &mut self.copied, source)?;
+        charge(value, at, depth, &mut self.copied, reading)?;
         Ok(value.clone())
     }
 }
 
 /// Counts a copy against the limits before it is made.
-fn charge(value: &Value, at: At, depth: usize, sum: &mut usize, source: &mut Source) -> Result<()> {
-    source.admit(at.line(), depth)?;
+fn charge(
+    value: &Value,
+    at: At,
+    depth: usize,
+    sum: &mut usize,
+    reading: &mut Reading,
+) -> Result<()> {
+    reading.admit(at.line(), depth)?;
     *sum += size_of::<Node>() + value.text().map_or(0, str::len);
     if *sum > limits::ALIAS_BYTES {
         let limit = show_size(limits::ALIAS_BYTES as u64);
         let cause = format!("YAML aliases expand past the limit of {limit}");
-        return Err(source.refuse(at.line(), cause, "use fewer aliases within anchors"));
+        return Err(reading.refuse(at.line(), cause, "use fewer aliases within anchors"));
     }
     *sum += value.entries().iter().map(|entry| entry.key.len()).sum::<usize>();
     let mut children = value.list().iter().chain(value.entries().iter().map(|entry| &entry.node));
-    children.try_for_each(|child| charge(&child.value, at, depth + 1, sum, source))
+    children.try_for_each(|child| charge(&child.value, at, depth + 1, sum, reading))
 }

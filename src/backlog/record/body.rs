@@ -3,13 +3,13 @@
 use std::collections::HashSet;
 
 use crate::backlog::item::Item;
-use crate::backlog::source::Source;
+use crate::backlog::reading::Reading;
 use crate::backlog::tree::Value;
 
 const NESTS: [&str; 7] =
     ["subtasks", "sub_tasks", "subTasks", "subitems", "children", "tasks", "items"];
 
-pub fn add_subtasks(items: &mut [Item], source: &mut Source) {
+pub fn add_subtasks(items: &mut [Item], reading: &mut Reading) {
     let mut warned = HashSet::new();
     for item in items {
         let mut text = String::new();
@@ -19,7 +19,7 @@ pub fn add_subtasks(items: &mut [Item], source: &mut Source) {
         for (key, value) in item.fields.iter().filter(|(key, value)| nests(key, value)) {
             write_out(value, &mut text);
             if warned.insert(key.clone()) {
-                source.notices.push(format!(
+                reading.notices.push(format!(
                     "{}: `{key}` joins the item's body and makes no items or dependencies; \
                      to have them worked apart, list them as items and in `depends_on`",
                     item.place

@@ -3,7 +3,7 @@
 use super::key::Key;
 use crate::backlog::filter::name_of;
 use crate::backlog::meaning::Meaning;
-use crate::backlog::source::Source;
+use crate::backlog::reading::Reading;
 use crate::backlog::state::{self, Flag};
 use crate::backlog::tree::{Entry, Value, same_word};
 use crate::base::error::{Error, Result};
@@ -16,14 +16,18 @@ pub struct Field {
 
 impl Field {
     /// A single value. Trackers wrap a status or priority in an object that has a name.
-    pub fn text(&self, source: &Source) -> Result<&str> {
+    pub fn text(&self, reading: &Reading) -> Result<&str> {
         let wrapped = matches!(self.key.meaning, Meaning::Status | Meaning::Priority);
         let text = if wrapped { name_of(&self.value) } else { self.value.text() };
-        text.map(str::trim).ok_or_else(|| self.misshapen("a single value", source))
+        text.map(str::trim).ok_or_else(|| self.misshapen("a single value", reading))
     }
 
     /// A list, or one value with commas or semicolons between the words.
-    pub fn words(&self, word: fn(&Value) -> Option<&str>, source: &Source) -> Result<Vec<String>> {
+    pub fn words(
+        &self,
+        word: fn(&Value) -> Option<&str>,
+        reading: &Reading,
+    ) -> Result<Vec<String>> {
         let words: Option<Vec<&str>> = match &self.value {
             blank if blank.is_blank() => return Ok(Vec::new()),
             Value::Bare(text) | Value::Text(text) if state::is_nothing(text) => Some(Vec::new()),
@@ -38,14 +42,14 @@ impl Field {
             }
             other => word(other).map(|word| vec![word]),
         };
-        let words = words.ok_or_else(|| self.misshapen("a list of words", source))?;
+        let words = words.ok_or_else(|| self.misshapen("a list of words", reading))?;
         Ok(words.into_iter().map(str::trim).filter(|w| !w.is_empty()).map(String::from).collect())
     }
 
-    fn misshapen(&self, shape: &str, source: &Source) -> Error {
-        let hint = source
+    fn misshapen(&self, shape: &str, reading: &Reading) -> Error {
+        let hint = reading
             .hint("write it as text", ", in quotes if it starts with `[` or `{` or holds `: `");
-        source.refuse(self.line, format!("`{}` must be {shape}", self.key.name), hint)
+        reading.refuse(self.line, format!("`{}` must be {shape}", self.key.name), hint)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::backlog::meaning::Meaning;
-use crate::backlog::source::Source;
+use crate::backlog::reading::Reading;
 use crate::backlog::state::Flag;
 use crate::backlog::tree::fold;
 
@@ -20,7 +20,7 @@ pub struct Key {
 }
 
 impl Key {
-    pub fn learn(typed: &str, line: usize, source: &mut Source) -> Key {
+    pub fn learn(typed: &str, line: usize, reading: &mut Reading) -> Key {
         let (meaning, rank) = Meaning::of(typed);
         let name = match (meaning, rank) {
             (Meaning::DependsOn, 0) => "depends_on".to_owned(),
@@ -32,7 +32,7 @@ impl Key {
         if meaning == Meaning::Other && name.len() < 20 {
             let near = |known: &&str| is_misspelt(typed, known);
             if let Some(known) = ["status", "depends_on", "priority"].into_iter().find(near) {
-                source.notice(line, format!("`{typed}` has no meaning; is it `{known}`?"));
+                reading.notice(line, format!("`{typed}` has no meaning; is it `{known}`?"));
             }
         }
         let (folded, flag) = (fold(typed), Flag::of(name.split('(').next().unwrap_or_default()));

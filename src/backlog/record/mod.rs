@@ -16,14 +16,14 @@ use super::filter::name_of;
 use super::ids;
 use super::item::{Item, Priority};
 use super::meaning::Meaning;
-use super::source::Source;
+use super::reading::Reading;
 use super::tree::{Entry, Node, Value};
 use crate::base::error::Result;
 use crate::base::text::one_line;
 
-pub fn items(records: Vec<Node>, source: &mut Source) -> Result<Vec<Item>> {
+pub fn items(records: Vec<Node>, reading: &mut Reading) -> Result<Vec<Item>> {
     let mut reader = Reader {
-        source,
+        reading,
         keys: HashMap::new(),
         odd_priorities: HashSet::new(),
         doubted: HashSet::new(),
@@ -36,14 +36,14 @@ pub fn items(records: Vec<Node>, source: &mut Source) -> Result<Vec<Item>> {
 }
 
 /// For formats with no rule of their own on subtasks. They are worked with their item.
-pub fn items_with_subtasks(records: Vec<Node>, source: &mut Source) -> Result<Vec<Item>> {
-    let mut items = items(records, source)?;
-    body::add_subtasks(&mut items, source);
+pub fn items_with_subtasks(records: Vec<Node>, reading: &mut Reading) -> Result<Vec<Item>> {
+    let mut items = items(records, reading)?;
+    body::add_subtasks(&mut items, reading);
     Ok(items)
 }
 
 struct Reader<'a> {
-    source: &'a mut Source,
+    reading: &'a mut Reading,
     keys: HashMap<String, Key>,
     odd_priorities: HashSet<String>,
     /// Keys that have had their warning.
@@ -62,7 +62,7 @@ impl Reader<'_> {
             }])?,
             Value::Null | Value::List(_) => {
                 let hint = "give each item an `id` and a `title`";
-                return Err(self.source.refuse(line, "this is a list, not an item", hint));
+                return Err(self.reading.refuse(line, "this is a list, not an item", hint));
             }
         };
         let mut item = self.named(&fields, line)?;
@@ -70,9 +70,9 @@ impl Reader<'_> {
         item.priority = self.priority(&fields)?;
         for field in &fields {
             match field.key.meaning {
-                Meaning::Labels => item.labels.extend(field.words(name_of, self.source)?),
+                Meaning::Labels => item.labels.extend(field.words(name_of, self.reading)?),
                 Meaning::DependsOn => {
-                    for word in field.words(reference, self.source)? {
+                    for word in field.words(reference, self.reading)? {
                         item.depends_on.push(self.id(&word, field.line)?);
                     }
                 }
@@ -100,16 +100,16 @@ impl Reader<'_> {
         for Entry { key, key_at, node } in entries {
             let line = key_at.line();
             let key =
-                self.keys.entry(key).or_insert_with_key(|key| Key::learn(key, line, self.source));
+                self.keys.entry(key).or_insert_with_key(|key| Key::learn(key, line, self.reading));
             fields.push(Field { key: key.clone(), line, value: node.value });
         }
         let mut names: Vec<_> = fields.iter().map(|field| (&*field.key.name, field.line)).collect();
         names.sort_unstable();
         if let Some([_, (name, line)]) = names.windows(2).find(|pair| pair[0].0 == pair[1].0) {
             let hint = self
-                .source
+                .reading
                 .hint("remove one", ", or start the next item with `- ` if this belongs to it");
-            return Err(self.source.refuse(*line, format!("one item has `{name}` twice"), hint));
+            return Err(self.reading.refuse(*line, format!("one item has `{name}` twice"), hint));
         }
         Ok(fields)
     }
@@ -126,9 +126,9 @@ impl Reader<'_> {
         let null =
             |f: &&Field| &*f.key.name == "id" && f.value.text().is_some_and(|t| t.len() == 4);
         let id = best(fields, Meaning::Id).or(fields.iter().find(null));
-        let id = id.map(|field| self.id(field.text(self.source)?, field.line)).transpose()?;
+        let id = id.map(|field| self.id(field.text(self.reading)?, field.line)).transpose()?;
         let title = match best(fields, Meaning::Title) {
-            Some(field) => Some(field.text(self.source)?.to_owned()),
+            Some(field) => Some(field.text(self.reading)?.to_owned()),
             None => body.lines().find(|line| !line.trim().is_empty()).map(|l| one_line(l, 100)),
         };
         let (id, title) = match (id, title) {
@@ -137,35 +137,35 @@ impl Reader<'_> {
             (None, Some(title)) => (self.id(&ids::from_title(&title), line)?, title),
             (None, None) => {
                 let hint = self
-                    .source
+                    .reading
                     .hint("give it an `id` and a `title`", "; put text that holds `: ` in quotes");
-                return Err(self.source.refuse(line, "this item has no id and no title", hint));
+                return Err(self.reading.refuse(line, "this item has no id and no title", hint));
             }
         };
-        Ok(Item { body, ..Item::new(id, title, self.source.place(line)) })
+        Ok(Item { body, ..Item::new(id, title, self.reading.place(line)) })
     }
 
     fn doubt(&mut self, key: &str, line: usize, advice: &str) {
         if self.doubted.insert(key.to_owned()) {
-            self.source.notice(line, format!("`{}` {advice}", one_line(key, 60)));
+            self.reading.notice(line, format!("`{}` {advice}", one_line(key, 60)));
         }
     }
 
     fn priority(&mut self, fields: &[Field]) -> Result<Priority> {
         let Some(field) = best(fields, Meaning::Priority) else { return Ok(Priority::Unset) };
-        let word = field.text(self.source)?;
+        let word = field.text(self.reading)?;
         Ok(Priority::named(word).unwrap_or_else(|| {
             if self.odd_priorities.insert(word.to_owned()) {
                 let word = one_line(word, 60);
                 let text = format!("priority `{word}` is not like P1, 1 or high, so it comes last");
-                self.source.notice(field.line, text);
+                self.reading.notice(field.line, text);
             }
             Priority::Unset
         }))
     }
 
     fn id(&self, text: &str, line: usize) -> Result<ItemId> {
-        ids::parse(text, &self.source.place(line))
+        ids::parse(text, &self.reading.place(line))
     }
 }
 

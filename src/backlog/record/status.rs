@@ -12,8 +12,8 @@ use crate::base::error::Result;
 impl Reader<'_> {
     pub(super) fn status(&mut self, fields: &[Field]) -> Result<Status> {
         let stated = best(fields, Meaning::Status);
-        let word = stated.map(|field| field.text(self.source)).transpose()?;
-        let status = word.map_or(Status::Open, |word| self.source.statuses.named(word));
+        let word = stated.map(|field| field.text(self.reading)).transpose()?;
+        let status = word.map_or(Status::Open, |word| self.reading.statuses.named(word));
         if status != Status::Open {
             return Ok(status);
         }
@@ -30,7 +30,7 @@ impl Reader<'_> {
             (Some((field, Status::Done)), Some(word)) => {
                 let said = state::says(&field.key.name, name_of(&field.value).unwrap_or_default());
                 let why = format!("{}, but {said}", Status::reason(word));
-                self.source.notice(field.line, format!("this item waits: {why}; correct one"));
+                self.reading.notice(field.line, format!("this item waits: {why}; correct one"));
                 Status::Waiting(why)
             }
             (Some((_, status)), _) => status,
@@ -43,14 +43,14 @@ impl Reader<'_> {
     fn unstated(&mut self, fields: &[Field]) -> Status {
         for Field { key, line, value } in fields.iter().filter(|f| f.key.meaning == Meaning::Other)
         {
-            let Some((path, word)) = state::lookalike(&key.name, value, &self.source.statuses)
+            let Some((path, word)) = state::lookalike(&key.name, value, &self.reading.statuses)
             else {
                 continue;
             };
             if !is_misspelt(&path, "status") {
                 self.doubt(&path, *line, "is not read as the status; if it is, call it `status`");
             }
-            if matches!(self.source.statuses.named(word), Status::Done | Status::Skipped(_)) {
+            if matches!(self.reading.statuses.named(word), Status::Done | Status::Skipped(_)) {
                 return Status::Waiting(format!(
                     "it has no status, and {}",
                     state::says(&path, word)

@@ -6,6 +6,7 @@ use proptest::sample::{Index, select};
 use serde_json::json;
 
 use super::*;
+use crate::backlog::format::Format;
 use crate::checks::explore::seeded;
 
 /// Id, title, body and whether it is done.
@@ -57,9 +58,9 @@ fn saved(text: &str, way: u8) -> Vec<u8> {
 }
 
 fn parsed(name: &str, bytes: &[u8]) -> Result<Vec<Row>> {
-    let (path, source) = (Path::new(name), &mut Source::new(name));
-    let text = text::decode(bytes, source)?;
-    let items = format::parse(Format::of(path, &text), path, &text, source)?;
+    let (path, reading) = (Path::new(name), &mut Reading::new(name));
+    let text = text::decode(bytes, reading)?;
+    let items = format::parse(Format::of(path, &text), path, &text, reading)?;
     let row =
         |item: Item| (item.id.to_string(), item.title, item.body, item.status == Status::Done);
     Ok(items.into_iter().map(row).collect())

@@ -32,7 +32,7 @@ impl Display for Place {
 }
 
 /// A file or a command's output while it is read.
-pub struct Source {
+pub struct Reading {
     name: Arc<str>,
     values: usize,
     pub statuses: Statuses,
@@ -45,10 +45,10 @@ pub struct Source {
     pub expiry: Option<Duration>,
 }
 
-impl Source {
-    pub fn new(name: impl Display) -> Source {
+impl Reading {
+    pub fn new(name: impl Display) -> Reading {
         let name = name.to_string().into();
-        Source {
+        Reading {
             name,
             values: 0,
             statuses: Statuses::default(),
@@ -60,7 +60,7 @@ impl Source {
     }
 
     /// Reads a file of this directory under its own name, and under the limits of the whole.
-    pub fn inside<T>(&mut self, file: &Path, read: impl FnOnce(&mut Source) -> T) -> T {
+    pub fn inside<T>(&mut self, file: &Path, read: impl FnOnce(&mut Reading) -> T) -> T {
         let name = Path::new(&*self.name).join(file).display().to_string().into();
         let outer = std::mem::replace(&mut self.name, name);
         let result = read(self);

@@ -9,10 +9,11 @@ use std::path::{Path, PathBuf};
 
 use tenure_lease::ItemId;
 
-use super::item::{Item, Status};
-use super::source::Source;
-use super::tree::{Value, same_word};
-use super::{record, text, yaml};
+use super::{Source, shown};
+use crate::backlog::item::{Item, Status};
+use crate::backlog::reading::Reading;
+use crate::backlog::tree::{Value, same_word};
+use crate::backlog::{record, text, yaml};
 use crate::base::error::Result;
 
 /// The backlog's folder, given it, its `tasks` or its `config.yml`.
@@ -31,20 +32,39 @@ struct Config {
     prefix: String,
 }
 
-pub fn items(home: &Path, source: &mut Source) -> Result<Vec<Item>> {
-    let config = config(home, source)?;
+pub struct BacklogMd<'a> {
+    pub root: &'a Path,
+    pub home: PathBuf,
+}
+
+impl Source for BacklogMd<'_> {
+    fn path(&self) -> Option<&Path> {
+        Some(&self.home)
+    }
+
+    fn name(&self) -> String {
+        shown(self.root, &self.home)
+    }
+
+    fn read(&self, reading: &mut Reading) -> Result<Vec<Item>> {
+        items(&self.home, reading)
+    }
+}
+
+fn items(home: &Path, reading: &mut Reading) -> Result<Vec<Item>> {
+    let config = config(home, reading)?;
     let mut items = Vec::new();
     for folder in ["tasks", "completed"] {
-        source.paths.push(home.join(folder));
-        for name in task_files(&home.join(folder), source)? {
+        reading.paths.push(home.join(folder));
+        for name in task_files(&home.join(folder), reading)? {
             let name = Path::new(folder).join(name);
-            let task = source.inside(&name, |file| task(&home.join(&name), file))?;
+            let task = reading.inside(&name, |file| task(&home.join(&name), file))?;
             items.extend(task.map(|mut item| {
                 item.status =
                     if folder == "completed" { Status::Done } else { config.status(&item) };
                 item
             }));
-            source.admit_items(0, items.len())?;
+            reading.admit_items(0, items.len())?;
         }
     }
     let by_number: HashMap<Vec<u64>, ItemId> =
@@ -61,13 +81,13 @@ pub fn items(home: &Path, source: &mut Source) -> Result<Vec<Item>> {
     Ok(items)
 }
 
-fn config(home: &Path, source: &mut Source) -> Result<Config> {
+fn config(home: &Path, reading: &mut Reading) -> Result<Config> {
     let path = home.join("config.yml");
-    source.paths.push(path.clone());
+    reading.paths.push(path.clone());
     let mut settings = Value::Null;
     if path.exists() {
-        let parse = |file: &mut Source| yaml::parse(&text::read(&path, file)?, file);
-        let documents = source.inside(Path::new("config.yml"), parse)?;
+        let parse = |file: &mut Reading| yaml::parse(&text::read(&path, file)?, file);
+        let documents = reading.inside(Path::new("config.yml"), parse)?;
         settings = documents.into_iter().next().map(|node| node.value).unwrap_or_default();
     }
     let statuses = settings.get("statuses").list().iter().filter_map(|node| node.value.text());
@@ -100,7 +120,7 @@ impl Config {
     }
 }
 
-fn task_files(folder: &Path, source: &Source) -> Result<Vec<PathBuf>> {
+fn task_files(folder: &Path, reading: &Reading) -> Result<Vec<PathBuf>> {
     let listed = fs::read_dir(folder).and_then(|entries| {
         entries.map(|entry| Ok(PathBuf::from(entry?.file_name()))).collect::<Result<Vec<_>, _>>()
     });
@@ -109,7 +129,7 @@ fn task_files(folder: &Path, source: &Source) -> Result<Vec<PathBuf>> {
         Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
         Err(error) => {
             let cause = format!("cannot list {}: {error}", folder.display());
-            return Err(source.refuse(0, cause, "make it readable"));
+            return Err(reading.refuse(0, cause, "make it readable"));
         }
     };
     names.retain(|name| {
@@ -120,7 +140,7 @@ fn task_files(folder: &Path, source: &Source) -> Result<Vec<PathBuf>> {
     Ok(names)
 }
 
-fn task(path: &Path, file: &mut Source) -> Result<Option<Item>> {
+fn task(path: &Path, file: &mut Reading) -> Result<Option<Item>> {
     let text = text::read(path, file)?;
     text::check_whole(&text, file)?;
     let mut lines = text.split_inclusive('\n');

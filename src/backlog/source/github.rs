@@ -8,12 +8,13 @@ use std::time::Duration;
 use serde::Deserialize;
 use tenure_lease::ItemId;
 
-use super::command::{self, Failure};
-use super::ids;
-use super::item::{Item, Priority, Status};
-use super::settings::GitHub;
-use super::source::Source;
-use super::tree::Value;
+use super::Source;
+use super::program::{self, Failure};
+use crate::backlog::ids;
+use crate::backlog::item::{Item, Priority, Status};
+use crate::backlog::reading::Reading;
+use crate::backlog::settings::GitHub;
+use crate::backlog::tree::Value;
 use crate::base::error::{Error, Result};
 
 const FIELDS: &str = "number,title,body,state,labels,assignees,url";
@@ -64,53 +65,82 @@ struct Blocker {
     url: String,
 }
 
-pub fn items(
-    root: &Path,
-    github: &GitHub,
-    timeout: Duration,
-    source: &mut Source,
-) -> Result<Vec<Item>> {
-    if github.label.trim().is_empty() {
-        let hint = "name the label with which maintainers hand an issue to agents";
-        return Err(Error::usage("`label` under [backlog.github] is empty").hint(hint));
+pub struct GitHubIssues<'a> {
+    pub root: &'a Path,
+    pub settings: &'a GitHub,
+    pub timeout: Duration,
+}
+
+impl Source for GitHubIssues<'_> {
+    fn path(&self) -> Option<&Path> {
+        None
     }
-    let limit = github.limit.map_or(SEARCH_LIMIT, |limit| limit.get().min(SEARCH_LIMIT));
-    let list = |state: &str, fields: &str| {
+
+    fn name(&self) -> String {
+        "GitHub issues".into()
+    }
+
+    fn read(&self, reading: &mut Reading) -> Result<Vec<Item>> {
+        let (label, limit) = (&self.settings.label, self.limit());
+        if label.trim().is_empty() {
+            let hint = "name the label with which maintainers hand an issue to agents";
+            return Err(Error::usage("`label` under [backlog.github] is empty").hint(hint));
+        }
+        // Open and closed issues are listed separately, so that old ones never crowd out work.
+        let open = match self.list("open", &format!("{FIELDS},blockedBy")) {
+            Err(Failure::Ended { stderr, .. }) if lacks_blocked_by(&stderr) => {
+                let notice =
+                    "this `gh` cannot list what blocks an issue, so none waits for another";
+                reading.notice(0, notice);
+                self.list("open", FIELDS)
+            }
+            answer => answer,
+        };
+        let (open, closed) = (parse(open)?, parse(self.list("closed", FIELDS))?);
+        for (state, issues) in [("open", &open), ("closed", &closed)] {
+            if issues.len() >= limit {
+                let notice =
+                    format!("the limit of {limit} {state} issues was reached; more may exist");
+                reading.notice(0, notice);
+            }
+        }
+        // An issue that was closed between the two answers is in both, and the later one counts.
+        let issues: BTreeMap<u64, Issue> =
+            open.into_iter().chain(closed).map(|i| (i.number, i)).collect();
+        issues.into_values().map(|issue| item(issue, label, reading)).collect()
+    }
+}
+
+impl GitHubIssues<'_> {
+    fn limit(&self) -> usize {
+        self.settings.limit.map_or(SEARCH_LIMIT, |limit| limit.get().min(SEARCH_LIMIT))
+    }
+
+    fn list(&self, state: &str, fields: &str) -> Result<Vec<u8>, Failure> {
+        let GitHub { label, repo, .. } = self.settings;
         let mut gh = Command::new("gh");
         gh.args(["issue", "list", "--state", state, "--json", fields]);
         // `gh` reads the value as CSV.
-        let label = if github.label.contains([',', '"']) {
-            format!("\"{}\"", github.label.replace('"', "\"\""))
-        } else {
-            github.label.clone()
+        let label = match label.contains([',', '"']) {
+            true => &format!("\"{}\"", label.replace('"', "\"\"")),
+            false => label,
         };
-        gh.args(["--label", &label, "--limit", &limit.to_string()]);
-        gh.args(github.repo.iter().flat_map(|repo| ["--repo", repo]));
-        gh.current_dir(root).env("GH_PROMPT_DISABLED", "1").env("GH_NO_UPDATE_NOTIFIER", "1");
-        command::output(gh.env_remove("GH_FORCE_TTY").env_remove("CLICOLOR_FORCE"), timeout)
-    };
-    // Open and closed issues are asked for apart, so that old ones never crowd out work.
-    let open = match list("open", &format!("{FIELDS},blockedBy")) {
-        // An older `gh`, or an older server, refuses the field by name.
-        Err(Failure::Ended { complaint, .. }) if complaint.contains("blockedBy") => {
-            source
-                .notice(0, "this `gh` cannot list what blocks an issue, so none waits for another");
-            list("open", FIELDS)
+        gh.args(["--label", label, "--limit", &self.limit().to_string()]);
+        gh.args(repo.iter().flat_map(|repo| ["--repo", repo]));
+        gh.current_dir(self.root).env("GH_PROMPT_DISABLED", "1").env("GH_NO_UPDATE_NOTIFIER", "1");
+        for variable in ["GH_FORCE_TTY", "CLICOLOR_FORCE", "GH_DEBUG", "DEBUG"] {
+            gh.env_remove(variable);
         }
-        answer => answer,
-    };
-    let open = parse(open)?;
-    let closed = parse(list("closed", FIELDS))?;
-    for (state, _) in
-        [("open", &open), ("closed", &closed)].iter().filter(|(_, l)| l.len() >= limit)
-    {
-        source
-            .notice(0, format!("the limit of {limit} {state} issues was reached; more may exist"));
+        program::output(&mut gh, self.timeout)
     }
-    // An issue that was closed between the two answers is in both, and the later counts.
-    let issues: BTreeMap<u64, Issue> =
-        open.into_iter().chain(closed).map(|i| (i.number, i)).collect();
-    issues.into_values().map(|issue| item(issue, &github.label, source)).collect()
+}
+
+/// Whether an older `gh`, or an older server, refused the field. Any other error may hold the same
+/// word in a label or a repository's name, and must not make blocked issues look ready.
+fn lacks_blocked_by(stderr: &str) -> bool {
+    ["Unknown JSON field: \"blockedBy\"", "GraphQL: Field 'blockedBy' doesn't exist"]
+        .iter()
+        .any(|start| stderr.starts_with(start))
 }
 
 pub fn parse(answer: Result<Vec<u8>, Failure>) -> Result<Vec<Issue>> {
@@ -120,8 +150,8 @@ pub fn parse(answer: Result<Vec<u8>, Failure>) -> Result<Vec<Issue>> {
     })
 }
 
-pub fn item(issue: Issue, label: &str, source: &Source) -> Result<Item> {
-    let place = source.place(0);
+pub fn item(issue: Issue, label: &str, reading: &Reading) -> Result<Item> {
+    let place = reading.place(0);
     let id = |number: u64| -> Result<ItemId> { ids::parse(&format!("gh-{number}"), &place) };
     let mut item = Item::new(id(issue.number)?, issue.title, place.clone());
     item.issue_number = Some(issue.number);
@@ -167,5 +197,16 @@ fn priority(label: &str) -> Option<Priority> {
     match label.strip_prefix("priority") {
         Some(rest) => Priority::named(rest.trim_start_matches([':', '/', '-', ' '])),
         None => Priority::named(&label).filter(|_| label.starts_with('p')),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_refusal_of_the_field_drops_the_blockers() {
+        assert!(lacks_blocked_by("GraphQL: Field 'blockedBy' doesn't exist on type 'Issue'"));
+        assert!(!lacks_blocked_by("HTTP 502 (https://example.invalid/o/blockedBy)"));
     }
 }

@@ -1,0 +1,100 @@
+//! The places that items come from, and the choice among them.
+//!
+//! A new kind of source implements [`Source`] and is added in [`choose`]. A new format of a single
+//! file needs no source of its own: it goes in `format`.
+
+pub mod backlog_md;
+pub mod command;
+mod file;
+pub mod github;
+mod program;
+
+use std::path::{Path, PathBuf};
+
+use self::backlog_md::BacklogMd;
+use self::command::BacklogCommand;
+use self::file::BacklogFile;
+use self::github::GitHubIssues;
+use super::find::{find, tracker_file_in};
+use super::item::Item;
+use super::reading::Reading;
+use super::settings::Settings;
+use crate::base::error::{Error, Result};
+
+pub trait Source {
+    /// The file or directory that holds the items. A source with none is a program. No change to a
+    /// file announces its changes, so it is read again after each `refresh` period.
+    fn path(&self) -> Option<&Path>;
+
+    /// What messages call the source.
+    fn name(&self) -> String;
+
+    /// Every item, or an error: never a shorter list. Warnings, and the files to watch for changes,
+    /// go into `reading`.
+    fn read(&self, reading: &mut Reading) -> Result<Vec<Item>>;
+}
+
+/// The sources that the settings name or, if they name none, the best file that is found. A warning
+/// about other candidates goes into `notices`.
+pub fn choose<'a>(
+    root: &'a Path,
+    settings: &'a Settings,
+    notices: &mut Vec<String>,
+) -> Result<Vec<Box<dyn Source + 'a>>> {
+    let mut paths: Vec<PathBuf> =
+        settings.path.iter().map(|path| root.join(path).components().collect()).collect();
+    if settings.names_nothing() {
+        paths.push(discover(root, notices)?);
+    }
+    let mut sources: Vec<Box<dyn Source>> = Vec::new();
+    for path in paths {
+        sources.push(match backlog_md::home(&path) {
+            Some(home) => Box::new(BacklogMd { root, home: home.to_owned() }),
+            None if path.is_dir() => Box::new(BacklogFile { root, path: file_in(root, &path)? }),
+            None => Box::new(BacklogFile { root, path }),
+        });
+    }
+    let timeout = settings.timeout();
+    if let [program, arguments @ ..] = &settings.command.0[..] {
+        sources.push(Box::new(BacklogCommand { root, program, arguments, timeout }));
+    }
+    if let Some(settings) = &settings.github {
+        sources.push(Box::new(GitHubIssues { root, settings, timeout }));
+    }
+    Ok(sources)
+}
+
+fn discover(root: &Path, notices: &mut Vec<String>) -> Result<PathBuf> {
+    let mut found = find(root).into_iter();
+    let best = found.next().ok_or_else(|| {
+        Error::usage(format!("no backlog found in {}", root.display())).hint(
+            "write items like `- [ ] Fix the login page` in todo.md, or name your backlog \
+                 with --backlog, or with `path` under [backlog] in tenure.toml",
+        )
+    })?;
+    let others: Vec<String> = found.map(|path| shown(root, &path)).collect();
+    if !others.is_empty() {
+        notices.push(format!(
+            "reading {} and not {}; choose with `path` under [backlog] in tenure.toml",
+            shown(root, &best),
+            others.join(", ")
+        ));
+    }
+    Ok(best)
+}
+
+fn file_in(root: &Path, dir: &Path) -> Result<PathBuf> {
+    tracker_file_in(dir).ok_or_else(|| {
+        let hint = match find(dir).first() {
+            Some(file) => format!("name a file, such as {}", shown(root, file)),
+            None => "name a file, or the directory of Backlog.md, Beads or Task Master".to_owned(),
+        };
+        Error::usage(format!("{} is a directory, not a backlog", shown(root, dir))).hint(hint)
+    })
+}
+
+/// A path as the user would type it at the root.
+fn shown(root: &Path, path: &Path) -> String {
+    let inside = path.strip_prefix(root).ok().filter(|rest| !rest.as_os_str().is_empty());
+    inside.unwrap_or(path).display().to_string()
+}
