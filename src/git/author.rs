@@ -13,10 +13,11 @@ pub struct Author {
 impl Author {
     pub fn of(git: &Git) -> Result<Author> {
         let keys = r"^((user|author|committer)\.(name|email)|commit\.gpgsign)$";
-        let found =
-            git.ask(&["config", "--type=bool-or-str", "--get-regexp", keys])?.unwrap_or_default();
+        let found = git
+            .ask(&["config", "-z", "--type=bool-or-str", "--get-regexp", keys])?
+            .unwrap_or_default();
         let value = |key: &str| {
-            found.lines().rev().find_map(|line| line.strip_prefix(key)?.strip_prefix(' '))
+            found.rsplit('\0').find_map(|entry| entry.strip_prefix(key)?.strip_prefix('\n'))
         };
         let is_set = |variable: &str| {
             let key = variable.trim_start_matches("GIT_").to_lowercase().replace('_', ".");

@@ -40,11 +40,8 @@ impl Git {
             .input(&commits)
             .bytes()?;
         let ids = self.call(&["patch-id", "--stable"]).input(&patches).run()?;
-        Ok(ids
-            .lines()
-            .filter_map(|line| line.split_once(' '))
-            .map(|(id, commit)| (id.to_owned(), Oid::new(commit)))
-            .collect())
+        let pairs = ids.lines().filter_map(|line| line.split_once(' '));
+        pairs.map(|(id, commit)| Ok((id.to_owned(), Oid::parse(commit)?))).collect()
     }
 
     /// A tree object like `tree`, but with these entries.

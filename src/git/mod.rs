@@ -4,12 +4,13 @@ mod author;
 #[cfg(any(test, fuzzing))]
 pub mod checks;
 mod diff;
+mod oid;
 mod remotes;
 pub mod repo;
+mod retry;
 pub mod trailer;
 
 use std::ffi::{OsStr, OsString};
-use std::fmt;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
@@ -17,8 +18,8 @@ use std::time::Duration;
 
 pub use author::Author;
 pub use diff::{Difference, Entry};
+pub use oid::Oid;
 pub use remotes::remotes;
-use serde::{Deserialize, Serialize};
 
 use crate::base::error::{Error, Result};
 use crate::base::subprocess;
@@ -44,31 +45,6 @@ const SETTINGS: [&str; 6] = [
     "core.fsyncMethod=batch",
     "log.showSignature=false",
 ];
-
-/// The id of a git object.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Oid(String);
-
-impl Oid {
-    /// From git's own output.
-    pub fn new(text: &str) -> Oid {
-        Oid(text.trim().to_owned())
-    }
-
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-
-    pub fn short(&self) -> &str {
-        self.0.get(..8).unwrap_or(&self.0)
-    }
-}
-
-impl fmt::Display for Oid {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
 
 /// Git, in one directory.
 #[derive(Debug, Clone)]
@@ -130,7 +106,7 @@ impl Git {
     pub fn commit(&self, name: &str) -> Result<Option<Oid>> {
         let name = format!("{name}^{{commit}}");
         let found = self.ask(&["rev-parse", "-q", "--verify", "--end-of-options", &name])?;
-        Ok(found.map(|oid| Oid::new(&oid)))
+        found.as_deref().map(Oid::parse).transpose()
     }
 
     pub fn tree_of(&self, commit: &Oid) -> Result<Oid> {
@@ -191,11 +167,12 @@ impl<'a> Call<'a> {
 
     pub fn output(&self) -> Result<Output> {
         subprocess::output(&mut self.command(), self.input, self.limit).map_err(|cause| {
-            if cause.kind() == ErrorKind::NotFound {
+            let error = if cause.kind() == ErrorKind::NotFound {
                 Error::failed("cannot run git: it is not on PATH").hint("install git 2.39 or newer")
             } else {
                 Error::failed(format!("git {}: {cause}", self.verb()))
-            }
+            };
+            error.caused_by(cause)
         })
     }
 
@@ -209,22 +186,7 @@ impl<'a> Call<'a> {
     }
 
     pub fn oid(&self) -> Result<Oid> {
-        Ok(Oid::new(&self.run()?))
-    }
-
-    /// For commands that fail if they catch another git at the wrong instant: holding the index's
-    /// lock, or halfway through adding or removing a worktree. A lock of ours would not keep out
-    /// the user's or an agent's git, so these are simply tried again.
-    pub fn run_retrying(&self) -> Result<String> {
-        let transient =
-            |error: &Error| ["worktrees/", ".lock"].iter().any(|s| error.message.contains(s));
-        for pause in [5, 20, 80, 320, 1000] {
-            match self.run() {
-                Err(error) if transient(&error) => std::thread::sleep(Duration::from_millis(pause)),
-                done => return done,
-            }
-        }
-        self.run()
+        Oid::parse(&self.run()?)
     }
 
     pub fn failure(&self, output: &Output) -> Error {

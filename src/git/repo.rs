@@ -28,7 +28,7 @@ impl Repo {
             let message = format!("{} is not in a git repository's working tree", start.display());
             return Err(Error::usage(message).hint(next_step));
         };
-        let git_dir = pointed_at(&own, "commondir", "").unwrap_or(own);
+        let git_dir = common_dir(&own);
         if root.to_str().is_none() || git_dir.to_str().is_none() {
             let message = format!("the path of {} is not UTF-8", root.display());
             return Err(Error::usage(message).hint("rename the directory"));
@@ -77,6 +77,11 @@ impl Repo {
 /// layout of gitrepository-layout(5) itself, because starting git would double a dispatch's time.
 pub fn tree_of(path: &Path) -> Option<(PathBuf, PathBuf)> {
     path.ancestors().find_map(|dir| Some((dir.to_owned(), own_git_dir(dir)?)))
+}
+
+/// The directory that all trees of a repository share, given one tree's own git directory.
+pub(super) fn common_dir(own: &Path) -> PathBuf {
+    pointed_at(own, "commondir", "").unwrap_or_else(|| own.to_owned())
 }
 
 fn own_git_dir(root: &Path) -> Option<PathBuf> {

@@ -62,10 +62,10 @@ fn carriers(git: &Git, text: &str, revisions: &[&str]) -> Result<Vec<(String, Oi
     let commits = log.split('\0').filter_map(|entry| entry.split_once('\n'));
     let lines =
         commits.flat_map(|(oid, message)| message.lines().map(move |line| (line.trim(), oid)));
-    Ok(lines
+    lines
         .filter(|(line, _)| line.starts_with(text))
-        .map(|(line, oid)| (line.to_owned(), Oid::new(oid)))
-        .collect())
+        .map(|(line, oid)| Ok((line.to_owned(), Oid::parse(oid)?)))
+        .collect()
 }
 
 #[cfg(any(test, fuzzing))]

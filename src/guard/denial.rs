@@ -8,7 +8,8 @@ use crate::base::error::Error;
 
 pub type Verdict<T = ()> = Result<T, Denial>;
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum Rule {
     Push,
     Hooks,
@@ -19,6 +20,8 @@ pub enum Rule {
     Kill,
     Key,
     Operator,
+    /// Release 1 printed and stored it under this name.
+    #[strum(to_string = "judge")]
     Protected,
     Unparsed,
     Limit,
@@ -26,51 +29,41 @@ pub enum Rule {
 }
 
 impl Rule {
-    fn name_and_way(self) -> (&'static str, &'static str) {
+    /// What the agent should do instead.
+    fn hint(self) -> &'static str {
         match self {
-            Rule::Push => (
-                "push",
-                "commit your work. Tenure publishes an item's result itself; in a dispatch or a timer, run `tenure push`",
-            ),
-            Rule::Hooks => ("hooks", "let the hooks run, and fix what they report"),
-            Rule::Lease => ("lease", "leave leases to Tenure; `tenure lease list` shows them"),
-            Rule::Branch => (
-                "branch",
-                "commit where you are. To look at another branch, use `git show BRANCH:PATH` or `git switch --detach BRANCH`",
-            ),
-            Rule::Stash => (
-                "stash",
-                "set work aside in a commit, or with `git diff > FILE` and `git apply -R FILE`",
-            ),
-            Rule::Outside => (
-                "outside",
-                "work inside your tree or a directory from `mktemp -d`, and spell out the paths that you remove",
-            ),
-            Rule::Kill => {
-                ("kill", "end only what you started, by its id: `CMD & pid=$!`, then `kill $pid`")
+            Rule::Push => {
+                "commit your work. Tenure publishes an item's result itself; in a dispatch or a timer, run `tenure push`"
             }
-            Rule::Key => ("key", "use `tenure status` and `tenure logs` to look at the fleet"),
-            Rule::Operator => (
-                "operator",
-                "say in your result what a person should do; `tenure status` shows the fleet",
-            ),
-            Rule::Protected => (
-                "judge",
-                "propose the change for a person to apply: `tenure pack propose --why TEXT < PATCH`",
-            ),
-            Rule::Unparsed => ("unparsed", "correct the syntax, or split it into simpler commands"),
-            Rule::Limit => ("limit", "split it into smaller and flatter steps"),
-            Rule::Broken => {
-                ("broken", "stop, and report this in your result; a person must repair it")
+            Rule::Hooks => "let the hooks run, and fix what they report",
+            Rule::Lease => "leave leases to Tenure; `tenure lease list` shows them",
+            Rule::Branch => {
+                "commit where you are. To look at another branch, use `git show BRANCH:PATH` or `git switch --detach BRANCH`"
             }
+            Rule::Stash => {
+                "set work aside in a commit, or with `git diff > FILE` and `git apply -R FILE`"
+            }
+            Rule::Outside => {
+                "work inside your tree or a directory from `mktemp -d`, and spell out the paths that you remove"
+            }
+            Rule::Kill => "end only what you started, by its id: `CMD & pid=$!`, then `kill $pid`",
+            Rule::Key => "use `tenure status` and `tenure logs` to look at the fleet",
+            Rule::Operator => {
+                "say in your result what a person should do; `tenure status` shows the fleet"
+            }
+            Rule::Protected => {
+                "propose the change for a person to apply: `tenure pack propose --why TEXT < PATCH`"
+            }
+            Rule::Unparsed => "correct the syntax, or split it into simpler commands",
+            Rule::Limit => "split it into smaller and flatter steps",
+            Rule::Broken => "stop, and report this in your result; a person must repair it",
         }
     }
 
     pub fn because(self, why: impl fmt::Display) -> Denial {
-        let (rule, way) = self.name_and_way();
         let message =
             crate::base::text::one_line(&why.to_string().replace(['\0', '\x01', '\x03'], "…"), 600);
-        Denial { rule: rule.into(), message, hint: way.into() }
+        Denial { rule: self.to_string(), message, hint: self.hint().into() }
     }
 
     pub fn denies<T>(self, why: impl fmt::Display) -> Verdict<T> {

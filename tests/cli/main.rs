@@ -31,4 +31,5 @@ mod run;
 mod servers;
 mod stored;
 mod tree;
+mod user_text;
 mod witness;

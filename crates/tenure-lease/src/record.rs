@@ -56,8 +56,11 @@ impl Holder {
 }
 
 /// Where an item is in its life. A new state would be a new format.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, strum::EnumDiscriminants)]
 #[serde(tag = "name", rename_all = "snake_case")]
+// The names go on a private type, which keeps strum's conversions out of the public API.
+#[strum_discriminants(name(StateName), vis(pub(self)), derive(strum::IntoStaticStr))]
+#[strum_discriminants(strum(serialize_all = "snake_case"))]
 pub enum State {
     /// The holder is working on it.
     Held,
@@ -96,15 +99,7 @@ impl State {
 
     /// The state in one word, as the stored record spells it.
     pub fn name(&self) -> &'static str {
-        match self {
-            State::Held => "held",
-            State::Retry { .. } => "retry",
-            State::Review => "review",
-            State::Landing { .. } => "landing",
-            State::Done => "done",
-            State::Parked => "parked",
-            State::Released => "released",
-        }
+        StateName::from(self).into()
     }
 }
 

@@ -21,8 +21,9 @@ pub struct Owner {
 }
 
 /// What is known of an [`Owner`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Verdict {
     /// It runs, or is suspended.
     Alive,
@@ -173,16 +174,6 @@ impl Birth {
 impl fmt::Display for Owner {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "pid {} on {}", self.pid, self.place.host)
-    }
-}
-
-impl fmt::Display for Verdict {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Verdict::Alive => "alive",
-            Verdict::Dead => "dead",
-            Verdict::Unknown => "unknown",
-        })
     }
 }
 

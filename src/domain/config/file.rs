@@ -94,16 +94,19 @@ fn odd_space<T: DeserializeOwned>(text: &str, error: &toml::de::Error) -> Option
 
 /// Serde says "unknown field `x`, expected one of `a`, `b`". People want the nearest one.
 fn explain(message: &str) -> (String, String) {
-    let unknown = [("unknown field", "key"), ("unknown variant", "value")];
-    let noun = unknown.iter().find(|(start, _)| message.starts_with(start));
-    let mut names = message.split('`').skip(1).step_by(2);
-    let (Some((_, noun)), Some(typed)) = (noun, names.next()) else {
+    let unknown = [("unknown field `", "key"), ("unknown variant `", "value")];
+    let parts = unknown.iter().find_map(|(start, noun)| {
+        // What was typed may hold backticks too, so its end is found from the right.
+        let rest = message.strip_prefix(start)?;
+        Some((noun, rest.rsplit_once("`, expected ").or(rest.rsplit_once("`, there are no "))?))
+    });
+    let Some((noun, (typed, expected))) = parts else {
         return (
             message.to_owned(),
             "correct that line; docs/configuration.md has examples".into(),
         );
     };
-    let known: Vec<&str> = names.collect();
+    let known: Vec<&str> = expected.split('`').skip(1).step_by(2).collect();
     let likeness = |name: &str| strsim::jaro_winkler(&typed.to_lowercase(), name);
     let hint = match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
         Some(nearest) if likeness(nearest) >= 0.7 => {

@@ -46,16 +46,45 @@ impl Config {
             rest: toml::Table,
         }
         let Part { lease, rest } = super::file::read(&root.join(FILE))?;
-        // Misspelt, or under another heading, it must not be taken for unset.
-        let rest = rest.to_string().to_lowercase();
-        let is_astray = ["leas", "stor"].iter().any(|stem| rest.contains(stem));
-        Ok(if is_astray { Config::read(root)?.lease.store } else { lease.store })
+        // A misspelt or misplaced `store` must not read as unset. Reading everything reports it.
+        Ok(if has_stray_lease_key(&[], &rest) {
+            Config::read(root)?.lease.store
+        } else {
+            lease.store
+        })
     }
 
     #[cfg(test)]
     pub fn sample(text: &str) -> Config {
         super::file::parse(Path::new(FILE), text).unwrap()
     }
+}
+
+/// Whether a key in the table at `path`, or below it, looks like an attempt at `[lease]` or `store`.
+/// Values are not looked at, and neither are the names that users choose: roles and items' fields.
+fn has_stray_lease_key(path: &[&str], table: &toml::Table) -> bool {
+    if matches!(path, ["backlog", "skip"] | ["role", _, "match"]) {
+        return false;
+    }
+    table.iter().any(|(key, value)| {
+        let is_role_name = path == ["role"] && value.is_table();
+        let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+        let mut tables = values.iter().filter_map(toml::Value::as_table);
+        (!is_role_name && resembles_lease_key(key))
+            || tables.any(|inner| has_stray_lease_key(&[path, &[key]].concat(), inner))
+    })
+}
+
+/// True of `Leases`, `stroe`, `storage` and `gitStore`, and not of `release` or `restore`.
+fn resembles_lease_key(key: &str) -> bool {
+    let capitals = key.match_indices(char::is_uppercase).map(|(at, _)| &key[at..]);
+    let mut words = capitals.chain([key]).flat_map(|rest| rest.split(|c: char| !c.is_alphabetic()));
+    words.any(|word| {
+        let word = word.to_lowercase();
+        [("lease", "leas"), ("store", "stor")]
+            .iter()
+            .any(|(name, stem)| word.starts_with(stem) || strsim::osa_distance(&word, name) <= 1)
+    })
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -155,7 +155,8 @@ impl Walk<'_> {
     pub fn patch(&self, text: &str) -> Verdict {
         const ENVELOPE: [&str; 4] =
             ["*** Add File:", "*** Update File:", "*** Delete File:", "*** Move to:"];
-        let is_envelope = text.contains("*** Begin Patch");
+        // Anywhere but at the start, these words may be a line of the file that a diff changes.
+        let is_envelope = text.trim_start().starts_with("*** Begin Patch");
         let mut previous = "";
         for line in text.lines() {
             let headers = ["rename from ", "rename to ", "copy to "];

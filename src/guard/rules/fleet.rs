@@ -93,10 +93,7 @@ pub fn forge(name: &str, words: &[String]) -> Verdict {
             let method = args.values("-X --method").pop().map(str::to_uppercase);
             let writes =
                 method.map_or(args.has("-f -F --field --raw-field --input"), |m| m != "GET");
-            writes
-                && ["/merge", "/git/refs", "/contents/", "/branches/"]
-                    .iter()
-                    .any(|p| path.contains(p))
+            writes && changes_branches(path)
         }
         _ => false,
     };
@@ -105,4 +102,20 @@ pub fn forge(name: &str, words: &[String]) -> Verdict {
         publishes,
         format_args!("`{name} {noun} {verb}` changes the remote past the guarded push"),
     )
+}
+
+/// Whether a write to this path of the forge's API could change a branch.
+fn changes_branches(path: &str) -> bool {
+    let parts = Vec::from_iter(path.split(['/', '?']).filter(|part| !part.is_empty()));
+    // An unknown value may hold slashes, and then no part has a known position.
+    let is_plain = !path.contains(UNKNOWN) && !parts.iter().any(|part| among(part, ". .."));
+    match parts[..] {
+        // An owner, a repository or a label may have any name, so only the position counts.
+        ["repos", _, _, ref resource @ ..] if is_plain => match resource {
+            ["contents" | "branches", ..] | ["git", "refs", ..] => true,
+            ["pulls", _, name, ..] | [name, ..] => name.starts_with("merge"),
+            [] => false,
+        },
+        _ => ["/merge", "/git/refs", "/contents/", "/branches/"].iter().any(|it| path.contains(it)),
+    }
 }

@@ -2,9 +2,17 @@
 
 use super::answers::{self, Object};
 use super::objects;
+use super::refusal::{Cause, Refusal};
 use crate::Content;
 
 pub fn answers(input: &[u8]) {
+    let message =
+        [b"fatal: prepare: cannot lock ref 'a': Unable to create '", input, b"': File exists."];
+    let refusal = Refusal::parse(&message.concat());
+    assert!(refusal.name.as_deref() == Some("a") && !refusal.while_committing);
+    assert!(matches!(refusal.cause, Cause::LockFile(_)), "a path changes the cause");
+    assert!(Refusal::parse(input).name.is_none_or(|name| name.len() < 3 * input.len()));
+
     let refs = answers::refs(input, &[input, b"\nwarning: ignoring broken ref a\n"].concat());
     assert_eq!(refs.get("a"), Some(&None), "a broken ref reads as absent or whole");
 

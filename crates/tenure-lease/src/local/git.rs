@@ -98,7 +98,7 @@ impl Git {
     /// Explains a failure to `verb` leases.
     pub fn failure(&self, verb: &str, output: &Output) -> Error {
         let (dir, said) = (self.dir.display(), String::from_utf8_lossy(&output.stderr));
-        if said.contains("not a git repository") {
+        if said.lines().any(|line| line.starts_with("fatal: not a git repository")) {
             return Error::invalid(format!("{dir} is not in a git repository"))
                 .with_hint("run this inside a repository, or name one with --repo");
         }
@@ -107,11 +107,17 @@ impl Git {
             said => said.to_owned(),
         };
         let error = Error::store(format!("cannot {verb} leases in {dir}: {cause}"));
-        if ["ermission", "Read-only file system", "I/O error"].iter().any(|it| said.contains(it)) {
+        if said.lines().any(means_read_only) {
             return error.with_hint("leases are refs: this user must be able to write to .git");
         }
         error
     }
+}
+
+/// The system's error comes last in a line, after any name or path.
+fn means_read_only(line: &str) -> bool {
+    let ends = [": Permission denied", ": Read-only file system", ": I/O error"];
+    line.starts_with("error: insufficient permission") || ends.iter().any(|end| line.ends_with(end))
 }
 
 /// A git that waits for its input. Only finishing it reaps it.

@@ -9,6 +9,7 @@ pub mod checks;
 mod git;
 mod objects;
 mod read;
+mod refusal;
 pub mod sightings;
 mod write;
 

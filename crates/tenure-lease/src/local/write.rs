@@ -3,13 +3,14 @@
 //! Git exits 128 alike for a lost race, a busy lock, a leftover lock and a broken ref. So after a
 //! failure the refs are read, and only a ref that is not as expected makes a swap lost.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Output;
 use std::time::{Duration, Instant, SystemTime};
 
 use super::Local;
 use super::objects::{self, Commit};
 use super::read::Refs;
+use super::refusal::{Cause, Refusal};
 use crate::{Change, Error, RefUpdate, Swap, Version};
 
 /// A transaction holds a lock on each of its refs until all are synced, and others wait for that.
@@ -26,10 +27,6 @@ const PATIENCE: Duration = Duration::from_secs(120);
 
 /// For failures with no known cause. `git gc` can remove a directory that a write just made.
 const TRIES: usize = 3;
-
-/// What git says when another writer got in between. If the refs are as expected all the same, that
-/// one has since released, or it changed another ref of the same reftable.
-const OVERTAKEN: [&str; 3] = ["reference already exists", "but expected", "concurrently modified"];
 
 /// One ref's part in a transaction. `None` is absence.
 pub struct Step {
@@ -156,23 +153,24 @@ impl Local {
             }
 
             // Every ref is as expected, so the obstacle is something else.
-            let said = String::from_utf8_lossy(&output.stderr);
-            let error = if let Some(lock) = self.lock_in_the_way(&said)? {
-                watch.is_leftover(&lock).then(|| leftover(&lock))
-            } else if OVERTAKEN.iter().any(|words| said.contains(words)) {
-                None
-            } else {
-                unexplained += 1;
-                (unexplained % TRIES == 0)
-                    .then(|| with_blocker(self.git.failure("write", &output), &said))
+            let refusal = Refusal::parse(&output.stderr);
+            let mut if_leftover = |lock: &Path| watch.is_leftover(lock).then(|| leftover(lock));
+            let error = match &refusal.cause {
+                Cause::LockFile(lock) => if_leftover(lock),
+                Cause::ReftableLock => {
+                    if_leftover(&self.common_dir()?.join("reftable/tables.list.lock"))
+                }
+                // The other writer has since released, or it changed another ref of the reftable.
+                Cause::Overtaken => None,
+                cause @ (Cause::NameConflict(_) | Cause::Unknown) => {
+                    unexplained += 1;
+                    (unexplained % TRIES == 0)
+                        .then(|| with_blocker(self.git.failure("write", &output), cause))
+                }
             };
             if let Some(error) = error {
                 // One item's trouble does not spoil the batch.
-                let named = |step: &Step| {
-                    ["ref", "create"]
-                        .iter()
-                        .any(|word| said.contains(&format!("{word} '{}'", step.name)))
-                };
+                let named = |step: &Step| refusal.name.as_ref() == Some(&step.name);
                 settle(batch, |write| write.steps.iter().any(named).then(|| Err(error.clone())));
                 if pending(batch).count() == before {
                     return Err(error);
@@ -198,21 +196,13 @@ impl Local {
         if wrote && write.steps.iter().all(|step| is(step, &step.new)) {
             return Some(Ok(write.won.clone()));
         }
-        let said = String::from_utf8_lossy(&output.stderr);
-        let refused = output.status.code().is_some() && !said.contains("fatal: commit:");
+        let refused =
+            output.status.code().is_some() && !Refusal::parse(&output.stderr).while_committing;
         Some(if refused && !wrote {
             Ok(Swap::Lost)
         } else {
             Err(self.git.failure("finish writing", output))
         })
-    }
-
-    fn lock_in_the_way(&self, said: &str) -> Result<Option<PathBuf>, Error> {
-        if said.contains("cannot lock references") || said.contains("data is locked") {
-            return Ok(Some(self.common_dir()?.join("reftable/tables.list.lock")));
-        }
-        let path = said.split_once("Unable to create '").map(|(_, rest)| rest);
-        Ok(path.and_then(|rest| rest.split_once("': File exists")).map(|(path, _)| path.into()))
     }
 
     fn broken_error(&self, name: &str) -> Error {
@@ -287,9 +277,9 @@ impl LockWatch {
 }
 
 /// No ref can be another's directory, and a script's names are not encoded to avoid that.
-fn with_blocker(error: Error, said: &str) -> Error {
-    let name = said.split_once("' exists; cannot create").and_then(|(it, _)| it.rsplit_once('\''));
-    match name.and_then(|(_, name)| crate::ItemId::of_ref(name)) {
+fn with_blocker(error: Error, cause: &Cause) -> Error {
+    let Cause::NameConflict(name) = cause else { return error };
+    match crate::ItemId::of_ref(name) {
         Some(item) => error.with_hint(format!(
             "a script's lease on {item} is in the way; wait for its release, or \
              have `tenure lease reclaim` free it once it is abandoned"

@@ -46,7 +46,40 @@ impl<'a> Porcelain<'a> {
             Some((*name, summary.strip_prefix("[remote rejected] ")?))
         });
         // In an atomic push, the others fail only for the sake of one.
-        let cause = rejections.min_by_key(|(_, reason)| reason.contains("atomic"));
+        let cause = rejections.min_by_key(|(_, reason)| reason.starts_with("(atomic "));
         cause.map_or(Word::Unclear, |(name, reason)| Word::Rejected { name, reason })
+    }
+}
+
+/// Whether a server's reason says that another writer was in the way. Only its start counts, because
+/// the rest can hold a ref's name or a path such as `Cargo.lock`.
+pub fn means_contention(reason: &str) -> bool {
+    const STARTS: [&str; 10] = [
+        "(cannot lock ",
+        "(failed to lock",
+        "(unable to lock",
+        "(lock ",
+        "(failed to update",
+        "(failed to delete",
+        "(transaction failed",
+        "(atomic transaction failed",
+        "(reference already exists",
+        "(incorrect old value",
+    ];
+    STARTS.iter().any(|start| reason.starts_with(start))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_in_a_servers_reason_decides_nothing() {
+        assert!(means_contention("(cannot lock ref 'refs/lease/a': reference already exists)"));
+        assert!(!means_contention("(refusing to update `Cargo.lock`)"));
+        let pushed = "!\t1:a\t[remote rejected] (atomic push failure)\n\
+                      !\t1:atomic\t[remote rejected] (atomic.rs is too large)\n";
+        let report = Porcelain::parse(pushed).word_on(["a", "atomic"].into_iter());
+        assert!(matches!(report, Word::Rejected { name: "atomic", .. }), "{report:?}");
     }
 }

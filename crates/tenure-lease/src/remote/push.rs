@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use super::porcelain::{Porcelain, Word};
+use super::porcelain::{self, Porcelain, Word};
 use super::{Remote, link};
 use crate::id::REF_PREFIX;
 use crate::local::{Refs, Step, Write};
@@ -23,16 +23,6 @@ const TRIES: usize = 4;
 
 /// For a remote that is only busy. The pauses between them add up to about seven seconds.
 const TRIES_WHEN_BUSY: usize = 9;
-
-/// What servers say when another writer was in the way.
-const CONTENDED: [&str; 6] = [
-    "lock",
-    "failed to update",
-    "failed to delete",
-    "transaction failed",
-    "already exists",
-    "incorrect old value",
-];
 
 /// What a push said about a write.
 enum Answer {
@@ -180,7 +170,7 @@ impl Remote {
             Word::Rejected { name, reason } => (name, reason),
         };
         let said = if said.starts_with("git ended") { String::new() } else { format!(": {said}") };
-        let contended = CONTENDED.iter().any(|it| reason.replace("block", "").contains(it));
+        let contended = porcelain::means_contention(reason);
         let hint = match contended {
             true => {
                 "if this lasts, look there for a `.lock` file that a killed git left behind".into()
