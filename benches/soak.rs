@@ -1,4 +1,4 @@
-//! A night in small: `cargo bench --bench soak [-- SECONDS [SEED]]`.
+//! A night of work, compressed: `cargo bench --bench soak [-- SECONDS [SEED]]`.
 //!
 //! Three backlogs grow and a timer fires while the keeper, the daemon, the watchdog and workers are
 //! killed at random. For the last two fifths only workers are, so that the services grow old enough
@@ -48,7 +48,7 @@ fn main() {
         projects[chosen].items.push(format!("T-{items}"));
         s.write(s.root.join("draft"), s.read(&backlog) + &format!("- [ ] T-{items}: Write\n"));
         fs::rename(s.root.join("draft"), s.root.join(backlog)).unwrap();
-        // So that kills fall at every stage of the dispatch that has just begun.
+        // The delay makes kills fall at every stage of the dispatch that has just begun.
         let lead = dice.millis(0..150);
         let status = s.tenure(&["status", "--json"]).ok().json();
         std::thread::sleep(lead);
@@ -123,7 +123,7 @@ fn pid(process: &Value) -> Option<u32> {
 
 struct Sample {
     pid: u32,
-    /// Resident memory that is not a file's.
+    /// Anonymous resident memory, which excludes mapped files.
     kilobytes: usize,
     descriptors: usize,
 }

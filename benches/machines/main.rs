@@ -1,7 +1,7 @@
 //! Five hosts finish one backlog under faults, through `git daemon` and again through etcd:
 //! `cargo bench --bench machines [-- git | etcd] [items=N] [seed=N]`.
 //!
-//! It all happens in namespaces of its own, so no packet leaves and no process outlives it.
+//! The run has its own namespaces, so no packet leaves the machine and no process outlives the run.
 
 #![allow(clippy::unwrap_used)]
 
@@ -26,7 +26,7 @@ use self::servers::Etcd;
 
 const INSIDE: &str = "TENURE_SOAK_INSIDE";
 
-/// Of each host's clock, in minutes.
+/// The offset of each host's clock, in minutes.
 const SKEWS: [i64; 5] = [-5, 5, 0, -5, 5];
 const TTL: Duration = Duration::from_secs(10);
 const FAULT_EVERY: Duration = Duration::from_secs(4);
@@ -145,7 +145,7 @@ impl Soak {
             let now = Instant::now();
             for (_, fault, victim) in Vec::from_iter(open.extract_if(.., |(end, _, _)| *end <= now))
             {
-                self.mend(fault, victim);
+                self.undo(fault, victim);
             }
             if now >= next_fault && progress.0 < items {
                 seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
@@ -191,7 +191,7 @@ impl Soak {
         self.stop_git();
     }
 
-    /// Returns how long it lasts.
+    /// Starts the fault, and returns how long it lasts.
     fn cause(&mut self, fault: Fault, victim: usize) -> Duration {
         let (host, member) = (&self.hosts[victim % SKEWS.len()], victim % MEMBERS.len());
         match fault {
@@ -210,7 +210,7 @@ impl Soak {
         }
     }
 
-    fn mend(&mut self, fault: Fault, victim: usize) {
+    fn undo(&mut self, fault: Fault, victim: usize) {
         let (host, member) = (&self.hosts[victim % SKEWS.len()], victim % MEMBERS.len());
         match fault {
             Fault::ShortPartition | Fault::LongPartition => host.connect(true),
@@ -229,7 +229,7 @@ impl Soak {
         self.etcd.as_mut().unwrap()
     }
 
-    /// With the pushes that it is in the middle of.
+    /// Stops the git server, including the pushes that it is in the middle of.
     fn stop_git(&mut self) {
         let _ = kill_process_group(Pid::from_child(&self.daemon), Signal::TERM);
         self.daemon.wait().unwrap();

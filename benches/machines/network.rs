@@ -27,7 +27,7 @@ pub struct Host {
     pub run: Option<Child>,
     /// Keeps the namespaces alive.
     anchor: Running,
-    /// Minutes.
+    /// The offset of the host's clock, in minutes.
     skew: i64,
     faketime: String,
 }
@@ -48,7 +48,7 @@ impl Host {
         Host { scratch: Scratch::new(), run: None, anchor, skew, faketime }
     }
 
-    /// A shell script on this host. Only the time of day is false there.
+    /// Runs a shell script on this host. Only the wall clock is faked there.
     pub fn command(&self, script: &str) -> Command {
         let mut command = self.scratch.command("nsenter");
         command.args(["-t", &self.anchor.pid().to_string(), "--net", "--uts", "env"]);
@@ -63,13 +63,14 @@ impl Host {
         command
     }
 
-    /// Off the bridge, packets vanish and neither side is told.
+    /// Attaches the host to the bridge or detaches it. Detached, its packets are silently dropped.
     pub fn connect(&self, connected: bool) {
         let master = if connected { "master bridge" } else { "nomaster" };
         sh(&format!("ip link set dev port{} {master}", self.anchor.pid()));
     }
 
-    /// Signals every process of the host. SIGKILL spares git, whose lock files take a person.
+    /// Signals every process of the host. SIGKILL skips git, whose leftover lock files only a
+    /// person may remove.
     pub fn signal(&self, which: Signal) {
         let network = |pid: u32| fs::read_link(format!("/proc/{pid}/ns/net")).ok();
         let own = network(self.anchor.pid());

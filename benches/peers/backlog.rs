@@ -40,7 +40,7 @@ fn item(n: usize) -> Value {
     })
 }
 
-/// By GNU `time`. Linux would charge a child of this process with this process's own peak.
+/// Measured by GNU `time`, because Linux counts this process's own peak towards a direct child's.
 fn peak_megabytes(mut time: Command, file: &str) -> f64 {
     let output =
         time.args(["-f", "%M", TENURE, "plan", "--json", "--backlog", file]).output().unwrap();

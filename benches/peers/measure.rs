@@ -10,7 +10,7 @@ use crate::table;
 #[must_use]
 pub struct Case {
     name: String,
-    /// The greatest ratio that meets it.
+    /// The largest ratio that meets the target.
     target: f64,
     missing: Option<&'static str>,
 }
@@ -25,7 +25,7 @@ impl Case {
         Case { missing: self.missing.or((!installed(program)).then_some(program)), ..self }
     }
 
-    /// Compares the medians of so many turns.
+    /// Compares the medians of `rounds` runs of each side.
     pub fn times(
         self,
         rounds: usize,
@@ -70,7 +70,7 @@ pub fn figure(name: &str, text: &str) {
     table::add([name, text, "", "", ""]);
 }
 
-/// To three digits.
+/// Formats the amount with three significant digits.
 pub fn shown(amount: f64, unit: &str) -> String {
     let (amount, unit) =
         if unit == "ms" && amount >= 1000.0 { (amount / 1000.0, "s") } else { (amount, unit) };

@@ -12,7 +12,7 @@ use crate::servers::{Etcd, GitDaemon};
 
 const CONTENDERS: [usize; 4] = [1, 4, 16, 64];
 const SPELL: Duration = Duration::from_secs(1);
-/// For one agent, whose items take 15 minutes and nine calls each.
+/// The time between one agent's calls to the store, if an item takes 15 minutes and nine calls.
 const SECONDS_BETWEEN_CALLS: f64 = 100.0;
 
 pub fn run() {

@@ -1,4 +1,4 @@
-//! The JSON Lines export of Beads, in which most open issues are bookkeeping and no work.
+//! The JSON Lines export of Beads, in which most open issues are bookkeeping and not work.
 
 use std::collections::HashSet;
 
@@ -15,8 +15,8 @@ const BLOCKING: [&str; 3] = ["blocks", "conditional-blocks", "waits-for"];
 const BOOKKEEPING: [&str; 7] =
     ["merge-request", "gate", "molecule", "message", "agent", "role", "rig"];
 
-/// Whether a record has what only Beads writes.
-pub fn wrote(record: &Node) -> bool {
+/// Whether a record has fields that only Beads writes.
+pub fn is_own_format(record: &Node) -> bool {
     let has = |value: &Value, key: &str| value.entries().iter().any(|entry| entry.key == key);
     let record = &record.value;
     has(record, "issue_type")

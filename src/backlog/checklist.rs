@@ -27,11 +27,11 @@ struct Task<'a> {
     parent: Option<usize>,
 }
 
-/// The items, and for each where its box's mark is.
+/// Returns the items, and the position of the mark in each item's box.
 pub fn parse(text: &str, reading: &mut Reading) -> Result<(Vec<Item>, Vec<At>)> {
     let text = &*with_plain_spaces(text);
     let boxes = text.lines().filter(|line| split_box(line.trim_start()).is_some());
-    reading.admit_items(0, boxes.count())?;
+    reading.check_item_count(0, boxes.count())?;
     let tasks = tasks(text, reading)?;
     let mut named: Vec<(String, String, bool)> = Vec::with_capacity(tasks.len());
     for task in &tasks {
@@ -48,7 +48,8 @@ pub fn parse(text: &str, reading: &mut Reading) -> Result<(Vec<Item>, Vec<At>)> 
     for (task, (id, title, explicit)) in tasks.iter().zip(&named) {
         let parent = task.parent.map(|index| &items[index]);
         let place = reading.place(task.line);
-        // Twins are told apart by what encloses them, never by their order.
+        // Items with the same text are distinguished by their parent or heading, never by their
+        // order.
         let id = if uses[id.as_str()] > 1 && !explicit {
             let around = parent.map_or(task.heading, |parent| parent.id.as_str());
             ids::parse(&ids::with_digest(id, &format!("{around}\n{title}")), &place)?
@@ -85,7 +86,7 @@ fn unticked(title: &str, parent: Option<&Item>) -> Status {
     let struck = title.trim_start_matches(['*', '_']).strip_prefix("~~");
     match struck.and_then(|rest| rest.split_once("~~")) {
         None => Status::Open,
-        // What follows may be why it was dropped, or what to do in its place.
+        // The text after the struck part may say why it was dropped, or what to do instead.
         Some((_, rest)) if rest.contains(char::is_alphanumeric) => {
             Status::Waiting("its text starts struck out; remove that part or mark it `[-]`".into())
         }
@@ -118,12 +119,12 @@ fn tasks<'a>(text: &'a str, reading: &mut Reading) -> Result<Vec<Task<'a>>> {
             Event::Start(Tag::Heading { .. }) if open.is_empty() => {
                 let first = text[range].lines().next().unwrap_or_default();
                 heading = first.trim_start_matches('#').trim();
-                // It is copied into every item below it.
+                // The heading is truncated, because it is copied into every item below it.
                 heading = &heading[..heading.floor_char_boundary(300)];
             }
             Event::Start(Tag::Item) => {
                 let (line, parent) = (lines.at(range.start), open.last().copied().flatten());
-                reading.admit(line, open.len() + 1)?;
+                reading.count_value(line, open.len() + 1)?;
 
                 match task(text, range, line, heading, parent) {
                     Some(task) if !task.text.is_empty() => {
@@ -146,11 +147,15 @@ fn tasks<'a>(text: &'a str, reading: &mut Reading) -> Result<Vec<Task<'a>>> {
             _ => {}
         }
     }
-    let strays = note_strays(text, &tasks, &examples, reading);
+    let first_unread = warn_of_unread_boxes(text, &tasks, &examples, reading);
     if tasks.is_empty() && !text.lines().all(|line| line.trim().is_empty() || line.starts_with('#'))
     {
         let hint = format!("write items like `- [ ] Fix the login page`; {HALF_WRITTEN}");
-        return Err(reading.refuse(strays.unwrap_or(0), "there is no checklist item here", hint));
+        return Err(reading.refuse(
+            first_unread.unwrap_or(0),
+            "there is no checklist item here",
+            hint,
+        ));
     }
     Ok(tasks)
 }
@@ -194,8 +199,8 @@ pub fn split_box(line: &str) -> Option<(&str, &str)> {
     is_mark.then_some((mark, rest))
 }
 
-/// Warns of lines that look like items but are none, and returns the first.
-fn note_strays(
+/// Warns of lines that look like items but are not, and returns the first such line.
+fn warn_of_unread_boxes(
     text: &str,
     tasks: &[Task<'_>],
     examples: &[Range<usize>],

@@ -12,7 +12,7 @@ use super::source::{command, github};
 use super::{Item, Settings, Status, mark_done, read};
 use crate::base::error::{Exit, Result};
 
-/// The first is told by its content.
+/// The first name has no extension, so its format is detected from its content.
 const FILES: [&str; 9] = [
     "work",
     "b.yml",
@@ -101,7 +101,7 @@ fn items_in(name: &str, content: &[u8]) -> Result<Vec<Item>> {
         let path = root.path().join(name);
         let saved = fs::create_dir_all(path.parent().unwrap_or(&path))
             .and_then(|()| fs::write(&path, content))
-            // Or reading would wait for the file to rest.
+            // An old date keeps the reader from waiting for the file to stop changing.
             .and_then(|()| File::open(&path)?.set_modified(SystemTime::UNIX_EPOCH));
         saved.expect("the file is saved");
         let named = if name.starts_with("backlog/") { "backlog" } else { name };

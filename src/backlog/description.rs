@@ -32,15 +32,15 @@ impl Description {
     }
 }
 
-/// It is the subject of commits too. In an issue's title, which a stranger wrote, a reference is put
-/// in brackets: GitHub would take "fixes #9" for an order.
+/// The title of the pull request, and the subject of commits. Anyone can write a GitHub issue's
+/// title, so references in it are put in brackets: otherwise "fixes #9" would close issue 9.
 pub fn title_of(item: &Item) -> String {
     let refers = |word: &str| {
         word.contains('#') || word.contains("/issues/") || word.to_lowercase().starts_with("gh-")
     };
-    let defused = |word: &str| if refers(word) { format!("({word})") } else { word.to_owned() };
+    let bracketed = |word: &str| if refers(word) { format!("({word})") } else { word.to_owned() };
     let title = match item.issue_number() {
-        Some(_) => &Vec::from_iter(item.title.split_whitespace().map(defused)).join(" "),
+        Some(_) => &Vec::from_iter(item.title.split_whitespace().map(bracketed)).join(" "),
         None => &item.title,
     };
     one_line(&format!("{}: {title}", item.id), 200)

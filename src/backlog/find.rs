@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::source::backlog_md;
 
-/// What trackers keep, below the root.
+/// The files of Beads and Task Master, relative to the root.
 const TRACKERS: [&str; 2] = [".beads/issues.jsonl", ".taskmaster/tasks/tasks.json"];
 const FOLDERS: [&str; 5] = ["", "docs", "doc", "_data", ".github"];
 const NAMES: [&str; 4] = ["backlog", "todo", "tasks", "roadmap"];
@@ -27,8 +27,8 @@ pub fn find(root: &Path) -> Vec<PathBuf> {
         }
     }
     ranked.sort();
-    // A tracker is in use where there is one, while a to-do file may be a leftover. Only a file
-    // at the root that is named `backlog` says more.
+    // A tracker goes before a to-do file, which may be a leftover. Only a file at the root that is
+    // named `backlog` goes before a tracker.
     let (named, others): (Vec<_>, Vec<_>) =
         ranked.into_iter().partition(|(rank, _)| *rank < (0, 1, 0));
     let folders = ["backlog", ".backlog"].map(|name| root.join(name));

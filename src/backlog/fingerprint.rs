@@ -16,7 +16,7 @@ use crate::base::error::Result;
 pub struct Fingerprint {
     chosen: Vec<PathBuf>,
     paths: Vec<PathBuf>,
-    /// Another build may hash differently, which only costs it a reading.
+    /// Another build may hash differently, which only makes it read the backlog again.
     digest: u64,
 }
 
@@ -24,8 +24,8 @@ pub struct Fingerprint {
 type Stamp = Option<(u64, u64, Timestamp)>;
 
 impl Fingerprint {
-    /// Reads the backlog. File times are coarse, so a file that changed around then can change
-    /// again unseen, and there is no seal.
+    /// Reads the backlog. File times are coarse, so a file that changed around the time of the read
+    /// could change again without a new time. In that case there is no fingerprint.
     pub fn read(root: &Path, settings: &Settings) -> Result<(Backlog, Option<Fingerprint>)> {
         let (begun, chosen) = (Timestamp::now(), chosen(root, settings));
         let backlog = super::read(root, settings)?;
@@ -39,7 +39,8 @@ impl Fingerprint {
             changed + Duration::from_millis(grain) < begun
         };
         let stamps = stamps(paths);
-        // One that is missing may have gone just after it was read, which only its directory shows.
+        // A missing file may have been removed just after it was read, which only its directory's
+        // time shows.
         let nearest = paths.iter().filter_map(|path| path.ancestors().find_map(stamp));
         let settled = stamps.iter().flatten().copied().chain(nearest).all(is_settled);
         settled.then(|| Fingerprint { chosen, paths: paths.to_vec(), digest: digest(&stamps) })
@@ -50,7 +51,7 @@ impl Fingerprint {
     }
 }
 
-/// What would be read where the settings leave a choice. A new file can displace an unchanged one.
+/// The paths that would be read now. A new file can take the place of one that is unchanged.
 fn chosen(root: &Path, settings: &Settings) -> Vec<PathBuf> {
     let sources = source::choose(root, settings, &mut Vec::new()).unwrap_or_default();
     sources.iter().filter_map(|source| Some(source.path()?.to_owned())).collect()
@@ -67,7 +68,7 @@ fn digest(stamps: &[Stamp]) -> u64 {
     hasher.finish()
 }
 
-/// Of each path and, for a directory, of what lies up to two levels below it.
+/// The stamps of each path and, for a directory, of everything up to two levels below it.
 fn stamps(paths: &[PathBuf]) -> Vec<Stamp> {
     fn walk(path: &Path, depth: usize, stamps: &mut Vec<Stamp>) {
         stamps.push(stamp(path));
@@ -85,7 +86,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_file_that_went_missing_during_the_reading_gets_no_seal() {
+    fn a_file_that_went_missing_during_the_reading_gets_no_fingerprint() {
         let dir = tempfile::tempdir().unwrap();
         let (paths, begun) = ([dir.path().join("todo.md")], Timestamp::now());
         std::fs::write(&paths[0], "").unwrap();

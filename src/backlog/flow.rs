@@ -11,7 +11,8 @@ use super::reading::Reading;
 use super::text::Lines;
 use crate::base::error::Result;
 
-/// A tag starts the would-be key in the bracket's place, and no key is longer than 1,024 characters.
+/// The tag goes before the bracket, with padding. A key has at most 1,024 characters, so the parser
+/// knows by the time it reaches the bracket that this is not a key.
 const TAG: &str = "!!seq";
 const PADDING: usize = 1030;
 
@@ -29,7 +30,7 @@ impl<'a> Feed<'a> {
         let offset = (text.len() > limits::HELD_VALUES).then(|| first_bracket(text)).flatten();
         let bracket = offset.map(|offset| (offset, Lines::new(text).at(offset)));
         if let Some((offset, line)) = bracket {
-            reading.admit_items(line, longest_list(&text[offset..]))?;
+            reading.check_item_count(line, longest_list(&text[offset..]))?;
         }
         Ok(Feed { text, bracket, held: Cell::new(0) })
     }
@@ -47,7 +48,7 @@ impl<'a> Feed<'a> {
         })
     }
 
-    /// To be called whenever the parser yields, before what it yields is trusted.
+    /// Call this whenever the parser yields an event, before using the event.
     pub fn release(&self, line: usize, reading: &Reading) -> Result<()> {
         if self.held.replace(0) <= limits::HELD_VALUES {
             return Ok(());
@@ -60,7 +61,7 @@ impl<'a> Feed<'a> {
         ))
     }
 
-    /// The column in the file of one that the parser names.
+    /// Converts a column that the parser reports to the column in the file.
     pub fn column(&self, line: usize, column: usize) -> usize {
         let shifted = self.bracket.is_some_and(|(_, at)| at == line);
         column.checked_sub(TAG.len() + PADDING).filter(|_| shifted).unwrap_or(column)

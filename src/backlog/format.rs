@@ -1,4 +1,4 @@
-//! Tells a file's format from its name and content, and hands it to that reader.
+//! Detects a file's format from its name and content, and calls that format's reader.
 
 use std::path::Path;
 
@@ -84,18 +84,21 @@ pub fn json_items(
 ) -> Result<Vec<Item>> {
     let alone = documents.len() == 1;
     let is_task_master = |document: &mut Node| {
-        alone && (task_master::home(path).is_some() || task_master::wrote(document))
+        alone && (task_master::home(path).is_some() || task_master::is_own_format(document))
     };
     if let Some(document) = documents.pop_if(is_task_master) {
         return task_master::items(path, document, reading);
     }
     if path.parent().is_some_and(|dir| dir.ends_with(".beads"))
-        || documents.iter().any(beads::wrote)
+        || documents.iter().any(beads::is_own_format)
     {
         return beads::items(documents, reading);
     }
     let records = layout::records(documents, reading)?;
-    let read =
-        if records.iter().any(beads::wrote) { beads::items } else { record::items_with_subtasks };
+    let read = if records.iter().any(beads::is_own_format) {
+        beads::items
+    } else {
+        record::items_with_subtasks
+    };
     read(records, reading)
 }

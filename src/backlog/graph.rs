@@ -22,7 +22,7 @@ pub fn check(items: &[Item]) -> Result<()> {
         OnPath,
         Cleared,
     }
-    // Nothing waits for an item that is done, so a cycle through one harms nobody.
+    // Nothing waits for an item that is done, so a cycle through such an item is harmless.
     let unvisited =
         |item: &Item| if item.status == Status::Done { Visit::Cleared } else { Visit::Never };
     let mut visits: Vec<Visit> = items.iter().map(unvisited).collect();

@@ -72,7 +72,7 @@ pub fn explicit(text: &str) -> Option<(&str, String)> {
             && let Some((id, after)) = rest.split_once(close)
             && !id.trim().is_empty()
             && !id.trim().contains(char::is_whitespace)
-            // Not code, as in `find(id: string)`.
+            // The marker must not be part of code, as in `find(id: string)`.
             && (open.starts_with('<') || before.is_empty() || (before.ends_with(' ') && after.is_empty()))
         {
             return Some((id.trim(), format!("{}{after}", before.trim_end()).trim().to_owned()));

@@ -99,7 +99,7 @@ impl Item {
         self.issue_number
     }
 
-    /// A field that has no member of its own. Null if the item lacks it.
+    /// A field that has no struct member of its own. Null if the item lacks it.
     pub(super) fn field(&self, key: &str) -> &Value {
         let field = self.fields.iter().find(|(name, _)| same_word(name, key));
         field.map_or(&Value::Null, |(_, value)| value)

@@ -20,13 +20,14 @@ pub fn parse(text: &str, reading: &mut Reading) -> Result<Vec<Node>> {
     let mut raws = Vec::new();
     for raw in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
         raws.push(raw.map_err(|error| malformed(&error, 1, reading))?);
-        reading.admit_items(0, raws.len())?;
+        reading.check_item_count(0, raws.len())?;
     }
     let mut builder = Builder { start: text.as_ptr().addr(), lines: Lines::new(text), reading };
     raws.into_iter().map(|raw| builder.node(raw.get(), 1)).collect()
 }
 
-/// Each level costs a pass over what it holds, so depth is checked first, in one.
+/// Building the tree takes one pass for each level, so the depth is checked first, in a single
+/// pass.
 fn too_deep_at(text: &str) -> Option<usize> {
     let (mut depth, mut quoted, mut escaped) = (0_usize, false, false);
     text.bytes().position(|byte| {
@@ -62,7 +63,7 @@ struct Builder<'a> {
 impl Builder<'_> {
     fn node(&mut self, raw: &str, depth: usize) -> Result<Node> {
         let line = self.lines.at(raw.as_ptr().addr() - self.start);
-        self.reading.admit(line, depth)?;
+        self.reading.count_value(line, depth)?;
         let mut json = serde_json::Deserializer::from_str(raw);
         let value = match raw.as_bytes().first() {
             Some(b'[') => json.deserialize_seq(Elements).map(|raws| self.list(raws, line, depth)),
@@ -76,7 +77,7 @@ impl Builder<'_> {
     }
 
     fn list(&mut self, raws: Vec<&RawValue>, line: usize, depth: usize) -> Result<Value> {
-        self.reading.admit_items(line, raws.len())?;
+        self.reading.check_item_count(line, raws.len())?;
         let mut nodes = Vec::with_capacity(raws.len());
         for raw in raws {
             nodes.push(self.node(raw.get(), depth + 1)?);

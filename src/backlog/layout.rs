@@ -1,4 +1,5 @@
-//! Finds the items in parsed YAML or JSON: a list, bare or under one key, or one a document.
+//! Finds the items in parsed YAML or JSON: a bare list, a list under one key, or one item per
+//! document.
 
 use super::meaning::Meaning;
 use super::reading::Reading;
@@ -24,7 +25,7 @@ pub fn records(mut documents: Vec<Node>, reading: &mut Reading) -> Result<Vec<No
             collect(document, &mut records, reading)?;
         }
     }
-    reading.admit_items(0, records.len())?;
+    reading.check_item_count(0, records.len())?;
     Ok(records)
 }
 
@@ -61,7 +62,8 @@ pub fn has_text(map: &Value) -> bool {
     has(map, &[Meaning::Title, Meaning::Body])
 }
 
-/// A map with a title may also be a titled backlog, which holds a list of items.
+/// Whether the map is one item. A map with a title may instead be a whole backlog that holds a list
+/// of items.
 fn is_item(map: &Value) -> bool {
     let has_id = has(map, &[Meaning::Id]);
     let is_list = |entry: &Entry| is_list_key(entry) || (!has_id && holds_items(entry));
@@ -86,7 +88,7 @@ fn holds_items(entry: &Entry) -> bool {
             .any(|node| has(&node.value, &[Meaning::Id, Meaning::Title]))
 }
 
-/// Which entry holds the items. Two that could are ambiguous.
+/// Which entry holds the items. It is an error if two entries could.
 fn list_among(entries: &[Entry], reading: &mut Reading) -> Result<Option<usize>> {
     let those = |test: fn(&Entry) -> bool| -> Vec<usize> {
         let fits = |entry: &Entry| test(entry) && !is_error_key(&entry.key);

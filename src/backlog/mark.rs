@@ -67,7 +67,7 @@ fn only_marks(before: &[Item], after: &[Item], index: usize, format: Format) -> 
         })
 }
 
-/// Edits that may do it, the least intrusive first.
+/// Edits that might mark the item done, the least intrusive first.
 fn yaml_edits(text: &str, record: &Node) -> Vec<Edit> {
     let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
     let line_end = |from: usize| text[from..].find(['\r', '\n']).map_or(text.len(), |n| from + n);

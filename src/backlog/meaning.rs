@@ -18,7 +18,8 @@ pub enum Meaning {
     Other,
 }
 
-/// Folded keys. Where an item has two for one meaning, the earlier counts.
+/// Keys in folded form. If an item has two keys with one meaning, the one that is listed first
+/// counts.
 const SPELLINGS: [(Meaning, &[&str]); 9] = [
     (Meaning::Id, &["id", "issuekey", "key", "identifier", "taskid", "itemid", "number", "#"]),
     (Meaning::Title, &["title", "summary", "name", "task", "taskname", "subject"]),

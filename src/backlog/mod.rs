@@ -69,7 +69,7 @@ pub struct Backlog {
     pub paths: Vec<PathBuf>,
     /// Warnings for the user.
     pub notices: Vec<String>,
-    /// When to read it again, if it can change although no file does.
+    /// How soon to read the backlog again, if it can change without any file changing.
     pub refresh: Option<Duration>,
 }
 
@@ -97,7 +97,7 @@ impl Backlog {
         }
         reading.statuses = settings.statuses();
         let items = source.read(&mut reading)?;
-        reading.admit_items(0, self.items.len() + items.len())?;
+        reading.check_item_count(0, self.items.len() + items.len())?;
         if self.items.is_empty() {
             self.items = items;
         } else {

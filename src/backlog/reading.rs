@@ -1,4 +1,5 @@
-//! Where items come from, and how a reader complains about it.
+//! The state of one read of a source: the position for errors, the limits, the warnings and the
+//! files that were read.
 
 use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
@@ -31,7 +32,7 @@ impl Display for Place {
     }
 }
 
-/// A file or a command's output while it is read.
+/// What a reader counts and collects while it reads one source.
 pub struct Reading {
     name: Arc<str>,
     values: usize,
@@ -41,7 +42,7 @@ pub struct Reading {
     pub notices: Vec<String>,
     /// The files and directories that were read.
     pub paths: Vec<PathBuf>,
-    /// How soon the items may change although none of those does.
+    /// How soon the items may change even if none of those files does.
     pub expiry: Option<Duration>,
 }
 
@@ -59,7 +60,8 @@ impl Reading {
         }
     }
 
-    /// Reads a file of this directory under its own name, and under the limits of the whole.
+    /// Calls `read` for a file in this directory. Errors name that file, and the limits apply to
+    /// the whole source.
     pub fn inside<T>(&mut self, file: &Path, read: impl FnOnce(&mut Reading) -> T) -> T {
         let name = Path::new(&*self.name).join(file).display().to_string().into();
         let outer = std::mem::replace(&mut self.name, name);
@@ -80,7 +82,7 @@ impl Reading {
         self.place(line).refuse(cause, hint)
     }
 
-    /// A hint, with what more there is to say if the source is YAML.
+    /// Builds a hint from `any`, followed by `yaml` if the source is YAML.
     pub fn hint(&self, any: &str, yaml: &str) -> String {
         [any, if self.is_yaml { yaml } else { "" }].concat()
     }
@@ -90,7 +92,7 @@ impl Reading {
     }
 
     /// Counts one more value against the limits.
-    pub fn admit(&mut self, line: usize, depth: usize) -> Result<()> {
+    pub fn count_value(&mut self, line: usize, depth: usize) -> Result<()> {
         self.values += 1;
         if depth > limits::NESTING {
             return Err(self.too_deep(line));
@@ -101,7 +103,7 @@ impl Reading {
         Ok(())
     }
 
-    pub fn admit_items(&self, line: usize, count: usize) -> Result<()> {
+    pub fn check_item_count(&self, line: usize, count: usize) -> Result<()> {
         if count > limits::ITEMS {
             return Err(self.too_much(line, format_args!("{} items", limits::ITEMS)));
         }

@@ -1,4 +1,5 @@
-//! Tells a tracker's error reply from a backlog. Many clients print one and still exit 0.
+//! Distinguishes a tracker's error reply from a backlog. Many clients print an error and still exit
+//! 0.
 
 use super::layout;
 use super::meaning::Meaning;

@@ -33,7 +33,7 @@ pub struct Settings {
     /// How long the command or `gh` may take.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Period>,
-    /// How often they are asked again.
+    /// How often the command or `gh` is run again.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub refresh: Option<Period>,
 }

@@ -7,7 +7,7 @@ use super::settings::Words;
 use super::tree::{Value, fold, same_word};
 use crate::base::text::one_line;
 
-/// The operator's further names for ready and done.
+/// The user's additional statuses that mean ready and done.
 #[derive(Debug, Clone, Default)]
 pub struct Statuses {
     pub ready: Words,
@@ -82,7 +82,8 @@ pub fn is_nothing(text: &str) -> bool {
     matches!(text.trim().to_lowercase().as_str(), "-" | "–" | "—" | "none" | "n/a")
 }
 
-/// In a field of no known meaning, what may be the item's status: the key's path and the word.
+/// Looks in a field with no known meaning for a value that may be the item's status. Returns the
+/// key's path and the value.
 pub fn lookalike<'v>(key: &str, value: &'v Value, names: &Statuses) -> Option<(String, &'v str)> {
     let word = name_of(value).filter(|word| word.len() < 40 && !value.is_blank());
     let is_status = |word: &&str| {

@@ -22,7 +22,8 @@ pub struct Header {
     pub known_columns: usize,
 }
 
-/// The row, under any separator, that names most known columns, an id or a title among them.
+/// Finds the header: the row, under any separator, that names the most known columns, including an
+/// id or a title.
 pub fn header(text: &str) -> Option<Header> {
     let top = &text[..text.floor_char_boundary(TOP_BYTES)];
     let candidates = [',', ';', '\t', '|'].into_iter().flat_map(|separator| {
@@ -96,7 +97,8 @@ pub fn parse(text: &str, reading: &mut Reading) -> Result<Vec<Node>> {
             };
             return Err(reading.refuse(line, cause, hint));
         }
-        if (filled == 1 && columns.leave_empty(Meaning::Title, &cells)) || columns.is_total(&cells)
+        if (filled == 1 && columns.is_left_empty(Meaning::Title, &cells))
+            || columns.is_total(&cells)
         {
             let row = one_line(&cells.iter().collect::<Vec<_>>().join(" "), 40);
             reading
@@ -113,7 +115,7 @@ pub fn parse(text: &str, reading: &mut Reading) -> Result<Vec<Node>> {
         if is_empty(Meaning::Title) && is_empty(Meaning::Body) {
             untitled.get_or_insert((line, 0)).1 += 1;
         }
-        reading.admit_items(line, records.len() + 1)?;
+        reading.check_item_count(line, records.len() + 1)?;
         records.push(columns.record(&cells, line, reading)?);
     }
     if let Some((line, count)) = untitled {
@@ -140,7 +142,8 @@ fn is_well_quoted(mut typed: &str, cells: &StringRecord) -> bool {
     })
 }
 
-/// Without padding, the quotes of `a, "b"`, or the `="007"` that keeps a spreadsheet's zeros.
+/// The cell without padding, the quotes of `a, "b"`, or the `="007"` that keeps a spreadsheet's
+/// zeros.
 fn unwrapped(cell: &str) -> &str {
     let quoted = cell.strip_prefix(['=', ' ']).and_then(|rest| rest.trim().strip_prefix('"'));
     let inner = quoted.and_then(|rest| rest.strip_suffix('"')).filter(|inner| !inner.contains('"'));
@@ -150,7 +153,8 @@ fn unwrapped(cell: &str) -> &str {
 struct Column {
     key: String,
     meaning: Meaning,
-    /// Its entry in the record. Trackers export a list as several columns of one name.
+    /// The index of the column's entry in the record. Trackers export a list as several columns of
+    /// one name.
     entry: usize,
     /// A body keeps its spaces, unless the header shows that they pad the table.
     verbatim: bool,
@@ -190,7 +194,7 @@ impl Columns {
     }
 
     /// Whether there is such a column, and this row has nothing in it.
-    fn leave_empty(&self, meaning: Meaning, row: &StringRecord) -> bool {
+    fn is_left_empty(&self, meaning: Meaning, row: &StringRecord) -> bool {
         self.cells(meaning, row).next().is_some() && self.cells(meaning, row).all(str::is_empty)
     }
 
@@ -206,7 +210,7 @@ impl Columns {
         let at = At::new(line, 0);
         let mut entries: Vec<Entry> = Vec::with_capacity(self.0.len());
         for (column, cell) in self.0.iter().zip(cells.iter().chain(std::iter::repeat(""))) {
-            reading.admit(line, 1)?;
+            reading.count_value(line, 1)?;
             let text = if column.verbatim { cell } else { unwrapped(cell) };
             let node = Node { at, value: Value::Bare(text.to_owned()) };
             match entries.get_mut(column.entry).map(|entry| &mut entry.node.value) {

@@ -16,8 +16,8 @@ pub fn home(path: &Path) -> Option<&Path> {
     path.ancestors().take(3).find(|dir| dir.ends_with(".taskmaster"))
 }
 
-/// Whether a document has what only Task Master writes. Old versions had no tags.
-pub fn wrote(document: &Node) -> bool {
+/// Whether a document has fields that only Task Master writes. Old versions had no tags.
+pub fn is_own_format(document: &Node) -> bool {
     let has_strategy = |task: &Node| task.value.get("testStrategy").text().is_some();
     matches!(document.value.get(DEFAULT_TAG).get("tasks"), Value::List(_))
         || document.value.get("tasks").list().first().is_some_and(has_strategy)
@@ -38,7 +38,7 @@ pub fn items(path: &Path, document: Node, reading: &mut Reading) -> Result<Vec<I
         Some(Value::List(tasks)) => tasks,
         _ => Vec::new(),
     };
-    point_at_tasks(&mut tasks);
+    resolve_subtask_dependencies(&mut tasks);
     let mut items = record::items(tasks, reading)?;
     for item in &mut items {
         item.add_field_as_section("Details", "details");
@@ -69,8 +69,8 @@ fn is_done(task: &Value) -> bool {
     task.get("status").text().is_some_and(|status| Status::named(status) == Status::Done)
 }
 
-/// Subtasks are no items, so to wait for the subtask `3.2` is to wait for task 3.
-fn point_at_tasks(tasks: &mut [Node]) {
+/// Subtasks are not items, so a dependency on the subtask `3.2` becomes a dependency on task 3.
+fn resolve_subtask_dependencies(tasks: &mut [Node]) {
     let id = |task: &Node| task.value.get("id").text().unwrap_or_default().to_owned();
     let ids: HashSet<String> = tasks.iter().map(id).collect();
     let mut done = HashSet::new();

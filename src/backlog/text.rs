@@ -1,4 +1,4 @@
-//! From a file as it was saved to clean text, or to a refusal if it is not whole.
+//! Turns a saved file into clean text, or refuses it if it is incomplete.
 
 use std::borrow::Cow;
 use std::fs::{self, File};
@@ -15,10 +15,10 @@ use crate::base::units::show_size;
 
 pub const HALF_WRITTEN: &str = "if it was caught half-written, try again once it is saved";
 
-/// A file that is saved in several writes often parses after each, with items missing. So it
-/// must have rested this long.
-const REST: Duration = Duration::from_millis(30);
-const REST_TRIES: usize = 60;
+/// A file that is saved in several writes often parses after each, with items missing. So it is
+/// read only once it has been unchanged for this long.
+const QUIET_PERIOD: Duration = Duration::from_millis(30);
+const READ_TRIES: usize = 60;
 
 /// The clean text of a file.
 pub fn read(path: &Path, reading: &mut Reading) -> Result<String> {
@@ -45,13 +45,13 @@ fn load(path: &Path, reading: &Reading) -> Result<Vec<u8>> {
         let hint = "save it to a file, or set `command` under [backlog] in tenure.toml";
         return Err(reading.refuse(0, "the backlog is not a regular file", hint));
     }
-    for _ in 0..REST_TRIES {
+    for _ in 0..READ_TRIES {
         let before @ (size, modified) = stamp().map_err(unreadable)?;
         if size > limits::FILE_BYTES {
             return Err(reading.too_much(0, show_size(limits::FILE_BYTES)));
         }
-        let age = modified.and_then(|time| time.elapsed().ok()).unwrap_or(REST);
-        std::thread::sleep(REST.saturating_sub(age));
+        let age = modified.and_then(|time| time.elapsed().ok()).unwrap_or(QUIET_PERIOD);
+        std::thread::sleep(QUIET_PERIOD.saturating_sub(age));
         let mut bytes = Vec::with_capacity(size as usize);
         let file = File::open(path).map_err(unreadable)?;
         file.take(limits::FILE_BYTES).read_to_end(&mut bytes).map_err(unreadable)?;
@@ -62,7 +62,7 @@ fn load(path: &Path, reading: &Reading) -> Result<Vec<u8>> {
     Err(reading.refuse(0, "the backlog is still being written", "try again once it is saved"))
 }
 
-/// A file's text, and what it takes to save it again in the same form.
+/// A file's text, and the encoding needed to save it again in the same form.
 pub struct Decoded<'a> {
     pub text: Cow<'a, str>,
     encoding: &'static Encoding,
@@ -114,7 +114,8 @@ fn guess(bytes: &[u8]) -> &'static Encoding {
     match bytes {
         [1..=255, 0, 1..=255, 0, ..] => UTF_16LE,
         [0, 1..=255, 0, 1..=255, ..] => UTF_16BE,
-        // With any proper UTF-8 in it, or cut inside a character, it is damaged UTF-8.
+        // Text that has any valid non-ASCII UTF-8, or ends inside a character, is treated as
+        // damaged UTF-8.
         _ => match std::str::from_utf8(bytes) {
             Err(error)
                 if bytes.utf8_chunks().all(|chunk| chunk.valid().is_ascii())

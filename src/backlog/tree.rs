@@ -61,12 +61,12 @@ impl Value {
         }
     }
 
-    /// The elements of a list; of anything else, none.
+    /// The elements of a list. Empty for any other value.
     pub fn list(&self) -> &[Node] {
         if let Value::List(nodes) = self { nodes } else { &[] }
     }
 
-    /// The entries of a map; of anything else, none.
+    /// The entries of a map. Empty for any other value.
     pub fn entries(&self) -> &[Entry] {
         if let Value::Map(entries) = self { entries } else { &[] }
     }
@@ -136,7 +136,7 @@ fn letters(word: &str) -> impl Iterator<Item = char> {
     letters.filter(move |&c| !spacing(c)).flat_map(char::to_lowercase)
 }
 
-/// ASCII for its full-width form, which East Asian keyboards type.
+/// Converts a full-width character, which East Asian keyboards type, to its ASCII form.
 pub fn narrow(c: char) -> char {
     match c {
         '！'..='～' => char::from((u32::from(c) - 0xfee0) as u8),

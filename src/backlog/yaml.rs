@@ -38,7 +38,7 @@ pub fn parse(text: &str, reading: &mut Reading) -> Result<Vec<Node>> {
         at = At::new(line, column);
         let (node, anchor) = match event {
             Event::SequenceStart(anchor, _) | Event::MappingStart(anchor, _) => {
-                reading.admit(at.line(), open.len() + 1)?;
+                reading.count_value(at.line(), open.len() + 1)?;
                 let is_map = matches!(event, Event::MappingStart(..));
                 open.push(Open { at, anchor, is_map, children: Vec::new() });
                 continue;
@@ -53,7 +53,7 @@ pub fn parse(text: &str, reading: &mut Reading) -> Result<Vec<Node>> {
                 return Err(reading.refuse(at.line(), cause, "put the value in quotes"));
             }
             Event::Scalar(text, style, anchor, _) => {
-                reading.admit(at.line(), open.len())?;
+                reading.count_value(at.line(), open.len())?;
                 if style == ScalarStyle::Plain
                     && cut_by_comment.contains(&place(span.end.line(), span.end.col()))
                 {
@@ -80,13 +80,14 @@ pub fn parse(text: &str, reading: &mut Reading) -> Result<Vec<Node>> {
         let in_map = open.last().is_some_and(|parent| parent.is_map);
         let siblings = open.last_mut().map_or(&mut documents, |parent| &mut parent.children);
         siblings.push(node);
-        reading.admit_items(at.line(), siblings.len() / if in_map { 2 } else { 1 })?;
+        reading.check_item_count(at.line(), siblings.len() / if in_map { 2 } else { 1 })?;
     }
     Ok(documents)
 }
 
 /// YAML that is cut off usually still parses, and an item that lost its `status: done` would be
-/// worked. The sign is a last line with no end, in an item that lacks what all the others have.
+/// worked. So the file is refused if it has no final line break and its last item lacks a field
+/// that all the others have.
 pub fn check_last_item(text: &str, records: &[Node], reading: &Reading) -> Result<()> {
     let [others @ .., last] = records else { return Ok(()) };
     if others.is_empty() || text.ends_with(['\n', ']', '}']) {
@@ -135,12 +136,13 @@ fn malformed(error: &ScanError, text: &str, reading: &Reading) -> Error {
     reading.refuse(line, format!("not valid YAML: {}", error.info()), hint)
 }
 
-/// The line, at or just before a fault, where a pasted space follows a key or a dash, or indents.
-fn odd_space(text: &str, fault: usize) -> Option<usize> {
+/// The line, at or just before a syntax error, where a pasted space follows a key or a dash, or
+/// indents.
+fn odd_space(text: &str, error_line: usize) -> Option<usize> {
     let is_odd = |line: &str| {
         line.contains(":\u{a0}") || line.trim_start_matches([' ', '-']).starts_with('\u{a0}')
     };
-    let mut near = text.lines().zip(1..=fault).skip(fault.saturating_sub(2));
+    let mut near = text.lines().zip(1..=error_line).skip(error_line.saturating_sub(2));
     near.find(|(line, _)| is_odd(line)).map(|(_, number)| number)
 }
 
@@ -184,7 +186,7 @@ struct Anchors {
 
 impl Anchors {
     fn define(&mut self, anchor: usize, node: &Node, reading: &mut Reading) -> Result<()> {
-        charge(&node.value, node.at, 0, &mut self.copied, reading)?;
+        count_copy(&node.value, node.at, 0, &mut self.copied, reading)?;
         self.values.insert(anchor, node.value.clone());
         Ok(())
     }
@@ -199,20 +201,20 @@ impl Anchors {
         let Some(value) = self.values.get(&anchor) else {
             return Err(reading.refuse(at.line(), "an alias holds itself", "write the value out"));
         };
-        charge(value, at, depth, &mut self.copied, reading)?;
+        count_copy(value, at, depth, &mut self.copied, reading)?;
         Ok(value.clone())
     }
 }
 
 /// Counts a copy against the limits before it is made.
-fn charge(
+fn count_copy(
     value: &Value,
     at: At,
     depth: usize,
     sum: &mut usize,
     reading: &mut Reading,
 ) -> Result<()> {
-    reading.admit(at.line(), depth)?;
+    reading.count_value(at.line(), depth)?;
     *sum += size_of::<Node>() + value.text().map_or(0, str::len);
     if *sum > limits::ALIAS_BYTES {
         let limit = show_size(limits::ALIAS_BYTES as u64);
@@ -221,5 +223,5 @@ fn charge(
     }
     *sum += value.entries().iter().map(|entry| entry.key.len()).sum::<usize>();
     let mut children = value.list().iter().chain(value.entries().iter().map(|entry| &entry.node));
-    children.try_for_each(|child| charge(&child.value, at, depth + 1, sum, reading))
+    children.try_for_each(|child| count_copy(&child.value, at, depth + 1, sum, reading))
 }

@@ -4,7 +4,8 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
-/// The inhibitor runs `cat` on a pipe from this process, so it ends with us however we end.
+/// The inhibitor runs `cat` on a pipe from this process, so it ends when this process ends, even
+/// after a crash.
 #[derive(Default)]
 pub struct Awake {
     wanted: bool,
@@ -18,7 +19,7 @@ impl Awake {
             return;
         }
         if let Some(mut child) = self.inhibitor.take() {
-            // Waiting closes its input first.
+            // `wait` closes the child's input first, which ends `cat`.
             std::thread::spawn(move || child.wait());
         }
         self.inhibitor = inhibitor().filter(|_| wanted).and_then(|mut command| {

@@ -12,7 +12,8 @@ pub fn point(name: &str) {
         && std::fs::remove_file(&armed).is_ok()
     {
         let _ = std::fs::write(armed.with_extension("hit"), format!("{}\n", std::process::id()));
-        // To this thread. Sent to the process, it may go to another while this one runs on.
+        // The signal goes to this thread. If it went to the process, another thread might take it
+        // while this one ran on.
         let _ = signal_hook::low_level::raise(signal);
     }
 }

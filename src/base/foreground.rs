@@ -1,8 +1,8 @@
 //! Runs a command as if the user had typed it, for as long as a lock or a lease is held.
 //!
 //! The command shares this process's group, terminal and standard streams, so it can read from the
-//! terminal and job control works on both. Signals sent to this process alone are passed on. One
-//! command runs in a process's life.
+//! terminal and job control works on both. Signals sent to this process alone are passed on. A
+//! process can run only one such command.
 
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};
@@ -20,12 +20,13 @@ pub struct Foreground {
     exit: Option<Exit>,
     /// Set if orphans are adopted: the children that this process had before the command, such as
     /// the `tee` of a script that ends in `exec tenure`.
-    bystanders: Option<Vec<u32>>,
+    earlier_children: Option<Vec<u32>>,
 }
 
 impl Foreground {
-    /// Starts the command with more `variables`. As in a shell, the error exits 127 if it is missing
-    /// and 126 if it cannot be run. Call this before any thread is started.
+    /// Starts the command with additional environment `variables`. As in a shell, the error's exit
+    /// code is 127 if the program is missing and 126 if it cannot be run. Call this before any
+    /// thread is started.
     ///
     /// `prepare` runs in the command's own process, a fork of this one, before its program is loaded.
     pub fn start(
@@ -38,11 +39,11 @@ impl Foreground {
         };
         let child = relay::spawn(words, variables, prepare);
         let child = child.map_err(|cause| cannot_start(program, cause))?;
-        Ok(Foreground { child, exit: None, bystanders: None })
+        Ok(Foreground { child, exit: None, earlier_children: None })
     }
 
-    /// The same, and the command's orphans become this process's children, so that
-    /// [`Foreground::end`] finds them.
+    /// Like [`Foreground::start`], but the command's orphans become this process's children, so
+    /// that [`Foreground::end`] finds them.
     pub fn start_adopting(
         words: &[OsString],
         variables: &[(&str, &str)],
@@ -51,10 +52,10 @@ impl Foreground {
         sys::adopt_orphans().cannot("become a subreaper")?;
         let mut earlier = Vec::new();
         if relay::ended_child().is_ok() {
-            earlier.extend(below(std::process::id(), &[]).into_iter().map(|(pid, _)| pid));
+            earlier.extend(descendants(std::process::id(), &[]).into_iter().map(|(pid, _)| pid));
         }
         let command = Foreground::start(words, variables, prepare)?;
-        Ok(Foreground { bystanders: Some(earlier), ..command })
+        Ok(Foreground { earlier_children: Some(earlier), ..command })
     }
 
     pub fn pid(&self) -> u32 {
@@ -70,7 +71,8 @@ impl Foreground {
             retry_on_intr(|| waitid(WaitId::Pid(self.child), WaitIdOptions::EXITED | options))
                 .cannot("wait for the command")
         };
-        // Not reaped yet, so its pid stays its own for as long as signals are passed to it.
+        // The child is not reaped yet, so its pid cannot be reused while signals are still passed
+        // to it.
         wait(WaitIdOptions::NOWAIT)?;
         relay::disconnect();
         let code = wait(WaitIdOptions::empty())?
@@ -81,7 +83,7 @@ impl Foreground {
 
     /// Blocks until the command ends, or gives `None` at the deadline.
     pub fn wait_until(&mut self, deadline: Instant) -> Result<Option<Exit>> {
-        while self.bystanders.is_some()
+        while self.earlier_children.is_some()
             && let Ok(Some(orphan)) = relay::ended_child()
             && orphan != self.child
             && waitid(WaitId::Pid(orphan), WaitIdOptions::EXITED).is_ok()
@@ -102,12 +104,13 @@ impl Foreground {
     /// Ends the command and its descendants: TERM, and after `grace`, KILL.
     pub fn end(&mut self, grace: Duration) -> Result<Exit> {
         let deadline = Instant::now() + grace;
-        // Each round finds those that were started during the last.
+        // Each round finds the processes that were started during the previous round.
         loop {
             let mut family = self.family()?;
-            let patience = Some(deadline).filter(|deadline| Instant::now() < *deadline);
-            // One that runs as another user refuses. A suspended one has to wake to hear TERM.
-            family.retain(|process| match patience {
+            let grace_end = Some(deadline).filter(|deadline| Instant::now() < *deadline);
+            // Another user's process cannot be signalled. A suspended process needs CONT to act on
+            // TERM.
+            family.retain(|process| match grace_end {
                 Some(_) => {
                     let _ =
                         process.signal(libc::SIGTERM).and_then(|()| process.signal(libc::SIGCONT));
@@ -119,13 +122,16 @@ impl Foreground {
                 return self.wait();
             }
             for process in &family {
-                process.wait(patience.map(time_left)).cannot("wait for the command")?;
+                process.wait(grace_end.map(time_left)).cannot("wait for the command")?;
             }
         }
     }
 
     fn family(&self) -> Result<Vec<Process>> {
-        let found = self.bystanders.as_ref().map(|spared| below(std::process::id(), spared));
+        let found = self
+            .earlier_children
+            .as_ref()
+            .map(|excluded| descendants(std::process::id(), excluded));
         // The command is known even where `/proc` shows nothing.
         let others = found.into_iter().flatten().filter(|(pid, _)| *pid != self.pid());
         Ok(self.process()?.into_iter().chain(others.map(|(_, process)| process)).collect())
@@ -139,8 +145,8 @@ impl Foreground {
     }
 }
 
-/// The last thing that this process does. A shell leaves a loop at Ctrl-C only if its child died of
-/// the signal, and status 130 does not count.
+/// Call this last, before exiting. A shell leaves a loop at Ctrl-C only if its child died of the
+/// signal, and exiting with status 130 does not count.
 pub fn finish(exit: Exit) {
     if exit == Exit::Passed(128 + libc::SIGINT as u8) {
         relay::die_if_interrupted();
@@ -167,13 +173,13 @@ fn live(pid: u32) -> io::Result<Option<Process>> {
     Owner::of(pid)?.map_or(Ok(None), |owner| owner.process())
 }
 
-/// Every live process below `root` that can be seen, but for the `spared` and those below them.
-fn below(root: u32, spared: &[u32]) -> Vec<(u32, Process)> {
+/// Every visible live descendant of `root`, except the `excluded` processes and their descendants.
+fn descendants(root: u32, excluded: &[u32]) -> Vec<(u32, Process)> {
     if !sys::sees_own_pids() {
         return Vec::new();
     }
     let pids = sys::pids().into_iter().flatten();
-    let pids = pids.filter(|pid| !spared.contains(pid));
+    let pids = pids.filter(|pid| !excluded.contains(pid));
     let others: Vec<(u32, u32)> = pids.filter_map(|pid| Some((pid, parent(pid)?))).collect();
     let (mut found, mut members) = (Vec::new(), vec![root]);
     while let Some(member) = members.pop() {

@@ -15,7 +15,7 @@ use crate::base::error::{Context, Error, Result};
 pub struct Home {
     config: PathBuf,
     state: PathBuf,
-    /// Whether `TENURE_HOME` chose it.
+    /// Whether `TENURE_HOME` chose this home.
     named: bool,
 }
 
@@ -40,12 +40,12 @@ impl Home {
         Home { config: dir.clone(), state: dir, named: true }
     }
 
-    /// The value of `TENURE_HOME` that finds this home again, if it takes one.
+    /// The value of `TENURE_HOME` that selects this home. `None` for the XDG directories.
     pub fn variable(&self) -> Option<&Path> {
         self.named.then_some(&self.state)
     }
 
-    /// Has the command find this home.
+    /// Sets `TENURE_HOME` for the command, so that it uses this home.
     pub fn pass_on(&self, command: &mut Command) {
         command.envs(self.variable().map(|dir| ("TENURE_HOME", dir)));
     }
@@ -64,7 +64,8 @@ impl Home {
         Ok(tenure_lock::Lock::new(self.dir("run")?.join(format!("{kind}-{hash:016x}.lock"))))
     }
 
-    /// A directory of the state, made if it is missing, and closed to other users.
+    /// A subdirectory of the state directory. It is created if it is missing, readable only by this
+    /// user.
     pub fn dir(&self, name: &str) -> Result<PathBuf> {
         let dir = self.state.join(name);
         DirBuilder::new()

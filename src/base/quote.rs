@@ -1,4 +1,4 @@
-//! Text as it has to be written for a shell.
+//! Quoting text for a shell.
 
 /// The text as one word. A NUL stays in it: an id may hold one, and a hint shows it escaped.
 pub fn word(text: &str) -> String {
@@ -6,7 +6,7 @@ pub fn word(text: &str) -> String {
     shlex::Quoter::new().allow_nul(true).quote(text).unwrap_or_default().into_owned()
 }
 
-/// An id as the last word of a command that a hint offers.
+/// Quotes an id for use as the last word of a command in a hint.
 pub fn typed(id: impl ToString) -> String {
     let id = id.to_string();
     format!("{}{}", if id.starts_with('-') { "-- " } else { "" }, word(&id))

@@ -1,4 +1,5 @@
-//! Finding the script in a command. It is run from where the operator keeps it, and is a judge.
+//! Finding the script in a command. The script is run from the user's own tree, and is a protected
+//! file.
 
 /// Programs whose first operand is a script. For any other program an argument that happens to
 /// name a file means that file in the attempt's tree, and is left alone.

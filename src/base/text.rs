@@ -2,18 +2,18 @@
 
 use std::borrow::Cow;
 
-/// Escapes what could drive a terminal or reorder its text. Line feeds and tabs stay.
+/// Escapes characters that could control a terminal or reorder its text. Line feeds and tabs stay.
 pub fn harmless(text: &str) -> Cow<'_, str> {
-    let drives = |c: char| {
+    let is_unsafe = |c: char| {
         (c.is_control() && c != '\n' && c != '\t')
             || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     };
-    if !text.contains(drives) {
+    if !text.contains(is_unsafe) {
         return Cow::Borrowed(text);
     }
     let mut shown = String::with_capacity(text.len() + 8);
     for c in text.chars() {
-        if drives(c) {
+        if is_unsafe(c) {
             shown.extend(c.escape_default());
         } else {
             shown.push(c);

@@ -44,7 +44,8 @@ pub fn show_size(bytes: u64) -> String {
     bytesize::ByteSize(bytes).display().si().to_string().replace(' ', "").replace(".0", "")
 }
 
-/// A duration ago, the latest past moment with a time of day, or a local date with or without one.
+/// Parses a duration such as `12h` (that long ago), a time such as `22:00` (its latest occurrence),
+/// or a local date with an optional time.
 pub fn parse_time(text: &str) -> Result<Timestamp, String> {
     let (now, zone) = (Timestamp::now(), TimeZone::system());
     let at =

@@ -9,23 +9,23 @@ use std::time::{Duration, Instant};
 use crate::base::error::{Context, Result};
 use crate::base::sys::{self, Notifier};
 
-/// How often to look when the system has no more watches to give.
-const WITHOUT_WATCHES: Duration = Duration::from_millis(250);
+/// How often to poll when the system has no more watches to give.
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 /// Add a path before reading it, and a change after that read ends the next [`Watch::wait`].
 pub struct Watch {
     notifier: Option<Notifier>,
     /// Some path could not be watched.
-    blind: bool,
+    must_poll: bool,
 }
 
 impl Watch {
     pub fn new() -> Watch {
         let notifier = Notifier::new().ok();
-        Watch { blind: notifier.is_none(), notifier }
+        Watch { must_poll: notifier.is_none(), notifier }
     }
 
-    /// A file, which need not exist yet, or a directory and those directly in it.
+    /// Watches a file, which need not exist yet, or a directory and its direct subdirectories.
     pub fn add(&mut self, path: &Path) {
         self.add_name(path, false);
         if let Some(real) = path.canonicalize().ok().filter(|real| real != path) {
@@ -34,11 +34,12 @@ impl Watch {
         let Ok(entries) = path.read_dir() else { return };
         let inner = entries.flatten().map(|entry| entry.path()).filter(|inner| inner.is_dir());
         for dir in inner.chain([path.to_owned()]) {
-            self.blind |= self.notifier.as_mut().is_none_or(|n| n.add(&dir, None, false).is_err());
+            self.must_poll |=
+                self.notifier.as_mut().is_none_or(|n| n.add(&dir, None, false).is_err());
         }
     }
 
-    /// A file that its writer keeps open.
+    /// Watches a file that its writer keeps open.
     pub fn add_growing(&mut self, path: &Path) {
         self.add_name(path, true);
     }
@@ -47,13 +48,14 @@ impl Watch {
         if let (Some(notifier), Some(dir)) = (&mut self.notifier, path.parent())
             && let Err(error) = notifier.add(dir, path.file_name(), each_write)
         {
-            self.blind |= error.kind() != std::io::ErrorKind::NotFound;
+            self.must_poll |= error.kind() != std::io::ErrorKind::NotFound;
         }
     }
 
     /// Returns when a path changed, one of `also` is readable, or the time is up.
     pub fn wait(&mut self, also: &[BorrowedFd<'_>], timeout: Duration) -> Result<()> {
-        let end = Instant::now() + if self.blind { timeout.min(WITHOUT_WATCHES) } else { timeout };
+        let end =
+            Instant::now() + if self.must_poll { timeout.min(POLL_INTERVAL) } else { timeout };
         loop {
             let mut fds = also.to_vec();
             fds.extend(self.notifier.as_ref().map(AsFd::as_fd));

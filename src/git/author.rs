@@ -3,10 +3,10 @@
 use super::Git;
 use crate::base::error::Result;
 
-/// The user's, and Tenure's for whatever git has not been told.
+/// The user's identity, with Tenure's name or address for any part that git has not been given.
 pub struct Author {
     unset: Vec<(&'static str, &'static str)>,
-    /// The user has commits signed.
+    /// Whether `commit.gpgsign` is set.
     pub gpg: bool,
 }
 
@@ -42,7 +42,7 @@ impl Author {
         Author { unset, gpg: false }
     }
 
-    /// The variables that fill the gaps.
+    /// The environment variables that supply the missing parts of the identity.
     pub fn stand_ins(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
         self.unset.iter().copied()
     }

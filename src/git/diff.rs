@@ -32,7 +32,8 @@ impl Git {
             .ok_or_else(|| Error::failed("git diff-tree printed something unexpected"))
     }
 
-    /// Each commit after `from` up to `to`, behind an id that depends on its changes alone.
+    /// The patch id and commit id of each commit in `from..to`. A patch id depends only on the
+    /// commit's changes.
     pub fn patch_ids(&self, from: &Oid, to: &Oid) -> Result<Vec<(String, Oid)>> {
         let commits = self.call(&["rev-list", "--no-merges", &format!("{from}..{to}")]).bytes()?;
         let patches = self

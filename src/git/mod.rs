@@ -36,7 +36,8 @@ const LOCATION_VARIABLES: [&str; 8] = [
     "GIT_PREFIX",
 ];
 
-/// Nothing may linger in the background, and what a ref points at has to survive a power cut.
+/// Git must leave no background process, and the objects that a ref points at must survive a power
+/// cut.
 const SETTINGS: [&str; 6] = [
     "gc.auto=0",
     "maintenance.auto=false",
@@ -65,7 +66,7 @@ impl Git {
         self
     }
 
-    /// With `key=value` over the configuration.
+    /// Adds `-c key=value`, which overrides the configuration.
     #[must_use]
     pub fn configured(mut self, setting: &str) -> Git {
         self.settings.push(setting.to_owned());
@@ -82,7 +83,8 @@ impl Git {
         Call { git: self, args, input: &[], hooks: false, limit: None }
     }
 
-    /// Its output, less the last line feed. Any exit code but 0 is an error.
+    /// Runs git and returns its output, without the last line feed. Any exit code but 0 is an
+    /// error.
     pub fn run(&self, args: &[&str]) -> Result<String> {
         self.call(args).run()
     }
@@ -91,7 +93,7 @@ impl Git {
         self.call(args).oid()
     }
 
-    /// For commands that answer "no" with exit code 1.
+    /// Like `run`, for commands that answer "no" with exit code 1, which gives `None`.
     pub fn ask(&self, args: &[&str]) -> Result<Option<String>> {
         let call = self.call(args);
         let output = call.output()?;
@@ -144,7 +146,7 @@ impl<'a> Call<'a> {
         Call { hooks: true, ..self }
     }
 
-    /// For calls that cross a network.
+    /// Sets a time limit, for calls that cross a network.
     #[must_use]
     pub fn within(self, limit: Duration) -> Self {
         Call { limit: Some(limit), ..self }

@@ -12,7 +12,7 @@ use crate::git::Git;
 pub struct Repo {
     /// The top of the tree.
     pub root: PathBuf,
-    /// What all trees of the repository share. It is the repository's identity.
+    /// The git directory that all trees of the repository share. It identifies the repository.
     pub git_dir: PathBuf,
 }
 
@@ -42,7 +42,7 @@ impl Repo {
 
     /// The branch that is checked out here.
     pub fn branch(&self) -> Result<Option<String>> {
-        // Git is asked only where the file does not say, as under reftable.
+        // Git is asked only if the `HEAD` file does not name the branch, as with reftable.
         let file =
             own_git_dir(&self.root).and_then(|own| std::fs::read_to_string(own.join("HEAD")).ok());
         if let Some(branch) =

@@ -12,7 +12,8 @@ pub struct Trailer(String);
 impl Trailer {
     pub fn new(item: &ItemId, generation: u32) -> Trailer {
         let id = item.as_str();
-        // Git would trim or break any other id, and one with a `%` could spell another's encoding.
+        // Git would trim or split an id with outer spaces or control characters, and an id with `%`
+        // could equal another id's encoding. Such ids are encoded.
         let plain = id.trim() == id && !id.contains(|c: char| c.is_control() || c == '%');
         Trailer(format!(
             "{KEY}: {} {generation}",
@@ -30,7 +31,8 @@ impl Trailer {
         line.split_once(':').is_some_and(|(key, _)| key.trim().eq_ignore_ascii_case(KEY))
     }
 
-    /// Joins the message's own trailers, if it ends with some, so that git still sees those too.
+    /// Appends this trailer. If the message ends with trailers, it joins their paragraph, so that
+    /// git still recognises them.
     pub fn append_to(&self, message: &str) -> String {
         let is_trailer = |line: &str| {
             let key = line.split_once(": ").map(|(key, _)| key);
@@ -41,20 +43,22 @@ impl Trailer {
         format!("{message}\n{gap}{}\n", self.0)
     }
 
-    /// The newest commit among `revisions` that carries it.
+    /// The newest commit among `revisions` that has this trailer.
     pub fn find(&self, git: &Git, revisions: &[&str]) -> Result<Option<Oid>> {
-        let found = carriers(git, &self.0, revisions)?;
+        let found = lines_starting_with(git, &self.0, revisions)?;
         Ok(found.into_iter().find(|(line, _)| *line == self.0).map(|(_, commit)| commit))
     }
 
     /// Whether Tenure made this commit, for whichever item.
     pub fn is_on(git: &Git, commit: &Oid) -> Result<bool> {
-        Ok(!carriers(git, &format!("{KEY}: "), &["--no-walk", commit.as_str()])?.is_empty())
+        Ok(!lines_starting_with(git, &format!("{KEY}: "), &["--no-walk", commit.as_str()])?
+            .is_empty())
     }
 }
 
-/// Lines that start with `text`, with their commits. A squash indents the messages that it quotes.
-fn carriers(git: &Git, text: &str, revisions: &[&str]) -> Result<Vec<(String, Oid)>> {
+/// The message lines that start with `text`, with their commits. Lines are trimmed, because a
+/// squash indents the messages that it quotes.
+fn lines_starting_with(git: &Git, text: &str, revisions: &[&str]) -> Result<Vec<(String, Oid)>> {
     let grep = format!("--grep={text}");
     let log = git.run(
         &[&["log", "-z", "--format=%H%n%B", "--fixed-strings", &grep], revisions, &["--"]].concat(),
@@ -72,7 +76,7 @@ fn carriers(git: &Git, text: &str, revisions: &[&str]) -> Result<Vec<(String, Oi
 pub mod checks {
     use super::*;
 
-    /// The text is an agent's message, and an item's id.
+    /// The text is used both as an agent's message and as an item's id.
     pub fn trailers(text: &str) {
         let Ok(item) = text[..text.floor_char_boundary(60)].parse() else { return };
         let ours = Trailer::new(&item, 1);

@@ -79,7 +79,7 @@ impl Rule {
 pub struct Denial {
     pub rule: String,
     pub message: String,
-    /// The allowed way.
+    /// What the agent should do instead.
     pub hint: String,
 }
 
@@ -89,7 +89,7 @@ impl fmt::Display for Denial {
     }
 }
 
-/// A broken judge denies.
+/// If the guard cannot read its rules, it denies the call.
 impl From<Error> for Denial {
     fn from(error: Error) -> Denial {
         let hint = error.hint.map(|hint| format!(" ({hint})")).unwrap_or_default();

@@ -2,9 +2,9 @@
 
 use super::denial::{Rule, Verdict};
 use super::shell::{DEEPEST, Part, Word};
-use super::walk::{STRANGERS, UNKNOWN, Walk};
+use super::walk::{OTHER_PIDS, UNKNOWN, Walk};
 
-/// Begins the argument that `<(…)` becomes. What it would yield follows.
+/// The prefix of the argument that `<(…)` expands to. The output of the inner command follows it.
 pub const PIPE: &str = "/dev/fd/\x02";
 /// Ends each element in the value of an array.
 pub const ELEMENT: char = '\x03';
@@ -28,7 +28,7 @@ impl Field {
 }
 
 impl Walk<'_> {
-    /// A word that is neither split nor matched against files.
+    /// Expands a word without field splitting or globbing.
     pub fn text(&mut self, word: &[Part]) -> Verdict<String> {
         let text = |part: &Part| {
             let value = self.value(part)?.0;
@@ -65,10 +65,10 @@ impl Walk<'_> {
         Ok(fields)
     }
 
-    /// With whether it stays in one piece.
+    /// The part's value, and whether it is exempt from field splitting.
     fn value(&mut self, part: &Part) -> Verdict<(String, bool)> {
         let (value, quoted) = match part {
-            // Typed text must not pass for the marks of an array or a pipe.
+            // Typed text must not be mistaken for the markers of an array or a pipe.
             Part::Bare(text) | Part::Quoted(text) => {
                 (text.replace([ELEMENT, '\x02'], "\u{fffd}"), true)
             }
@@ -88,7 +88,7 @@ impl Walk<'_> {
             }
             Part::Array(words) => (array(self.fields(words)?.iter().map(String::as_str)), true),
             Part::Opaque(word) => (
-                if self.text(word)?.contains(STRANGERS) { STRANGERS } else { UNKNOWN }.into(),
+                if self.text(word)?.contains(OTHER_PIDS) { OTHER_PIDS } else { UNKNOWN }.into(),
                 true,
             ),
         };
@@ -96,14 +96,15 @@ impl Walk<'_> {
         Ok((value, quoted))
     }
 
-    /// A subscript that is no number stands for all elements.
+    /// The value of `name` or `name[subscript]`. A subscript that is not a number gives all
+    /// elements.
     fn variable(&self, name: &str) -> Option<String> {
         let (name, subscript) = name.trim_end_matches(']').split_once('[').unwrap_or((name, "0"));
         let value = self.whole_variable(name)?;
         let elements = value.strip_suffix(ELEMENT).unwrap_or(&value);
         match subscript.parse() {
-            // One stand-in may be many elements.
-            Ok(at) if !elements.contains(STRANGERS) => {
+            // The `OTHER_PIDS` placeholder may stand for many elements.
+            Ok(at) if !elements.contains(OTHER_PIDS) => {
                 elements.split(ELEMENT).nth(at).map(String::from)
             }
             _ => Some(elements.into()),
@@ -114,7 +115,7 @@ impl Walk<'_> {
         let shell = &self.shell;
         match name {
             "PWD" => Some(shell.cwd.as_ref()?.to_string_lossy().into_owned()),
-            "PPID" => Some(STRANGERS.into()),
+            "PPID" => Some(OTHER_PIDS.into()),
             "@" | "*" => Some(shell.arguments.join(" ")),
             _ => match name.parse::<usize>() {
                 Ok(number) => shell.arguments.get(number.checked_sub(1)?).cloned(),
@@ -128,7 +129,7 @@ impl Walk<'_> {
         let own = || Some(std::env::home_dir()?.to_string_lossy().into_owned());
         match rest.is_empty() || rest.starts_with('/') {
             true => self.variable("HOME").or_else(own).unwrap_or_else(|| "/~".into()) + rest,
-            // Another user's home, which is outside wherever it is.
+            // Another user's home is outside the tree, so its real path does not matter.
             false => format!("/{text}"),
         }
     }
@@ -147,7 +148,8 @@ impl Walk<'_> {
             }
             let matches = if field.has_glob { self.matches(&text) } else { Vec::new() };
             let complete = (1..MOST_MATCHES).contains(&matches.len());
-            // Judged as it is typed too, since `/tmp/*` is worse than the sum of its files.
+            // The pattern itself is checked too, because removing `/tmp/*` is worse than removing
+            // each of its files.
             if !complete || text.ends_with("/*") {
                 fields.push(text);
             }
@@ -161,7 +163,7 @@ impl Walk<'_> {
         let Some(base) = pattern.starts_with('/').then(String::new).or(cwd) else {
             return Vec::new();
         };
-        // To the shell a run of stars is one. To `glob` two would mean the whole tree below.
+        // The shell treats `**` as `*`, but to `glob` it would mean the whole tree below.
         let mut single: Vec<char> = pattern.chars().collect();
         single.dedup_by(|a, b| (*a, *b) == ('*', '*'));
         let whole = glob::Pattern::escape(&base) + &String::from_iter(single);
@@ -193,14 +195,14 @@ pub fn array<'a>(elements: impl Iterator<Item = &'a str>) -> String {
     elements.flat_map(|element| element.chars().chain([ELEMENT])).collect()
 }
 
-/// `None` if only running could tell.
+/// Applies `${value%pattern}` and its relatives. `None` if the result is known only at run time.
 fn trimmed<'a>(value: &'a str, operator: &str, pattern: &str) -> Option<&'a str> {
     let from_end = operator.starts_with('%');
-    if value.contains(STRANGERS) {
-        return Some(STRANGERS);
+    if value.contains(OTHER_PIDS) {
+        return Some(OTHER_PIDS);
     }
     if value.contains(UNKNOWN) {
-        // It still begins in the same place.
+        // Trimming the end, or a leading `./`, leaves the path in the same directory.
         return (from_end || pattern == "./").then_some(value);
     }
     if pattern.contains(UNKNOWN) || value.len() > 1000 {

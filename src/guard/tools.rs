@@ -1,4 +1,4 @@
-//! Tools that name files, known or not. What one does is told from the verb in its name.
+//! Tool calls that name files. The tool need not be known: the verb in its name shows what it does.
 
 use serde_json::{Map, Value};
 
@@ -9,7 +9,7 @@ use super::walk::Walk;
 const READS: &str = "read get list ls view show search find grep glob lsp fetch stat open comment";
 const WRITES: &str = "write edit create update replace append insert patch put save set copy";
 const REMOVES: &str = "delete remove rm move rename";
-/// A tool that has one of these and no known verb is taken to write it.
+/// A tool that has one of these keys and no known verb is assumed to write that file.
 const FILES: [&str; 3] = ["file_path", "notebook_path", "absolute_path"];
 const PATHS: [&str; 6] = ["path", "paths", "filePath", "relative_path", "source", "destination"];
 
@@ -46,7 +46,7 @@ pub fn judge(walk: &Walk<'_>, tool: &str, input: &Map<String, Value>) -> Verdict
     Ok(())
 }
 
-/// Of `write_file`, `write-file` or `writeFile`, in lower case.
+/// The words of a name such as `write_file`, `write-file` or `writeFile`, in lower case.
 fn words(name: &str) -> Vec<String> {
     let (mut spaced, mut previous) = (String::new(), ' ');
     for c in name.chars() {

@@ -1,6 +1,7 @@
 //! Going through a script as the shell would, without running anything.
 //!
-//! Every branch is taken and every `cd` succeeds. Text that only running could tell is [`UNKNOWN`].
+//! Every branch is taken and every `cd` succeeds. Text that is known only at run time is
+//! [`UNKNOWN`].
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -12,13 +13,14 @@ use super::scene::{Scene, Touch};
 use super::shell::{self, DEEPEST, Fault, Node, Part, Redirect, Word};
 
 pub const UNKNOWN: &str = "\0";
-/// Stands for process ids that were looked up by name or port.
-pub const STRANGERS: &str = "\x01";
-/// Bytes of expanded words. Loops and variables could otherwise multiply a short command.
-const FUEL: usize = 16_000_000;
+/// A placeholder for process ids that were looked up by name or port, and so may belong to others.
+pub const OTHER_PIDS: &str = "\x01";
+/// The limit on the bytes of expanded words. Loops and variables could otherwise multiply a short
+/// command.
+const MOST_EXPANDED_BYTES: usize = 16_000_000;
 /// What each word or command costs beyond its bytes, so that there are at most 100,000.
-const STEP: usize = 160;
-/// A `while read` over more lines than this is gone through once, with a line that is unknown.
+const BYTES_PER_STEP: usize = 160;
+/// A `while read` over more lines than this is checked once, with an unknown line.
 const MOST_LINES: usize = 100;
 
 /// A variable's name and former value.
@@ -30,13 +32,14 @@ pub struct Shell {
     pub cwd: Option<PathBuf>,
     pub variables: HashMap<String, String>,
     pub arguments: Vec<String>,
-    /// What the running function has declared, with the values that come back when it ends.
+    /// The running function's local variables, with the values to restore when it ends.
     locals: Vec<Shadowed>,
     pub functions: HashMap<String, Rc<Node>>,
     pub pushed: Vec<Option<PathBuf>>,
-    /// Judged when the shell ends, with the variables that it has by then.
+    /// Traps are checked when the shell ends, with the variables that it has by then.
     pub traps: Vec<String>,
-    /// In a function that is being defined, or a trap at an early `exit`: variables may yet be set.
+    /// True in a function's definition, or in a trap at an early `exit`, where variables may be set
+    /// later.
     pub defining: bool,
 }
 
@@ -82,7 +85,8 @@ impl<'a> Walk<'a> {
         }
     }
 
-    /// This and its like take what is known of standard input, and give the same of the output.
+    /// Checks shell text. Like the other methods here, it takes what is known of standard input,
+    /// and returns what is known of the output.
     pub fn source(&mut self, text: &str, input: &str) -> Verdict<String> {
         self.spend(text.len())?;
         match shell::parse(text, self.depth) {
@@ -112,7 +116,7 @@ impl<'a> Walk<'a> {
         Ok(self.shell.clone())
     }
 
-    /// As in a process of its own.
+    /// Runs `walk` as if in a subshell: its changes to the shell's state are undone afterwards.
     pub fn apart<T>(&mut self, walk: impl FnOnce(&mut Self) -> Verdict<T>) -> Verdict<T> {
         let traps = std::mem::take(&mut self.shell.traps);
         let locals = std::mem::take(&mut self.shell.locals);
@@ -122,7 +126,8 @@ impl<'a> Walk<'a> {
         verdict
     }
 
-    /// A function runs in this very shell, so its `cd`, its traps and all but its own variables stay.
+    /// Calls a function. It runs in the current shell, so its `cd`, its traps and its non-local
+    /// variables persist.
     pub fn call(&mut self, body: &Node, arguments: &[String], input: &str) -> Verdict<String> {
         let arguments = std::mem::replace(&mut self.shell.arguments, arguments.to_vec());
         let outer = self.shell.locals.len();
@@ -141,9 +146,11 @@ impl<'a> Walk<'a> {
     }
 
     pub fn spend(&mut self, bytes: usize) -> Verdict {
-        self.spent += bytes + STEP;
-        Rule::Limit
-            .denies_if(self.spent > FUEL, "the command expands to more than 16MB or 100,000 steps")
+        self.spent += bytes + BYTES_PER_STEP;
+        Rule::Limit.denies_if(
+            self.spent > MOST_EXPANDED_BYTES,
+            "the command expands to more than 16MB or 100,000 steps",
+        )
     }
 
     fn script(&mut self, script: &[Node], input: &str) -> Verdict<String> {
@@ -159,7 +166,7 @@ impl<'a> Walk<'a> {
             }),
             Node::Subshell(script) => self.apart(|walk| walk.script(script, input)),
             Node::Group(script) => self.script(script, input),
-            Node::DeadEnd(script) => self.dead_end(script, input),
+            Node::ExitingBranch(script) => self.exiting_branch(script, input),
             Node::EachLine(script) if (2..=MOST_LINES).contains(&input.lines().count()) => {
                 input.lines().map(|line| self.script(script, line)).collect()
             }
@@ -176,7 +183,7 @@ impl<'a> Walk<'a> {
                 values.into_iter().map(round).collect()
             }
             Node::Function(name, body) => {
-                // Judged here too, since a later command may be what calls it.
+                // The body is checked at its definition too, because a later tool call may run it.
                 self.apart(|walk| {
                     walk.shell.defining = true;
                     walk.shell.arguments = vec![format!("./{UNKNOWN}"); 9];
@@ -195,8 +202,9 @@ impl<'a> Walk<'a> {
         }
     }
 
-    /// What follows finds the shell as it was, unless something in it jumps past its `exit`.
-    fn dead_end(&mut self, script: &[Node], input: &str) -> Verdict<String> {
+    /// Checks a branch that ends in `exit`. The shell's state is then restored, unless something in
+    /// the branch jumps past the `exit`.
+    fn exiting_branch(&mut self, script: &[Node], input: &str) -> Verdict<String> {
         let (before, jumps) = (self.copy_of_shell()?, self.jumps);
         let output = script.iter().map(|node| self.node(node, input)).collect::<Verdict<_>>()?;
         let after = self.copy_of_shell()?;
@@ -224,7 +232,8 @@ impl<'a> Walk<'a> {
         };
         let argv = self.fields(words)?;
         let input = self.redirect(redirects, input)?;
-        // Settings before a command end with it. What it does to the shell, as `read` does, stays.
+        // Assignments before a command last only for that command. The command's own effects on the
+        // shell, such as those of `read`, persist.
         let mut before = Vec::new();
         for setting in settings {
             let setting = self.text(setting)?;
@@ -256,7 +265,7 @@ impl<'a> Walk<'a> {
         self.shell.variables.insert(name.into(), value);
     }
 
-    /// Gives the standard input that results.
+    /// Checks the redirections, and returns the resulting standard input.
     fn redirect(&mut self, redirects: &[Redirect], input: &str) -> Verdict<String> {
         let mut input = input.to_owned();
         for redirect in redirects {
@@ -268,7 +277,7 @@ impl<'a> Walk<'a> {
                 }
                 Redirect::Read(word) => {
                     let paths = self.fields(std::slice::from_ref(word))?;
-                    self.mention(&paths)?;
+                    self.check_key_arguments(&paths)?;
                     input = paths.iter().map(|path| self.content(path)).collect();
                 }
                 Redirect::HereString(word) => input = self.text(word)?,
@@ -288,14 +297,15 @@ impl<'a> Walk<'a> {
         }
     }
 
-    /// A path that is unknown from its start is let through: builds and loops are full of them.
+    /// Checks an access to a path. A path whose start is unknown is allowed, because builds and
+    /// loops are full of them.
     pub fn touch(&self, word: &str, how: Touch) -> Verdict {
         let path = self.path(word).filter(|_| !word.is_empty());
         path.map_or(Ok(()), |path| self.scene.touch(&path, how))
     }
 
-    /// Any program that is handed the key's path can read it.
-    pub fn mention(&self, words: &[String]) -> Verdict {
+    /// Treats the control key's path in any argument as a read of the key.
+    pub fn check_key_arguments(&self, words: &[String]) -> Verdict {
         for word in words.iter().filter(|word| word.contains("control.key")) {
             let word = word.rsplit(['=', '@']).next().unwrap_or(word);
             match self.path(word) {
@@ -306,7 +316,7 @@ impl<'a> Walk<'a> {
         Ok(())
     }
 
-    /// What a small file holds now, for when it turns out to be a script or a patch.
+    /// The current content of a small file, in case it is used as a script or a patch.
     pub fn content(&self, word: &str) -> String {
         if let Some(output) = word.strip_prefix(super::expand::PIPE) {
             return output.to_owned();

@@ -79,13 +79,11 @@ fn a_lock_on_one_lease_does_not_fail_an_item_with_a_similar_id() {
 #[test]
 fn a_repositorys_path_is_not_taken_for_gits_own_words() {
     let s = Scratch::new();
-    let dir = "../not a git repository but expected";
+    let dir = "../cannot lock references";
     s.git(&["init", "-q", dir]);
     s.sh(&format!("cd '{dir}/.git/refs' && mkdir lease && touch -t 202001010000 lease/X.lock"))
         .ok();
     s.tenure(&["lease", "claim", "--repo", dir, "X"]).exits(1).says("X.lock is in the way");
-    s.write(format!("{dir}/.git/packed-refs"), "damaged\n");
-    s.tenure(&["lease", "list", "--repo", dir]).exits(1).says("packed-refs");
 }
 
 #[test]

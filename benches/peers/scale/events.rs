@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{ROOMY, SAME, TENFOLD, both, checklist, command};
+use super::{NO_LIMITS, SAME, TENFOLD, both, checklist, command};
 use crate::harness::Scratch;
 use crate::measure::case;
 
@@ -38,7 +38,8 @@ pub fn run() {
     both(case("`top`, to its first frame and out", SAME).needs("script"), 7, &hosts, top);
 }
 
-/// It is timed from inside the terminal, since `script` takes far longer than it does.
+/// `top` is timed from inside the terminal, because starting `script` takes far longer than `top`
+/// does.
 fn top(s: &Scratch) -> Duration {
     let stamp = "date +%s%N >> ../stamps";
     let inside = format!("stty rows 40 cols 120; {stamp}; tenure top && {stamp}");
@@ -49,7 +50,7 @@ fn top(s: &Scratch) -> Duration {
 
 fn with_history(events: u32) -> Scratch {
     let s = Scratch::new();
-    s.host_config(ROOMY);
+    s.host_config(NO_LIMITS);
     s.write("todo.md", checklist("T", 2));
     s.commit();
     s.tenure(&["run", "--only", "T-0", "--", "sh", "-c", "echo x > file"]).ok();

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tenure_lease::{Change, Record, Store, Swap};
 
-use super::{ROOMY, SAME, TENFOLD, both, checklist, command};
+use super::{NO_LIMITS, SAME, TENFOLD, both, checklist, command};
 use crate::harness::Scratch;
 use crate::measure::{case, time};
 
@@ -36,7 +36,7 @@ impl Veteran {
     /// One item is really worked, and its record is copied for the others.
     fn new(size: usize) -> Veteran {
         let repo = Veteran { s: Scratch::new(), items: Cell::new(0) };
-        repo.s.host_config(ROOMY);
+        repo.s.host_config(NO_LIMITS);
         repo.s.write("tenure.toml", "work = { land = 'merge', jobs = 1 }");
         repo.work(1);
         let store = Store::open(&repo.s.repo, "local").unwrap();

@@ -16,8 +16,8 @@ const TENFOLD: f64 = 12.0;
 /// The target where the work is the same, and only its surroundings are larger.
 const SAME: f64 = 2.0;
 
-/// No cap of the host's is in the way, and no lock is taken on the machine's sleep.
-const ROOMY: &str = "keep_awake = false\nbudget.runs = 1000000\n";
+/// Host settings under which no limit is reached and the machine's sleep is not inhibited.
+const NO_LIMITS: &str = "keep_awake = false\nbudget.runs = 1000000\n";
 
 fn both<T>(case: Case, rounds: usize, [large, small]: &[T; 2], take: impl Fn(&T) -> Duration) {
     case.times(rounds, || take(large), || take(small));
@@ -31,7 +31,7 @@ fn checklist(prefix: &str, items: usize) -> String {
     (0..items).map(|n| format!("- [ ] {prefix}-{n}: Item\n")).collect()
 }
 
-/// Waits until none of its processes has used any CPU for a moment.
+/// Waits until none of the host's processes has used any CPU for a moment.
 fn settle(s: &Scratch) {
     let used = || Vec::from_iter(s.processes().into_iter().map(cpu_time));
     until("all is quiet", || {
@@ -41,7 +41,7 @@ fn settle(s: &Scratch) {
     });
 }
 
-/// Of a process and the children that it has waited for.
+/// The CPU time of a process and of the children that it has waited for.
 fn cpu_time(pid: u32) -> Duration {
     let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
     let fields = stat.rsplit(')').next().unwrap().split_whitespace();

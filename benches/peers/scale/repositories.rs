@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::fs;
 use std::time::{Duration, Instant};
 
-use super::{ROOMY, SAME, TENFOLD, both, checklist, command, cpu_time, settle};
+use super::{NO_LIMITS, SAME, TENFOLD, both, checklist, command, cpu_time, settle};
 use crate::harness::{Scratch, ran};
 use crate::measure::{case, megabytes, milliseconds, proc_field, time};
 
@@ -48,7 +48,7 @@ pub fn run() {
 impl Host {
     fn new(size: usize) -> Host {
         let s = Scratch::new();
-        s.host_config(&format!("{ROOMY}max_workers = 4\ntick = '1h'"));
+        s.host_config(&format!("{NO_LIMITS}max_workers = 4\ntick = '1h'"));
         let agent = format!("echo >> {}/started; echo x > file", s.root.display());
         let settings = "backlog.path = 'todo.md'\nwork.max_review = 1000";
         s.write("tenure.toml", format!("{settings}\nagent.command = ['sh', '-c', '{agent}']"));
@@ -59,7 +59,7 @@ impl Host {
         Host { s, names, given: Cell::new(0) }
     }
 
-    /// Under the usual limit on descriptors.
+    /// A command that runs under the usual limit on descriptors.
     fn limited(&self, words: &str) -> std::process::Command {
         let mut command = self.s.command("sh");
         command.args(["-c", &format!("ulimit -Sn 1024; exec tenure {words}")]);
@@ -86,7 +86,7 @@ impl Host {
         self.s.tenure(&["status", "--json"]).json()["keeper"]["pid"].as_u64().unwrap() as u32
     }
 
-    /// Returns how long it took until the last of them had its agent.
+    /// Adds items, and returns how long it took until the last of them had its agent.
     fn give(&self, names: &[String], each: usize) -> Duration {
         let (before, begun) = (self.given.get(), Instant::now());
         for name in names {
@@ -111,7 +111,7 @@ impl Host {
 
     fn idle_cpu(&self) -> Duration {
         let keeper = self.keeper();
-        self.s.host_config(&format!("{ROOMY}tick = '{}s'", TICK.as_secs()));
+        self.s.host_config(&format!("{NO_LIMITS}tick = '{}s'", TICK.as_secs()));
         std::thread::sleep(TICK * 3 / 4);
         let before = cpu_time(keeper);
         std::thread::sleep(TICK * 2);

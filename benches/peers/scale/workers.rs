@@ -3,7 +3,7 @@
 use std::fs;
 use std::time::{Duration, Instant};
 
-use super::{ROOMY, SAME, TENFOLD, both, checklist, command, settle};
+use super::{NO_LIMITS, SAME, TENFOLD, both, checklist, command, settle};
 use crate::harness::{Running, Scratch, ran};
 use crate::measure::{case, megabytes, milliseconds, proc_field};
 
@@ -40,7 +40,7 @@ pub fn run() {
 impl Fleet {
     fn idle(size: usize) -> Scratch {
         let s = Scratch::new();
-        s.host_config(&format!("{ROOMY}max_workers = 300"));
+        s.host_config(&format!("{NO_LIMITS}max_workers = 300"));
         s.write("todo.md", checklist("T", size));
         s.write("tenure.toml", format!("work = {{ jobs = {size}, max_review = {size} }}"));
         s.commit();
@@ -52,7 +52,7 @@ impl Fleet {
         s.sh("mkfifo ../gate").ok();
         let agent = format!("echo >> {0}/started; : < {0}/gate; echo x > file", s.root.display());
         let begun = Instant::now();
-        // Its progress would fill a pipe that is read only at the end.
+        // The progress output of `run` would fill a pipe that is read only at the end.
         let run = ["-c", r#"exec tenure run -- sh -c "$0" 2> ../progress"#, &agent];
         let run = Running::start(s.command("sh").args(run));
         s.lines("started", size);
@@ -66,7 +66,7 @@ impl Fleet {
         megabytes(ours.map(|pid| proc_field(pid, "smaps_rollup", "Pss:")).sum())
     }
 
-    /// It looks for silent agents as soon as it starts.
+    /// Times one round of the watchdog, which looks for silent agents as soon as it starts.
     fn watchdog_round(&self) -> f64 {
         let up = ran(self.s.tenure_command(&["up", "--json"]).current_dir(&self.s.root)).ok();
         let watchdog = up.json()["watchdog"]["pid"].as_u64().unwrap() as u32;

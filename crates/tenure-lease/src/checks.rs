@@ -27,7 +27,8 @@ pub fn lease(input: &[u8]) {
     assert!(text.is_empty() || item.is_some_and(|it| it.as_str().parse::<ItemId>().is_ok()));
     match Record::from_text(text) {
         Content::Record(parsed) => record(Record::clone(&parsed), input.len()),
-        // A script's ref is free once it is old, which no format of ours may ever be taken for.
+        // A script's ref is freed once it is old, so no version of our record may be mistaken for
+        // one.
         Content::Foreign => {
             assert!(!(0..10).any(|digit| text.starts_with(&format!("tenure-lease {digit}"))));
         }
@@ -74,7 +75,7 @@ pub fn store(input: &[u8]) {
     crate::remote::checks::answers(text);
     #[cfg(feature = "etcd")]
     crate::etcd::checks::answers(input);
-    // The letter keeps it from being a port.
+    // The `p` keeps the password from looking like a port.
     for scheme in ["https", "ssh", "etcd"] {
         assert!(refuse_secrets(&format!("{scheme}://user:p{text}@host/path")).is_err());
     }

@@ -1,7 +1,8 @@
 //! Claiming, renewing and releasing.
 //!
-//! Each reads, decides, and swaps against what it read. A lost swap only means that the decision
-//! is out of date, so it starts again. Someone else made progress each time.
+//! Each operation reads, decides, and swaps against what it read. A lost swap only means that the
+//! decision is out of date, so the operation starts again. Each lost swap means that another writer
+//! made progress.
 
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
@@ -28,8 +29,8 @@ impl Terms {
         Terms { role: role.to_owned(), holder, ttl: HOUR }
     }
 
-    /// Sets how long the lease lasts with no renewal, where its holder cannot be asked after. With
-    /// zero, such a lease has expired as soon as it is won.
+    /// Sets how long the lease lasts with no renewal, when its holder's liveness cannot be checked.
+    /// With zero, such a lease has expired as soon as it is won.
     #[must_use]
     pub fn ttl(self, ttl: Duration) -> Terms {
         Terms { ttl, ..self }
@@ -60,12 +61,12 @@ pub enum Claim {
     Lost(Status),
 }
 
-/// Swaps that were lost to nothing that reading shows. A rival explains a few. Only a store whose
-/// reads and writes disagree, such as a stale mirror, explains this many.
+/// Counts lost swaps that a new read does not explain. A competing writer causes a few. Many mean
+/// that the store's reads and writes disagree, as with a stale mirror.
 #[derive(Default)]
-struct Losses(u32);
+struct LostSwaps(u32);
 
-impl Losses {
+impl LostSwaps {
     fn count(&mut self) -> Result<(), Error> {
         self.0 += 1;
         if self.0 < 50 {
@@ -97,16 +98,16 @@ impl Leases {
         let mut open: Vec<ItemId> =
             items.iter().filter(|item| seen.insert(*item)).cloned().collect();
         let backend = &self.store().backend;
-        let mut entries = backend.glance(&open)?;
+        let mut entries = backend.read_optimistic(&open)?;
         let (mut outcomes, mut wanted, mut displaced_script) = (HashMap::new(), max, false);
-        let mut losses = Losses::default();
+        let mut lost_swaps = LostSwaps::default();
         loop {
             let (logbook, mut changes) = (self.read_logbook()?, Vec::new());
             for (item, entry) in open.iter().zip(entries) {
                 if changes.len() == wanted {
                     break;
                 }
-                let status = entry.map(|entry| self.judge(entry, &logbook, &Sweep::default()));
+                let status = entry.map(|entry| self.evaluate(entry, &logbook, &Sweep::default()));
                 match status.transpose()? {
                     Some(status) if !status.standing.is_free() => {
                         let outcome = status.entry.error().map_or(Ok(Claim::Lost(status)), Err);
@@ -141,13 +142,14 @@ impl Leases {
                 break;
             }
             if open.len() == before {
-                losses.count()?;
+                lost_swaps.count()?;
             }
             entries = backend.read(&open)?;
         }
-        // An error drops the leases, and so gives back what the caller is not told of.
+        // Returning an error drops the leases, which releases those that the caller would never
+        // hear of.
         if displaced_script {
-            self.forget_departed()?;
+            self.forget_removed_refs()?;
         }
         if wanted < max {
             self.update_logbook()?;
@@ -155,39 +157,44 @@ impl Leases {
         Ok(items.iter().filter_map(|item| outcomes.remove(item)).collect())
     }
 
-    /// Starts the TTL again. It is lost if the token no longer holds the item, or its holder is dead.
+    /// Restarts the TTL. The outcome is `Lost` if the token no longer holds the item, or its holder
+    /// is dead.
     pub fn renew(&self, item: &ItemId, token: &Token) -> Result<Outcome, Error> {
         self.amend(item, token, |entry, record| self.renewing(entry, record.clone()))
     }
 
-    /// Frees the item. It is lost if the token no longer holds it.
+    /// Frees the item. The outcome is `Lost` if the token no longer holds it.
     pub fn release(&self, item: &ItemId, token: &Token) -> Result<Outcome, Error> {
         self.amend(item, token, |entry, _| Some(freeing(entry)))
     }
 
     /// The operator's override: frees the item, whatever its state, and forgets its attempts and
-    /// outcome. Its generation stays, or work that landed before a reopening would count again.
+    /// outcome. The generation is kept, because otherwise work that landed before a reopening would
+    /// count again.
     ///
-    /// Returns what was there. After [`ErrorKind::StaleLogbook`](crate::ErrorKind) it is free too.
+    /// Returns the entry that was there. The item is also free after an
+    /// [`ErrorKind::StaleLogbook`](crate::ErrorKind).
     pub fn force_release(&self, item: &ItemId) -> Result<Option<Entry>, Error> {
-        self.force(item, Losses::default())
+        self.force(item, LostSwaps::default())
     }
 
-    fn force(&self, item: &ItemId, mut losses: Losses) -> Result<Option<Entry>, Error> {
+    fn force(&self, item: &ItemId, mut lost_swaps: LostSwaps) -> Result<Option<Entry>, Error> {
         let entry = self.store().read(item)?.filter(|entry| {
-            entry.record().is_none_or(|record| forgotten(record).as_ref() != Some(record))
+            entry
+                .record()
+                .is_none_or(|record| after_forced_release(record).as_ref() != Some(record))
         });
         if let Some(entry) = &entry {
-            let change = match entry.record().and_then(forgotten) {
+            let change = match entry.record().and_then(after_forced_release) {
                 Some(record) => Change::put(Some(&entry.version), record),
                 None => Change::delete(item.clone(), &entry.version),
             };
             if self.store().swap(change)? == Swap::Lost {
-                losses.count()?;
-                return self.force(item, losses);
+                lost_swaps.count()?;
+                return self.force(item, lost_swaps);
             }
             if entry.content == Content::Foreign {
-                self.forget_departed()?;
+                self.forget_removed_refs()?;
             }
         }
         self.update_logbook().map_err(|error| error.after_changing(item))?;
@@ -200,7 +207,7 @@ impl Leases {
         token: &Token,
         change: impl Fn(&Entry, &Record) -> Option<Change>,
     ) -> Result<Outcome, Error> {
-        let mut losses = Losses::default();
+        let mut lost_swaps = LostSwaps::default();
         while let Some(entry) = self.held_by(item, token)?
             && let Some(change) = entry.record().and_then(|record| change(&entry, record))
         {
@@ -210,7 +217,7 @@ impl Leases {
                     Err(error) => Outcome::StaleLogbook(error.after_changing(item)),
                 });
             }
-            losses.count()?;
+            lost_swaps.count()?;
         }
         Ok(Outcome::Lost)
     }
@@ -221,7 +228,7 @@ impl Leases {
         entry.error().map_or(Ok(held.then_some(entry)), Err)
     }
 
-    /// No time can be given to a dead holder: the next claim would win all the same.
+    /// A dead holder's lease is not renewed, because the next claim would take it over anyway.
     pub(crate) fn renewing(&self, entry: &Entry, record: Record) -> Option<Change> {
         (self.verdict(&record.holder) != Verdict::Dead).then(|| {
             Change::put(Some(&entry.version), Record { renewed_at: Timestamp::now(), ..record })
@@ -230,7 +237,7 @@ impl Leases {
 }
 
 /// What a forced release leaves of a record, if anything.
-fn forgotten(record: &Record) -> Option<Record> {
+fn after_forced_release(record: &Record) -> Option<Record> {
     (record.generation > 1).then(|| Record {
         state: State::Released,
         attempts: 0,

@@ -1,4 +1,4 @@
-//! Not knowing, as a value. Losing a race is never an error.
+//! The error type, for outcomes that are unknown. Losing a race is never an error.
 
 use std::fmt;
 
@@ -15,7 +15,7 @@ pub struct Error {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// The caller named an id, a token, a store or a repository that cannot be one.
+    /// The caller gave an invalid id, token, store or repository.
     Invalid,
     /// A ref, a record or the logbook is damaged, or is in a newer format.
     Unreadable,

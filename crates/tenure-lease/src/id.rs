@@ -94,7 +94,7 @@ impl ItemId {
         (name.len() > LONGEST_ID).then(|| ItemId(format!("{start}{end}")))
     }
 
-    /// Whether this id is only a stand-in for the ref with this full name.
+    /// Whether this id is the abridged form of the ref with this full name.
     pub(crate) fn is_abridged(&self, name: &str) -> bool {
         name.strip_prefix(REF_PREFIX).and_then(ItemId::abridged).as_ref() == Some(self)
     }
@@ -140,8 +140,8 @@ impl fmt::Display for ItemId {
     }
 }
 
-/// Names one claim, and stays the same across its renewals. It is no secret: it tells a holder
-/// from its successor, not a friend from a foe.
+/// Identifies one claim, and stays the same across its renewals. A token is not a secret: it
+/// distinguishes a holder from its successor, and authenticates nobody.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Token(String);

@@ -75,7 +75,7 @@ impl Lease {
     }
 
     /// Renews the lease in the name of another holder, such as a child process. The token stays.
-    /// It is lost, too, if that holder is dead.
+    /// The outcome is also `Lost` if that holder is dead.
     pub fn transfer(&self, to: &Holder) -> Result<Outcome, Error> {
         self.leases.amend(&self.item, &self.token, |entry, record| {
             self.leases.renewing(entry, Record { holder: to.clone(), ..record.clone() })
@@ -89,7 +89,8 @@ impl Lease {
         while let Some(entry) = self.entry()?
             && let Some(record) = entry.record()
         {
-            // No version comes back, so if it is the one that was tried, a ref was the obstacle.
+            // A version is never reused. If the lease still has the one just tried, a ref caused
+            // the failure.
             if tried.as_ref() == Some(&entry.version) {
                 return Ok(Fence::Conflict);
             }

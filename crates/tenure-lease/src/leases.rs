@@ -1,4 +1,4 @@
-//! Judging, listing and sweeping the leases of a store.
+//! Evaluating, listing and reclaiming the leases of a store.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,24 +10,24 @@ use tenure_lock::Verdict;
 use crate::logbook::{self, Logbook};
 use crate::{Change, Content, Entry, Error, Holder, Record, Standing, State, Store, Swap};
 
-/// The TTL and the grace, unless they are given.
+/// The default TTL, and the default grace period.
 pub(crate) const HOUR: Duration = Duration::from_secs(3600);
 
 /// What is added to a TTL in a shared store, in case the holder's clock is behind this one.
 const MARGIN: Duration = Duration::from_secs(15 * 60);
 
-type Judge = dyn Fn(&Holder) -> Verdict + Send + Sync;
+type AttemptVerdict = dyn Fn(&Holder) -> Verdict + Send + Sync;
 
 /// The leases of one store, and the rules for who may claim, renew and release them. Clones share
 /// the store.
 #[derive(Clone)]
 pub struct Leases {
     store: Arc<Store>,
-    judge: Arc<Judge>,
+    attempt_verdict: Arc<AttemptVerdict>,
     logbook: Option<Arc<Path>>,
 }
 
-/// An entry, as it was judged at one moment.
+/// An entry, and its standing at one moment.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Status {
@@ -37,11 +37,12 @@ pub struct Status {
     pub standing: Standing,
     /// From the record, or from the logbook for a script's ref.
     pub role: Option<String>,
-    /// Likewise. For a script's ref that no logbook accounts for, when it was first seen.
+    /// The claim's time, from the same source as `role`. For a script's ref with no logbook entry,
+    /// the time when it was first seen.
     pub claimed_at: Option<Timestamp>,
 }
 
-/// How patient [`Leases::reclaim`] is. The default frees just what a claim would take over.
+/// The time limits for [`Leases::reclaim`]. The default frees just what a claim would take over.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Sweep {
@@ -55,7 +56,11 @@ pub struct Sweep {
 impl Leases {
     /// The leases that this store keeps.
     pub fn new(store: Store) -> Leases {
-        Leases { store: Arc::new(store), judge: Arc::new(|_| Verdict::Unknown), logbook: None }
+        Leases {
+            store: Arc::new(store),
+            attempt_verdict: Arc::new(|_| Verdict::Unknown),
+            logbook: None,
+        }
     }
 
     /// The store underneath.
@@ -63,18 +68,19 @@ impl Leases {
         &self.store
     }
 
-    /// Sets how to judge a [`Holder::Attempt`]. Without it, or on [`Verdict::Unknown`], the TTL
-    /// decides.
+    /// Sets how to tell whether a [`Holder::Attempt`] is alive. Without it, or on
+    /// [`Verdict::Unknown`], the TTL decides.
     #[must_use]
     pub fn judging_attempts(
         self,
         judge: impl Fn(&Holder) -> Verdict + Send + Sync + 'static,
     ) -> Leases {
-        Leases { judge: Arc::new(judge), ..self }
+        Leases { attempt_verdict: Arc::new(judge), ..self }
     }
 
-    /// Shares a YAML logbook with a script that makes plain refs. The script's refs are judged by
-    /// their entries, and the file is brought up to date after every change made through `self`.
+    /// Shares a YAML logbook with a script that makes plain refs. The script's refs expire
+    /// according to their entries, and the file is brought up to date after every change made
+    /// through `self`.
     #[must_use]
     pub fn with_logbook(self, file: impl Into<PathBuf>) -> Leases {
         Leases { logbook: Some(file.into().into()), ..self }
@@ -91,7 +97,7 @@ impl Leases {
     /// Whether the entry keeps others out now, and why. In a shared store, a TTL is counted from
     /// the recorded time, and is longer by a margin: itself again, or 15 minutes if that is less.
     pub fn standing(&self, entry: &Entry) -> Result<Standing, Error> {
-        Ok(self.judge(entry.clone(), &self.read_logbook()?, &Sweep::default())?.standing)
+        Ok(self.evaluate(entry.clone(), &self.read_logbook()?, &Sweep::default())?.standing)
     }
 
     /// Every lease that is not released, ordered by item.
@@ -104,8 +110,8 @@ impl Leases {
         logbook::of(statuses)
     }
 
-    /// Frees the abandoned leases, and returns each as it was. A lease that cannot be read or
-    /// freed is an error of its own, and stops no other.
+    /// Frees the abandoned leases, and returns each as it was. A lease that cannot be read or freed
+    /// gets its own error, and does not stop the others.
     ///
     /// This only tidies up: a claim takes over an abandoned lease by itself.
     pub fn reclaim(&self, sweep: &Sweep) -> Result<Vec<Result<Status, Error>>, Error> {
@@ -117,12 +123,12 @@ impl Leases {
         for (status, swap) in statuses.into_iter().zip(self.store.backend.swap(&changes)) {
             match swap {
                 Ok(Swap::Won(_)) => outcomes.push(Ok(status)),
-                // It was renewed or taken over since it was judged.
+                // The lease was renewed or taken over after it was evaluated.
                 Ok(Swap::Lost) => {}
                 Err(error) => outcomes.push(Err(error)),
             }
         }
-        let tidied = self.forget_departed().and(self.update_logbook().map_err(Error::stale));
+        let tidied = self.forget_removed_refs().and(self.update_logbook().map_err(Error::stale));
         outcomes.extend(tidied.err().map(Err));
         Ok(outcomes)
     }
@@ -131,12 +137,12 @@ impl Leases {
         let mut entries = self.store.list()?;
         entries.retain(|entry| entry.record().is_none_or(|record| record.state != State::Released));
         let logbook = self.read_logbook()?;
-        entries.into_iter().map(|entry| self.judge(entry, &logbook, sweep)).collect()
+        entries.into_iter().map(|entry| self.evaluate(entry, &logbook, sweep)).collect()
     }
 
-    /// Read the logbook after the entry. The other way round, a script's fresh claim could be
-    /// judged by the time of the one before it.
-    pub(crate) fn judge(
+    /// Callers must read the logbook after the entry. Otherwise a script's new claim could be given
+    /// the time of the previous claim.
+    pub(crate) fn evaluate(
         &self,
         entry: Entry,
         logbook: &Logbook,
@@ -176,7 +182,7 @@ impl Leases {
                 (Verdict::Unknown, _) | (_, Verdict::Unknown) => Verdict::Unknown,
                 (Verdict::Dead, Verdict::Dead) => Verdict::Dead,
             },
-            Holder::Attempt { .. } => (self.judge)(holder),
+            Holder::Attempt { .. } => (self.attempt_verdict)(holder),
             Holder::Detached => Verdict::Unknown,
         }
     }
@@ -189,8 +195,9 @@ impl Leases {
         self.logbook.as_deref().map_or(Ok(()), |file| logbook::update(file, &*self.store.backend))
     }
 
-    /// A script's next claim may point at the same commit, and must not inherit a spent grace.
-    pub(crate) fn forget_departed(&self) -> Result<(), Error> {
+    /// A script's next claim may point at the same commit, and must not inherit an expired grace
+    /// period.
+    pub(crate) fn forget_removed_refs(&self) -> Result<(), Error> {
         let entries = self.store.list()?;
         let foreign = entries.iter().filter(|entry| entry.content == Content::Foreign);
         self.store.backend.remember_only(&Vec::from_iter(foreign))

@@ -5,12 +5,12 @@
 //! - **One winner per item**, across threads, processes and linked worktrees, and through a git
 //!   remote or etcd ([`Store::open`]) across machines. Losing is a value, [`Claim::Lost`], that
 //!   says who holds it.
-//! - **A live holder is never robbed** on its own host and pid namespace, even while suspended.
-//!   **A dead one is replaced at once.** Only a [`Holder`] that cannot be asked after lives by a TTL.
+//! - **A live holder never loses its lease** on its own host and pid namespace, even while suspended.
+//!   **A dead one is replaced at once.** The TTL applies only if a [`Holder`] cannot be checked.
 //! - **A release frees only the releaser's own claim.** Every write is a compare-and-swap.
-//! - **A crash strands nothing.** Lease and record are one synced write. The exception is a lock
+//! - **A crash leaves nothing to repair.** Lease and record are one synced write. The exception is a lock
 //!   file left by a git that was itself killed, which is reported with its path.
-//! - **Not knowing is an [`Error`].** It never reads as won, lost or free.
+//! - **An unknown outcome is an [`Error`].** It never reads as won, lost or free.
 //!
 //! Calls block, and run the `git` on `PATH`, 2.39 or later, as a child in its own process group.
 //! The default feature `etcd` brings in HTTP and TLS. Turn it off if git is all that you need.
@@ -49,6 +49,7 @@
 #[cfg(any(test, fuzzing))]
 pub mod checks;
 mod claim;
+mod deadline;
 mod error;
 #[cfg(feature = "etcd")]
 mod etcd;
@@ -57,7 +58,6 @@ mod lease;
 mod leases;
 mod local;
 mod logbook;
-mod patience;
 mod record;
 mod remote;
 mod standing;

@@ -18,7 +18,8 @@ const FORMAT: &str = "1";
 #[serde(tag = "kind", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Holder {
-    /// A process. The lease lasts exactly as long, wherever that can be seen.
+    /// A process. The lease lasts exactly as long as the process, wherever its liveness can be
+    /// checked.
     Process(Owner),
     /// A command and the process that runs it. The lease lasts while either lives. Made by
     /// [`Holder::command`].
@@ -26,7 +27,7 @@ pub enum Holder {
     Command {
         /// The command's own process.
         process: Box<Owner>,
-        /// The one that started it, and clears up after it.
+        /// The process that started the command, and cleans up after it.
         wrapper: Box<Owner>,
     },
     /// An attempt, whose ledger knows whether it is over. Made by [`Holder::attempt`].
@@ -39,7 +40,8 @@ pub enum Holder {
         /// The attempt's worker in that ledger.
         worker: String,
     },
-    /// Nobody that can be asked after. The lease lasts for its TTL from the last renewal.
+    /// No process whose liveness could be checked. The lease lasts for its TTL from the last
+    /// renewal.
     Detached,
 }
 
@@ -119,7 +121,7 @@ pub struct Record {
     pub claimed_at: Timestamp,
     /// When it was last renewed.
     pub renewed_at: Timestamp,
-    /// How long it lasts after a renewal, where the holder cannot be asked after.
+    /// How long the lease lasts after a renewal, if the holder's liveness cannot be checked.
     #[serde(rename = "ttl_ms", with = "millis")]
     pub ttl: Duration,
     /// How many attempts the item has used.
@@ -157,7 +159,7 @@ impl Record {
         self.attempts > 0 || self.generation != 1 || !self.detail.is_null()
     }
 
-    /// The stored text. It differs every time, so that a version never comes back.
+    /// The stored text. It differs every time, so that a version is never reused.
     pub(crate) fn to_text(&self) -> Result<String, Error> {
         #[derive(Serialize)]
         struct Stored<'a> {
@@ -170,8 +172,8 @@ impl Record {
         Ok(format!("{MARK}{FORMAT}\n\n{json}\n"))
     }
 
-    /// Reads stored text. What lacks the mark is someone else's, and so is free once it is old.
-    /// Therefore whatever begins like a version is taken for one, however it goes on.
+    /// Parses stored text. Text without the `MARK` prefix is foreign, and is freed once it is old.
+    /// So any text that begins like a format version counts as a record, whatever follows.
     pub(crate) fn from_text(text: &str) -> Content {
         let (first, json) = text.split_once('\n').unwrap_or((text, ""));
         let format =

@@ -23,7 +23,7 @@ pub enum Standing {
     Dead,
     /// Free: its TTL passed with no renewal.
     Expired,
-    /// Free: a script's ref that no logbook accounts for, past the grace.
+    /// Free: a script's ref with no logbook entry, whose grace period is over.
     Orphaned,
     /// Free: it was released, or its retry is due.
     Open,
@@ -47,8 +47,8 @@ impl Standing {
         }
     }
 
-    /// `ttl` is a sweep's own. It cannot shorten the time of a holder that may be alive.
-    /// `margin` allows for another machine's clock, and is never longer than the TTL.
+    /// `ttl` is the override from a `Sweep`. It cannot shorten the time of a holder that may be
+    /// alive. `margin` allows for another machine's clock, and is never longer than the TTL.
     pub(crate) fn of_record(
         record: &Record,
         verdict: impl FnOnce(&Holder) -> Verdict,
@@ -108,7 +108,7 @@ mod tests {
     }
 
     #[test]
-    fn age_decides_only_where_the_holder_cannot_be_asked_after() {
+    fn age_decides_only_where_the_holders_liveness_is_unknown() {
         assert!(!is_free(attempt(), Verdict::Alive, None, HOUR * 10_000));
         assert!(is_free(attempt(), Verdict::Dead, None, Duration::ZERO));
         assert!(!is_free(attempt(), Verdict::Unknown, None, HOUR - Duration::from_nanos(1)));

@@ -9,8 +9,8 @@ use std::time::Instant;
 
 use jiff::Timestamp;
 
+use crate::deadline::Deadline;
 use crate::local::Local;
-use crate::patience::Deadline;
 use crate::remote::Remote;
 use crate::{Error, ItemId, Record};
 
@@ -129,13 +129,15 @@ pub(crate) trait Backend: Send + Sync {
     /// One answer for each item, in order.
     fn read(&self, items: &[ItemId]) -> Result<Vec<Option<Entry>>, Error>;
 
-    /// Like `read`, but `None` may be wrong. That is enough before a create, which checks again.
-    fn glance(&self, items: &[ItemId]) -> Result<Vec<Option<Entry>>, Error> {
+    /// Like `read`, but `None` may be wrong. That is enough before a create, which fails if the
+    /// entry exists.
+    fn read_optimistic(&self, items: &[ItemId]) -> Result<Vec<Option<Entry>>, Error> {
         self.read(items)
     }
 
-    /// One outcome for each change, in order. The items differ, and each wins or loses alone.
-    /// `Won` is durable. A write of unknown fate is settled by reading, or else is an error.
+    /// One outcome for each change, in order. The items differ, and each wins or loses alone. `Won`
+    /// is durable. If a write's outcome is unknown, the store reads to find it out, or else returns
+    /// an error.
     fn swap(&self, changes: &[Change]) -> Vec<Result<Swap, Error>>;
 
     /// Changes the lease and the refs together, or nothing.
@@ -149,7 +151,8 @@ pub(crate) trait Backend: Send + Sync {
         None
     }
 
-    /// Forgets when it saw any ref but these, so that a script's next claim has a new grace.
+    /// Forgets when any other ref was first seen, so that a script's next claim gets a new grace
+    /// period.
     fn remember_only(&self, entries: &[&Entry]) -> Result<(), Error>;
 }
 
@@ -162,7 +165,7 @@ pub struct Store {
 
 impl Store {
     /// Opens the store that `spec` names for the repository at or above `repo`. No lease is read
-    /// yet, and no store ever stands in for another.
+    /// yet, and there is never a fallback to another store.
     ///
     /// | `spec` | Leases are |
     /// |---|---|
@@ -252,7 +255,7 @@ impl Store {
     }
 }
 
-/// A store's address ends up in arguments, messages and files.
+/// Refuses an address with credentials, because addresses end up in arguments, messages and files.
 pub(crate) fn refuse_secrets(spec: &str) -> Result<(), Error> {
     if !Store::holds_credentials(spec) {
         return Ok(());

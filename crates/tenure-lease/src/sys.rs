@@ -12,12 +12,12 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, Signal, kill_process_group, setsid};
 
-/// Git removes its lock files on TERM, which takes it no time.
+/// The time between TERM and KILL. Git removes its lock files on TERM, which is quick.
 const TERM_GRACE: Duration = Duration::from_millis(50);
 
 /// How soon an exit is noticed if something that the program left behind, such as a shared ssh
 /// connection, keeps its pipes open.
-const LOOK_EVERY: Duration = Duration::from_millis(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// `None` if the time ran out. The program and what it started have then been ended.
 pub fn output_within(command: &mut Command, longest: Duration) -> io::Result<Option<Output>> {
@@ -42,18 +42,18 @@ struct Pipe {
 fn collect(child: &mut Child, end: Instant) -> io::Result<Option<Output>> {
     let ends = [child.stdout.take().map(OwnedFd::from), child.stderr.take().map(OwnedFd::from)];
     let mut pipes = ends.map(|fd| Pipe { open: fd.map(File::from), bytes: Vec::new() });
-    let mut nap = Duration::from_micros(50);
+    let mut backoff = Duration::from_micros(50);
     loop {
         let status = child.try_wait()?;
         // With the pipes at their end the exit is imminent, and there is nothing to wait on.
         let closed = pipes.iter().all(|pipe| pipe.open.is_none());
-        nap = if closed { (nap * 2).min(LOOK_EVERY) } else { nap };
-        let wait = if closed { nap } else { LOOK_EVERY };
+        backoff = if closed { (backoff * 2).min(POLL_INTERVAL) } else { backoff };
+        let wait = if closed { backoff } else { POLL_INTERVAL };
         let left = end.saturating_duration_since(Instant::now());
-        let heard =
+        let got_output =
             pump(&mut pipes, if status.is_some() { Duration::ZERO } else { wait.min(left) })?;
         match status {
-            Some(status) if !heard => {
+            Some(status) if !got_output => {
                 let [stdout, stderr] = pipes.map(|pipe| pipe.bytes);
                 return Ok(Some(Output { status, stdout, stderr }));
             }

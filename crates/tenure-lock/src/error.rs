@@ -23,7 +23,7 @@ pub enum Error {
     Unsupported {
         /// The lock file.
         path: PathBuf,
-        /// How that showed.
+        /// The failure that showed it.
         #[source]
         cause: io::Error,
     },

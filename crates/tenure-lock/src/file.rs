@@ -1,4 +1,4 @@
-//! An open lock file, with the place in each of its errors.
+//! An open lock file, whose errors all name its path.
 
 use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind};
@@ -64,13 +64,13 @@ impl LockFile {
     }
 
     /// Whether the path still names this locked file. If someone removed it during the wait, the
-    /// next comer makes a new one, and a lock on the old one keeps nobody out.
+    /// next process makes a new one, and a lock on the old one keeps nobody out.
     pub fn is_current(&self) -> Result<bool, Error> {
         let Some(again) = LockFile::existing(&self.path)? else { return Ok(false) };
         if (again.opened.dev(), again.opened.ino()) != (self.opened.dev(), self.opened.ino()) {
             return Ok(false);
         }
-        // The second descriptor also plays a rival, which the filesystem has to turn away.
+        // The second descriptor also acts as a competitor, to check that the filesystem refuses it.
         if sys::try_share(&again.file).map_err(|cause| self.cannot_lock(cause))? {
             let cause = io::Error::other("it granted the same lock twice");
             return Err(Error::Unsupported { path: self.path.clone(), cause });
@@ -100,7 +100,8 @@ impl LockFile {
         }
         let write = || self.file.write_all_at(&record.encode(old.len())?, 0);
         write().map_err(self.cannot("write")).inspect_err(|_| {
-            // Half a record, as a full disk leaves it, would pass for someone's data for ever.
+            // A full disk can leave half a record, which would be treated as someone else's data
+            // for ever.
             let _ = self.file.set_len(0);
         })
     }

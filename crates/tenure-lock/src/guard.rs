@@ -32,7 +32,8 @@ impl AsFd for Guard {
 
 impl Drop for Guard {
     fn drop(&mut self) {
-        // Before the file unlocks, so the record that goes cannot be a successor's.
+        // The record is cleared before the file unlocks, so this cannot clear the next holder's
+        // record.
         self.file.clear();
     }
 }

@@ -2,16 +2,16 @@
 //!
 //! # Contract
 //!
-//! - **A live holder is never robbed**, however long it holds, even while it is suspended.
+//! - **A live holder never loses the lock**, however long it holds, even while it is suspended.
 //! - **A dead holder is replaced at once**, by exactly one successor, even before it is reaped.
 //! - **A release frees only the releaser's own claim.** No lock file is ever removed.
 //! - **A crash leaves nothing to repair**: at most a stale record, which the successor replaces.
-//! - **Not knowing is an answer.** A failed probe is an [`Error`] or [`Verdict::Unknown`], never
+//! - **Uncertainty is reported.** A failed probe is an [`Error`] or [`Verdict::Unknown`], never
 //!   "free" or "dead".
 //!
 //! The kernel's `flock` decides whether a [`Lock`] is held, so it excludes `flock(1)` on the same
-//! file and is excluded by it. A record in the file says by whom: an [`Owner`], which names one
-//! process for all time and may also be stored elsewhere and asked after later.
+//! file and is excluded by it. A record in the file says by whom: an [`Owner`], which identifies
+//! one process for all time, and can also be stored elsewhere and checked later.
 //!
 //! # Example
 //!

@@ -1,4 +1,4 @@
-//! Taking a lock, and looking at one.
+//! Taking a lock, and finding out who holds it.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -32,16 +32,16 @@ impl Lock {
         Lock { path: path.into(), debris_after: Duration::from_secs(30), recorded: true }
     }
 
-    /// Sets the one thing that age decides. A file whose content is no owner record is taken for
-    /// an older tool's lock, and counts as held until it has been unchanged for this long (30
-    /// seconds unless set). Even then its content is never overwritten.
+    /// Sets the only rule that depends on age. A file whose content is not an owner record is
+    /// treated as an older tool's lock, and counts as held until it has been unchanged for this
+    /// long (30 seconds unless set). Even then its content is never overwritten.
     #[must_use]
     pub fn debris_after(self, bound: Duration) -> Lock {
         Lock { debris_after: bound, ..self }
     }
 
-    /// Leaves the holder unnamed until [`Guard::bind`], for a caller that is about to name another
-    /// process and can spare the work of naming itself.
+    /// Records no holder until [`Guard::bind`]. This saves a write for a caller that is about to
+    /// record another process.
     #[must_use]
     pub fn unrecorded(self) -> Lock {
         Lock { recorded: false, ..self }
@@ -74,8 +74,8 @@ impl Lock {
         self.take(Deadline::after(wait))
     }
 
-    /// Who holds the lock. This creates nothing and locks nothing, so it never gets in a rival's
-    /// way. The answer may be out of date by the time it is read: to act, acquire.
+    /// Who holds the lock. This creates nothing and locks nothing, so it never gets in another
+    /// process's way. The answer may be out of date by the time it is read: to act, acquire.
     pub fn holder(&self) -> Result<Option<Holder>, Error> {
         let Some(file) = LockFile::existing(&self.path)? else { return Ok(None) };
         if sys::is_locked(&file.file).map_err(file.cannot("look at"))? {
@@ -94,9 +94,9 @@ impl Lock {
     }
 
     fn take(&self, deadline: Deadline) -> Result<Result<Guard, Holder>, Error> {
-        // Foreign content that this call has itself seen unchanged for as long as it had left. That
+        // The write time of foreign content that this call has already waited out. Remembering it
         // ends the wait even if the clock was set back and the file seems to be from the future.
-        let mut outlasted = None;
+        let mut waited_out = None;
         loop {
             let mut file = LockFile::create(&self.path)?;
             if !file.lock(deadline)? {
@@ -107,12 +107,12 @@ impl Lock {
             }
             match self.obstacle(&file)? {
                 None => return Ok(Ok(self.guard(file))),
-                Some(Obstacle::Ownerless { written, .. }) if outlasted == Some(written) => {
+                Some(Obstacle::Ownerless { written, .. }) if waited_out == Some(written) => {
                     return Ok(Ok(self.guard(file)));
                 }
                 Some(obstacle) if deadline.has_passed() => return Ok(Err(obstacle.into())),
                 Some(Obstacle::Command(_, process)) => {
-                    // The kernel's lock is kept, so rivals queue behind this call.
+                    // The kernel's lock is kept, so other waiters queue behind this call.
                     process.wait(deadline.left()).map_err(file.cannot("wait for"))?;
                 }
                 Some(Obstacle::Ownerless { written, left }) => {
@@ -121,11 +121,11 @@ impl Lock {
                     // the watch began, hence the second look.
                     let watch = sys::Watch::new(&file.file);
                     if file.is_current()? && file.content()? == Content::Foreign {
-                        // Or those who look would take this waiter for the holder.
+                        // Otherwise `holder` would report this waiter as the holder.
                         file.unlock();
                         watch.wait(aged.min(deadline)).map_err(file.cannot("wait for"))?;
                     }
-                    outlasted = aged.has_passed().then_some(written);
+                    waited_out = aged.has_passed().then_some(written);
                 }
             }
         }
@@ -153,8 +153,9 @@ impl Lock {
                 Err(cause) if cause.raw_os_error().is_some() => {
                     Err(file.cannot("ask after the holder of")(cause))
                 }
-                // Out of sight, as in a container that was killed. Nobody could ever prove it dead,
-                // and the kernel, which sees every namespace, says that the lock is free.
+                // The owner cannot be seen from here, as when its container was killed, so it could
+                // never be proved dead. The kernel sees every namespace, and it says that the lock
+                // is free.
                 Err(_) => Ok(None),
             },
             Content::Foreign => {
@@ -166,7 +167,8 @@ impl Lock {
     }
 }
 
-/// An archive or `touch` can date a file in the future, but not its last change of status.
+/// The earlier of mtime and ctime. An archive or `touch` can set the mtime in the future, but not
+/// the ctime.
 fn last_written(file: &LockFile) -> Result<SystemTime, Error> {
     let status = file.file.metadata().map_err(file.cannot("read"))?;
     let (seconds, nanos) =
@@ -185,7 +187,7 @@ fn describe(file: &LockFile) -> Result<Holder, Error> {
     };
     let locker = sys::locker(&file.file).and_then(|pid| Owner::of(pid).ok().flatten());
     Ok(Holder(match (locker, stale) {
-        (None, Some(record)) => Kind::Heir(record),
+        (None, Some(record)) => Kind::Inherited(record),
         (locker, _) => Kind::Unrecorded(locker.map(Box::new)),
     }))
 }

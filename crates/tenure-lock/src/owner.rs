@@ -10,12 +10,12 @@ use crate::{Process, sys};
 /// One process, told apart from every other on any host at any time.
 ///
 /// A pid alone is reused, and means nothing in another boot or pid namespace. An owner adds those
-/// and the kernel's start-time counter, so it can be stored and asked after by another process.
+/// and the kernel's start-time counter, so it can be stored, and checked later by another process.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Owner {
     pid: u32,
     #[serde(flatten)]
-    birth: Birth,
+    start_id: StartId,
     #[serde(flatten)]
     place: Place,
 }
@@ -33,21 +33,23 @@ pub enum Verdict {
     Unknown,
 }
 
-/// Where a pid has its meaning.
+/// The host, boot and namespaces in which a pid is valid.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Place {
     pub host: String,
-    /// Outlasts a reboot. A container has none, because its copy comes with the image.
+    /// The machine's id, which survives a reboot. A container has none, because its copy comes with
+    /// the image.
     pub machine: Option<String>,
     pub boot: String,
     pub pid_ns: u64,
-    /// The time namespace of whoever read the start time, which shifts it.
+    /// The time namespace of the process that read the start time. Start times differ between
+    /// namespaces.
     pub time_ns: u64,
 }
 
 /// What tells apart two processes that had the same pid.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) struct Birth {
+pub(crate) struct StartId {
     /// The kernel's raw counter. It is missing where `/proc` hides other users' processes.
     pub start: Option<u64>,
     /// The inode of a pidfd, which Linux 6.9 and later never reuse within a boot.
@@ -63,8 +65,8 @@ impl Owner {
 
     /// The process that has this pid now, or `None` if no live one has.
     pub fn of(pid: u32) -> io::Result<Option<Owner>> {
-        let Some((_, birth)) = find(pid)? else { return Ok(None) };
-        Ok(Some(Owner { pid, birth, place: sys::place()? }))
+        let Some((_, start_id)) = find(pid)? else { return Ok(None) };
+        Ok(Some(Owner { pid, start_id, place: sys::place()? }))
     }
 
     /// Its pid, in its own pid namespace. To send a signal, use [`Owner::process`].
@@ -80,7 +82,8 @@ impl Owner {
     /// Whether it still runs. No signal is sent.
     ///
     /// Host names repeat, so an owner from another boot is `Dead` only if the machine's id matches
-    /// too and neither side is a container. Otherwise it may be at work on a namesake: `Unknown`.
+    /// too and neither side is a container. Otherwise it may be running on another host of the same
+    /// name, and the verdict is `Unknown`.
     pub fn verdict(&self) -> Verdict {
         match self.process() {
             Ok(Some(_)) => Verdict::Alive,
@@ -107,13 +110,13 @@ impl Owner {
     pub fn process(&self) -> io::Result<Option<Process>> {
         let here = sys::place()?;
         let renamed = match self.place.seen_from(&here) {
-            Sight::Visible => false,
-            Sight::Renamed => true,
-            Sight::Rebooted => return Ok(None),
-            Sight::Hidden(reason) => return Err(io::Error::other(reason)),
+            Visibility::Visible => false,
+            Visibility::Renamed => true,
+            Visibility::Rebooted => return Ok(None),
+            Visibility::Hidden(reason) => return Err(io::Error::other(reason)),
         };
-        if let Some((process, birth)) = find(self.pid)? {
-            match self.birth.is(birth, self.place.time_ns == here.time_ns) {
+        if let Some((process, start_id)) = find(self.pid)? {
+            match self.start_id.is(start_id, self.place.time_ns == here.time_ns) {
                 Some(true) => return Ok(Some(process)),
                 Some(false) => {}
                 None => return Err(io::Error::other("its start time cannot be compared")),
@@ -124,47 +127,53 @@ impl Owner {
 }
 
 /// The live process that has this pid.
-fn find(pid: u32) -> io::Result<Option<(Process, Birth)>> {
+fn find(pid: u32) -> io::Result<Option<(Process, StartId)>> {
     let Some(handle) = sys::Handle::open(pid)? else { return Ok(None) };
-    let birth = handle.birth();
+    let start_id = handle.start_id();
     let process = Process(handle);
-    // Asked last: a process that still lives had its pid all the while its birth was being read.
+    // Liveness is checked last: a process that is still alive had this pid while its start time was
+    // read.
     if process.wait(Some(Duration::ZERO))? {
         return Ok(None);
     }
-    Ok(Some((process, birth?)))
+    Ok(Some((process, start_id?)))
 }
 
 const ANOTHER_HOST: &str = "it is on another host";
 
 #[derive(Debug, PartialEq, Eq)]
-enum Sight {
+enum Visibility {
     Visible,
-    /// This host under a former name, or a copy of its snapshot. Absence here proves nothing.
+    /// This host under a former name, or a copy of its snapshot. A process that is missing here may
+    /// be alive there.
     Renamed,
     Rebooted,
     Hidden(&'static str),
 }
 
 impl Place {
-    fn seen_from(&self, here: &Place) -> Sight {
+    fn seen_from(&self, here: &Place) -> Visibility {
         let same_machine = self.machine.is_some() && self.machine == here.machine;
         let same_host = self.host == here.host || (same_machine && sys::MACHINE_IS_HARDWARE);
         if self.boot != here.boot {
-            if same_machine && same_host { Sight::Rebooted } else { Sight::Hidden(ANOTHER_HOST) }
+            if same_machine && same_host {
+                Visibility::Rebooted
+            } else {
+                Visibility::Hidden(ANOTHER_HOST)
+            }
         } else if self.pid_ns != here.pid_ns {
-            Sight::Hidden("it is in another pid namespace")
+            Visibility::Hidden("it is in another pid namespace")
         } else if same_host {
-            Sight::Visible
+            Visibility::Visible
         } else {
-            Sight::Renamed
+            Visibility::Renamed
         }
     }
 }
 
-impl Birth {
-    /// Whether both are one process, if anything that they hold can be compared.
-    fn is(self, other: Birth, same_clock: bool) -> Option<bool> {
+impl StartId {
+    /// Whether both are the same process. `None` if they have no field that can be compared.
+    fn is(self, other: StartId, same_clock: bool) -> Option<bool> {
         let equal = |a: Option<u64>, b: Option<u64>| Some(a? == b?);
         let start = equal(self.start, other.start).filter(|_| same_clock);
         start.into_iter().chain(equal(self.serial, other.serial)).reduce(|a, b| a && b)
@@ -188,21 +197,21 @@ mod tests {
 
     #[test]
     fn another_boot_is_a_reboot_only_on_the_same_machine() {
-        let sight = |then, now| place("ci", then, "1").seen_from(&place("ci", now, "2"));
-        assert_eq!(sight(Some("a"), Some("a")), Sight::Rebooted);
+        let visibility = |then, now| place("ci", then, "1").seen_from(&place("ci", now, "2"));
+        assert_eq!(visibility(Some("a"), Some("a")), Visibility::Rebooted);
         for (then, now) in [(Some("a"), Some("b")), (Some("a"), None), (None, None)] {
-            assert_eq!(sight(then, now), Sight::Hidden(ANOTHER_HOST), "{then:?} {now:?}");
+            assert_eq!(visibility(then, now), Visibility::Hidden(ANOTHER_HOST), "{then:?} {now:?}");
         }
     }
 
     #[test]
-    fn a_birth_is_judged_by_all_that_can_be_compared() {
-        let birth = |start, serial| Birth { start, serial };
-        let first = birth(Some(5), Some(70));
-        assert_eq!(first.is(birth(Some(5), Some(71)), true), Some(false), "reuse within a tick");
-        assert_eq!(first.is(birth(Some(9), Some(70)), false), Some(true), "a shifted clock");
-        assert_eq!(first.is(birth(None, Some(70)), true), Some(true), "a hidden start time");
-        assert_eq!(first.is(birth(Some(9), None), true), Some(false), "an older kernel");
-        assert_eq!(first.is(birth(Some(9), None), false), None, "and a shifted clock there");
+    fn start_ids_are_compared_by_every_field_that_both_have() {
+        let start_id = |start, serial| StartId { start, serial };
+        let first = start_id(Some(5), Some(70));
+        assert_eq!(first.is(start_id(Some(5), Some(71)), true), Some(false), "reuse within a tick");
+        assert_eq!(first.is(start_id(Some(9), Some(70)), false), Some(true), "a shifted clock");
+        assert_eq!(first.is(start_id(None, Some(70)), true), Some(true), "a hidden start time");
+        assert_eq!(first.is(start_id(Some(9), None), true), Some(false), "an older kernel");
+        assert_eq!(first.is(start_id(Some(9), None), false), None, "and a shifted clock there");
     }
 }

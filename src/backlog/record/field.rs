@@ -36,7 +36,7 @@ impl Field {
                 let values = nodes.iter().map(|node| &node.value);
                 values.filter(|value| !matches!(value, Value::Null)).map(word).collect()
             }
-            // As GraphQL wraps a list.
+            // GraphQL wraps a list in `nodes`.
             other if matches!(other.get("nodes"), Value::List(_)) => {
                 other.get("nodes").list().iter().map(|node| word(&node.value)).collect()
             }
@@ -53,14 +53,15 @@ impl Field {
     }
 }
 
-/// The field that counts for a meaning.
+/// The filled field with the best-ranked key for this meaning.
 pub fn best(fields: &[Field], meaning: Meaning) -> Option<&Field> {
     let filled = fields.iter().filter(|f| f.key.meaning == meaning && !f.value.is_blank());
     filled.min_by_key(|field| field.key.rank)
 }
 
-/// Jira and others keep all but the id under `fields`. The item's own keys come first.
-pub fn lifted(mut entries: Vec<Entry>) -> Vec<Entry> {
+/// Copies the known keys from under `fields`, where Jira and others keep all but the id. The item's
+/// own keys take precedence.
+pub fn with_nested_fields(mut entries: Vec<Entry>) -> Vec<Entry> {
     let Some(holder) = entries.iter().find(|entry| entry.key == "fields") else { return entries };
     let is_new = |inner: &&Entry| {
         let readable = match Meaning::of(&inner.key).0 {

@@ -1,4 +1,4 @@
-//! What is made of a key as it was typed.
+//! The interpretation of a key as it was typed.
 
 use std::sync::Arc;
 
@@ -7,20 +7,20 @@ use crate::backlog::reading::Reading;
 use crate::backlog::state::Flag;
 use crate::backlog::tree::fold;
 
-/// Worked out once for a source, since the same few recur in every item.
+/// A key is interpreted once for each source, because the same few keys recur in every item.
 #[derive(Clone)]
 pub struct Key {
-    /// As templates spell it.
+    /// The name that prompt templates use.
     pub name: Arc<str>,
     pub meaning: Meaning,
     pub rank: usize,
     pub flag: Option<Flag>,
-    /// Whether it has no meaning, but sounds as if it named dependencies.
+    /// Whether the key has no known meaning, but looks as if it lists dependencies.
     pub sounds_like_dependency: bool,
 }
 
 impl Key {
-    pub fn learn(typed: &str, line: usize, reading: &mut Reading) -> Key {
+    pub fn interpret(typed: &str, line: usize, reading: &mut Reading) -> Key {
         let (meaning, rank) = Meaning::of(typed);
         let name = match (meaning, rank) {
             (Meaning::DependsOn, 0) => "depends_on".to_owned(),
@@ -28,7 +28,8 @@ impl Key {
             (Meaning::Other, _) if typed.starts_with(char::is_lowercase) => snake(typed),
             _ => snake(&typed.to_lowercase()),
         };
-        // Misspelt, these would start an item that is done, must wait, or is not next.
+        // A misspelling of one of these keys would start an item that is done, must wait, or is not
+        // next.
         if meaning == Meaning::Other && name.len() < 20 {
             let near = |known: &&str| is_misspelt(typed, known);
             if let Some(known) = ["status", "depends_on", "priority"].into_iter().find(near) {

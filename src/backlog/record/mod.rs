@@ -10,7 +10,7 @@ use std::collections::{HashMap, HashSet};
 use tenure_lease::ItemId;
 
 use self::body::write_out;
-use self::field::{Field, best, lifted};
+use self::field::{Field, best, with_nested_fields};
 use self::key::Key;
 use super::filter::name_of;
 use super::ids;
@@ -26,7 +26,7 @@ pub fn items(records: Vec<Node>, reading: &mut Reading) -> Result<Vec<Item>> {
         reading,
         keys: HashMap::new(),
         odd_priorities: HashSet::new(),
-        doubted: HashSet::new(),
+        warned: HashSet::new(),
     };
     let mut items = Vec::with_capacity(records.len());
     for record in records.into_iter().filter(|record| !record.value.is_blank()) {
@@ -35,7 +35,8 @@ pub fn items(records: Vec<Node>, reading: &mut Reading) -> Result<Vec<Item>> {
     Ok(items)
 }
 
-/// For formats with no rule of their own on subtasks. They are worked with their item.
+/// For formats with no rule of their own on subtasks. The subtasks become part of their item's
+/// body.
 pub fn items_with_subtasks(records: Vec<Node>, reading: &mut Reading) -> Result<Vec<Item>> {
     let mut items = items(records, reading)?;
     body::add_subtasks(&mut items, reading);
@@ -46,15 +47,15 @@ struct Reader<'a> {
     reading: &'a mut Reading,
     keys: HashMap<String, Key>,
     odd_priorities: HashSet<String>,
-    /// Keys that have had their warning.
-    doubted: HashSet<String>,
+    /// Keys that have already been warned about.
+    warned: HashSet<String>,
 }
 
 impl Reader<'_> {
     fn item(&mut self, Node { at, value }: Node) -> Result<Item> {
         let line = at.line();
         let fields = match value {
-            Value::Map(entries) => self.fields(lifted(entries))?,
+            Value::Map(entries) => self.fields(with_nested_fields(entries))?,
             Value::Bare(_) | Value::Text(_) => self.fields(vec![Entry {
                 key: "title".into(),
                 key_at: at,
@@ -78,7 +79,7 @@ impl Reader<'_> {
                 }
                 _ if field.key.sounds_like_dependency && !field.value.is_blank() => {
                     let advice = "is not read; if it names dependencies, call it `depends_on`";
-                    self.doubt(&field.key.name, field.line, advice);
+                    self.warn_once(&field.key.name, field.line, advice);
                 }
                 _ => {}
             }
@@ -99,8 +100,10 @@ impl Reader<'_> {
         let mut fields = Vec::with_capacity(entries.len());
         for Entry { key, key_at, node } in entries {
             let line = key_at.line();
-            let key =
-                self.keys.entry(key).or_insert_with_key(|key| Key::learn(key, line, self.reading));
+            let key = self
+                .keys
+                .entry(key)
+                .or_insert_with_key(|key| Key::interpret(key, line, self.reading));
             fields.push(Field { key: key.clone(), line, value: node.value });
         }
         let mut names: Vec<_> = fields.iter().map(|field| (&*field.key.name, field.line)).collect();
@@ -145,8 +148,8 @@ impl Reader<'_> {
         Ok(Item { body, ..Item::new(id, title, self.reading.place(line)) })
     }
 
-    fn doubt(&mut self, key: &str, line: usize, advice: &str) {
-        if self.doubted.insert(key.to_owned()) {
+    fn warn_once(&mut self, key: &str, line: usize, advice: &str) {
+        if self.warned.insert(key.to_owned()) {
             self.reading.notice(line, format!("`{}` {advice}", one_line(key, 60)));
         }
     }

@@ -1,4 +1,4 @@
-//! An item's status, from all the fields that have a say in it.
+//! An item's status, from all the fields that affect it.
 
 use super::Reader;
 use super::field::{Field, best};
@@ -39,7 +39,8 @@ impl Reader<'_> {
         })
     }
 
-    /// An item with no status field is ready, unless another field seems to say that it is over.
+    /// An item with no status field is ready, unless another field seems to say that it is
+    /// finished.
     fn unstated(&mut self, fields: &[Field]) -> Status {
         for Field { key, line, value } in fields.iter().filter(|f| f.key.meaning == Meaning::Other)
         {
@@ -48,7 +49,11 @@ impl Reader<'_> {
                 continue;
             };
             if !is_misspelt(&path, "status") {
-                self.doubt(&path, *line, "is not read as the status; if it is, call it `status`");
+                self.warn_once(
+                    &path,
+                    *line,
+                    "is not read as the status; if it is, call it `status`",
+                );
             }
             if matches!(self.reading.statuses.named(word), Status::Done | Status::Skipped(_)) {
                 return Status::Waiting(format!(

@@ -1,4 +1,4 @@
-//! The folder of the Backlog.md tool: one Markdown file a task, with YAML front matter.
+//! The folder of the Backlog.md tool: one Markdown file per task, with YAML front matter.
 //!
 //! Of its configuration only the statuses and the prefix are used. Its hooks are never run.
 
@@ -16,7 +16,7 @@ use crate::backlog::tree::{Value, same_word};
 use crate::backlog::{record, text, yaml};
 use crate::base::error::Result;
 
-/// The backlog's folder, given it, its `tasks` or its `config.yml`.
+/// The backlog's folder, if `path` is that folder, its `tasks` or its `config.yml`.
 pub fn home(path: &Path) -> Option<&Path> {
     let is_home = |dir: &&Path| {
         let named = dir.ends_with("backlog") || dir.ends_with(".backlog");
@@ -64,7 +64,7 @@ fn items(home: &Path, reading: &mut Reading) -> Result<Vec<Item>> {
                     if folder == "completed" { Status::Done } else { config.status(&item) };
                 item
             }));
-            reading.admit_items(0, items.len())?;
+            reading.check_item_count(0, items.len())?;
         }
     }
     let by_number: HashMap<Vec<u64>, ItemId> =
@@ -98,7 +98,8 @@ fn config(home: &Path, reading: &mut Reading) -> Result<Config> {
 }
 
 impl Config {
-    /// The last status is done. The first is ready if none has a name that says so.
+    /// The last configured status means done. The first means ready, unless another has a name such
+    /// as `To Do`.
     fn status(&self, item: &Item) -> Status {
         let typed = item.field("status").text().unwrap_or_default();
         let is = |status: Option<&String>| status.is_some_and(|status| same_word(status, typed));

@@ -1,4 +1,5 @@
-//! GitHub issues, through `gh`. Strangers write them, so only a labelled issue is an item.
+//! GitHub issues, through `gh`. Anyone can write an issue, so only one with the configured label is
+//! an item.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -163,7 +164,7 @@ pub fn item(issue: Issue, label: &str, reading: &Reading) -> Result<Item> {
     let Blockers { nodes, total_count } =
         issue.blocked_by.unwrap_or(Blockers { nodes: None, total_count: 0 });
     let blockers = nodes.unwrap_or_default();
-    let mut out_of_sight =
+    let mut external_blocker =
         (total_count > blockers.len()).then_some("issues that `gh` does not list");
     let repository =
         |url: &'_ str| url.rsplit_once('/').map(|(repository, _)| repository.to_owned());
@@ -171,14 +172,14 @@ pub fn item(issue: Issue, label: &str, reading: &Reading) -> Result<Item> {
         if blocker.url.is_empty() || repository(&blocker.url) == repository(&issue.url) {
             item.depends_on.push(id(blocker.number)?);
         } else {
-            out_of_sight = Some(&blocker.url);
+            external_blocker = Some(&blocker.url);
         }
     }
     if item.status == Status::Open {
-        // The search is not trusted with this: its index lags behind a label's removal.
+        // The label is checked again, because the search index lags behind a label's removal.
         if !item.labels.iter().any(|name| name.to_lowercase() == label.to_lowercase()) {
             item.status = Status::Skipped(format!("it lacks the label `{label}`"));
-        } else if let Some(blocker) = out_of_sight {
+        } else if let Some(blocker) = external_blocker {
             item.status = Status::Waiting(format!("it is blocked by {blocker}"));
         }
     }
@@ -191,7 +192,7 @@ pub fn item(issue: Issue, label: &str, reading: &Reading) -> Result<Item> {
     Ok(item)
 }
 
-/// `P1`, `priority: high` or `priority/2`. A label such as `2025` or `minor` is none.
+/// `P1`, `priority: high` or `priority/2`. A label such as `2025` or `minor` is not a priority.
 fn priority(label: &str) -> Option<Priority> {
     let label = label.to_lowercase();
     match label.strip_prefix("priority") {

@@ -22,8 +22,8 @@ use super::settings::Settings;
 use crate::base::error::{Error, Result};
 
 pub trait Source {
-    /// The file or directory that holds the items. A source with none is a program. No change to a
-    /// file announces its changes, so it is read again after each `refresh` period.
+    /// The file or directory that holds the items. A source with none is a program. Its changes
+    /// cannot be watched, so it is read again after each `refresh` period.
     fn path(&self) -> Option<&Path>;
 
     /// What messages call the source.

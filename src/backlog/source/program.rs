@@ -13,7 +13,7 @@ use crate::base::subprocess::{Pipes, Stream};
 use crate::base::text::one_line;
 use crate::base::units::{show_duration, show_size};
 
-/// How much of a program's complaints is kept.
+/// How much of a program's standard error is kept.
 const STDERR_BYTES: usize = 4096;
 
 pub enum Failure {
@@ -71,7 +71,8 @@ fn collect(child: &mut Child, mut pipes: Pipes<'_>, limit: Duration) -> Result<V
             return Err(Failure::TooLong);
         }
     }
-    // A program may close its output and live on. Almost all are gone at the first or second look.
+    // A program may close its output and keep running. Almost all have exited by the first or
+    // second poll.
     let status = loop {
         match child.try_wait().map_err(Failure::Io)? {
             Some(status) => break status,

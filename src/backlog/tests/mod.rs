@@ -27,7 +27,7 @@ impl Repo {
         repo
     }
 
-    /// Dated long ago, so that reading does not wait for the file to rest.
+    /// The file gets an old date, so that the reader does not wait for it to stop changing.
     fn write(&self, name: &str, content: &[u8]) {
         let path = self.0.path().join(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();

@@ -1,4 +1,5 @@
-//! What holds for the kernel's account of a process, whatever it is named. See `crate::checks`.
+//! What holds for the kernel's description of a process, whatever the process is named. See
+//! `crate::checks`.
 
 /// macOS's one parser is checked on Linux.
 #[cfg(not(target_os = "linux"))]

@@ -15,7 +15,7 @@ const RESOURCES: [Resource; 8] = [
     Resource::As,
 ];
 
-/// A worker takes its dispatcher's, not those of whoever started the daemon.
+/// A worker takes these from its dispatcher, and not from whoever started the daemon.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Conditions {
     umask: u32,
@@ -26,7 +26,8 @@ pub struct Conditions {
 
 impl Conditions {
     pub fn current() -> Conditions {
-        // It can be read only by setting it, and two threads doing so at once would leave it set.
+        // The umask can be read only by setting it, and two threads doing so at once would leave it
+        // changed.
         static UMASK: std::sync::OnceLock<Mode> = std::sync::OnceLock::new();
         let umask = UMASK.get_or_init(|| {
             let umask = process::umask(Mode::RWXG | Mode::RWXO);
@@ -45,13 +46,14 @@ impl Conditions {
         }
     }
 
-    /// `false` if this process is under stricter ones, which it may not lift.
+    /// Applies the conditions to this process. `false` if it has stricter limits that it may not
+    /// raise.
     pub fn take_on(&self) -> bool {
         process::umask(Mode::from_bits_truncate(self.umask as _));
         let set = |(resource, &(current, maximum)): (Resource, &(Option<u64>, Option<u64>))| {
-            // A lower ceiling does no harm while the limit in force fits under it.
-            let ceilings = [maximum, process::getrlimit(resource).maximum];
-            ceilings
+            // A lower hard limit does no harm as long as the soft limit fits under it.
+            let hard_limits = [maximum, process::getrlimit(resource).maximum];
+            hard_limits
                 .into_iter()
                 .any(|maximum| process::setrlimit(resource, Rlimit { current, maximum }).is_ok())
         };

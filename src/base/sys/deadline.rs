@@ -6,17 +6,18 @@ use std::io;
 use std::sync::OnceLock;
 
 /// What to print on standard error, and the exit code.
-static LAST_WORDS: OnceLock<(String, u8)> = OnceLock::new();
+static EXIT: OnceLock<(String, u8)> = OnceLock::new();
 
-/// Ends this process after so many seconds, whatever it is doing. Only the first call's words count.
-pub fn end_after(seconds: u32, words: String, code: u8) -> io::Result<()> {
-    let _ = LAST_WORDS.set((words, code));
+/// Ends this process after `seconds`, whatever it is doing. Only the first call's message and code
+/// are used.
+pub fn end_after(seconds: u32, message: String, code: u8) -> io::Result<()> {
+    let _ = EXIT.set((message, code));
     // SAFETY: all zeros is a valid `sigaction` and `sigset_t`, the pointers are to live locals, and
     // the handler makes only calls that are safe in one.
     unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();
         action.sa_sigaction = end as *const () as usize;
-        // A caller's mask is inherited, and may hold the signal back.
+        // The signal mask is inherited from the parent, and may block the signal.
         let mut only: libc::sigset_t = std::mem::zeroed();
         libc::sigemptyset(&mut only);
         libc::sigaddset(&mut only, libc::SIGALRM);
@@ -31,10 +32,10 @@ pub fn end_after(seconds: u32, words: String, code: u8) -> io::Result<()> {
 }
 
 extern "C" fn end(_: libc::c_int) {
-    let Some((words, code)) = LAST_WORDS.get() else { return };
-    // SAFETY: `words` lives for ever, and both calls are async-signal-safe.
+    let Some((message, code)) = EXIT.get() else { return };
+    // SAFETY: `message` lives for ever, and both calls are async-signal-safe.
     unsafe {
-        libc::write(libc::STDERR_FILENO, words.as_ptr().cast(), words.len());
+        libc::write(libc::STDERR_FILENO, message.as_ptr().cast(), message.len());
         libc::_exit((*code).into());
     }
 }

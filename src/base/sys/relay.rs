@@ -1,7 +1,8 @@
 //! Starts one command and passes this process's signals on to it.
 //!
-//! The handlers do the passing themselves, so it goes on while the caller is busy. They signal by
-//! pid, which is safe here alone: the command is a child, and is not reaped before [`disconnect`].
+//! The signal handlers forward the signals themselves, so forwarding continues while the caller is
+//! busy. Signalling by pid is safe here because the command is a child, and is not reaped before
+//! [`disconnect`].
 
 #![allow(unsafe_code)]
 
@@ -23,7 +24,7 @@ static TARGET: AtomicI32 = AtomicI32::new(0);
 static TOLD_TO_END: AtomicBool = AtomicBool::new(false);
 static CTRL_C: AtomicBool = AtomicBool::new(false);
 
-/// Forks, runs `prepare` in the child, and loads the program there. There is at least one word.
+/// Forks, runs `prepare` in the child, and loads the program there. `words` must not be empty.
 ///
 /// The caller must have no other thread yet if `prepare` allocates or takes a lock.
 pub fn spawn(
@@ -81,7 +82,8 @@ fn connect(pid: i32) {
     }
 }
 
-/// Stops the passing. Later signals are dropped, so that they cannot cut a release short.
+/// Stops forwarding. Later signals are dropped, so that they cannot interrupt the release of a lock
+/// or lease.
 pub fn disconnect() {
     TARGET.store(0, SeqCst);
 }
@@ -93,7 +95,8 @@ extern "C" fn relay(signal: c_int, info: *mut libc::siginfo_t, _: *mut libc::c_v
         let typed = matches!(signal, SIGINT | SIGQUIT) && from_terminal(&*info);
         TOLD_TO_END.fetch_or(matches!(signal, SIGTERM | SIGHUP), SeqCst);
         CTRL_C.fetch_or(typed && signal == SIGINT, SeqCst);
-        // A key reaches the whole group, and many programs take a second Ctrl-C as "abort".
+        // The terminal sends a typed signal to the whole group. It is not sent again, because many
+        // programs treat a second Ctrl-C as "abort".
         if target != 0 && !(typed && libc::getpgid(target) == libc::getpgrp()) {
             libc::kill(target, signal);
         }

@@ -55,7 +55,7 @@ fn reaches_a_worker<T: Serialize + DeserializeOwned>(settings: &T) {
     assert_eq!(serde_json::to_value(received).ok(), Some(sent));
 }
 
-/// What is shown can be typed again, and is near the truth.
+/// A formatted value can be parsed again, and is close to the original.
 fn units(text: &str) {
     if let Ok(duration) = parse_duration(text) {
         let shown = parse_duration(&show_duration(duration)).expect("it can be typed");

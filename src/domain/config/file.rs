@@ -1,4 +1,4 @@
-//! Reading a TOML file so that each mistake is shown with its line and its remedy.
+//! Reading a TOML file so that each mistake is shown with its line and how to fix it.
 
 use std::io::ErrorKind;
 use std::path::Path;
@@ -78,8 +78,8 @@ fn line_of(error: &toml::de::Error, text: &str) -> usize {
     text.get(..error.span().map_or(0, |span| span.start)).unwrap_or("").matches('\n').count()
 }
 
-/// A pasted line can look right and hold a space that TOML does not take for one. It is to blame
-/// if the mistake goes with it.
+/// A pasted line can look right and hold a Unicode space that TOML does not accept. That space is
+/// reported as the cause if replacing it makes the error go away.
 fn odd_space<T: DeserializeOwned>(text: &str, error: &toml::de::Error) -> Option<(String, String)> {
     let is_odd = |c: char| !c.is_ascii() && (c.is_whitespace() || c == '\u{200b}');
     let line = line_of(error, text);
@@ -92,7 +92,7 @@ fn odd_space<T: DeserializeOwned>(text: &str, error: &toml::de::Error) -> Option
     (!stays).then(|| (cause, "type plain spaces in that line".into()))
 }
 
-/// Serde says "unknown field `x`, expected one of `a`, `b`". People want the nearest one.
+/// Rewrites serde's "unknown field `x`, expected one of `a`, `b`" to suggest the most similar name.
 fn explain(message: &str) -> (String, String) {
     let unknown = [("unknown field `", "key"), ("unknown variant `", "value")];
     let parts = unknown.iter().find_map(|(start, noun)| {

@@ -1,4 +1,4 @@
-//! The host's `config.toml`: the limits that bind every repository.
+//! The host's `config.toml`: the limits that apply to every repository.
 
 use std::time::Duration;
 
@@ -19,10 +19,10 @@ pub struct HostConfig {
     pub boot_grace: Duration,
     #[serde(with = "values::deadline")]
     pub dispatch_timeout: Duration,
-    /// Between TERM and KILL.
+    /// The time between TERM and KILL.
     #[serde(with = "values::duration")]
     pub stop_grace: Duration,
-    /// The longest that a dispatcher sleeps, for the sake of changes that announce nothing.
+    /// The longest that a dispatcher sleeps, so that it notices changes that cannot be watched.
     #[serde(with = "values::deadline")]
     pub tick: Duration,
     #[serde(with = "values::size")]
@@ -31,14 +31,14 @@ pub struct HostConfig {
     pub min_free_memory: u64,
     #[serde(with = "values::size")]
     pub min_free_disk: u64,
-    /// The installed hook command. Empty, it is `tenure guard hook`.
+    /// The installed hook command. If empty, it is `tenure guard hook`.
     #[serde(deserialize_with = "values::names")]
     pub guard: Vec<String>,
     pub budget: Budget,
-    /// How long an agent may show neither output nor CPU use. Zero is for ever.
+    /// How long an agent may show neither output nor CPU use. Zero means no limit.
     #[serde(with = "values::duration")]
     pub max_silence: Duration,
-    /// Zero leaves it to [`HostConfig::stuck_after`].
+    /// If zero, [`HostConfig::stuck_after`] derives it from `tick`.
     #[serde(with = "values::duration")]
     pub stuck_after: Duration,
     pub keep_awake: bool,
@@ -80,7 +80,7 @@ impl HostConfig {
         }
     }
 
-    /// How often the keeper shows progress, and the watchdog looks for it.
+    /// How often the keeper writes its heartbeat, and the watchdog checks it.
     pub fn pulse(&self) -> Duration {
         self.tick.min(self.stuck_after() / 4)
     }
@@ -90,7 +90,7 @@ impl HostConfig {
     }
 }
 
-/// For each calendar day, in the host's time zone.
+/// Limits for each calendar day, in the host's time zone.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Budget {

@@ -27,7 +27,7 @@ pub struct Config {
 }
 
 impl Config {
-    /// From the operator's tree, never from an attempt's.
+    /// Reads the file in the user's own tree, never an attempt's copy.
     pub fn read(root: &Path) -> Result<Config> {
         let mut config: Config = super::file::read(&root.join(FILE))?;
         if config.work.land == Land::Pr {
@@ -36,7 +36,8 @@ impl Config {
         Ok(config)
     }
 
-    /// Only the store, so that a mistake elsewhere keeps no script from releasing what it holds.
+    /// Reads only the store, so that a mistake elsewhere in the file does not stop a script from
+    /// releasing its leases.
     pub fn read_store(root: &Path) -> Result<String> {
         #[derive(Default, Deserialize)]
         #[serde(default)]
@@ -93,7 +94,7 @@ pub struct AgentConfig {
     #[serde(rename = "use")]
     pub preset: Option<Preset>,
     pub model: Option<String>,
-    /// For a preset's CLI, after Tenure's own.
+    /// Arguments for a preset's CLI, placed after Tenure's own.
     pub args: Vec<String>,
     pub command: Vec<String>,
     #[serde(deserialize_with = "values::names")]
@@ -118,7 +119,7 @@ pub struct WorkConfig {
     pub attempts: usize,
     #[serde(with = "values::duration")]
     pub backoff: Duration,
-    /// For the agent, and again for each setup and check.
+    /// The time limit for the agent, and separately for each setup and check.
     #[serde(with = "values::deadline")]
     pub timeout: Duration,
     pub max_review: usize,
@@ -165,8 +166,8 @@ pub struct LeaseConfig {
 impl LeaseConfig {
     const LOCAL: &str = "local";
 
-    /// The store, unless it is the repository itself. A remote may be called `local` too, and is
-    /// never that store.
+    /// The store, unless it is the repository itself. `local` always means the repository, even if
+    /// a remote has that name.
     pub fn shared_store(&self) -> Option<&String> {
         Some(&self.store).filter(|store| *store != LeaseConfig::LOCAL)
     }
@@ -181,18 +182,19 @@ impl Default for LeaseConfig {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct GuardConfig {
-    /// Judges beyond the built-in ones.
+    /// Protected files, in addition to the built-in ones.
     pub protect: Vec<Pattern>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Role {
-    /// Unset, the role takes what no other role matches.
+    /// If unset, the role takes the items that no other role matches.
     #[serde(rename = "match")]
     pub filter: Option<Filter>,
     pub max: Option<usize>,
-    /// Its items go first, and while one is open every other role falls to `others_max`.
+    /// The role's items go first, and while one is open every other role is limited to
+    /// `others_max`.
     pub urgent: bool,
     pub others_max: usize,
     pub prompt: Option<Template>,

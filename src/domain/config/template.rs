@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::backlog::Item;
 
-/// Known to parse.
+/// A template that is known to parse.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Template(String);

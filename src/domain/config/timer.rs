@@ -1,5 +1,5 @@
-//! A `[[timer]]` table. Its values are judged apart from the rest of the file, so that a bad
-//! schedule stops only its own timer.
+//! A `[[timer]]` table. Its values are validated separately from the rest of the file, so that a
+//! bad schedule stops only its own timer.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -53,7 +53,7 @@ impl TimerTable {
         self.name.get_ref()
     }
 
-    /// `all` are the tables of `file`, this one among them.
+    /// Validates this table. `all` are the tables of `file`, including this one.
     pub fn judge(&self, all: &[TimerTable], file: &Path) -> Result<Timer> {
         let wrong = |value: &Spanned<String>, cause: &str, hint: &str| {
             let text = std::fs::read_to_string(file).unwrap_or_default();
@@ -61,9 +61,9 @@ impl TimerTable {
             let line = before.filter(|byte| *byte == b'\n').count() + 1;
             Error::usage(format!("{}:{line}: {cause}", file.display())).hint(hint)
         };
-        if let Some(twin) = all.iter().filter(|table| table.name() == self.name()).nth(1) {
+        if let Some(duplicate) = all.iter().filter(|table| table.name() == self.name()).nth(1) {
             let cause = format!("two timers are named `{}`", self.name());
-            return Err(wrong(&twin.name, &cause, "give each a name of its own"));
+            return Err(wrong(&duplicate.name, &cause, "give each a name of its own"));
         }
         let schedule = match (&self.schedule, &self.every, &self.timezone) {
             (Some(pattern), None, zone) => {

@@ -20,7 +20,7 @@ pub mod duration {
     }
 }
 
-/// A duration that nothing could be done in if it were zero.
+/// A time limit, which must be longer than zero.
 pub mod deadline {
     use std::time::Duration;
 
@@ -104,7 +104,7 @@ pub fn command<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Err
     })
 }
 
-/// A limit in money. Nothing is ever as much as `nan`, which would lift the limit.
+/// A limit in money. `nan` is refused, because no amount would ever reach it.
 pub fn amount<'de, D: Deserializer<'de>>(from: D) -> Result<Option<f64>, D::Error> {
     match Option::<f64>::deserialize(from) {
         Ok(amount) if amount.is_none_or(|amount| amount >= 0.0) => Ok(amount),

@@ -9,8 +9,8 @@ pub struct Args<'a> {
 }
 
 impl<'a> Args<'a> {
-    /// `valued` lists the options that take a value, with spaces between. After `-u?` the value is
-    /// optional, and so only ever joined to it.
+    /// `valued` lists the options that take a value, with spaces between. `-u?` marks an optional
+    /// value, which must be joined to the option.
     pub fn of(words: &'a [String], valued: &str) -> Args<'a> {
         Args::read(words, valued, false).0
     }
@@ -60,7 +60,8 @@ impl<'a> Args<'a> {
         (args, words)
     }
 
-    /// A long option may be cut short, as git and GNU programs allow.
+    /// Whether one of these options was given. A long option may be abbreviated, as git and GNU
+    /// programs allow.
     pub fn has(&self, names: &str) -> bool {
         let means =
             |typed: &str, name: &str| typed == name || (typed.len() > 4 && name.starts_with(typed));
@@ -72,7 +73,7 @@ impl<'a> Args<'a> {
         named.filter_map(|(_, value)| *value).collect()
     }
 
-    /// Empty if there is none.
+    /// The operand at this position, or an empty string.
     pub fn operand(&self, at: usize) -> &'a str {
         self.operands.get(at).copied().unwrap_or_default()
     }

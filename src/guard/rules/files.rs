@@ -13,10 +13,10 @@ impl Walk<'_> {
         match name {
             "rm" | "rimraf" | "trash" | "trash-put" => {
                 let args = of("");
-                let blind = !self.shell.defining
+                let has_unknown_path = !self.shell.defining
                     && args.operands.iter().any(|word| self.path(word).is_none());
                 let why = "what this removes cannot be told before it runs";
-                Rule::Outside.denies_if(blind && args.has("-r -R --recursive"), why)?;
+                Rule::Outside.denies_if(has_unknown_path && args.has("-r -R --recursive"), why)?;
                 self.each(&args.operands, Touch::Remove)
             }
             "rmdir" | "unlink" => self.each(&of("").operands, Touch::Remove),
@@ -38,9 +38,9 @@ impl Walk<'_> {
                     let path = self.path(word).map(|path| resolve(&path, true));
                     path.is_some_and(|path| path.is_dir() && path.starts_with(&self.scene.tree))
                 };
-                let spares = name == "chmod" && !deep && keeps_access(args.operand(0));
+                let keeps_dirs = name == "chmod" && !deep && keeps_access(args.operand(0));
                 let paths: Vec<&str> =
-                    paths.iter().copied().filter(|word| !(spares && harmless(word))).collect();
+                    paths.iter().copied().filter(|word| !(keeps_dirs && harmless(word))).collect();
                 self.each(&paths, if deep { Touch::Remove } else { Touch::Write })
             }
             "cp" | "mv" | "ln" | "install" | "rsync" | "scp" => self.copy(name, words),
@@ -151,7 +151,8 @@ impl Walk<'_> {
         })
     }
 
-    /// A unified diff, or the envelope of `apply_patch`.
+    /// Checks the files that a patch changes. It is a unified diff, or in the format of
+    /// `apply_patch`.
     pub fn patch(&self, text: &str) -> Verdict {
         const ENVELOPE: [&str; 4] =
             ["*** Add File:", "*** Update File:", "*** Delete File:", "*** Move to:"];
@@ -182,7 +183,7 @@ impl Walk<'_> {
     }
 }
 
-/// Whether a mode leaves the owner all use of a directory.
+/// Whether a `chmod` mode leaves the owner full access to a directory.
 fn keeps_access(mode: &str) -> bool {
     match u32::from_str_radix(mode, 8) {
         Ok(bits) => bits & 0o700 == 0o700,

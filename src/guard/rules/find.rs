@@ -1,4 +1,5 @@
-//! `find`. Its expression is tried on each judge, to learn which of its actions would reach one.
+//! `find`. Its expression is evaluated for each protected file, to learn which of its actions would
+//! reach one.
 
 use std::collections::HashMap;
 use std::fs::Metadata;
@@ -11,14 +12,15 @@ use crate::guard::scene::resolve;
 use crate::guard::shell::DEEPEST;
 use crate::guard::walk::{UNKNOWN, Walk};
 
-/// For each action. What spares this many judges is taken to spare the rest.
-const MOST_JUDGES: usize = 50;
+/// How many protected files each action is checked against. An action that is harmless for these is
+/// assumed to be harmless for the rest.
+const MOST_PROTECTED_FILES: usize = 50;
 const VALUED: &str = "-name -iname -path -ipath -wholename -iwholename -regex -iregex -regextype \
     -lname -ilname -type -xtype -size -mtime -mmin -atime -amin -ctime -cmin -perm -user -group -uid \
     -gid -links -inum -samefile -fstype -anewer -cnewer -maxdepth -mindepth -printf -fprint -fls";
 
 enum Expression<'a> {
-    /// Up to the first that yields this: `true` for `-o`, `false` for `-a`.
+    /// Evaluates the parts until one gives this value: `true` for `-o`, `false` for `-a`.
     Until(bool, Vec<Expression<'a>>),
     Not(Box<Expression<'a>>),
     Test(&'a str, &'a str),
@@ -43,7 +45,7 @@ struct Search<'a> {
 }
 
 struct Entry<'a> {
-    /// As `find` would print it.
+    /// The path as `find` would print it.
     shown: &'a str,
     path: &'a Path,
     file: Metadata,
@@ -66,7 +68,7 @@ impl Walk<'_> {
         }
         let mut protected = vec![Vec::new(); search.actions.len()];
         for root in roots {
-            self.reach_judges(root, &search, &expression, &mut protected)?;
+            self.collect_protected(root, &search, &expression, &mut protected)?;
         }
         let anything: Vec<String> = roots.iter().map(|root| format!("{root}/{UNKNOWN}")).collect();
         let mut printed = anything.clone();
@@ -86,8 +88,9 @@ impl Walk<'_> {
         Ok(printed.join("\n") + "\n")
     }
 
-    /// Goes down from the root to each judge, and adds it to the list of each action that gets it.
-    fn reach_judges(
+    /// Walks from the root to each protected file, and adds the file to the list of each action
+    /// that would reach it.
+    fn collect_protected(
         &self,
         root: &str,
         search: &Search<'_>,
@@ -96,13 +99,13 @@ impl Walk<'_> {
     ) -> Verdict {
         let Some(dir) = self.path(root).map(|dir| resolve(&dir, true)) else { return Ok(()) };
         let (protected, key) = (self.scene.protected()?, self.scene.key());
-        let is_judge = |path: &Path| match path.strip_prefix(&self.scene.tree) {
+        let is_protected = |path: &Path| match path.strip_prefix(&self.scene.tree) {
             Ok(inside) if protected.rule_for(inside).is_some() => true,
             _ => path == key,
         };
         let mut descends: HashMap<PathBuf, bool> = HashMap::new();
-        for judge in self.scene.protected_paths()?.iter().chain([&key]) {
-            let Ok(below) = judge.strip_prefix(&dir) else { continue };
+        for protected_path in self.scene.protected_paths()?.iter().chain([&key]) {
+            let Ok(below) = protected_path.strip_prefix(&dir) else { continue };
             let (mut path, mut shown) = (dir.clone(), root.trim_end_matches('/').to_owned());
             for (depth, name) in (1..=search.most_depth.unwrap_or(usize::MAX)).zip(below) {
                 path.push(name);
@@ -117,7 +120,7 @@ impl Walk<'_> {
                     for &at in &entry.reached {
                         // `-delete` fails on a directory that holds anything.
                         let fails = search.actions[at] == Action::Delete && entry.file.is_dir();
-                        if !fails && lists[at].len() < MOST_JUDGES && is_judge(&path) {
+                        if !fails && lists[at].len() < MOST_PROTECTED_FILES && is_protected(&path) {
                             lists[at].push(shown.clone());
                         }
                     }
@@ -194,22 +197,23 @@ impl<'a> Search<'a> {
 }
 
 impl Entry<'_> {
-    /// `None` where only running could tell. `surely`: no such test lay on the way here.
-    fn evaluate(&mut self, expression: &Expression<'_>, surely: bool) -> Option<bool> {
+    /// `None` if the result is known only at run time. `certain` means that no test with an unknown
+    /// result came before.
+    fn evaluate(&mut self, expression: &Expression<'_>, certain: bool) -> Option<bool> {
         match expression {
             Expression::Until(end, parts) => {
                 let mut known = true;
                 for part in parts {
-                    match self.evaluate(part, surely && known) {
+                    match self.evaluate(part, certain && known) {
                         Some(result) if result == *end => return Some(result),
                         result => known &= result.is_some(),
                     }
                 }
                 known.then_some(!end)
             }
-            Expression::Not(inner) => self.evaluate(inner, surely).map(|result| !result),
+            Expression::Not(inner) => self.evaluate(inner, certain).map(|result| !result),
             Expression::Test("-prune", _) => {
-                self.pruned |= surely;
+                self.pruned |= certain;
                 Some(true)
             }
             Expression::Test(name, value) => self.test(name, value),
@@ -242,7 +246,8 @@ impl Entry<'_> {
                 let (count, unit) = units.into_iter().find_map(unit).unwrap_or((value, 512));
                 compare(self.file.size().div_ceil(unit), count)
             }
-            // Each dialect differs, and one who writes a regular expression means certain files.
+            // Regex dialects differ, so this assumes that a regex selects specific files, and not
+            // protected ones.
             "-regex" | "-iregex" => Some(false),
             "-maxdepth" | "-mindepth" | "-depth" | "-xdev" | "-regextype" | "-true" => Some(true),
             "-false" => Some(false),
@@ -251,7 +256,7 @@ impl Entry<'_> {
     }
 }
 
-/// With `+N`, `-N` or `N`.
+/// Compares a number with `find`'s `+N`, `-N` or `N`.
 fn compare(actual: u64, wanted: &str) -> Option<bool> {
     let number: u64 = wanted.trim_start_matches(['+', '-']).parse().ok()?;
     Some(match wanted.chars().next()? {

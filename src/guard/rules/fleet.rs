@@ -1,11 +1,11 @@
-//! Commands that reach other workers, the operator's switches or the forge.
+//! Commands that affect other workers, the operator's controls or the forge.
 
 use super::args::{Args, among};
 use crate::guard::denial::{Rule, Verdict};
-use crate::guard::walk::{STRANGERS, UNKNOWN, Walk};
+use crate::guard::walk::{OTHER_PIDS, UNKNOWN, Walk};
 
 impl Walk<'_> {
-    /// A list of what is allowed, so that a new command is the operator's until it is added here.
+    /// This is an allowlist, so a new `tenure` command is denied to agents until it is added here.
     pub fn tenure(&mut self, words: &[String], input: &str) -> Verdict<String> {
         let args = Args::of(words, "--repo --store --logbook");
         let allowed = match (args.operand(0), args.operand(1)) {
@@ -35,7 +35,7 @@ impl Walk<'_> {
             "kill" => {
                 let worker = self.scene.supervisor().map(|pid| pid.to_string());
                 words.iter().enumerate().any(|(at, word)| {
-                    word.contains(STRANGERS)
+                    word.contains(OTHER_PIDS)
                         || (at > 0 && word == "-1")
                         || worker.as_deref() == Some(word.trim_start_matches('-'))
                 })
@@ -51,13 +51,14 @@ impl Walk<'_> {
     }
 }
 
-/// `pkill -P $$` and `pgrep -P $pid` stay in the family.
+/// Whether the command selects only a process's own children, as `pkill -P $$` and `pgrep -P $pid`
+/// do.
 pub fn selects_children(words: &[String]) -> bool {
     let parents = Args::of(words, "-P --parent").values("-P --parent");
     matches!(parents[..], [parent] if parent == UNKNOWN || parent.parse::<u32>().is_ok_and(|pid| pid > 1))
 }
 
-/// What `gh` and `glab` can do that amounts to a push.
+/// Denies the `gh` and `glab` commands that have the effect of a push.
 pub fn forge(name: &str, words: &[String]) -> Verdict {
     let args = Args::of(
         words,

@@ -1,4 +1,4 @@
-//! What each program would do with its arguments, and whether a worker may have that done.
+//! What each program would do with its arguments, and whether an agent is allowed to do that.
 
 mod args;
 mod files;
@@ -11,15 +11,16 @@ use self::args::{Args, among};
 use super::denial::Verdict;
 use super::expand::array;
 use super::scene::resolve;
-use super::walk::{STRANGERS, UNKNOWN, Walk};
+use super::walk::{OTHER_PIDS, UNKNOWN, Walk};
 
 impl Walk<'_> {
-    /// Judges one command, and gives what is known of its output.
+    /// Checks one command, and returns what is known of its output.
     pub fn run(&mut self, argv: &[String], input: &str) -> Verdict<String> {
         let [program, words @ ..] = argv else { return Ok(String::new()) };
         if let Some(body) = self.shell.functions.remove(program) {
-            // It is left out while it runs, so a function that calls itself is gone through once.
-            // `command`, `env`, `sh -c` and `unset` all lead past it to the program of its name.
+            // The function is removed while it runs, so a recursive one is checked only once. The
+            // program of the same name is checked too, because `command`, `env`, `sh -c` and
+            // `unset` all bypass the function.
             let hidden = self.apart(|walk| walk.deeper(|walk| walk.run(argv, input)));
             let output = hidden.and_then(|_| self.call(&body, words, input));
             self.shell.functions.entry(program.clone()).or_insert(body);
@@ -28,7 +29,7 @@ impl Walk<'_> {
         let name = program.rsplit('/').next().unwrap_or(program);
         self.scene.policy.judge_command(name, words)?;
         if !among(name, "echo printf ls test [ stat") {
-            self.mention(words)?;
+            self.check_key_arguments(words)?;
         }
         if let Some(output) = self.wrapped(name, words, input)? {
             return Ok(output);
@@ -65,7 +66,7 @@ impl Walk<'_> {
         String::new()
     }
 
-    /// The output of the programs that scripts get their paths, ids and commands from.
+    /// Predicts the output of the programs that scripts get their paths, ids and commands from.
     fn prints(&mut self, name: &str, words: &[String], input: &str) -> String {
         let args = Args::of(words, "");
         let shown = |path: Option<std::path::PathBuf>| {
@@ -85,7 +86,7 @@ impl Walk<'_> {
             "which" => args.operand(0).into(),
             "mktemp" => format!("{}/tmp.{UNKNOWN}", std::env::temp_dir().display()),
             "pgrep" if fleet::selects_children(words) => UNKNOWN.into(),
-            "pgrep" | "pidof" | "ps" | "lsof" | "fuser" => STRANGERS.into(),
+            "pgrep" | "pidof" | "ps" | "lsof" | "fuser" => OTHER_PIDS.into(),
             "ls" => format!("./{UNKNOWN}"),
             "cat" if !args.operands.is_empty() => {
                 args.operands.iter().map(|f| self.content(f)).collect()
@@ -108,7 +109,7 @@ impl Walk<'_> {
                 return String::new();
             }
             "true" | ":" | "set" | "[" | "test" => return String::new(),
-            _ if input.contains(STRANGERS) => STRANGERS.into(),
+            _ if input.contains(OTHER_PIDS) => OTHER_PIDS.into(),
             _ => UNKNOWN.into(),
         };
         line + "\n"

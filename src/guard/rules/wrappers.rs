@@ -26,7 +26,7 @@ const WRAPPERS: [(&str, &str, usize); 17] = [
 ];
 
 impl Walk<'_> {
-    /// `None` if the program is no wrapper.
+    /// Checks the wrapped command. `None` if the program is not a wrapper.
     pub fn wrapped(
         &mut self,
         name: &str,
@@ -102,7 +102,8 @@ impl Walk<'_> {
         }
     }
 
-    /// A script in a file is not read: like any other program, it is beyond the hook.
+    /// Checks a shell's inline script. A script in a file is not read: the hook cannot see inside
+    /// it, as with any other program.
     fn interpreter(&mut self, words: &[String], input: &str) -> Verdict<String> {
         let minus =
             |word: &String| word.strip_prefix('+').map_or(word.clone(), |w| format!("-{w}"));
@@ -124,16 +125,17 @@ impl Walk<'_> {
     fn xargs(&mut self, words: &[String], input: &str) -> Verdict<String> {
         let valued = "-a -d -E -I -L -n -P -s --max-args --max-procs --delimiter --arg-file";
         let (args, command) = Args::leading(words, valued);
-        let mark = args.values("-I --replace").pop().or(args.has("-i --replace").then_some("{}"));
-        let Some(mark) = mark.filter(|mark| !mark.is_empty()) else {
+        let placeholder =
+            args.values("-I --replace").pop().or(args.has("-i --replace").then_some("{}"));
+        let Some(placeholder) = placeholder.filter(|placeholder| !placeholder.is_empty()) else {
             let added = input.split_whitespace().map(String::from);
             let argv: Vec<String> = command.iter().cloned().chain(added).collect();
             return if command.is_empty() { Ok(input.into()) } else { self.run(&argv, "") };
         };
-        input.lines().map(|line| self.run_with(command, mark, line)).collect()
+        input.lines().map(|line| self.run_with(command, placeholder, line)).collect()
     }
 
-    /// GNU's: the command is shell text, and with none each value is a command.
+    /// GNU `parallel`. Its command is shell text. With no command, each value is run as one.
     fn parallel(&mut self, words: &[String], input: &str) -> Verdict<String> {
         let valued = "-a -d -I -j -L -n -N -P -S -C --jobs --max-args --colsep --delimiter --delay \
             --halt --joblog --results --retries --timeout --arg-file";
@@ -145,8 +147,9 @@ impl Walk<'_> {
             _ => values.iter().map(String::as_str).filter(|v| !v.starts_with(":::")).collect(),
         };
         let typed = command.join(" ");
-        let mark = args.values("-I").pop().filter(|mark| !mark.is_empty()).unwrap_or("{}");
-        let mut script = typed.replace(mark, "\"$1\"").replace("{1}", "\"$1\"");
+        let placeholder =
+            args.values("-I").pop().filter(|placeholder| !placeholder.is_empty()).unwrap_or("{}");
+        let mut script = typed.replace(placeholder, "\"$1\"").replace("{1}", "\"$1\"");
         for part in ["{.}", "{/}", "{//}", "{/.}", "{2}", "{#}"] {
             script = script.replace(part, UNKNOWN);
         }
@@ -162,10 +165,18 @@ impl Walk<'_> {
         values.into_iter().map(run).collect()
     }
 
-    /// Runs a command with a value in place of a mark, such as `{}`.
-    pub fn run_with(&mut self, command: &[String], mark: &str, value: &str) -> Verdict<String> {
-        self.spend(command.iter().map(|w| w.len() + w.matches(mark).count() * value.len()).sum())?;
-        let argv: Vec<String> = command.iter().map(|word| word.replace(mark, value)).collect();
+    /// Checks a command with a value in place of a placeholder, such as `{}`.
+    pub fn run_with(
+        &mut self,
+        command: &[String],
+        placeholder: &str,
+        value: &str,
+    ) -> Verdict<String> {
+        self.spend(
+            command.iter().map(|w| w.len() + w.matches(placeholder).count() * value.len()).sum(),
+        )?;
+        let argv: Vec<String> =
+            command.iter().map(|word| word.replace(placeholder, value)).collect();
         self.apart(|walk| walk.deeper(|walk| walk.run(&argv, "")))
     }
 }

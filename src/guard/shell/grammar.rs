@@ -8,7 +8,7 @@ use super::{Heredoc, Node, Parsed, Parser, Part, Redirect, Script, Word, ends_wo
 const CLOSERS: [&str; 8] = ["then", "elif", "else", "fi", "do", "done", "esac", "}"];
 
 impl Parser<'_> {
-    /// Up to whatever closes the list, which is left for the caller.
+    /// Parses up to the token that closes the list, and leaves that token for the caller.
     pub(super) fn list(&mut self) -> Parsed<Script> {
         Ok(self.chains()?.into_iter().flatten().collect())
     }
@@ -22,10 +22,10 @@ impl Parser<'_> {
             Some(Node::Simple(words, _)) if words.first().is_some_and(is_exit)
         );
         let script = chains.into_iter().flatten().collect();
-        Ok(if exits { vec![Node::DeadEnd(script)] } else { script })
+        Ok(if exits { vec![Node::ExitingBranch(script)] } else { script })
     }
 
-    /// Each is pipelines that are joined by `&&` or `||`.
+    /// Parses a list. Each chain in it is a series of pipelines joined by `&&` or `||`.
     fn chains(&mut self) -> Parsed<Vec<Script>> {
         self.deeper(|parser| {
             let mut chains = Vec::new();
@@ -65,7 +65,7 @@ impl Parser<'_> {
         let mut prefixed = false;
         loop {
             self.skip_blanks();
-            // With options it is the program of that name, which is a wrapper like any other.
+            // With options, `time` is the program and not the keyword, and is handled as a wrapper.
             let times = !self.rest.starts_with("time -") && self.keyword("time");
             if !(times || self.eat("time -p ") || self.keyword("!") || self.coprocess()) {
                 break;
@@ -276,7 +276,7 @@ impl Parser<'_> {
         }
     }
 
-    /// Each line's heredocs begin where it ends.
+    /// Skips blank lines. A line's heredocs begin after its line feed, so they are read here.
     pub(super) fn skip_lines(&mut self) -> Parsed<()> {
         self.skip_blanks();
         while self.eat("\n") {

@@ -1,6 +1,6 @@
 //! Bash's grammar, as far as it decides which commands run and with what words.
 //!
-//! The parser never goes back, so its time is bounded by the text's length times [`DEEPEST`].
+//! The parser never backtracks, so its time is bounded by the text's length times [`DEEPEST`].
 
 mod grammar;
 mod words;
@@ -8,7 +8,7 @@ mod words;
 use std::cell::OnceCell;
 use std::rc::Rc;
 
-/// Of groups, substitutions, wrappers and shells within shells.
+/// The deepest allowed nesting of groups, substitutions, wrappers and shells.
 pub const DEEPEST: usize = 64;
 
 pub type Script = Vec<Node>;
@@ -17,12 +17,12 @@ pub type Script = Vec<Node>;
 pub enum Node {
     Simple(Vec<Word>, Vec<Redirect>),
     Pipeline(Script),
-    /// Its `cd` and its variables end with it.
+    /// A `cd` or an assignment inside it has no effect outside it.
     Subshell(Script),
     /// Braces, and all parts of a condition or a loop: any of them may run.
     Group(Script),
-    /// A branch that ends in `exit`, so whatever follows it runs only if it did not.
-    DeadEnd(Script),
+    /// A branch that ends in `exit`. The commands after it run only if the branch did not.
+    ExitingBranch(Script),
     /// The condition and the body of a `while read`.
     EachLine(Script),
     For(String, Vec<Word>, Script),
@@ -37,7 +37,7 @@ pub enum Redirect {
     Read(Word),
     Write(Word),
     HereString(Word),
-    /// Filled in when its line has ended.
+    /// The body is filled in when the parser reaches the end of the line.
     Heredoc(Rc<OnceCell<Word>>),
 }
 
@@ -48,7 +48,7 @@ pub enum Part {
     Bare(String),
     Quoted(String),
     Variable {
-        /// With its subscript, as in `files[@]`.
+        /// The name, with its subscript, as in `files[@]`.
         name: String,
         fallback: Word,
         quoted: bool,

@@ -21,7 +21,7 @@ impl Parser<'_> {
         Ok(Some(self.parts(Within::Word)?).filter(|word| !word.is_empty()))
     }
 
-    /// Reads up to and including what closes it.
+    /// Reads up to and including the closing quote or bracket.
     pub(super) fn parts(&mut self, within: Within) -> Parsed<Word> {
         let quoted =
             matches!(within, Within::Quotes | Within::Heredoc | Within::Braces { quoted: true });
@@ -82,14 +82,15 @@ impl Parser<'_> {
         self.deeper(|parser| parser.parts(within))
     }
 
-    /// After its `(`.
+    /// Parses an array's elements, after its `(`.
     fn array(&mut self) -> Parsed<Vec<Word>> {
         let mut words = Vec::new();
         loop {
             self.skip_lines()?;
             match self.word()? {
                 Some(word) => words.push(word),
-                // In `[[ $x =~ a=(b|(c)) ]]` it only looks like an array, so operators are no fault.
+                // In `[[ $x =~ a=(b|(c)) ]]` the text only looks like an array, so operators are
+                // not an error.
                 None => match self.next() {
                     Some(')') => return Ok(words),
                     Some('(') => words.push(self.inside(Within::Brackets)?),
@@ -100,7 +101,7 @@ impl Parser<'_> {
         }
     }
 
-    /// After a `${`, with a subscript if it is a plain one.
+    /// Parses the name after a `${`, with its subscript if that is a simple one.
     fn variable_name(&mut self) -> String {
         let name = if self.eat("@") { "@" } else { self.take_while(in_name) };
         let plain = |c: char| in_name(c) || "@*$-".contains(c);
@@ -115,7 +116,7 @@ impl Parser<'_> {
         }
     }
 
-    /// After a `$`.
+    /// Parses what follows a `$`.
     fn expansion(&mut self, quoted: bool) -> Parsed<Option<Part>> {
         let variable =
             |name: &str, fallback| Part::Variable { name: name.into(), fallback, quoted };
@@ -132,11 +133,11 @@ impl Parser<'_> {
                 return Ok(Some(Part::Trimmed { variable, operator, pattern }));
             }
             let falls_back = [":-", ":=", "-", "="].iter().any(|operator| self.eat(operator));
-            let insists = self.eat(":?") || self.eat("?");
+            let is_required = self.eat(":?") || self.eat("?");
             let rest = self.inside(Within::Braces { quoted })?;
             match () {
                 () if falls_back || rest.is_empty() => variable(name, rest),
-                () if insists => variable(name, vec![Part::Opaque(rest)]),
+                () if is_required => variable(name, vec![Part::Opaque(rest)]),
                 () => Part::Opaque(rest.into_iter().chain([variable(name, Vec::new())]).collect()),
             }
         } else if !quoted && self.eat("'") {
@@ -154,7 +155,8 @@ impl Parser<'_> {
         }))
     }
 
-    /// `((…))`, unless the brackets close apart, as those of two subshells do.
+    /// Parses `((…))`. `None` if the brackets close separately, as those of two nested subshells
+    /// do.
     pub(super) fn arithmetic(&mut self) -> Parsed<Option<Word>> {
         let Some(rest) = self.rest.strip_prefix("((") else { return Ok(None) };
         let mut open = 1;
@@ -170,7 +172,7 @@ impl Parser<'_> {
     }
 
     fn substitution(&mut self) -> Parsed<Script> {
-        // Heredocs of the line around it do not begin at a line feed inside it.
+        // The enclosing line's heredocs do not begin at a line feed inside the substitution.
         let outer = std::mem::take(&mut self.heredocs);
         self.substitutions += 1;
         let script = self.list_until(")");

@@ -139,8 +139,9 @@ fn run_locked(args: &Run) -> Result<Exit> {
     };
     let shown = args.command.iter().map(|word| word.to_string_lossy()).collect::<Vec<_>>();
     let shown = text::one_line(&shown.join(" "), 80);
-    // Both are done in the command's own process, so there is no moment at which it runs and
-    // killing this one would free the lock. Either is enough if the other fails.
+    // The command's own process inherits the descriptor and records itself before its exec. So
+    // there is no moment at which the command runs and killing this process would free the lock.
+    // Either step is enough if the other fails.
     let inherit = || {
         let _ = rustix::io::fcntl_setfd(&guard, rustix::io::FdFlags::empty());
         let _ = Owner::current().map(|command| guard.bind(&command, &shown));

@@ -9,7 +9,7 @@ use super::settings::Settings;
 use super::wire::{Range, Txn};
 use super::{Etcd, client};
 use crate::Content;
-use crate::patience::Deadline;
+use crate::deadline::Deadline;
 use crate::store::refuse_secrets;
 
 pub fn answers(input: &[u8]) {
@@ -29,7 +29,7 @@ pub fn answers(input: &[u8]) {
     for pair in ranges.flat_map(|range| range.kvs) {
         let Some(entry) = etcd.entry(&pair) else { continue };
         assert_eq!(pair.key, format!("/p/{}", entry.item.ref_name()));
-        // Which would be free once it is old.
+        // A foreign entry would be freed once it is old.
         assert_ne!(entry.content, Content::Foreign);
         assert!(entry.record().is_none_or(|record| record.item == entry.item));
     }

@@ -11,15 +11,15 @@ use ureq::http::StatusCode;
 
 use super::settings::Settings;
 use crate::Error;
-use crate::patience::Patience;
+use crate::deadline::TimeLimit;
 
 /// How long one member of several may take to accept a connection, and to answer, in the first
 /// round. Each further round allows that much more.
 const TO_CONNECT: Duration = Duration::from_secs(1);
 const TO_ANSWER: Duration = Duration::from_secs(3);
 
-/// How often to go round a cluster in which nobody listens.
-const ROUNDS_UNHEARD: u32 = 3;
+/// How many rounds to try when no member accepts a connection.
+const UNREACHABLE_ROUNDS: u32 = 3;
 
 const LARGEST_ANSWER: u64 = 1 << 30;
 
@@ -33,16 +33,18 @@ struct Session {
     /// The member that answered last.
     member: usize,
     token: Option<String>,
-    /// With the process that made it. A forked child must not speak on its parent's connections.
+    /// The HTTP client, with the pid that made it. A forked child must not use its parent's
+    /// connections.
     agent: Option<(u32, Agent)>,
 }
 
 pub enum Failure {
     /// Nothing was sent.
     Absent(String),
-    /// It may have been applied. A member is slow, has no leader, or broke off.
+    /// The request may have been applied. The member is slow, has no leader, or closed the
+    /// connection.
     Unsure(String),
-    /// Any member would say the same.
+    /// The request was refused, and any other member would refuse it too.
     Refused(String),
 }
 
@@ -56,17 +58,17 @@ impl Client {
         &self,
         path: &str,
         request: &Value,
-        mut patience: Patience,
+        mut time_limit: TimeLimit,
     ) -> Result<(T, bool), Error> {
         let (members, first) = (&self.settings.members, self.session().member);
         let (mut repeated, mut causes) = (false, vec![String::from("not tried"); members.len()]);
         for round in 1.. {
-            let (mut heard, budget) = (false, patience.left());
+            let (mut reached, budget) = (false, time_limit.left());
             for member in (0..members.len()).map(|step| (first + step) % members.len()) {
                 // A member that hangs must leave time for the others.
                 let longest = (TO_ANSWER * round)
                     .min(budget / members.len().min(2) as u32)
-                    .min(patience.left());
+                    .min(time_limit.left());
                 if longest.is_zero() {
                     break;
                 }
@@ -76,19 +78,19 @@ impl Client {
                         self.session().member = member;
                         return T::deserialize(answer)
                             .map(|it| (it, repeated))
-                            .map_err(|_| self.garbled());
+                            .map_err(|_| self.not_etcd());
                     }
                     Err(Failure::Refused(cause)) => return Err(refusal(&members[member], &cause)),
                     Err(Failure::Absent(cause)) => cause,
                     Err(Failure::Unsure(cause)) => {
-                        (heard, repeated) = (true, true);
+                        (reached, repeated) = (true, true);
                         cause
                     }
                 };
                 // If time runs out here, the next call starts with another.
                 self.session().member = (member + 1) % members.len();
             }
-            if (!heard && round >= ROUNDS_UNHEARD) || !patience.pause() {
+            if (!reached && round >= UNREACHABLE_ROUNDS) || !time_limit.pause() {
                 break;
             }
         }
@@ -104,7 +106,7 @@ impl Client {
         .with_hint(hint))
     }
 
-    pub fn garbled(&self) -> Error {
+    pub fn not_etcd(&self) -> Error {
         Error::store(format!(
             "what answers at {} is not etcd 3.4 or later",
             self.settings.members.join(",")
@@ -136,7 +138,7 @@ impl Client {
         let login = json!({"name": name, "password": password});
         let token = match self.post(member, "auth/authenticate", &login, None, limits()) {
             Ok(answer) => answer["token"].as_str().map(str::to_owned),
-            // Clients get their credentials before a cluster starts to ask for them.
+            // A client may be given credentials before authentication is enabled on the cluster.
             Err(Failure::Refused(cause)) if cause.contains("not enabled") => None,
             Err(failure) => return Err(failure),
         };
@@ -197,9 +199,10 @@ pub fn answer(status: StatusCode, body: &[u8]) -> Result<Value, Failure> {
     let said = answer["message"].as_str().or_else(|| text.lines().next()).unwrap_or_default();
     let said: String = said.chars().filter(|c| !c.is_control()).take(200).collect();
     let cause = if answer["message"].is_string() { said } else { format!("HTTP {status}: {said}") };
-    let passing = status.is_server_error() || status == 408 || cause.contains("too many requests");
-    // Etcd 3.4 gives some lasting faults of a login the status of a passing one.
-    Err(if passing && !cause.contains("user name") && !cause.contains("auth store") {
+    let is_temporary =
+        status.is_server_error() || status == 408 || cause.contains("too many requests");
+    // Etcd 3.4 reports some permanent login errors with the status of a temporary error.
+    Err(if is_temporary && !cause.contains("user name") && !cause.contains("auth store") {
         Failure::Unsure(cause)
     } else {
         Failure::Refused(cause)

@@ -16,8 +16,8 @@ use serde_json::{Value, json};
 use self::client::Client;
 use self::settings::Settings;
 use self::wire::{KeyValue, Range, Txn, base64};
+use crate::deadline::{DEFAULT_LIMIT, Deadline};
 use crate::id::REF_PREFIX;
-use crate::patience::{Deadline, USUAL};
 use crate::store::Backend;
 use crate::{Change, Content, Entry, Error, ItemId, Record, RefUpdate, Swap, Version};
 
@@ -26,8 +26,8 @@ const LARGEST_BATCH: usize = 100;
 
 pub struct Etcd {
     client: Client,
-    /// With a slash at each end. A key is this and the name that the item's ref would have, so one
-    /// prefix below another is still a store of its own.
+    /// The prefix has a slash at each end. A key is the prefix followed by the item's ref name, so
+    /// a prefix below another prefix is still a separate store.
     prefix: String,
     deadline: Deadline,
 }
@@ -62,8 +62,8 @@ impl Etcd {
     fn transact(&self, operations: Vec<Value>) -> Result<(Txn, bool), Error> {
         let (count, request) = (operations.len(), json!({"success": operations}));
         let (txn, repeated): (Txn, _) =
-            self.client.call("kv/txn", &request, self.deadline.start(USUAL))?;
-        if txn.responses.len() == count { Ok((txn, repeated)) } else { Err(self.client.garbled()) }
+            self.client.call("kv/txn", &request, self.deadline.start(DEFAULT_LIMIT))?;
+        if txn.responses.len() == count { Ok((txn, repeated)) } else { Err(self.client.not_etcd()) }
     }
 
     /// Each change is a transaction of its own inside one request. One that fails reads its key, and
@@ -84,14 +84,14 @@ impl Etcd {
         let (txn, repeated) = self.transact(operations.collect::<Result<_, Error>>()?)?;
         let outcomes =
             changes.iter().zip(texts).zip(&txn.responses).map(|((change, text), response)| {
-                let own = response.response_txn.as_ref().ok_or_else(|| self.client.garbled())?;
+                let own = response.response_txn.as_ref().ok_or_else(|| self.client.not_etcd())?;
                 let won =
                     |revision| Swap::Won(text.is_some().then(|| version(&change.item, revision)));
                 if own.succeeded {
                     return Ok(won(&txn.header.revision));
                 }
                 let found = own.responses.first().and_then(|it| it.response_range.as_ref());
-                Ok(match found.ok_or_else(|| self.client.garbled())?.kvs.first() {
+                Ok(match found.ok_or_else(|| self.client.not_etcd())?.kvs.first() {
                     Some(pair) if text.as_ref() == Some(&pair.value) => won(&pair.mod_revision),
                     None if repeated && text.is_none() => Swap::Won(None),
                     Some(_) | None => Swap::Lost,
@@ -124,7 +124,7 @@ impl Backend for Etcd {
         let end = format!("{}0", first.trim_end_matches('/'));
         let request = json!({"key": base64(first), "range_end": base64(end)});
         let (range, _): (Range, _) =
-            self.client.call("kv/range", &request, self.deadline.start(USUAL))?;
+            self.client.call("kv/range", &request, self.deadline.start(DEFAULT_LIMIT))?;
         let mut entries: Vec<Entry> = range.kvs.iter().flat_map(|pair| self.entry(pair)).collect();
         entries.sort_by(|a, b| a.item.cmp(&b.item));
         Ok(entries)
@@ -135,15 +135,15 @@ impl Backend for Etcd {
         for items in items.chunks(LARGEST_BATCH) {
             let reads = items.iter().map(|item| json!({"request_range": {"key": self.key(item)}}));
             for response in self.transact(reads.collect())?.0.responses {
-                let range = response.response_range.ok_or_else(|| self.client.garbled())?;
+                let range = response.response_range.ok_or_else(|| self.client.not_etcd())?;
                 entries.push(range.kvs.first().and_then(|pair| self.entry(pair)));
             }
         }
         Ok(entries)
     }
 
-    /// A claim of a free item is then one round trip.
-    fn glance(&self, items: &[ItemId]) -> Result<Vec<Option<Entry>>, Error> {
+    /// Assumes that every item is free, so that claiming a free item takes one round trip.
+    fn read_optimistic(&self, items: &[ItemId]) -> Result<Vec<Option<Entry>>, Error> {
         Ok(vec![None; items.len()])
     }
 

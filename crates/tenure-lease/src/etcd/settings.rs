@@ -1,4 +1,4 @@
-//! Where etcd is, from the store's address, and how to prove who we are, from the environment.
+//! Etcd's members, from the store's address, and the credentials, from the environment.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use ureq::tls::{Certificate, ClientCert, PrivateKey, RootCerts, TlsConfig};
 
 use crate::Error;
 
-/// Where systems keep the authorities that they trust, as one file.
+/// The usual places of the system's bundle of certificate authorities.
 const SYSTEM_BUNDLES: [&str; 3] =
     ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"];
 
@@ -43,7 +43,8 @@ impl Settings {
         }
         let file = |name: &str| PemFile::named_by(repo, name);
         let (authority, certificate, key) = (file("CACERT")?, file("CERT")?, file("KEY")?);
-        // Whoever names a certificate does not mean a password to travel in the clear.
+        // Naming any certificate turns TLS on, so that a password is never sent unencrypted by
+        // mistake.
         let secure =
             scheme == "etcds" || authority.is_some() || certificate.is_some() || key.is_some();
         Ok(Settings {
@@ -87,7 +88,7 @@ fn login(repo: &Path) -> Result<Option<(String, String)>, Error> {
 }
 
 struct PemFile {
-    /// For errors.
+    /// How errors refer to the file.
     source: String,
     bytes: Vec<u8>,
 }

@@ -10,7 +10,7 @@ pub struct Object<'a> {
     pub bytes: &'a [u8],
 }
 
-/// Lines of `ID NAME`, and the warnings that are git's only word on a broken ref.
+/// Parses lines of `ID NAME`, and the warnings, which are git's only report of a broken ref.
 pub fn refs(listing: &[u8], warnings: &[u8]) -> Refs {
     let (listing, warnings) = (String::from_utf8_lossy(listing), String::from_utf8_lossy(warnings));
     let whole = listing.lines().flat_map(|line| line.split_once(' '));

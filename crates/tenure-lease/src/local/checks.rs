@@ -20,7 +20,7 @@ pub fn answers(input: &[u8]) {
         let content = objects::content(object.kind, object.bytes);
         assert!(object.kind == "commit" || content == Content::Foreign);
     }
-    // No object's content passes for the next answer, and no cut makes one go missing.
+    // An object's content is never mistaken for the next answer, and truncated output is detected.
     let batch = [format!("1 blob {}\n", input.len()).as_bytes(), input, b"\n2 missing\n"].concat();
     let object = Object { id: "1", kind: "blob", bytes: input };
     assert_eq!(answers::objects(&batch, 2), Some(vec![Some(object), None]));

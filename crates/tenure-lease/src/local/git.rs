@@ -1,4 +1,4 @@
-//! Runs git so that neither the caller's surroundings nor its death can disturb a write.
+//! Runs git so that neither the caller's environment nor the caller's death can disturb a write.
 
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
@@ -31,7 +31,7 @@ const SETTINGS: &[&str] = &[
     "reftable.lockTimeout=500",
 ];
 
-/// A pipe takes this much without a reader.
+/// A pipe accepts this many bytes without blocking, even if nobody reads.
 const ONE_WRITE: usize = 4096;
 
 pub struct Git {
@@ -44,7 +44,8 @@ impl Git {
         Git { dir, named_bare: false }
     }
 
-    /// `--git-dir` would do too, but it skips git's check of who owns the repository.
+    /// Allows a bare repository. `--git-dir` would too, but it skips git's check of who owns the
+    /// repository.
     pub fn named_bare(self, named_bare: bool) -> Git {
         Git { named_bare, ..self }
     }
@@ -120,12 +121,12 @@ fn means_read_only(line: &str) -> bool {
     line.starts_with("error: insufficient permission") || ends.iter().any(|end| line.ends_with(end))
 }
 
-/// A git that waits for its input. Only finishing it reaps it.
+/// A git process that waits for its input. Only `finish` reaps it.
 #[must_use]
 pub struct Started(Child);
 
 impl Started {
-    /// Its status is left to the caller.
+    /// Sends the input and waits for git. The caller checks the exit status.
     pub fn finish(mut self, input: &[u8]) -> Result<Output, Error> {
         let stdin = self.0.stdin.take();
         // If git stops reading, its status says why. After any other failure it has seen less than

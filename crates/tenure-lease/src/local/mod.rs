@@ -6,11 +6,11 @@
 mod answers;
 #[cfg(any(test, fuzzing))]
 pub mod checks;
+pub mod first_seen;
 mod git;
 mod objects;
 mod read;
 mod refusal;
-pub mod sightings;
 mod write;
 
 use std::collections::HashMap;
@@ -55,7 +55,8 @@ impl Local {
         self.known.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Learns the hash from `git config -z --list`, which saves the first write a process.
+    /// Learns the hash function from `git config -z --list`, so that the first write need not start
+    /// a git to ask.
     pub(crate) fn note_config(&self, config: &str) {
         let has = |start: &str| config.split('\0').any(|entry| entry.starts_with(start));
         if has("core.repositoryformatversion\n") && !has("extensions.objectformat\n") {
@@ -63,7 +64,7 @@ impl Local {
         }
     }
 
-    /// Most reads learn it in passing.
+    /// The hash function. Git is rarely asked, because most reads reveal it.
     fn hash(&self) -> Result<Hash, Error> {
         if let Some(hash) = self.hash.get() {
             return Ok(*hash);
@@ -72,7 +73,8 @@ impl Local {
         Ok(*self.hash.get_or_init(|| if name == b"sha256\n" { Hash::Sha256 } else { Hash::Sha1 }))
     }
 
-    /// Spares a claim a process in the usual layouts. Only for what does no harm if it is wrong.
+    /// Guesses the common directory in the usual layouts, which saves starting a git. Use it only
+    /// where a wrong answer is harmless.
     fn likely_common_dir(&self) -> Result<PathBuf, Error> {
         let mut places =
             self.git.dir().ancestors().flat_map(|dir| [dir.join(".git"), dir.to_owned()]);
@@ -105,7 +107,7 @@ impl Backend for Local {
         self.read_entries(items, read::Absence::Confirmed)
     }
 
-    fn glance(&self, items: &[ItemId]) -> Result<Vec<Option<Entry>>, Error> {
+    fn read_optimistic(&self, items: &[ItemId]) -> Result<Vec<Option<Entry>>, Error> {
         self.read_entries(items, read::Absence::Assumed)
     }
 
@@ -118,15 +120,15 @@ impl Backend for Local {
     }
 
     fn first_seen(&self, entry: &Entry) -> Result<Timestamp, Error> {
-        Ok(sightings::first_seen(self.common_dir()?, &entry.version))
+        Ok(first_seen::first_seen(self.common_dir()?, &entry.version))
     }
 
     fn written_at(&self, entry: &Entry) -> Option<Timestamp> {
-        sightings::written_at(self.common_dir().ok()?, &entry.version)
+        first_seen::written_at(self.common_dir().ok()?, &entry.version)
     }
 
     fn remember_only(&self, entries: &[&Entry]) -> Result<(), Error> {
-        sightings::keep_only(self.common_dir()?, entries.iter().map(|entry| &entry.version));
+        first_seen::keep_only(self.common_dir()?, entries.iter().map(|entry| &entry.version));
         Ok(())
     }
 }

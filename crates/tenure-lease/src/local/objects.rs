@@ -1,7 +1,7 @@
 //! Records as git objects: a parentless commit of the empty tree, whose message is the record.
 //!
 //! Commits are handed to git as a pack, so any number of them costs one process, and no identity,
-//! hook or signing setting has a say.
+//! hook or signing setting affects them.
 
 use sha2::Digest;
 
@@ -48,7 +48,7 @@ impl Commit {
     }
 }
 
-/// What an object is, as a lease.
+/// Interprets a git object as a lease.
 pub fn content(kind: &str, object: &[u8]) -> Content {
     match String::from_utf8_lossy(object).split_once("\n\n") {
         Some((head, message)) if kind == "commit" && !head.contains("\nparent ") => {

@@ -1,10 +1,10 @@
-//! Reading refs and their records, without ever taking a broken one for an absent one.
+//! Reading refs and their records, without ever mistaking a broken ref for an absent one.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::answers::{self, Object};
 use super::objects::{self, Hash};
-use super::{Local, sightings};
+use super::{Local, first_seen};
 use crate::id::REF_PREFIX;
 use crate::{Content, Entry, Error, ItemId, Version};
 
@@ -13,12 +13,12 @@ pub type Refs = BTreeMap<String, Option<String>>;
 
 /// A ref that is deleted while git walks its directory is reported as broken. One that really is
 /// broken is reported every time.
-const LOOKS_AT_A_BROKEN_REF: usize = 4;
+const BROKEN_REF_READS: usize = 4;
 
 /// With more names than this, listing every lease is as quick, and fits on a command line.
 const MOST_PATTERNS: usize = 64;
 
-/// What to make of a name that `git cat-file` calls missing, which it also says of a ref whose
+/// How to treat a name that `git cat-file` reports as missing. Git reports the same for a ref whose
 /// object is gone.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Absence {
@@ -32,7 +32,7 @@ impl Local {
         self.forget_all_but(&refs);
         let entries = Vec::from_iter(self.entries(&refs)?.into_values());
         let scripts = entries.iter().filter(|entry| entry.content == Content::Foreign);
-        sightings::keep_only(self.common_dir()?, scripts.map(|entry| &entry.version));
+        first_seen::keep_only(self.common_dir()?, scripts.map(|entry| &entry.version));
         Ok(entries)
     }
 
@@ -42,7 +42,7 @@ impl Local {
     }
 
     /// Reads the objects that these refs point at, and returns the ids of those that are not here.
-    pub(crate) fn lacking(&self, refs: &Refs) -> Result<Vec<String>, Error> {
+    pub(crate) fn missing_objects(&self, refs: &Refs) -> Result<Vec<String>, Error> {
         self.learn(refs, &mut self.known())
     }
 
@@ -59,9 +59,10 @@ impl Local {
         Ok(unknown)
     }
 
-    /// `cat-file` finds a ref and its record in one process, however many other refs there are.
-    /// But it guesses at names (`x-g1234` may be a commit), so only a record of the very item is
-    /// taken at its word. All else is asked again of `for-each-ref`, which is exact and slower.
+    /// `cat-file` finds a ref and its record in one process, however many other refs there are. But
+    /// it guesses at names (`x-g1234` may be a commit), so its answer is trusted only if it is a
+    /// record of that same item. Everything else is looked up again with `for-each-ref`, which is
+    /// exact and slower.
     pub(super) fn read_entries(
         &self,
         items: &[ItemId],
@@ -69,7 +70,8 @@ impl Local {
     ) -> Result<Vec<Option<Entry>>, Error> {
         let names_of = |item: &ItemId| [item.ref_name()].into_iter().chain(item.script_ref());
         let mut names: Vec<String> = items.iter().flat_map(names_of).collect();
-        // Only one of these exists, which tells the hash and saves the next write a process.
+        // Only one of these exists. That reveals the hash function, so the next write need not
+        // start a git to ask.
         names.extend([Hash::Sha1.empty_tree(), Hash::Sha256.empty_tree()]);
         let mut found = self.objects(&names)?;
 
@@ -89,11 +91,12 @@ impl Local {
         }
         let doubtful: Vec<&str> = doubtful.iter().map(String::as_str).collect();
         entries.extend(self.entries(&self.exactly(&doubtful)?)?);
-        // A script's next claim may point at the same commit, and must not inherit a spent grace.
+        // A script's next claim may point at the same commit, and must not inherit an expired grace
+        // period.
         let is_a_scripts =
             |item| entries.get(item).is_some_and(|it| it.content == Content::Foreign);
-        let departed = items.iter().filter(|item| !is_a_scripts(*item)).flat_map(names_of);
-        sightings::forget(&self.likely_common_dir()?, departed);
+        let removed = items.iter().filter(|item| !is_a_scripts(*item)).flat_map(names_of);
+        first_seen::forget(&self.likely_common_dir()?, removed);
         Ok(items.iter().map(|item| entries.get(item).cloned()).collect())
     }
 
@@ -108,7 +111,7 @@ impl Local {
     /// The refs at or below these names.
     fn refs(&self, patterns: &[&str]) -> Result<Refs, Error> {
         let mut refs = self.walk(patterns)?;
-        for _ in 1..LOOKS_AT_A_BROKEN_REF {
+        for _ in 1..BROKEN_REF_READS {
             let broken: Vec<_> = refs.extract_if(.., |_, id| id.is_none()).collect();
             refs.extend(self.walk(&Vec::from_iter(broken.iter().map(|(name, _)| name.as_str())))?);
         }
@@ -119,7 +122,7 @@ impl Local {
         if patterns.is_empty() {
             return Ok(Refs::new());
         }
-        // Git takes a directory that it may not open for an empty one.
+        // Git treats a directory that it has no permission to open as empty.
         let dir = self.common_dir()?.join(REF_PREFIX);
         if let Err(cause) = std::fs::read_dir(&dir)
             && cause.kind() == std::io::ErrorKind::PermissionDenied
@@ -142,7 +145,7 @@ impl Local {
     }
 
     pub(crate) fn entries(&self, refs: &Refs) -> Result<BTreeMap<ItemId, Entry>, Error> {
-        // Held throughout, so that another thread's listing evicts nothing in between.
+        // The lock is held throughout, so that another thread's listing evicts nothing in between.
         let mut known = self.known();
         self.learn(refs, &mut known)?;
 
@@ -157,7 +160,7 @@ impl Local {
                 }
                 Some((_, Some(content))) => content.clone(),
             };
-            // Where a script's `a/b` stands beside our `a%2Fb`, the item's own ref is its lease.
+            // If both a script's `a/b` and our `a%2Fb` exist, the item's own ref is its lease.
             if !entries.contains_key(&item) || *name == item.ref_name() {
                 let version = Version { key: name.clone(), value: id.clone() };
                 entries.insert(item.clone(), Entry { item, version, content });

@@ -19,13 +19,14 @@ pub const LARGEST_BATCH: usize = 250;
 /// From this many on, commits are kept as one pack: one file to sync. It is git's own threshold.
 const SMALLEST_PACK: usize = 100;
 
-/// No running git keeps one lock file this long. It is only ever reported, never removed.
+/// A lock file this old was left by a killed git. Tenure reports such a file, and never removes it.
 const LEFTOVER_AFTER: Duration = Duration::from_secs(10);
 
 /// When to stop, even though other writers are making progress.
-const PATIENCE: Duration = Duration::from_secs(120);
+const LONGEST_WAIT: Duration = Duration::from_secs(120);
 
-/// For failures with no known cause. `git gc` can remove a directory that a write just made.
+/// How often to try after a failure with no known cause. `git gc` can remove a directory that a
+/// write just made.
 const TRIES: usize = 3;
 
 /// One ref's part in a transaction. `None` is absence.
@@ -124,7 +125,8 @@ impl Local {
         }
     }
 
-    /// Settles the writes that cannot win. The result is that of all the others.
+    /// Gives each write that cannot win its outcome. The returned result applies to all the other
+    /// writes.
     fn transact(&self, batch: &mut [Progress]) -> Result<(), Error> {
         let (started, mut unexplained, mut watch) = (Instant::now(), 0, LockWatch::default());
         let mut stored = false;
@@ -133,7 +135,8 @@ impl Local {
             if before == 0 {
                 return Ok(());
             }
-            // Starting is most of what a git costs, so this one starts while the commits are stored.
+            // Start-up is most of git's cost, so this git starts while the commits are being
+            // stored.
             let update = self.git.start(&["update-ref", "-z", "--stdin"])?;
             if !std::mem::replace(&mut stored, true)
                 && let Err(error) = self.store_commits(pending(batch))
@@ -147,7 +150,7 @@ impl Local {
             let names: Vec<&str> =
                 pending(batch).flat_map(|write| &write.steps).map(|step| &*step.name).collect();
             let now = self.exactly(&names)?;
-            settle(batch, |write| self.judge(write, &now, &output));
+            settle(batch, |write| self.outcome_from_refs(write, &now, &output));
             if pending(batch).count() < before {
                 continue;
             }
@@ -169,20 +172,25 @@ impl Local {
                 }
             };
             if let Some(error) = error {
-                // One item's trouble does not spoil the batch.
+                // An error about one item fails only that item, and not the batch.
                 let named = |step: &Step| refusal.name.as_ref() == Some(&step.name);
                 settle(batch, |write| write.steps.iter().any(named).then(|| Err(error.clone())));
                 if pending(batch).count() == before {
                     return Err(error);
                 }
-            } else if started.elapsed() > PATIENCE {
+            } else if started.elapsed() > LONGEST_WAIT {
                 return Err(self.git.failure("write", &output));
             }
         }
     }
 
     /// What the refs say about a write whose transaction failed. `None` is "try again".
-    fn judge(&self, write: &Write, now: &Refs, output: &Output) -> Option<Result<Swap, Error>> {
+    fn outcome_from_refs(
+        &self,
+        write: &Write,
+        now: &Refs,
+        output: &Output,
+    ) -> Option<Result<Swap, Error>> {
         if let Some(step) = write.steps.iter().find(|step| now.get(&step.name) == Some(&None)) {
             return Some(Err(self.broken_error(&step.name)));
         }
@@ -249,7 +257,7 @@ fn script(batch: &[Progress]) -> Vec<u8> {
     (script + "prepare\0commit\0").into_bytes()
 }
 
-/// Tells a lock that many gits take in turn from one file that stays.
+/// Distinguishes a lock file that many gits take in turn from one that was left behind.
 #[derive(Default)]
 struct LockWatch {
     /// The modification time last seen, and since when.
@@ -262,7 +270,8 @@ impl LockWatch {
             return false;
         };
         match self.seen {
-            // It takes two looks, because after the machine slept a live git's lock is old too.
+            // The file must be seen twice, because after the machine has slept a live git's lock is
+            // old too.
             Some((same, since)) if same == modified => {
                 // Gits before 2.47 do not wait for a reftable's lock themselves.
                 std::thread::sleep(Duration::from_millis(20));
@@ -276,7 +285,8 @@ impl LockWatch {
     }
 }
 
-/// No ref can be another's directory, and a script's names are not encoded to avoid that.
+/// Adds a hint if a script's ref is in the way. No ref can be another's directory, and a script
+/// does not encode its names to avoid that.
 fn with_blocker(error: Error, cause: &Cause) -> Error {
     let Cause::NameConflict(name) = cause else { return error };
     match crate::ItemId::of_ref(name) {

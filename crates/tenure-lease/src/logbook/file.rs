@@ -12,7 +12,8 @@ use super::{BRACKETS_NOTE, Logbook, NEW_HEADER, parse};
 use crate::Error;
 use crate::store::Backend;
 
-/// How long after it was emptied a file is taken for one that a script is writing with `>`.
+/// A file that was emptied less than this long ago is assumed to be in the middle of a script's
+/// `>`.
 const REFILLED_WITHIN: Duration = Duration::from_secs(2);
 
 /// A script that is seen to refill the file has finished once it pauses for this long.
@@ -24,7 +25,7 @@ pub fn read(path: &Path) -> Result<Logbook, Error> {
     parsed(path, &text, written)
 }
 
-/// The time is read first, so that it never vouches for a write that the text lacks.
+/// The modification time is read first, so that it never belongs to a write that the text lacks.
 fn text(path: &Path) -> Result<(String, Option<Timestamp>), Error> {
     let read = |mut file: File| {
         let (written, mut text) = (file.metadata()?.modified()?, String::new());
@@ -39,8 +40,8 @@ fn text(path: &Path) -> Result<(String, Option<Timestamp>), Error> {
     }
 }
 
-/// Waits out a script that has truncated the file. Were the file replaced now, the script would
-/// go on to write into one that has no name.
+/// Waits for a script that has truncated the file to finish writing. If the file were replaced now,
+/// the script would go on writing to the unlinked file.
 fn finished_text(path: &Path) -> Result<(String, Option<Timestamp>), Error> {
     let mut last = text(path)?;
     let (true, Some(emptied)) = (last.0.is_empty(), last.1) else { return Ok(last) };
@@ -87,10 +88,10 @@ pub fn update(path: &Path, store: &dyn Backend) -> Result<(), Error> {
     }
 }
 
-/// Locks the file itself, so that nothing else appears beside it.
+/// Locks the logbook itself, so that no extra lock file appears beside it.
 fn lock(path: &Path) -> io::Result<File> {
     loop {
-        // A new file is not left empty, or it would pass for one that a script has truncated.
+        // A new file gets its header at once, or it would look as if a script had truncated it.
         if let Ok(mut new) = File::options().append(true).create_new(true).open(path) {
             new.write_all(format!("{NEW_HEADER}{BRACKETS_NOTE}").as_bytes())?;
         }
@@ -113,7 +114,7 @@ fn lock(path: &Path) -> io::Result<File> {
 fn replace(path: &Path, old: &str, new: &str) -> io::Result<bool> {
     let path = path.canonicalize()?;
     let name = path.file_name().unwrap_or_default().display();
-    // One name will do under the lock, and what a crash leaves is then replaced by the next update.
+    // A fixed name is safe under the lock, and the next update replaces a draft that a crash left.
     let draft = path.with_file_name(format!(".{name}.tenure-draft"));
     let _ = fs::remove_file(&draft);
     let attempt = || {

@@ -22,7 +22,7 @@ use crate::{Content, Entry, Status};
 const NEW_HEADER: &str =
     "# The leases that are held. The refs under refs/lease/ are the authority.\n";
 
-/// While there are entries, nothing else in the file would recall how it looked with none.
+/// Remembers, while the file has entries, that its empty form is `[]`.
 const BRACKETS_NOTE: &str = "# With no entries, this list is written as [].\n";
 
 /// A script may write its entry first, and its ref this much later.
@@ -31,7 +31,8 @@ pub const BETWEEN_WRITES: Duration = Duration::from_secs(60);
 #[derive(Default)]
 pub struct Logbook {
     header: String,
-    /// Whether no entries are written as `[]`, which a YAML parser needs and `>>` breaks.
+    /// Whether an empty list is written as `[]`. A YAML parser needs that, but it breaks appending
+    /// with `>>`.
     brackets: bool,
     written: Option<Timestamp>,
     rows: Vec<Row>,
@@ -102,10 +103,12 @@ impl Logbook {
         let mut rows: Vec<(usize, String)> = Vec::new();
         for entry in entries {
             let text = match &entry.content {
-                // A script's sweep would delete a listed outcome once it is old.
+                // Finished items are not listed, because a script's clean-up would delete their
+                // refs once they are old.
                 Content::Record(record) if !record.state.is_held() => None,
                 Content::Record(record) => Some(render(entry, &record.role, record.renewed_at)),
-                // An expired left-over goes, or this very write would make it look current.
+                // An expired leftover row is dropped, because this write would otherwise make it
+                // look current.
                 Content::Foreign | Content::Unreadable(_) => {
                     self.row(entry, &ref_written, HOUR).map(|row| row.text.clone())
                 }
@@ -127,7 +130,7 @@ impl Logbook {
     }
 }
 
-/// The held leases among these, with no header.
+/// Formats the held leases among `statuses` as a logbook with no header.
 pub fn of(statuses: &[Status]) -> String {
     list(statuses.iter().filter_map(|Status { entry, role, claimed_at, .. }| {
         let time = match entry.record() {
@@ -154,7 +157,8 @@ fn mapping<'a>(fields: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
     format!("- {}", Vec::from_iter(lines).join("  "))
 }
 
-/// Plain where every YAML reader takes it for text, since scripts grep for `id: DOC-020`.
+/// Quotes the text only if some YAML reader might not read it as a string, because scripts grep for
+/// `id: DOC-020`.
 fn scalar(text: &str) -> String {
     const NOT_TEXT: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
     if text.starts_with(|c: char| c.is_ascii_alphabetic())

@@ -46,7 +46,8 @@ pub fn logbook(text: &str) -> Result<Logbook, Fault> {
     let (head, body) = lines.split_at(lines.iter().copied().take_while(is_header).count());
     let kept = head.iter().filter(|line| !is_empty_list(line) && !is_note(line));
     let header = kept.map(|line| ended(line)).collect();
-    // Entries after the brackets show a script that appends, and is better off without them.
+    // Entries after the brackets mean that a script appends to the file, so the brackets are
+    // dropped.
     let brackets = match body.first() {
         None => head.iter().any(|line| is_empty_list(line)),
         Some(first) => first.trim_start().starts_with('['),
@@ -126,7 +127,8 @@ fn split(body: &[&str]) -> Vec<String> {
     texts
 }
 
-/// For an entry whose text cannot stand without the others.
+/// Writes an entry anew from its fields, when its original text is not valid without the other
+/// entries.
 fn rewritten(fields: &Fields) -> Result<String, Fault> {
     if fields.has_nested {
         let cause = "nested fields can be kept only in a block list with no aliases".to_owned();

@@ -3,11 +3,11 @@
 use std::process::{ExitStatus, Output};
 
 use super::link;
-use super::porcelain::{Porcelain, Word};
+use super::porcelain::{Porcelain, PushResult};
 
 pub fn answers(text: &str) {
     let names = ["refs/lease/a", "refs/heads/main"];
-    if Porcelain::parse(text).word_on(names.into_iter()) == Word::Applied {
+    if Porcelain::parse(text).result_of(names.into_iter()) == PushResult::Applied {
         for name in names {
             let tells = |line: &str| line.contains(&format!(":{name}\t"));
             let succeeds = |line: &str| line.starts_with([' ', '+', '-', '*', '=']);
@@ -20,8 +20,8 @@ pub fn answers(text: &str) {
     // The reason is the server's own text.
     let reason = text.lines().next().unwrap_or_default();
     let rejected = format!("!\t1:a\t[remote rejected] ({reason})\n");
-    let word = Porcelain::parse(&rejected).word_on(["a"].into_iter());
-    assert!(matches!(word, Word::Rejected { name: "a", .. }), "{word:?}");
+    let result = Porcelain::parse(&rejected).result_of(["a"].into_iter());
+    assert!(matches!(result, PushResult::Rejected { name: "a", .. }), "{result:?}");
 
     let said = |stderr: String| {
         link::said(&Output {

@@ -1,8 +1,8 @@
 //! Reaching a remote with the user's git and credentials, but without a prompt or a side effect.
 //!
-//! Git is given a remote of our own, through its environment, with the address and transport of the
-//! user's. It has no refspecs, so no tracking ref moves; it is no mirror; and it has one address,
-//! so there is one arbiter, which is also the one that is read.
+//! Git is given a temporary remote, through its environment, with the address and transport of the
+//! user's remote. It has no refspecs, so no tracking ref moves, and it is not a mirror. It has one
+//! address, so the server that decides races is also the one that is read.
 
 use std::process::Output;
 use std::time::Duration;
@@ -14,11 +14,11 @@ pub const NAME: &str = "tenure-store";
 
 const TRANSPORT: [&str; 5] = ["proxy", "proxyauthmethod", "receivepack", "uploadpack", "vcs"];
 
-/// Of what a server may say, this much is repeated.
+/// The most bytes of a server's message that go into an error.
 const LONGEST_CAUSE: usize = 600;
 
 pub struct Link {
-    /// As the user named it.
+    /// The remote, as the user named it.
     pub shown: String,
     settings: Vec<(String, String)>,
 }
@@ -37,7 +37,7 @@ impl Link {
             None if spec.contains(':') && !spec.starts_with('-') => spec.to_owned(),
             None if spec.contains('/') || path.join("HEAD").exists() => path.display().to_string(),
             None => {
-                // This also tells a directory that is no repository at all.
+                // This gives a better error if the directory is not a repository at all.
                 here.git.ask(&["rev-parse", "--git-dir"], b"")?;
                 return Err(Error::invalid(format!(
                     "the store `{spec}` is no remote of {}",
@@ -46,7 +46,7 @@ impl Link {
                 .with_hint("a store is `local`, a name from `git remote`, a git URL, or etcd://HOST:PORT/PREFIX"));
             }
         };
-        // Git would apply these to pushes alone, and leave listings with a mirror.
+        // Git applies `pushInsteadOf` to pushes only, so listings could come from a stale mirror.
         let rewrites = config
             .split('\0')
             .filter_map(|entry| entry.strip_prefix("url.")?.split_once(".pushinsteadof\n"));
@@ -79,7 +79,8 @@ impl Link {
             .env("GCM_INTERACTIVE", "never")
             .env("SSH_ASKPASS_REQUIRE", "never")
             .env_remove("SSH_ASKPASS");
-        // An editor's terminal points this at a dialog. Anyone else's is a script that has a token.
+        // VS Code's terminal points `GIT_ASKPASS` at a dialog. Elsewhere it is a script that
+        // supplies a token.
         if std::env::var_os("VSCODE_GIT_ASKPASS_MAIN").is_some() {
             git.env_remove("GIT_ASKPASS");
         }

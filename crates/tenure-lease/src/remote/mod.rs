@@ -16,16 +16,16 @@ use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 
 use self::link::Link;
+use crate::deadline::{DEFAULT_LIMIT, Deadline, TimeLimit};
 use crate::id::{REF_PREFIX, hex};
-use crate::local::{Local, Refs, sightings};
-use crate::patience::{Deadline, Patience, USUAL};
+use crate::local::{Local, Refs, first_seen};
 use crate::store::Backend;
 use crate::{Change, Content, Entry, Error, ItemId, RefUpdate, Swap};
 
 /// How many object ids go on one command line.
 const LARGEST_FETCH: usize = 2000;
 
-/// A server may refuse an object whose ref moved on after the listing.
+/// How often to list and fetch. A server may refuse an object whose ref moved after the listing.
 const LISTINGS: usize = 4;
 
 pub struct Remote {
@@ -40,16 +40,17 @@ impl Remote {
         Ok(Remote { link: Link::open(&here, spec)?, here, deadline })
     }
 
-    /// Where sightings of a script's refs on this remote are kept, apart from those of other stores.
-    fn notes(&self) -> Result<PathBuf, Error> {
+    /// The directory that records when this remote's script refs were first seen. Each store has
+    /// its own.
+    fn first_seen_dir(&self) -> Result<PathBuf, Error> {
         let name = hex(&Sha256::digest(&self.link.shown)[..8]);
         Ok(self.here.common_dir()?.join("tenure/remotes").join(name))
     }
 
     /// The refs that match, as they are now.
-    fn refs(&self, patterns: &[&str], patience: &Patience) -> Result<Refs, Error> {
+    fn refs(&self, patterns: &[&str], time_limit: &TimeLimit) -> Result<Refs, Error> {
         let args = [&["ls-remote", "--refs", link::NAME], patterns].concat();
-        let output = self.link.ask(&self.here, &args, patience.left())?;
+        let output = self.link.ask(&self.here, &args, time_limit.left())?;
         let lines = String::from_utf8_lossy(&output);
         let refs = lines.lines().flat_map(|line| line.split_once('\t'));
         Ok(refs.map(|(id, name)| (name.to_owned(), Some(id.to_owned()))).collect())
@@ -57,27 +58,27 @@ impl Remote {
 
     /// One listing, and one fetch if it shows records that are not here yet.
     fn entries(&self, wanted: impl Fn(&ItemId) -> bool) -> Result<BTreeMap<ItemId, Entry>, Error> {
-        let (mut patience, mut listings) = (self.deadline.start(USUAL), 0);
+        let (mut time_limit, mut listings) = (self.deadline.start(DEFAULT_LIMIT), 0);
         loop {
-            let mut refs = self.refs(&[&format!("{REF_PREFIX}*")], &patience)?;
+            let mut refs = self.refs(&[&format!("{REF_PREFIX}*")], &time_limit)?;
             self.here.forget_all_but(&refs);
             refs.retain(|name, _| ItemId::of_ref(name).is_some_and(|item| wanted(&item)));
             listings += 1;
-            match self.fetch(&self.here.lacking(&refs)?, &patience) {
+            match self.fetch(&self.here.missing_objects(&refs)?, &time_limit) {
                 Ok(()) => return self.here.entries(&refs),
-                Err(error) if listings == LISTINGS || !patience.pause() => return Err(error),
+                Err(error) if listings == LISTINGS || !time_limit.pause() => return Err(error),
                 Err(_) => {}
             }
         }
     }
 
-    fn fetch(&self, ids: &[String], patience: &Patience) -> Result<(), Error> {
+    fn fetch(&self, ids: &[String], time_limit: &TimeLimit) -> Result<(), Error> {
         for ids in ids.chunks(LARGEST_FETCH) {
             let mut args = vec!["fetch", "-q", "--no-tags", "--no-prune", "--no-auto-gc"];
             args.extend(["--no-write-fetch-head", "--no-write-commit-graph"]);
             args.extend(["--no-recurse-submodules", link::NAME]);
             args.extend(ids.iter().map(String::as_str));
-            self.link.ask(&self.here, &args, patience.left())?;
+            self.link.ask(&self.here, &args, time_limit.left())?;
         }
         Ok(())
     }
@@ -98,7 +99,7 @@ impl Backend for Remote {
     }
 
     /// A push begins with a listing of its own, so a claim of a free item is one round trip.
-    fn glance(&self, items: &[ItemId]) -> Result<Vec<Option<Entry>>, Error> {
+    fn read_optimistic(&self, items: &[ItemId]) -> Result<Vec<Option<Entry>>, Error> {
         match items.iter().any(|item| item.script_ref().is_some()) {
             true => self.read(items),
             false => Ok(vec![None; items.len()]),
@@ -114,11 +115,11 @@ impl Backend for Remote {
     }
 
     fn first_seen(&self, entry: &Entry) -> Result<Timestamp, Error> {
-        Ok(sightings::first_seen(&self.notes()?, &entry.version))
+        Ok(first_seen::first_seen(&self.first_seen_dir()?, &entry.version))
     }
 
     fn remember_only(&self, entries: &[&Entry]) -> Result<(), Error> {
-        sightings::keep_only(&self.notes()?, entries.iter().map(|entry| &entry.version));
+        first_seen::keep_only(&self.first_seen_dir()?, entries.iter().map(|entry| &entry.version));
         Ok(())
     }
 }

@@ -5,18 +5,18 @@ use std::collections::HashMap;
 /// The flag and the summary, by the name of the ref on the remote.
 pub struct Porcelain<'a>(HashMap<&'a str, (&'a str, &'a str)>);
 
-/// What was said of refs that were pushed as one.
+/// The result for a group of refs that were pushed together.
 #[derive(Debug, PartialEq)]
-pub enum Word<'a> {
+pub enum PushResult<'a> {
     Applied,
     /// Git saw a ref that was not as expected, and sent nothing for it.
     Stale,
-    /// By the server.
+    /// The server rejected this ref.
     Rejected {
         name: &'a str,
         reason: &'a str,
     },
-    /// Nothing that settles it.
+    /// The output does not show what happened.
     Unclear,
 }
 
@@ -31,23 +31,24 @@ impl<'a> Porcelain<'a> {
         Porcelain(text.lines().flat_map(parse).collect())
     }
 
-    pub fn word_on(&self, names: impl Iterator<Item = &'a str>) -> Word<'a> {
+    pub fn result_of(&self, names: impl Iterator<Item = &'a str>) -> PushResult<'a> {
         let lines: Vec<_> =
             names.map(|name| (name, self.0.get(name).copied().unwrap_or_default())).collect();
         if lines.iter().all(|(_, (flag, _))| matches!(*flag, " " | "+" | "-" | "*" | "=")) {
-            return Word::Applied;
+            return PushResult::Applied;
         } else if lines
             .iter()
             .any(|(_, (_, summary))| summary.starts_with("[rejected] (stale info)"))
         {
-            return Word::Stale;
+            return PushResult::Stale;
         }
         let rejections = lines.iter().flat_map(|(name, (_, summary))| {
             Some((*name, summary.strip_prefix("[remote rejected] ")?))
         });
-        // In an atomic push, the others fail only for the sake of one.
+        // In an atomic push, one ref has the real reason and the others only name the atomic
+        // failure.
         let cause = rejections.min_by_key(|(_, reason)| reason.starts_with("(atomic "));
-        cause.map_or(Word::Unclear, |(name, reason)| Word::Rejected { name, reason })
+        cause.map_or(PushResult::Unclear, |(name, reason)| PushResult::Rejected { name, reason })
     }
 }
 
@@ -79,7 +80,7 @@ mod tests {
         assert!(!means_contention("(refusing to update `Cargo.lock`)"));
         let pushed = "!\t1:a\t[remote rejected] (atomic push failure)\n\
                       !\t1:atomic\t[remote rejected] (atomic.rs is too large)\n";
-        let report = Porcelain::parse(pushed).word_on(["a", "atomic"].into_iter());
-        assert!(matches!(report, Word::Rejected { name: "atomic", .. }), "{report:?}");
+        let report = Porcelain::parse(pushed).result_of(["a", "atomic"].into_iter());
+        assert!(matches!(report, PushResult::Rejected { name: "atomic", .. }), "{report:?}");
     }
 }

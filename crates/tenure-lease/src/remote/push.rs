@@ -1,27 +1,28 @@
 //! Compare-and-swap through `git push --force-with-lease`, and finding out what a failure meant.
 //!
-//! The exit code is never believed. Only the porcelain's word on each ref is, and failing that the
-//! refs themselves: a server can die after it committed. Another try sends the same unique commit,
-//! so it finds its own earlier success, and at most one of the tries can ever apply.
+//! The exit code is never trusted, because a server can die after it committed. The outcome comes
+//! from the porcelain's line for each ref or, failing that, from reading the refs. A retry sends
+//! the same unique commit, so it recognises its own earlier success, and at most one try can apply.
 
 use std::time::Duration;
 
-use super::porcelain::{self, Porcelain, Word};
+use super::porcelain::{self, Porcelain, PushResult};
 use super::{Remote, link};
+use crate::deadline::{DEFAULT_LIMIT, TimeLimit};
 use crate::id::REF_PREFIX;
 use crate::local::{Refs, Step, Write};
-use crate::patience::{Patience, USUAL};
 use crate::{Change, Error, Holder, Record, RefUpdate, State, Swap};
 
 /// How many refs go on one command line.
 pub const LARGEST_BATCH: usize = 250;
 
-const FOR_A_FENCE: Duration = Duration::from_secs(600);
+const FENCE_LIMIT: Duration = Duration::from_secs(600);
 
-/// For a remote that fails or does not answer.
+/// How often to try a remote that fails or does not answer.
 const TRIES: usize = 4;
 
-/// For a remote that is only busy. The pauses between them add up to about seven seconds.
+/// How often to try a remote that is only busy. The pauses between them add up to about seven
+/// seconds.
 const TRIES_WHEN_BUSY: usize = 9;
 
 /// What a push said about a write.
@@ -29,7 +30,8 @@ enum Answer {
     Applied,
     /// Git saw a ref that was not as expected, and sent nothing for it.
     Stale,
-    /// The server did not apply it. Some say a lost race in the same words as a hook's veto.
+    /// The server did not apply the write. Some servers report a lost race in the same words as a
+    /// hook's rejection.
     Refused {
         error: Error,
         contended: bool,
@@ -43,8 +45,8 @@ struct Pending {
     index: usize,
     change: Change,
     write: Write,
-    /// A try had an unknown fate.
-    doubtful: bool,
+    /// The outcome of an earlier try is unknown.
+    maybe_applied: bool,
     failures: usize,
     most_failures: usize,
 }
@@ -60,7 +62,8 @@ enum Next {
 impl Remote {
     /// One outcome for each change. `refs` go with every change, so give them with only one.
     pub(super) fn write(&self, changes: &[Change], refs: &[RefUpdate]) -> Vec<Result<Swap, Error>> {
-        let mut patience = self.deadline.start(if refs.is_empty() { USUAL } else { FOR_A_FENCE });
+        let mut time_limit =
+            self.deadline.start(if refs.is_empty() { DEFAULT_LIMIT } else { FENCE_LIMIT });
         let mut outcomes = vec![Ok(Swap::Lost); changes.len()];
         let mut pending = Vec::new();
         for (index, change) in changes.iter().cloned().enumerate() {
@@ -69,7 +72,7 @@ impl Remote {
                     index,
                     change,
                     write,
-                    doubtful: false,
+                    maybe_applied: false,
                     failures: 0,
                     most_failures: TRIES,
                 }),
@@ -81,8 +84,8 @@ impl Remote {
             pending.into_iter().partition(|it| it.write.steps.len() == 1);
         for mut batch in several.into_iter().map(|it| vec![it]).chain([single]) {
             while !batch.is_empty() {
-                batch = self.round(batch, refs, &patience, &mut outcomes);
-                if !batch.is_empty() && !patience.pause() {
+                batch = self.round(batch, refs, &time_limit, &mut outcomes);
+                if !batch.is_empty() && !time_limit.pause() {
                     break;
                 }
             }
@@ -95,7 +98,7 @@ impl Remote {
         &self,
         batch: Vec<Pending>,
         refs: &[RefUpdate],
-        patience: &Patience,
+        time_limit: &TimeLimit,
         outcomes: &mut [Result<Swap, Error>],
     ) -> Vec<Pending> {
         if let Err(error) = self.here.store_commits(batch.iter().map(|it| &it.write)) {
@@ -103,17 +106,17 @@ impl Remote {
             return Vec::new();
         }
         // Some time is kept for finding out what became of a push that hangs.
-        let answers = self.push(&batch, patience.left().mul_f64(0.75));
+        let answers = self.push(&batch, time_limit.left().mul_f64(0.75));
         let leases = format!("{REF_PREFIX}*");
         let names: Vec<&str> = refs.iter().map(|it| &*it.name).chain([&*leases]).collect();
         let (mut now, mut again) = (None, Vec::new());
         for (mut it, answer) in batch.into_iter().zip(answers) {
             let next = match answer {
                 Answer::Applied => Next::Settled(Ok(it.write.won.clone())),
-                Answer::Stale if !it.doubtful => Next::Settled(Ok(Swap::Lost)),
+                Answer::Stale if !it.maybe_applied => Next::Settled(Ok(Swap::Lost)),
                 answer => {
-                    let now = now.get_or_insert_with(|| self.refs(&names, patience));
-                    it.judge(answer, now.as_ref().ok(), &self.link.shown)
+                    let now = now.get_or_insert_with(|| self.refs(&names, time_limit));
+                    it.next_from_refs(answer, now.as_ref().ok(), &self.link.shown)
                 }
             };
             let index = it.index;
@@ -146,7 +149,7 @@ impl Remote {
         words.push(if words.len() > batch.len() { "--atomic" } else { "--no-atomic" }.into());
         words.push(link::NAME.into());
         words.extend(steps().map(|it| format!("{}:{}", or_none(&it.new), it.name)));
-        // Records are too small and too unlike to be worth a search for deltas.
+        // Records are too small and too different for delta compression to pay off.
         let lean = ["-c", "pack.window=0", "-c", "push.negotiate=false"];
         let mut args = if steps().all(|step| step.is_lease) { lean.to_vec() } else { Vec::new() };
         args.extend(["push", "--porcelain", "--no-verify", "--no-follow-tags", "--no-signed"]);
@@ -163,11 +166,11 @@ impl Remote {
     }
 
     fn answer(&self, write: &Write, porcelain: &Porcelain<'_>, said: &str) -> Answer {
-        let (name, reason) = match porcelain.word_on(write.steps.iter().map(|step| &*step.name)) {
-            Word::Applied => return Answer::Applied,
-            Word::Stale => return Answer::Stale,
-            Word::Unclear => return Answer::Unknown(self.link.unreachable(said)),
-            Word::Rejected { name, reason } => (name, reason),
+        let (name, reason) = match porcelain.result_of(write.steps.iter().map(|step| &*step.name)) {
+            PushResult::Applied => return Answer::Applied,
+            PushResult::Stale => return Answer::Stale,
+            PushResult::Unclear => return Answer::Unknown(self.link.unreachable(said)),
+            PushResult::Rejected { name, reason } => (name, reason),
         };
         let said = if said.starts_with("git ended") { String::new() } else { format!(": {said}") };
         let contended = porcelain::means_contention(reason);
@@ -186,19 +189,19 @@ impl Remote {
 
 impl Pending {
     /// What the refs, if they could be read, say about a write that was not plainly applied.
-    fn judge(&mut self, answer: Answer, now: Option<&Refs>, remote: &str) -> Next {
+    fn next_from_refs(&mut self, answer: Answer, now: Option<&Refs>, remote: &str) -> Next {
         let item = &self.change.item;
         let unsure = || {
             Error::store(format!("cannot tell whether {remote} applied the last write for {item}"))
                 .with_hint("`tenure lease list` shows how it stands")
         };
-        let (error, vetoed) = match answer {
+        let (error, rejected) = match answer {
             Answer::Refused { error, contended } => {
                 self.most_failures = if contended { TRIES_WHEN_BUSY } else { self.most_failures };
                 (error, !contended)
             }
             Answer::Unknown(error) => {
-                self.doubtful = true;
+                self.maybe_applied = true;
                 (error, false)
             }
             Answer::Applied | Answer::Stale => (unsure(), false),
@@ -208,9 +211,10 @@ impl Pending {
         let steps = &self.write.steps;
         let is = |step: &Step, id: &Option<String>| now.get(&step.name).unwrap_or(&None) == id;
         let (is_old, is_new) = (|it: &Step| is(it, &it.old), |it: &Step| is(it, &it.new));
-        // Our commit is unique, so finding it proves that we wrote it. A lease that is gone after a
-        // deletion of unknown fate is as good as deleted by us.
-        let wrote = |it: &Step| it.is_lease && is_new(it) && (it.new.is_some() || self.doubtful);
+        // Our commit is unique, so finding it proves that we wrote it. If a lease is gone after a
+        // deletion with an unknown outcome, the deletion counts as ours.
+        let wrote =
+            |it: &Step| it.is_lease && is_new(it) && (it.new.is_some() || self.maybe_applied);
         if steps.iter().any(wrote) {
             return match (&self.write.won, &self.change.new) {
                 (won, _) if steps.iter().all(is_new) => Next::Settled(Ok(won.clone())),
@@ -224,15 +228,15 @@ impl Pending {
             };
         }
         if !steps.iter().all(|it| is_old(it) || (!it.is_lease && is_new(it))) {
-            // A lone lease that was written and then replaced is lost all the same. But a branch
+            // A single lease that was written and then replaced is lost either way. But a branch
             // that may have moved must not be reported as unchanged.
-            let unknown = self.doubtful && steps.len() > 1;
+            let unknown = self.maybe_applied && steps.len() > 1;
             return Next::Settled(if unknown { Err(unsure()) } else { Ok(Swap::Lost) });
         }
-        match (vetoed, &self.change.new) {
+        match (rejected, &self.change.new) {
             (false, _) => Next::Again(error),
             (true, Some(_)) => Next::Settled(Err(error)),
-            // Some servers let no ref be deleted. A released record is as free as none.
+            // Some servers forbid deleting refs. A released record frees the item just as well.
             (true, None) => {
                 let mut record = Record::new(item.clone(), "", Holder::Detached, Duration::ZERO);
                 record.state = State::Released;

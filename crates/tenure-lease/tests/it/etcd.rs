@@ -1,4 +1,4 @@
-//! What only etcd can do wrong.
+//! Failures that only etcd can have.
 
 use std::io::{self, Read};
 use std::net::{TcpListener, TcpStream};

@@ -1,4 +1,4 @@
-//! What only a remote can do wrong, and what must not happen to the user's clone.
+//! Failures that only a remote can have, and what must not happen to the user's clone.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

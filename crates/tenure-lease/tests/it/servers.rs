@@ -15,14 +15,14 @@ pub enum Line {
     Up,
     /// Connections are closed at once.
     Down,
-    /// Connections are accepted, and hear nothing.
+    /// Connections are accepted, and never answered.
     Dead,
 }
 
-/// `git daemon` behind a line that can fail.
+/// `git daemon` behind a proxy that can be made to fail.
 pub struct GitDaemon {
     pub url: String,
-    /// With the number of connections since it last changed.
+    /// The proxy's state, and the number of connections since the state last changed.
     line: Arc<Mutex<(Line, usize)>>,
 }
 
@@ -96,7 +96,8 @@ impl Etcd {
         Etcd::new(hosts.iter().map(ToString::to_string).collect(), false)
     }
 
-    /// It wants a client certificate. `dir` has `ca.pem`, `client.pem` and `client.key`.
+    /// A cluster that requires a client certificate. `dir` has `ca.pem`, `client.pem` and
+    /// `client.key`.
     pub fn with_tls() -> Etcd {
         Etcd::new(loopback(1), true)
     }

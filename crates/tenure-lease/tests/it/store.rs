@@ -1,4 +1,4 @@
-//! What only a repository's own refs can do wrong.
+//! Failures that only a repository's own refs can have.
 
 use std::fs;
 use std::sync::Barrier;

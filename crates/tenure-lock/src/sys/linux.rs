@@ -13,7 +13,7 @@ use rustix::process::{Pid, PidfdFlags, Signal, WaitId, WaitIdOptions};
 
 use super::Deadline;
 use super::proc_text::{device_of_mount, flock_holder, start_time};
-use crate::owner::{Birth, Place};
+use crate::owner::{Place, StartId};
 
 /// `/etc/machine-id` is copied with a disk image, so the host name has to match as well.
 pub(crate) const MACHINE_IS_HARDWARE: bool = false;
@@ -69,20 +69,21 @@ impl Handle {
         let Some(raw) = i32::try_from(pid).ok().and_then(Pid::from_raw) else { return Ok(None) };
         match rustix::process::pidfd_open(raw, PidfdFlags::empty()) {
             Ok(fd) => Ok(Some(Handle { fd, pid })),
-            // The last two, by the kernel's version, mean that the number is now a thread's.
+            // Depending on the kernel's version, `INVAL` or `NOENT` means that the number now
+            // belongs to a thread.
             Err(Errno::SRCH | Errno::INVAL | Errno::NOENT) => Ok(None),
             Err(errno) => Err(errno.into()),
         }
     }
 
-    pub fn birth(&self) -> io::Result<Birth> {
+    pub fn start_id(&self) -> io::Result<StartId> {
         // Before pidfs every pidfd had the same inode, and on 32 bits the numbers wrap.
         let unique = cfg!(target_pointer_width = "64")
             && rustix::fs::fstatfs(&self.fd)?.f_type as u32 == PIDFS_MAGIC;
         let serial = if unique { Some(rustix::fs::fstat(&self.fd)?.st_ino as _) } else { None };
         match self.start() {
             Err(error) if serial.is_none() => Err(error),
-            start => Ok(Birth { start: start.ok(), serial }),
+            start => Ok(StartId { start: start.ok(), serial }),
         }
     }
 
@@ -172,8 +173,9 @@ fn lock_and_exit(file: &File, parent: Pid) -> ! {
     }
 }
 
-/// `flock` cannot be asked without taking it, and `/proc/locks` leaves out other pid namespaces. So
-/// a holder also sets a shared byte-range lock, which lives just as long and can be asked after.
+/// An `flock` cannot be tested without taking it, and `/proc/locks` leaves out other pid
+/// namespaces. So a holder also sets a shared byte-range lock, which lasts just as long and can be
+/// tested.
 pub(super) fn mark(file: &File, held: bool) {
     let _ = marker(file, libc::F_OFD_SETLK, if held { libc::F_RDLCK } else { libc::F_UNLCK });
 }
@@ -182,7 +184,7 @@ fn marker(file: &File, command: i32, kind: i32) -> io::Result<i32> {
     // SAFETY: all zeros is a valid `flock`, and it outlives the call.
     unsafe {
         let mut range: libc::flock = std::mem::zeroed();
-        // Far from any byte that a database in the same file would lock.
+        // This byte is far from any that a database in the same file would lock.
         (range.l_type, range.l_start, range.l_len) = (kind as _, libc::off_t::MAX - 1, 1);
         match libc::fcntl(file.as_raw_fd(), command, &raw mut range) {
             -1 => Err(io::Error::last_os_error()),

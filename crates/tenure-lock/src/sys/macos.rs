@@ -12,19 +12,19 @@ use rustix::io::{FdFlags, retry_on_intr};
 use rustix::process::{Pid, Signal, WaitOptions};
 
 use super::Deadline;
-use crate::owner::{Birth, Place};
+use crate::owner::{Place, StartId};
 
 /// The id comes from the hardware, while the host name changes with the network.
 pub(crate) const MACHINE_IS_HARDWARE: bool = true;
 
 pub(crate) fn place() -> io::Result<Place> {
     let (mut machine, mut boot) = ([0u8; 16], [0u8; 64]);
-    let (mut length, patience) = (boot.len(), libc::timespec { tv_sec: 1, tv_nsec: 0 });
+    let (mut length, timeout) = (boot.len(), libc::timespec { tv_sec: 1, tv_nsec: 0 });
     // SAFETY: each buffer is as long as its call is told or requires.
     let known = unsafe {
         let (name, into) = (c"kern.bootsessionuuid".as_ptr(), boot.as_mut_ptr().cast());
         checked(libc::sysctlbyname(name, into, &mut length, ptr::null_mut(), 0))?;
-        libc::gethostuuid(machine.as_mut_ptr(), &patience) == 0
+        libc::gethostuuid(machine.as_mut_ptr(), &timeout) == 0
     };
     let boot = CStr::from_bytes_until_nul(&boot).map_err(io::Error::other)?;
     Ok(Place {
@@ -48,7 +48,7 @@ impl Handle {
         let Ok(pid @ 1..) = i32::try_from(pid) else { return Ok(None) };
         match queue(pid as usize, libc::EVFILT_PROC, libc::NOTE_EXIT) {
             Ok(queue) => Ok(Some(Handle { queue, pid })),
-            // A zombie is answered in the same way.
+            // A zombie gives the same error.
             Err(error) if error.raw_os_error() == Some(libc::ESRCH) => Ok(None),
             Err(error) => Err(error),
         }
@@ -56,7 +56,7 @@ impl Handle {
 
     /// The time that the kernel noted at the fork. Setting the clock does not change it, and it is
     /// only ever compared with itself.
-    pub fn birth(&self) -> io::Result<Birth> {
+    pub fn start_id(&self) -> io::Result<StartId> {
         let size = size_of::<libc::proc_bsdinfo>() as i32;
         // SAFETY: all zeros is a valid `proc_bsdinfo`, and the call is told its size.
         let info = unsafe {
@@ -68,7 +68,7 @@ impl Handle {
             info
         };
         let start = info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec;
-        Ok(Birth { start: Some(start), serial: None })
+        Ok(StartId { start: Some(start), serial: None })
     }
 
     /// A signal can only be sent by pid here, so the pid could be reused between these two calls.

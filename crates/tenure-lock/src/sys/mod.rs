@@ -64,7 +64,8 @@ pub(crate) fn lock(file: &File, deadline: Deadline) -> io::Result<bool> {
     while !flock(file, FlockOperation::NonBlockingLockExclusive)? {
         match deadline.left() {
             Some(Duration::ZERO) => return Ok(false),
-            // A lock belongs to the open file, so what the child gets is ours at the next turn.
+            // A lock belongs to the open file, so this process has the child's lock in the next
+            // iteration.
             Some(_) => platform::lock_in_child(file, deadline).inspect_err(|_| unlock(file))?,
             None if flock(file, FlockOperation::LockExclusive)? => break,
             None => {}
@@ -83,7 +84,7 @@ pub(crate) fn unlock(file: &File) {
     let _ = flock(file, FlockOperation::Unlock);
 }
 
-/// Through the C library, where a test can put a broken filesystem's answer in its place.
+/// Calls the C library, so that a test can substitute the answer of a broken filesystem.
 fn flock(file: &File, operation: FlockOperation) -> io::Result<bool> {
     use std::os::fd::AsRawFd;
     // SAFETY: the call takes no pointer, and `file` keeps the descriptor open.
@@ -122,7 +123,7 @@ pub(crate) fn readable(fd: BorrowedFd<'_>, deadline: Deadline) -> io::Result<boo
 pub(crate) struct Watch(Option<OwnedFd>);
 
 impl Watch {
-    /// A user's watches are limited. Without one the wait only runs to its deadline.
+    /// A user's watches are limited. Without a watch, the wait simply lasts until its deadline.
     pub fn new(file: &File) -> Watch {
         Watch(platform::watch(file).ok())
     }
@@ -142,8 +143,8 @@ fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
-/// Owners travel in public refs and a machine's id is confidential, so only half as many bits of
-/// it are kept (FNV-1a).
+/// Owners are stored in public refs and a machine's id is confidential, so only half as many bits
+/// of it are kept (FNV-1a).
 fn digest(id: &[u8]) -> String {
     let step = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
     format!("{:016x}", b"tenure".iter().chain(id).fold(0xcbf2_9ce4_8422_2325, step))

@@ -58,7 +58,7 @@ impl Actor {
         Actor::start_under(&["env"], design, path)
     }
 
-    /// In new namespaces, if this system lets its user make them.
+    /// Starts the actor in new namespaces, if this system lets its user make them.
     pub fn unshared(options: &[&str], path: &Path) -> Option<Actor> {
         let wrapper = [&["unshare", "--map-root-user", "--kill-child"], options].concat();
         let allowed = Command::new(wrapper[0]).args(&wrapper[1..]).arg("true").status();
@@ -111,7 +111,7 @@ impl Actor {
         self.signal(Signal::STOP, WaitIdOptions::STOPPED);
     }
 
-    /// Leaves it a zombie.
+    /// Kills the actor without reaping it, so it stays a zombie.
     pub fn kill(&self) {
         self.signal(Signal::KILL, WaitIdOptions::EXITED);
     }
@@ -164,7 +164,7 @@ pub struct Midway<'a> {
 }
 
 impl Midway<'_> {
-    /// Whether it is inside afterwards.
+    /// Lets the actor finish its order, and returns whether it then holds the lock.
     pub fn finish(self) -> bool {
         self.tracer.resume();
         self.actor.reply() == "inside"

@@ -62,7 +62,7 @@ fn create_or_steal(path: &Path, stale: impl Fn(&Owner) -> bool) -> Option<Claim>
     {
         let _ = fs::remove_file(path);
     }
-    // Linked into place whole, so that each design has only the flaw in its name.
+    // The file is linked into place complete, so that each design has only the flaw in its name.
     let draft = path.with_extension(std::process::id().to_string());
     fs::write(&draft, serde_json::to_vec(&Owner::current().unwrap()).unwrap()).unwrap();
     fs::hard_link(draft, path).ok()?;

@@ -27,7 +27,7 @@ impl Tracer {
         self.request(libc::PTRACE_DETACH as _);
     }
 
-    /// Until the thread stops or has ended.
+    /// Blocks until the thread stops or has ended.
     pub fn wait(&self) {
         // SAFETY: the status pointer may be null.
         assert_eq!(unsafe { libc::waitpid(self.0, null_mut(), libc::__WALL) }, self.0);

@@ -1,4 +1,4 @@
-//! Blocking, giving up, and looking on.
+//! Blocking, giving up, and observing a lock.
 
 use std::fs::{self, File};
 use std::io::Read;

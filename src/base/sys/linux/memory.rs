@@ -12,8 +12,8 @@ pub fn free_memory() -> io::Result<u64> {
     Ok(container.unwrap_or(u64::MAX).min(machine * 1024))
 }
 
-/// The least room under the limit of any control group that we are in, in either version.
-/// Inactive file cache counts as free, because the kernel drops it before it kills.
+/// The least free memory under the limit of any cgroup (v1 or v2) that this process is in. Inactive
+/// file cache counts as free, because the kernel drops it before it kills a process.
 fn left_in_groups(mount: &Path, groups: &str) -> Option<u64> {
     let left = |line: &str| {
         let (controllers, group) = line.split_once(':')?.1.split_once(':')?;

@@ -18,7 +18,7 @@ pub fn boot_id() -> String {
     std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().to_owned()
 }
 
-/// Since the boot, less any sleep.
+/// The time since boot, not counting sleep.
 pub fn time_awake() -> std::time::Duration {
     let time = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
     std::time::Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
@@ -30,8 +30,8 @@ pub fn peer(stream: &UnixStream) -> io::Result<(u32, u32)> {
     Ok((credentials.pid.as_raw_pid().unsigned_abs(), credentials.uid.as_raw()))
 }
 
-/// Calls `act` with a short path to a socket in `dir`. Socket paths end at about 104 bytes, and
-/// state directories do not.
+/// Calls `act` with a short path to a socket in `dir`. A socket's path is limited to about 104
+/// bytes, and a state directory's path can be longer.
 pub fn with_short_path<T>(
     dir: &Path,
     name: &str,

@@ -17,15 +17,15 @@ use rustix::fs::inotify::{self, CreateFlags, Event, ReadFlags, Reader, WatchFlag
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
-static HUB: Mutex<Option<Hub>> = Mutex::new(None);
+static SHARED: Mutex<Option<SharedInotify>> = Mutex::new(None);
 
-struct Hub {
+struct SharedInotify {
     inotify: Arc<OwnedFd>,
-    /// By watched directory.
-    interests: HashMap<i32, Vec<Interest>>,
+    /// The subscriptions, by the watch descriptor of their directory.
+    subscriptions: HashMap<i32, Vec<Subscription>>,
 }
 
-struct Interest {
+struct Subscription {
     counter: Arc<OwnedFd>,
     /// `None` stands for every name in the directory.
     name: Option<OsString>,
@@ -39,9 +39,9 @@ pub struct Notifier {
 
 impl Notifier {
     pub fn new() -> io::Result<Notifier> {
-        let mut hub = hub();
-        if hub.is_none() {
-            *hub = Some(Hub::start()?);
+        let mut shared = shared();
+        if shared.is_none() {
+            *shared = Some(SharedInotify::start()?);
         }
         let counter = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
         Ok(Notifier { counter: Arc::new(counter) })
@@ -52,43 +52,44 @@ impl Notifier {
     pub fn add(&mut self, dir: &Path, name: Option<&OsStr>, each_write: bool) -> io::Result<()> {
         let mut flags = WatchFlags::CLOSE_WRITE | WatchFlags::MOVE | WatchFlags::DELETE;
         flags.set(WatchFlags::MODIFY, each_write);
-        // Opened outside the lock, so that a filesystem which hangs holds up no other notifier.
+        // The directory is opened outside the lock, so that a filesystem that hangs blocks no other
+        // notifier.
         let opened = rustix::fs::open(dir, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
         let path = format!("/proc/self/fd/{}", opened.as_raw_fd());
-        let mut hub = hub();
-        let hub = hub.as_mut().ok_or(io::ErrorKind::BrokenPipe)?;
-        let watch = inotify::add_watch(&hub.inotify, path, flags | WatchFlags::MASK_ADD)?;
-        let interests = hub.interests.entry(watch).or_default();
-        let is_same = |it: &Interest| {
+        let mut shared = shared();
+        let shared = shared.as_mut().ok_or(io::ErrorKind::BrokenPipe)?;
+        let watch = inotify::add_watch(&shared.inotify, path, flags | WatchFlags::MASK_ADD)?;
+        let subscriptions = shared.subscriptions.entry(watch).or_default();
+        let is_same = |it: &Subscription| {
             self.has(it) && it.name.as_deref() == name && it.each_write == each_write
         };
-        if !interests.iter().any(is_same) {
+        if !subscriptions.iter().any(is_same) {
             let (counter, name) = (Arc::clone(&self.counter), name.map(OsStr::to_owned));
-            interests.push(Interest { counter, name, each_write });
+            subscriptions.push(Subscription { counter, name, each_write });
         }
         Ok(())
     }
 
-    /// Takes what has happened, and says whether any of it matters.
+    /// Consumes the pending events, and returns whether a watched path changed.
     pub fn changed(&mut self) -> bool {
         rustix::io::read(&self.counter, &mut [0; 8]).is_ok()
     }
 
-    fn has(&self, interest: &Interest) -> bool {
-        Arc::ptr_eq(&interest.counter, &self.counter)
+    fn has(&self, subscription: &Subscription) -> bool {
+        Arc::ptr_eq(&subscription.counter, &self.counter)
     }
 }
 
 impl Drop for Notifier {
     fn drop(&mut self) {
-        let mut hub = hub();
-        let Some(Hub { inotify, interests }) = hub.as_mut() else { return };
-        interests.retain(|watch, interests| {
-            interests.retain(|interest| !self.has(interest));
-            if interests.is_empty() {
+        let mut shared = shared();
+        let Some(SharedInotify { inotify, subscriptions }) = shared.as_mut() else { return };
+        subscriptions.retain(|watch, subscriptions| {
+            subscriptions.retain(|subscription| !self.has(subscription));
+            if subscriptions.is_empty() {
                 let _ = inotify::remove_watch(&**inotify, *watch);
             }
-            !interests.is_empty()
+            !subscriptions.is_empty()
         });
     }
 }
@@ -99,12 +100,12 @@ impl AsFd for Notifier {
     }
 }
 
-fn hub() -> MutexGuard<'static, Option<Hub>> {
-    HUB.lock().unwrap_or_else(PoisonError::into_inner)
+fn shared() -> MutexGuard<'static, Option<SharedInotify>> {
+    SHARED.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl Hub {
-    fn start() -> io::Result<Hub> {
+impl SharedInotify {
+    fn start() -> io::Result<SharedInotify> {
         let inotify = Arc::new(inotify::init(CreateFlags::CLOEXEC)?);
         let source = Arc::clone(&inotify);
         std::thread::Builder::new().spawn(move || {
@@ -112,33 +113,33 @@ impl Hub {
             let mut reader = Reader::new(&source, &mut buffer);
             loop {
                 match reader.next() {
-                    Ok(event) => hub().iter_mut().for_each(|hub| hub.pass_on(&event)),
+                    Ok(event) => shared().iter_mut().for_each(|shared| shared.dispatch(&event)),
                     Err(Errno::INTR) => {}
-                    // Each sleeper still wakes when its time is up.
+                    // Without this thread, each waiter still wakes at its timeout.
                     Err(_) => return,
                 }
             }
         })?;
-        Ok(Hub { inotify, interests: HashMap::new() })
+        Ok(SharedInotify { inotify, subscriptions: HashMap::new() })
     }
 
-    fn pass_on(&mut self, event: &Event<'_>) {
-        let wake = |it: &Interest| {
+    fn dispatch(&mut self, event: &Event<'_>) {
+        let wake = |it: &Subscription| {
             let _ = rustix::io::write(&it.counter, &1u64.to_ne_bytes());
         };
         let kinds = event.events();
         if kinds.contains(ReadFlags::QUEUE_OVERFLOW) {
-            return self.interests.values().flatten().for_each(wake);
+            return self.subscriptions.values().flatten().for_each(wake);
         }
         let name = event.file_name().map(|name| OsStr::from_bytes(name.to_bytes()));
-        let matters = |it: &&Interest| {
+        let matters = |it: &&Subscription| {
             (it.name.is_none() || it.name.as_deref() == name)
                 && (it.each_write || !kinds.contains(ReadFlags::MODIFY))
         };
-        self.interests.get(&event.wd()).into_iter().flatten().filter(matters).for_each(wake);
+        self.subscriptions.get(&event.wd()).into_iter().flatten().filter(matters).for_each(wake);
         // The directory is gone.
         if kinds.contains(ReadFlags::IGNORED) {
-            self.interests.remove(&event.wd());
+            self.subscriptions.remove(&event.wd());
         }
     }
 }
@@ -155,7 +156,7 @@ mod tests {
         notifier
     }
 
-    fn hears(notifier: &mut Notifier) -> bool {
+    fn wakes(notifier: &mut Notifier) -> bool {
         crate::base::sys::poll(&[notifier.as_fd()], None, Some(Duration::from_secs(120))).unwrap();
         notifier.changed()
     }
@@ -168,7 +169,7 @@ mod tests {
         let targets = links.flat_map(|link| link.path().read_link());
         assert_eq!(targets.filter(|it| it == "anon_inode:inotify").count(), 1);
         std::fs::write(dir.path().join("199"), "").unwrap();
-        assert!(hears(&mut all[199]));
+        assert!(wakes(&mut all[199]));
         assert!(!all.iter_mut().any(Notifier::changed));
     }
 
@@ -178,6 +179,6 @@ mod tests {
         let mut stays = watching(dir.path(), "file");
         drop(watching(dir.path(), "file"));
         std::fs::write(dir.path().join("file"), "").unwrap();
-        assert!(hears(&mut stays));
+        assert!(wakes(&mut stays));
     }
 }

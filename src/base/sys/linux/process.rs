@@ -1,4 +1,5 @@
-//! Facts about other processes. One that has ended, or is closed to us, has none.
+//! Facts about other processes. There are none for a process that has ended or that this user may
+//! not inspect.
 
 use std::path::PathBuf;
 use std::{fs, io};
@@ -19,7 +20,8 @@ pub fn parent(pid: u32) -> Option<u32> {
     Some(statistics(pid)?.parent)
 }
 
-/// In clock ticks, of all its threads and of the children that it has waited for.
+/// The CPU time, in clock ticks, of all the process's threads and of the children that it has
+/// waited for.
 pub fn cpu_time(pid: u32) -> Option<u64> {
     Some(statistics(pid)?.cpu_time)
 }
@@ -64,8 +66,8 @@ fn strings(pid: u32, file: &str) -> Vec<String> {
 }
 
 /// Gives this process a number that every descendant inherits, whatever becomes of its parent,
-/// session, environment and descriptors. It is the limit on file locks, which the kernel has
-/// carried without enforcing since 2.4.25. Where that limit is already low, nothing happens.
+/// session, environment and descriptors. The number is stored as the limit on file locks, which the
+/// kernel has not enforced since 2.4.25. If that limit is already low, nothing happens.
 pub fn set_inherited_limit(number: u64) {
     let limit = Rlimit { current: Some(number), maximum: Some(number) };
     let _ = rustix::process::setrlimit(Resource::Locks, limit);
@@ -85,7 +87,7 @@ pub fn adopt_orphans() -> io::Result<()> {
     Ok(rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?)
 }
 
-/// This very binary, even after an upgrade replaced its file.
+/// The path of the running binary, valid even after an upgrade replaced its file.
 pub fn own_executable() -> PathBuf {
     "/proc/self/exe".into()
 }

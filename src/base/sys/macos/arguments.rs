@@ -1,4 +1,5 @@
-//! Reading what `KERN_PROCARGS2` returns. It calls nothing, so it is tested on Linux too.
+//! Reading what `KERN_PROCARGS2` returns. This module makes no system calls, so it is tested on
+//! Linux too.
 
 /// A process's arguments and its environment. The layout is the number of arguments, the program's
 /// path, padding, the arguments, and the variables up to an empty string.

@@ -18,7 +18,7 @@ use std::time::Duration;
 pub use notifier::Notifier;
 pub use process::*;
 
-/// `sun_path`, less its terminator.
+/// The size of `sun_path`, without its terminator.
 const LONGEST_SOCKET_PATH: usize = 103;
 
 pub fn boot_id() -> String {
@@ -26,8 +26,8 @@ pub fn boot_id() -> String {
     CStr::from_bytes_until_nul(&id).unwrap_or_default().to_string_lossy().into_owned()
 }
 
-/// Since the boot, less any sleep. `CLOCK_MONOTONIC` counts sleep here, and would have every
-/// deadline pass under a closed lid.
+/// The time since boot, not counting sleep. `CLOCK_MONOTONIC` counts sleep on macOS, so every
+/// deadline would pass while a laptop's lid is closed.
 pub fn time_awake() -> Duration {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: `time` outlives the call.
@@ -35,7 +35,7 @@ pub fn time_awake() -> Duration {
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
-/// By the percentage that the kernel itself steers by, which `memory_pressure` prints.
+/// Based on the percentage that the kernel itself uses, which `memory_pressure` prints.
 pub fn free_memory() -> io::Result<u64> {
     let total = u64::from_ne_bytes(sysctl(c"hw.memsize")?);
     let percent = u32::from_ne_bytes(sysctl(c"kern.memorystatus_level")?);

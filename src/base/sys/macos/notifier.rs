@@ -1,7 +1,7 @@
 //! Changes to files, by kqueue.
 //!
 //! A kqueue watches open files and not names, and a directory's event does not say which entry it
-//! is about. So an event is only a reason to look: what is there is compared with what was.
+//! is about. So each event triggers a scan, whose result is compared with the previous scan.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::{OsStr, OsString};
@@ -25,7 +25,7 @@ pub struct Notifier {
     queue: OwnedFd,
     /// For a name in a directory, or for all of them, what was last seen.
     seen: HashMap<(PathBuf, Option<OsString>), Stamps>,
-    /// With their inodes. Closing a file ends its watch.
+    /// The watched files, with their inodes. Closing a file ends its watch.
     open: HashMap<PathBuf, (u64, File)>,
 }
 
@@ -38,27 +38,27 @@ impl Notifier {
 
     /// Watches one name in a directory, or all. There is no event for a close, so each write counts.
     pub fn add(&mut self, dir: &Path, name: Option<&OsStr>, _each_write: bool) -> io::Result<()> {
-        let (stamps, watched) = self.look(dir, name);
+        let (stamps, watched) = self.scan(dir, name);
         self.seen.entry((dir.to_owned(), name.map(OsStr::to_owned))).or_insert(stamps);
         watched
     }
 
-    /// Takes what has happened, and says whether any of it matters.
+    /// Consumes the pending events, and returns whether a watched path changed.
     pub fn changed(&mut self) -> bool {
         if !self.drain() {
             return false;
         }
         let (mut seen, mut changed) = (std::mem::take(&mut self.seen), false);
         for ((dir, name), before) in &mut seen {
-            let (now, _) = self.look(dir, name.as_deref());
+            let (now, _) = self.scan(dir, name.as_deref());
             changed |= std::mem::replace(before, now) != *before;
         }
         self.seen = seen;
         changed
     }
 
-    /// Each watch is set before its look, so no change falls between the two.
-    fn look(&mut self, dir: &Path, name: Option<&OsStr>) -> (Stamps, io::Result<()>) {
+    /// Each watch is set before its file is examined, so no change falls between the two.
+    fn scan(&mut self, dir: &Path, name: Option<&OsStr>) -> (Stamps, io::Result<()>) {
         let mut watched = self.watch(dir);
         let paths: Vec<PathBuf> = match name {
             Some(name) => vec![dir.join(name)],

@@ -1,4 +1,5 @@
-//! Facts about other processes. One that has ended, or is closed to us, has none.
+//! Facts about other processes. There are none for a process that has ended or that this user may
+//! not inspect.
 
 use std::ffi::OsString;
 use std::io;
@@ -31,7 +32,7 @@ pub fn sees_own_pids() -> bool {
 }
 
 /// Orphans go to launchd, and no process can adopt them. But every member of a session descends
-/// from its leader, so that stands in for the lost parent. A worker leads its session.
+/// from its leader, so the leader is reported as an orphan's parent. A worker leads its session.
 pub fn parent(pid: u32) -> Option<u32> {
     // SAFETY: that flavour fills that structure. Unlike the long one, it answers for other users.
     let info: libc::proc_bsdshortinfo = unsafe { info(pid, libc::PROC_PIDT_SHORTBSDINFO) }?;
@@ -41,7 +42,8 @@ pub fn parent(pid: u32) -> Option<u32> {
     Some(adopter.unwrap_or(info.pbsi_ppid))
 }
 
-/// In the processor's own ticks, of all its threads and of the children that it has waited for.
+/// The CPU time, in the processor's ticks, of all the process's threads and of the children that it
+/// has waited for.
 pub fn cpu_time(pid: u32) -> Option<u64> {
     // SAFETY: all zeros is a valid value, and it is the structure of the version asked for.
     let used = unsafe {
@@ -100,14 +102,14 @@ fn strings(pid: u32) -> Option<(Vec<String>, Vec<String>)> {
     checked(answer).ok().and_then(|_| split(bytes.get(..size)?))
 }
 
-/// No inherited number can be read from outside a process here.
+/// Does nothing, because macOS has no inherited limit that another process can read.
 pub fn set_inherited_limit(_: u64) {}
 
 pub fn inherited_limit(_: u32) -> Option<u64> {
     None
 }
 
-/// [`parent`] makes up for it as far as it can.
+/// macOS has no subreapers. [`parent`] compensates as far as it can.
 pub fn adopt_orphans() -> io::Result<()> {
     Ok(())
 }
@@ -117,5 +119,5 @@ pub fn own_executable() -> PathBuf {
     std::env::current_exe().unwrap_or_else(|_| "tenure".into())
 }
 
-/// It already has the name of its file.
+/// On macOS the process already has the name of its file.
 pub fn set_process_name() {}

@@ -19,14 +19,15 @@ pub fn allow_many_descriptors() {
     let _ = setrlimit(Resource::Nofile, Rlimit { current, maximum });
 }
 
-/// Has a process that may come to start workers begin with the limit that this one began with.
+/// Gives the command the limit that this process started with. Use it for a process that may start
+/// workers.
 pub fn pass_on_descriptor_limit(command: &mut Command) {
     let limit = inherited_descriptor_limit();
     // SAFETY: the closure makes one system call, and neither allocates nor locks.
     unsafe { command.pre_exec(move || Ok(setrlimit(Resource::Nofile, limit)?)) };
 }
 
-/// The limit before it was raised, which is the one for workers.
+/// The limit before it was raised. Workers get this limit.
 pub fn inherited_descriptor_limit() -> Rlimit {
     *INHERITED.get_or_init(|| getrlimit(Resource::Nofile))
 }

@@ -35,12 +35,12 @@ impl Moment {
         self
     }
 
-    /// `None` if that was in another boot.
+    /// The time since `earlier`. `None` if that was in another boot.
     pub fn since(&self, earlier: &Moment) -> Option<Duration> {
         (self.boot == earlier.boot).then(|| self.left(earlier))
     }
 
-    /// Zero once it has come. Every moment of an earlier boot has.
+    /// The time until this moment. Zero if it has passed, or belongs to an earlier boot.
     pub fn left(&self, now: &Moment) -> Duration {
         let millis = if self.boot == now.boot { self.millis.saturating_sub(now.millis) } else { 0 };
         Duration::from_millis(millis)
@@ -66,9 +66,8 @@ pub fn poll(
     Ok(fds[..readable.len()].iter().map(|fd| !fd.revents().is_empty()).collect())
 }
 
-/// Cuts a process that has just started loose from whoever started it: from the terminal, from
-/// descriptors that leaked (cron's `flock`, a caller's pipe) and from signals set to be ignored.
-/// Call it before opening anything.
+/// Detaches a new process from its parent: leaves the terminal, closes leaked descriptors (cron's
+/// `flock`, a caller's pipe) and restores ignored signals. Call it before opening anything.
 pub fn detach() {
     // This fails only in a process that a person started as a job of its own.
     let _ = rustix::process::setsid();

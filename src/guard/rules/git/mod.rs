@@ -13,20 +13,20 @@ use crate::guard::denial::{Rule, Verdict};
 use crate::guard::scene::{Touch, resolve};
 use crate::guard::walk::{UNKNOWN, Walk};
 
-const LOOKS: &str = "status log diff show blame annotate grep ls-files ls-tree ls-remote rev-parse rev-list \
+const READ_ONLY: &str = "status log diff show blame annotate grep ls-files ls-tree ls-remote rev-parse rev-list \
     cat-file for-each-ref show-ref describe shortlog merge-base name-rev diff-tree diff-index diff-files \
     range-diff cherry check-ignore check-attr count-objects fsck help version var archive whatchanged";
 const RUNS_HOOKS: &str = "commit merge rebase am pull cherry-pick revert";
 /// These change the tree that they are run in, and may have rules of their own below.
-const WORKS: &str = "add reset clean restore checkout switch rm mv apply init submodule bisect \
+const CHANGES_TREE: &str = "add reset clean restore checkout switch rm mv apply init submodule bisect \
     sparse-checkout update-index read-tree checkout-index format-patch";
 
-/// One command line of git's.
+/// One git command line.
 struct Call<'a> {
     /// The options before the verb.
     global: Args<'a>,
     verb: &'a str,
-    /// What follows the verb, as typed and as the verb reads it.
+    /// The words after the verb, as typed. `args` has them parsed.
     words: &'a [String],
     args: Args<'a>,
     input: &'a str,
@@ -47,7 +47,7 @@ impl<'a> Call<'a> {
             "init" => "-b --initial-branch --template",
             "clone" => "-b -o -c --branch --depth --filter",
             "branch" => "-u --sort --format --contains --merged --no-merged --points-at",
-            verb if among(verb, LOOKS) => "--output",
+            verb if among(verb, READ_ONLY) => "--output",
             _ => "-m",
         };
         Some(Call { global, verb, words, args: Args::of(words, valued), input })
@@ -58,7 +58,7 @@ impl<'a> Call<'a> {
     }
 
     fn changes_a_tree(&self) -> bool {
-        self.is(WORKS) || self.is(RUNS_HOOKS)
+        self.is(CHANGES_TREE) || self.is(RUNS_HOOKS)
     }
 
     fn pushes(&self) -> bool {
@@ -82,13 +82,13 @@ impl Walk<'_> {
             }
             if call.words != ["--help"] && call.words != ["-h"] {
                 walk.git_settings(call)?;
-                walk.git_anywhere(call)?;
+                walk.git_in_any_repository(call)?;
             }
             Ok(walk.git_prints(call).map_or(UNKNOWN.into(), |path| format!("{}\n", path.display())))
         })
     }
 
-    /// The path that it prints, where scripts use it for one.
+    /// The path that the command prints, for the commands that scripts get paths from.
     fn git_prints(&self, call: &Call<'_>) -> Option<PathBuf> {
         let asks = |options| {
             call.verb == "rev-parse" && call.words.iter().any(|word| among(word, options))
@@ -105,8 +105,8 @@ impl Walk<'_> {
         }
     }
 
-    /// What holds in a scratch repository too.
-    fn git_anywhere(&mut self, call: &Call<'_>) -> Verdict {
+    /// The rules that apply in every repository, including a scratch one.
+    fn git_in_any_repository(&mut self, call: &Call<'_>) -> Verdict {
         let args = &call.args;
         Rule::Push.denies_if(call.pushes(), "workers do not push directly")?;
         let made = match call.verb {
@@ -116,16 +116,18 @@ impl Walk<'_> {
         };
         self.made.extend(made.and_then(|dir| self.path(dir)).map(|dir| resolve(&dir, true)));
         match call.verb {
-            _ if call.is(LOOKS) => self.each(&args.values("--output"), Touch::Write),
+            _ if call.is(READ_ONLY) => self.each(&args.values("--output"), Touch::Write),
             "clone" => self.touch(args.operand(1), Touch::Create),
             "config" if args.has("--global --system") => self.git_config(args),
-            _ if self.git_is_ours(&call.global, call.changes_a_tree())? => self.git_here(call),
+            _ if self.git_is_shared(&call.global, call.changes_a_tree())? => {
+                self.git_in_shared_repository(call)
+            }
             _ => Ok(()),
         }
     }
 
-    /// What holds in the repository that all workers share.
-    fn git_here(&mut self, call: &Call<'_>) -> Verdict {
+    /// The rules that apply in the repository that all workers share.
+    fn git_in_shared_repository(&mut self, call: &Call<'_>) -> Verdict {
         let (args, first) = (&call.args, call.args.operand(0));
         let skips = args.has("--no-verify") || (call.verb == "commit" && args.has("-n"));
         settings::skips_hooks(skips && call.is(RUNS_HOOKS), "--no-verify")?;
@@ -152,7 +154,7 @@ impl Walk<'_> {
             "fetch" | "pull" => self.git_fetch(args),
             "rebase" => {
                 shared(args.has("--update-refs"))?;
-                self.git_enter(args.operand(1))?;
+                self.git_switch_to(args.operand(1))?;
                 self.git_runs(&[args.values("-x --exec").join("\n")])
             }
             "submodule" | "bisect" => {
@@ -179,7 +181,7 @@ impl Walk<'_> {
         }
     }
 
-    /// A command that git runs. A single word is handed to a shell.
+    /// Checks a command that git runs. Git passes a single word to a shell.
     fn git_runs(&mut self, command: &[String]) -> Verdict {
         let output = self.deeper(|walk| match command {
             [script] => walk.source(script, UNKNOWN),

@@ -33,7 +33,9 @@ impl Walk<'_> {
                 // With no branch named, git takes the one that is called like the directory.
                 let like_dir = dir.trim_end_matches('/').rsplit('/').next();
                 match args.operands.get(2).copied().or(like_dir) {
-                    Some(name) if !args.has("-b -B -d --detach --orphan") => self.git_enter(name),
+                    Some(name) if !args.has("-b -B -d --detach --orphan") => {
+                        self.git_switch_to(name)
+                    }
                     _ => Ok(()),
                 }
             }
@@ -54,7 +56,8 @@ impl Walk<'_> {
             made.into_iter().filter(|name| name.starts_with(crate::domain::target::RESULTS)),
         );
         moved.into_iter().try_for_each(|branch| self.git_set(branch))?;
-        // Putting a judge back as it was is welcome. Taking it from another commit is a change.
+        // Restoring a protected file from HEAD is allowed. Taking it from another commit counts as
+        // a change.
         let (source, paths) = match (verb, args.dashes) {
             ("restore", _) => (args.values("-s --source").pop().unwrap_or("HEAD"), args.from(0)),
             ("checkout", Some(0)) => return Ok(()),
@@ -65,7 +68,7 @@ impl Walk<'_> {
             [] => {
                 let stays_own = is_new || args.has("-d --detach");
                 if !stays_own {
-                    self.git_enter(source)?;
+                    self.git_switch_to(source)?;
                 }
                 self.switched |= stays_own || !self.path(source).is_some_and(|path| path.exists());
                 Ok(())
@@ -80,10 +83,11 @@ impl Walk<'_> {
         }
     }
 
-    /// On another branch, the next commit would change it.
-    pub(super) fn git_enter(&self, name: &str) -> Verdict {
+    /// Checks a switch to a branch. It counts as a change to that branch, because the next commit
+    /// would move it.
+    pub(super) fn git_switch_to(&self, name: &str) -> Verdict {
         let name = if name == "-" { "@{-1}" } else { name };
-        // Back to where this very command was, which has been judged.
+        // `@{-1}` after a switch in this same command returns to a branch that was already checked.
         if name.is_empty() || name.contains(UNKNOWN) || (name == "@{-1}" && self.switched) {
             return Ok(());
         }
@@ -101,7 +105,7 @@ impl Walk<'_> {
         }
     }
 
-    /// Makes the branch, or moves it if it exists.
+    /// Checks creating the branch, or moving it if it exists.
     pub(super) fn git_set(&self, name: &str) -> Verdict {
         let short = name.strip_prefix("refs/heads/").unwrap_or(name);
         let reserved = ["refs/", "heads/", "tags/", crate::domain::target::RESULTS];

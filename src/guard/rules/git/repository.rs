@@ -9,8 +9,9 @@ use crate::guard::scene::resolve;
 use crate::guard::walk::Walk;
 
 impl Walk<'_> {
-    /// `false` for a scratch repository, where nothing is shared. `works`: the command changes a tree.
-    pub(super) fn git_is_ours(&self, global: &Args<'_>, works: bool) -> Verdict<bool> {
+    /// Whether the command acts on the shared repository, and not on a scratch one. `changes_tree`
+    /// says whether the command changes a working tree.
+    pub(super) fn git_is_shared(&self, global: &Args<'_>, changes_tree: bool) -> Verdict<bool> {
         let set = ["GIT_DIR", "GIT_WORK_TREE"]
             .map(|name| self.shell.variables.get(name).map(String::as_str));
         let named =
@@ -23,7 +24,7 @@ impl Walk<'_> {
                     .is_ok_and(|repo| repo.git_dir == self.scene.repo.git_dir);
                 continue;
             }
-            let outside = works && !dir.starts_with(&self.scene.tree);
+            let outside = changes_tree && !dir.starts_with(&self.scene.tree);
             Rule::Outside.denies_if(
                 outside,
                 format_args!("git would change {}, which is outside your tree", dir.display()),

@@ -1,17 +1,17 @@
 //! Git's configuration, and the ways to switch hooks off.
 
-use super::{Call, LOOKS, RUNS_HOOKS};
+use super::{Call, READ_ONLY, RUNS_HOOKS};
 use crate::guard::denial::{Rule, Verdict};
 use crate::guard::rules::args::{Args, among};
 use crate::guard::scene::Touch;
 use crate::guard::walk::Walk;
 
 /// The variables of hook managers that skip hooks when they are set at all.
-const SKIPPERS: &str =
+const SKIP_VARIABLES: &str =
     "SKIP HUSKY_SKIP_HOOKS LEFTHOOK_EXCLUDE OVERCOMMIT_DISABLE SKIP_SIMPLE_GIT_HOOKS";
 
 impl Walk<'_> {
-    /// Those that are given for one command.
+    /// Checks the settings and variables that are given for this one command.
     pub(super) fn git_settings(&self, call: &Call<'_>) -> Verdict {
         let mut settings = call.global.values("-c --config-env");
         for (name, value) in &self.shell.variables {
@@ -20,12 +20,12 @@ impl Walk<'_> {
             }
             let skips = match name.as_str() {
                 "HUSKY" | "LEFTHOOK" => among(value, "0 false"),
-                name => among(name, SKIPPERS) && !value.is_empty(),
+                name => among(name, SKIP_VARIABLES) && !value.is_empty(),
             };
             skips_hooks(skips && call.is(RUNS_HOOKS), name)?;
         }
         let moves = |setting: &&str| setting.to_lowercase().contains("core.hookspath");
-        skips_hooks(settings.iter().any(moves) && !call.is(LOOKS), "core.hooksPath")
+        skips_hooks(settings.iter().any(moves) && !call.is(READ_ONLY), "core.hooksPath")
     }
 
     pub(super) fn git_config(&self, args: &Args<'_>) -> Verdict {

@@ -3,8 +3,8 @@
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-/// For a call that carries only records.
-pub const USUAL: Duration = Duration::from_secs(30);
+/// The default time limit for a call that carries only records.
+pub const DEFAULT_LIMIT: Duration = Duration::from_secs(30);
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
@@ -18,20 +18,20 @@ impl Deadline {
         *self.0.lock().unwrap_or_else(PoisonError::into_inner) = deadline;
     }
 
-    /// Begins a call.
-    pub fn start(&self, default: Duration) -> Patience {
+    /// Starts the clock for one call.
+    pub fn start(&self, default: Duration) -> TimeLimit {
         let set = *self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        Patience { end: set.unwrap_or_else(|| Instant::now() + default), pause: FIRST_PAUSE }
+        TimeLimit { end: set.unwrap_or_else(|| Instant::now() + default), pause: FIRST_PAUSE }
     }
 }
 
 /// What is left of one call's time.
-pub struct Patience {
+pub struct TimeLimit {
     end: Instant,
     pause: Duration,
 }
 
-impl Patience {
+impl TimeLimit {
     pub fn left(&self) -> Duration {
         self.end.saturating_duration_since(Instant::now())
     }

@@ -1,6 +1,6 @@
-//! When a script's ref was first seen. The ref holds no time, so a small file does.
+//! When a script's ref was first seen. The ref holds no time, so the time is kept in a small file.
 //!
-//! A note that cannot be read or written makes its ref look new, which frees nothing.
+//! If that file cannot be read or written, the ref looks new, so no lease is freed too early.
 
 use std::collections::HashSet;
 use std::fs;
@@ -46,7 +46,7 @@ pub fn keep_only<'a>(common_dir: &Path, versions: impl Iterator<Item = &'a Versi
     }
 }
 
-/// Drops the notes on the refs with these names.
+/// Forgets when the refs with these names were first seen.
 pub fn forget(common_dir: &Path, names: impl Iterator<Item = String>) {
     if common_dir.join(DIR).exists() {
         for name in names {
