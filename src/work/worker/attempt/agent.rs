@@ -70,7 +70,8 @@ impl Attempt<'_> {
     /// Puts the last attempt's work back into the tree if that attempt was interrupted. Otherwise
     /// the agent starts afresh, and is shown the diff.
     fn earlier_work(&self, feedback: &[Feedback], start: &Oid) -> EarlierWork {
-        let Some(last @ Feedback { work: Some(work), .. }) = feedback.last() else {
+        let Some((last, work)) = feedback.iter().rev().find_map(|it| Some((it, it.work.as_ref()?)))
+        else {
             return EarlierWork::Missing;
         };
         let git = &self.tree.git;
