@@ -53,12 +53,12 @@ pub struct Host {
     pub free_memory: u64,
     pub free_disk: u64,
     pub spent: Spent,
-    /// What a rest leaves to the agent that is asked about.
+    /// Launches allowed during this agent's cooldown.
     pub cooldown: Option<Limit>,
     pub now: Timestamp,
 }
 
-/// How many more fit, and what the one after them would be told.
+/// How many more may start, and the refusal that the next one would get.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Limit {
     pub left: usize,
@@ -86,8 +86,8 @@ impl Room {
     }
 }
 
-/// The questions in their order: paused, occupied, full, spent, resting. `foreign` is what the tree itself
-/// showed of an occupant that the ledger does not know.
+/// Checks, in this order: the pause, the tree, the host's capacity, the budget and the cooldown.
+/// `foreign` is an occupant of the tree that the ledger does not know.
 pub fn decide(
     config: &HostConfig,
     host: &Host,

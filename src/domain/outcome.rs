@@ -41,10 +41,10 @@ pub enum Ending {
     #[strum(to_string = "error")]
     Error,
 
-    /// The result waits for the user's tree.
+    /// The result cannot land until the user's tree allows it.
     #[strum(to_string = "result waits")]
     Blocked,
-    /// The result could not be taken to where it belongs.
+    /// The result could not be published or landed.
     #[strum(to_string = "result not delivered")]
     Undelivered,
     /// Setup failed, or the agent could not be run.

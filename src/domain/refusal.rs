@@ -1,4 +1,4 @@
-//! Why a launch was refused, as the broker, the guard and the daemon all say it.
+//! Why a launch was refused. The broker, the guard and the daemon all use this type.
 
 use std::path::Path;
 

@@ -52,7 +52,7 @@ impl Target {
         Ok(self.tip_and(git, &self.branch)?.0)
     }
 
-    /// The target's tip and another branch's, with their commits at hand.
+    /// The target's tip and another branch's, after fetching their commits.
     pub fn tip_and(&self, git: &Git, other: &str) -> Result<(Oid, Option<Oid>)> {
         let tips = self.branches(git, &[&self.branch, other])?;
         let tip = tips.get(&self.branch).ok_or_else(|| self.missing())?;
@@ -63,7 +63,7 @@ impl Target {
         Ok((tip.clone(), tips.get(other).cloned()))
     }
 
-    /// Finds what would stand in the way of every result.
+    /// Fails if no result could be delivered to this target.
     pub fn check_usable(&self, git: &Git, land: Land) -> Result<()> {
         let tips = self.branches(git, &[&self.branch, "tenure"])?;
         if !tips.contains_key(&self.branch) {
@@ -137,8 +137,8 @@ impl Target {
         }
     }
 
-    /// Moves a branch if it is at `old`. Exit codes say too little and a server can die after it
-    /// committed, so after any failure the branch itself is asked.
+    /// Moves a branch if it is at `old`. Git's exit code does not say why it failed, and a server can
+    /// die after it applied the push, so after any failure this reads the branch.
     pub fn swap(&self, git: &Git, branch: &str, old: Option<&Oid>, new: &Oid) -> Result<bool> {
         let (name, expected) = (full_name(branch), old.map_or("", Oid::as_str));
         let moved = match &self.remote {

@@ -146,7 +146,7 @@ impl Task {
     }
 }
 
-/// What `tenure push` goes by, as of the worker's start.
+/// The rules for `tenure push`, fixed when the worker starts.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct PushRules {
     pub protect: Vec<crate::base::pattern::Pattern>,
@@ -293,7 +293,7 @@ impl Worker {
         self.lapsed_given(now, Owner::local_verdict)
     }
 
-    /// The same, with `verdict` in place of the kernel.
+    /// The same, where `verdict` says whether a process lives.
     pub fn lapsed_given(&self, now: &Moment, verdict: fn(&Owner) -> Verdict) -> Option<Outcome> {
         if self.state != WorkerState::Reserved {
             None
@@ -311,7 +311,7 @@ impl Worker {
         self.is_orphaned_given(Owner::local_verdict)
     }
 
-    /// The same, with `verdict` in place of the kernel.
+    /// The same, where `verdict` says whether a process lives.
     pub fn is_orphaned_given(&self, verdict: fn(&Owner) -> Verdict) -> bool {
         self.state.is_live() && self.process.as_ref().map(verdict) == Some(Verdict::Dead)
     }

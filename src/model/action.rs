@@ -4,9 +4,9 @@
 
 use super::dispatcher::{self, Next as Dispatching};
 use super::product::height;
-use super::store::Line;
+use super::store::Network;
 use super::worker::{self, Exit, Turn};
-use super::world::{Errand, Event, Host, Id, World};
+use super::world::{Event, Host, Id, Kind, World};
 use super::{Flaw, Fleet};
 use crate::domain::attempt::Action as Step;
 use crate::domain::worker::WorkerState;
@@ -14,10 +14,10 @@ use crate::domain::worker::WorkerState;
 /// A `usize` is the place of a dispatcher, or of a late write.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Move {
-    Dispatcher(usize, Line),
+    Dispatcher(usize, Network),
     Redeem(Id),
-    Worker(Id, Line),
-    Renew(Id, Line),
+    Worker(Id, Network),
+    Renew(Id, Network),
     AgentExits(Id, Exit),
     Reconcile(Id),
     GraceEnds(Id),
@@ -38,22 +38,22 @@ pub enum Action {
     Fault(Move),
 }
 
-const FAILING: [Line; 2] = [Line::LosesReply, Line::Delays];
-const TEARING: [Line; 2] = [Line::TearsOffTarget, Line::TearsOffLease];
+const FAILING: [Network; 2] = [Network::LosesReply, Network::Delays];
+const TEARING: [Network; 2] = [Network::TearsOffTarget, Network::TearsOffLease];
 
 pub fn ordinary(world: &World, actions: &mut Vec<Action>) {
     let mut add = |it| actions.push(Action::Ordinary(it));
     for attempt in &world.attempts {
         let id = attempt.row.id;
         match attempt.worker {
-            Some(_) => add(Move::Worker(id, Line::Sound)),
+            Some(_) => add(Move::Worker(id, Network::Works)),
             None if attempt.row.state.is_live() => add(Move::Reconcile(id)),
             None => {}
         }
         if let Some(Step::RunAgent(start)) = attempt.worker.and_then(|it| it.action())
             && attempt.agent
         {
-            add(Move::Renew(id, Line::Sound));
+            add(Move::Renew(id, Network::Works));
             if height(start) != world.target.tip {
                 add(Move::AgentExits(id, Exit::Rebased));
             }
@@ -66,7 +66,7 @@ pub fn ordinary(world: &World, actions: &mut Vec<Action>) {
         }
     }
     for index in 0..world.dispatchers.len() {
-        add(Move::Dispatcher(index, Line::Sound));
+        add(Move::Dispatcher(index, Network::Works));
     }
     for index in 0..world.late.len() {
         add(Move::WriteArrives(index));
@@ -83,15 +83,15 @@ pub fn faults(world: &World, actions: &mut Vec<Action>) {
         let id = attempt.row.id;
         if let Some(worker) = attempt.worker {
             add(Move::WorkerDies(id));
-            let lines: &[Line] = match worker.action() {
+            let lines: &[Network] = match worker.action() {
                 Some(Step::WriteLease(_) | Step::MoveBranch(_)) => &FAILING,
                 Some(Step::MoveWithLease(..)) => &[FAILING, TEARING].concat(),
                 _ => &[],
             };
-            lines.iter().for_each(|line| add(Move::Worker(id, *line)));
+            lines.iter().for_each(|network| add(Move::Worker(id, *network)));
             if attempt.agent && worker.action().is_some() {
                 add(Move::AgentExits(id, Exit::Failed));
-                FAILING.into_iter().for_each(|line| add(Move::Renew(id, line)));
+                FAILING.into_iter().for_each(|network| add(Move::Renew(id, network)));
             }
         }
         if attempt.jobs > 0 {
@@ -109,11 +109,11 @@ pub fn faults(world: &World, actions: &mut Vec<Action>) {
             _ => add(Move::DispatcherDies(index)),
         }
         if dispatcher.writes_next() {
-            FAILING.into_iter().for_each(|line| add(Move::Dispatcher(index, line)));
+            FAILING.into_iter().for_each(|network| add(Move::Dispatcher(index, network)));
         }
     }
     let runs_on =
-        |host| world.dispatchers.iter().any(|it| it.host == host && it.errand == Errand::Item);
+        |host| world.dispatchers.iter().any(|it| it.host == host && it.kind == Kind::Item);
     if world.lost.is_none() && runs_on(Host::A) && runs_on(Host::B) {
         add(Move::HostDies(Host::A));
         add(Move::HostDies(Host::B));
@@ -141,7 +141,7 @@ impl Action {
             return None;
         }
         world.faults_left -= u8::from(self == Action::Fault(it));
-        world.forget_the_past();
+        world.drop_unused_rows();
         Some(world)
     }
 }
@@ -149,12 +149,12 @@ impl Action {
 impl Move {
     fn make(self, fleet: &Fleet, world: &mut World) -> Option<()> {
         match self {
-            Move::Dispatcher(index, line) => dispatcher::step(fleet, world, index, line)?,
+            Move::Dispatcher(index, network) => dispatcher::step(fleet, world, index, network)?,
             Move::TtlEnds(index) => dispatcher::survey_after_ttl(fleet, world, index)?,
             Move::DispatcherDies(index) => dispatcher::kill(world, index),
             Move::Redeem(id) => worker::redeem(fleet, world, id),
-            Move::Worker(id, line) => Turn::of(fleet, world, id).step(line),
-            Move::Renew(id, line) => Turn::of(fleet, world, id).renew(line),
+            Move::Worker(id, network) => Turn::of(fleet, world, id).step(network),
+            Move::Renew(id, network) => Turn::of(fleet, world, id).renew(network),
             Move::AgentExits(id, exit) => Turn::of(fleet, world, id).exit(exit),
             Move::Reconcile(_) if fleet.has(Flaw::NoReconciling) => return None,
             Move::Reconcile(id) => worker::reconcile(fleet, world, id)?,
@@ -174,7 +174,7 @@ impl Move {
                 world.attempts.retain(|attempt| attempt.row.id.0 != host);
                 for dispatcher in world.dispatchers.iter_mut().filter(|it| it.host == host) {
                     dispatcher.next = Dispatching::Nothing;
-                    dispatcher.outdate();
+                    dispatcher.mark_stale();
                 }
             }
         }

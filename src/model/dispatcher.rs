@@ -1,4 +1,4 @@
-//! A dispatcher's steps, in the order of `crate::fleet::dispatcher`: survey, chore, reserve, claim, send.
+//! A dispatcher's steps, in the order of `crate::fleet::dispatcher`: survey, update the lease, reserve, claim, send.
 //!
 //! A survey is one step. The product reads the lease before the ledger, so either the lease was
 //! still that one when the ledger was read, or every swap against it is lost. The preflight is no
@@ -8,15 +8,15 @@ use tenure_lock::Verdict;
 
 use super::Fleet;
 use super::product::Intent;
-use super::store::{Answer, Line, Write};
-use super::world::{Errand, Event, Host, Id, Lease, World};
+use super::store::{Answer, Network, Write};
+use super::world::{Event, Host, Id, Kind, Lease, World};
 use crate::domain::outcome::Ending;
 use crate::domain::worker::Transition;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Dispatcher {
     pub host: Host,
-    pub errand: Errand,
+    pub kind: Kind,
     pub next: Next,
     /// The lease is as it was surveyed.
     current: bool,
@@ -25,7 +25,7 @@ pub struct Dispatcher {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Next {
     Survey,
-    Chore(Lease),
+    UpdateLease(Lease),
     Reserve { launches: bool },
     Claim(Id),
     Revoke(Id),
@@ -34,34 +34,34 @@ pub enum Next {
 }
 
 impl Dispatcher {
-    pub fn new(host: Host, errand: Errand) -> Dispatcher {
-        let next = match errand {
-            Errand::Item => Next::Survey,
-            Errand::Tree => Next::Reserve { launches: true },
+    pub fn new(host: Host, kind: Kind) -> Dispatcher {
+        let next = match kind {
+            Kind::Item => Next::Survey,
+            Kind::Tree => Next::Reserve { launches: true },
         };
-        Dispatcher { host, errand, next, current: false }
+        Dispatcher { host, kind, next, current: false }
     }
 
     /// The reservation that it has yet to send or revoke.
-    pub fn booking(&self) -> Option<Id> {
+    pub fn reservation(&self) -> Option<Id> {
         match self.next {
             Next::Claim(id) | Next::Revoke(id) | Next::Send(id) => Some(id),
-            Next::Survey | Next::Chore(_) | Next::Reserve { .. } | Next::Nothing => None,
+            Next::Survey | Next::UpdateLease(_) | Next::Reserve { .. } | Next::Nothing => None,
         }
     }
 
     pub fn writes_next(&self) -> bool {
-        matches!(self.next, Next::Chore(_) | Next::Claim(_))
+        matches!(self.next, Next::UpdateLease(_) | Next::Claim(_))
     }
 
-    pub fn outdate(&mut self) {
+    pub fn mark_stale(&mut self) {
         self.current = false;
     }
 }
 
 /// `None` if it waits.
-pub fn step(fleet: &Fleet, world: &mut World, index: usize, line: Line) -> Option<()> {
-    let Dispatcher { host, errand, next, current } = world.dispatchers[index];
+pub fn step(fleet: &Fleet, world: &mut World, index: usize, network: Network) -> Option<()> {
+    let Dispatcher { host, kind, next, current } = world.dispatchers[index];
     let put = |lease: Lease| Write {
         claim: lease.claim,
         dispatcher: Some(host),
@@ -75,21 +75,21 @@ pub fn step(fleet: &Fleet, world: &mut World, index: usize, line: Line) -> Optio
             let silent = world.lease.is_some_and(|lease| Some(lease.claim.0) == world.lost);
             return survey(fleet, world, index, silent);
         }
-        Next::Chore(settled) => {
-            world.send(put(settled), current, line);
+        Next::UpdateLease(settled) => {
+            world.send(put(settled), current, network);
             Next::Survey
         }
         Next::Reserve { launches } => {
-            match (fleet.product.admits(errand, launches, world.ledger(host)), errand) {
-                (true, Errand::Item) => Next::Claim(world.reserve(host, errand)),
-                (true, Errand::Tree) => Next::Send(world.reserve(host, errand)),
-                (false, Errand::Item) => Next::Survey,
-                (false, Errand::Tree) => return None,
+            match (fleet.product.admits(kind, launches, world.ledger(host)), kind) {
+                (true, Kind::Item) => Next::Claim(world.reserve(host, kind)),
+                (true, Kind::Tree) => Next::Send(world.reserve(host, kind)),
+                (false, Kind::Item) => Next::Survey,
+                (false, Kind::Tree) => return None,
             }
         }
         // Only a claim on the record that was surveyed can win, so it may as well be made from this.
         Next::Claim(id) => {
-            match world.send(put(fleet.product.claim(id, world.lease)), current, line) {
+            match world.send(put(fleet.product.claim(id, world.lease)), current, network) {
                 Answer::Won => Next::Send(id),
                 Answer::Lost => {
                     world.events.push(Event::ClaimLost);
@@ -105,11 +105,11 @@ pub fn step(fleet: &Fleet, world: &mut World, index: usize, line: Line) -> Optio
         Next::Send(id) => {
             let attempt = world.attempt(id);
             (attempt.row.sent, attempt.jobs) = (true, 1);
-            if errand == Errand::Item { Next::Survey } else { Next::Nothing }
+            if kind == Kind::Item { Next::Survey } else { Next::Nothing }
         }
     };
     let current = current && matches!(next, Next::Claim(_));
-    world.dispatchers[index] = Dispatcher { host, errand, next, current };
+    world.dispatchers[index] = Dispatcher { host, kind, next, current };
     Some(())
 }
 
@@ -124,7 +124,7 @@ fn survey(fleet: &Fleet, world: &mut World, index: usize, ttl_over: bool) -> Opt
     let host = world.dispatchers[index].host;
     let next = match fleet.product.survey(host, world.lease, world.ledger(host), ttl_over) {
         Intent::Wait => return None,
-        Intent::Chore(settled) => Next::Chore(settled),
+        Intent::UpdateLease(settled) => Next::UpdateLease(settled),
         Intent::Start { launches } => Next::Reserve { launches },
     };
     let dispatcher = &mut world.dispatchers[index];
@@ -135,8 +135,8 @@ fn survey(fleet: &Fleet, world: &mut World, index: usize, ttl_over: bool) -> Opt
 /// Another is started in its place, and knows nothing of it.
 pub fn kill(world: &mut World, index: usize) {
     let dead = world.dispatchers[index];
-    if let Some(id) = dead.booking() {
+    if let Some(id) = dead.reservation() {
         world.attempt(id).row.dispatcher = Verdict::Dead;
     }
-    world.dispatchers[index] = Dispatcher::new(dead.host, dead.errand);
+    world.dispatchers[index] = Dispatcher::new(dead.host, dead.kind);
 }

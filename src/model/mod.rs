@@ -21,12 +21,12 @@ use stateright::{Model, Property};
 use self::action::Action;
 use self::product::Product;
 use self::progress::Steps;
-use self::world::{Errand, Host, World};
+use self::world::{Host, Kind, World};
 
 #[derive(Debug, Clone, Copy)]
 struct Scenario {
     /// One dispatcher for each.
-    dispatchers: &'static [(Host, Errand)],
+    dispatchers: &'static [(Host, Kind)],
     /// The leases are not in the target's repository, so no transaction covers both.
     separate_store: bool,
     /// How many faults one run may meet, of whichever kinds.

@@ -1,5 +1,5 @@
-//! Where the model asks the product. Each question is put with real records and rows, and since the
-//! functions are pure, only once.
+//! The model's calls to the product's functions, with real records and rows. The functions are pure,
+//! so each answer is computed once.
 
 use std::collections::{HashMap, HashSet};
 use std::hash::{Hash, Hasher};
@@ -10,16 +10,18 @@ use jiff::Timestamp;
 use tenure_lease::{Holder, Record, State};
 use tenure_lock::{Owner, Verdict};
 
-use super::world::{Errand, Height, Host, Id, Lease, Made, Row};
+use super::world::{Height, Host, HostResult, Id, Kind, Lease, Row};
 use crate::backlog::Item;
 use crate::base::sys::Moment;
 use crate::domain::admission;
 use crate::domain::admission::Room;
 use crate::domain::attempt::{self, Action, Event, LeaseChange, Rules, Stage};
 use crate::domain::config::{Config, HostConfig};
-use crate::domain::lifecycle::{self, History, Holding, RetryPolicy};
+use crate::domain::lifecycle::{self, History, RetryPolicy};
 use crate::domain::outcome::{Progress, Saved};
-use crate::domain::plan::{self, DEFAULT_ROLE, Facts};
+use crate::domain::plan::{
+    self, DEFAULT_ROLE, Facts, FirstStep, HolderFacts, HolderVerdict, Start,
+};
 use crate::domain::target::Target;
 use crate::domain::worker::{Task, Worker};
 use crate::git::Oid;
@@ -32,7 +34,7 @@ const NOW: Timestamp = Timestamp::UNIX_EPOCH;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Intent {
     Wait,
-    Chore(Lease),
+    UpdateLease(Lease),
     Start { launches: bool },
 }
 
@@ -73,11 +75,11 @@ struct Answers {
     first_claim: Memo<Id, Record>,
     claim: Memo<(Id, Option<Lease>), Lease>,
     survey: Memo<(Host, Option<Lease>, Vec<Row>, bool), Intent>,
-    admits: Memo<(Errand, bool, Vec<Row>), bool>,
+    admits: Memo<(Kind, bool, Vec<Row>), bool>,
     has_lapsed: Memo<Row, bool>,
     is_orphaned: Memo<Row, bool>,
     is_held_by: Memo<(Lease, Id), bool>,
-    change: Memo<(&'static LeaseChange, Lease, bool, Option<Made>), Option<Lease>>,
+    change: Memo<(&'static LeaseChange, Lease, bool, Option<HostResult>), Option<Lease>>,
     positions: Mutex<HashSet<&'static (Stage, Action)>>,
 }
 
@@ -112,17 +114,31 @@ impl Product {
         self.answers.survey.of((host, lease, rows, ttl_over), |(.., rows, _)| {
             let (admission, mut leases) = (self.host(rows), HashMap::new());
             let live = &admission.workers;
+            let lacks_result = lease.and_then(|it| it.result).is_some_and(|it| it.host != host);
             if let Some(lease) = lease {
-                let record = self.record(lease);
-                let holding = Holding { record: &record, ledger_id: &format!("{host:?}") };
-                if lease.held && holding.is_over(live, || Ok(ttl_over)).unwrap() {
-                    return Intent::Chore(self.settle(host, lease.claim, &holding, rows));
-                }
-                // A host has a TTL to land a result that only it has.
-                let awaited = lease.claim.0 != host && !ttl_over && lacks_result(host, lease);
-                let seen = match lease.held || awaited {
-                    true => plan::Lease::Taken { role: record.role.clone(), by: String::new() },
-                    false => plan::Lease::Settled(record.into()),
+                let (record, ledger_id) = (self.record(lease), &format!("{host:?}"));
+                let facts = HolderFacts {
+                    ledger_id,
+                    live,
+                    row: rows.iter().find(|row| row.id == lease.claim).map(|row| self.row(row)),
+                    expired: ttl_over,
+                    lacks_result,
+                    shared: true,
+                    retry_policy: self.retry_policy(),
+                    now: NOW,
+                };
+                let taken_by = match plan::judge_holder(&record, facts) {
+                    HolderVerdict::Abandoned(settled) => {
+                        return Intent::UpdateLease(self.keep(lease.claim, *settled));
+                    }
+                    HolderVerdict::Taken(by) => Some(by),
+                    HolderVerdict::Settled => {
+                        plan::kept_for_result(&record, ledger_id, ttl_over, lacks_result)
+                    }
+                };
+                let seen = match taken_by {
+                    Some(by) => plan::Lease::Taken { role: record.role.clone(), by },
+                    None => plan::Lease::Settled(record.into()),
                 };
                 leases.insert(self.item.id.clone(), seen);
             }
@@ -130,40 +146,24 @@ impl Product {
             let (items, postponed) = (std::slice::from_ref(&self.item), &HashMap::new());
             let facts = Facts { items, leases: &leases, postponed, config: &self.config, now: NOW };
             let room = Room::of(&HostConfig::default(), &admission);
-            match (plan::plan(&facts, &plan::standings(&facts), 0, &room).start.first(), lease) {
-                (None, _) => Intent::Wait,
-                (Some(_), Some(old)) if lacks_result(host, old) => {
-                    Intent::Chore(self.without_result(old))
+            let plan = plan::plan(&facts, &plan::standings(&facts), 0, &room);
+            let Some(&Start { launches, .. }) = plan.start.first() else { return Intent::Wait };
+            let old = lease.map(|lease| self.record(lease));
+            match plan::first_step(old.as_ref(), launches, lacks_result, NOW) {
+                FirstStep::DropResult(record) => {
+                    Intent::UpdateLease(self.keep(lease.unwrap().claim, *record))
                 }
-                (Some(start), _) => Intent::Start { launches: start.launches },
+                FirstStep::Claim { .. } => Intent::Start { launches },
             }
         })
     }
 
-    fn settle(&self, host: Host, claim: Id, holding: &Holding<'_>, rows: &[Row]) -> Lease {
-        let own = holding.own_worker();
-        let row = rows.iter().map(|row| self.row(row)).find(|row| Some(row.id) == own);
-        let (outcome, progress) = holding.ending(row);
-        let settled =
-            lifecycle::settle(holding.record, &outcome, &progress, self.retry_policy(), NOW);
-        let settled = self.keep(claim, settled);
-        if own.is_none() && lacks_result(host, settled) {
-            self.without_result(settled)
-        } else {
-            settled
-        }
-    }
-
-    fn without_result(&self, old: Lease) -> Lease {
-        self.keep(old.claim, lifecycle::without_result(&self.record(old), NOW))
-    }
-
     /// `Broker::reserve`.
-    pub fn admits(&self, errand: Errand, launches: bool, rows: Vec<Row>) -> bool {
-        self.answers.admits.of((errand, launches, rows), |(.., rows)| {
+    pub fn admits(&self, kind: Kind, launches: bool, rows: Vec<Row>) -> bool {
+        self.answers.admits.of((kind, launches, rows), |(.., rows)| {
             let host = self.host(rows);
-            let tree = self.task(errand).in_users_tree().then_some(&*self.repo.root);
-            let raced = errand == Errand::Item
+            let tree = self.task(kind).in_users_tree().then_some(&*self.repo.root);
+            let raced = kind == Kind::Item
                 && host.workers.iter().any(|worker| worker.works_on(&self.item.id, &self.repo));
             admission::decide(&HostConfig::default(), &host, tree, None, launches).is_ok() && !raced
         })
@@ -202,7 +202,7 @@ impl Product {
         })
     }
 
-    pub fn begin(&self, result: Option<Made>) -> Position {
+    pub fn begin(&self, result: Option<HostResult>) -> Position {
         self.position(attempt::begin(result.map(saved)))
     }
 
@@ -260,16 +260,16 @@ impl Product {
         }
     }
 
-    fn task(&self, errand: Errand) -> Task {
+    fn task(&self, kind: Kind) -> Task {
         let (item, role) = (self.item.id.clone(), DEFAULT_ROLE.into());
-        match errand {
-            Errand::Item => Task::Item { item, role, store: "origin".into() },
-            Errand::Tree => Task::Dispatch,
+        match kind {
+            Kind::Item => Task::Item { item, role, store: "origin".into() },
+            Kind::Tree => Task::Dispatch,
         }
     }
 
     fn row(&self, row: &Row) -> Worker {
-        let (id, task) = (format!("w-{}", row.id.1), self.task(row.errand));
+        let (id, task) = (format!("w-{}", row.id.1), self.task(row.kind));
         let tree = if task.in_users_tree() { self.repo.root.clone() } else { id.clone().into() };
         let grace_ends = self.now.clone().plus(Duration::from_secs(u64::from(!row.grace_over)));
         Worker {
@@ -293,10 +293,6 @@ impl Product {
     }
 }
 
-fn lacks_result(host: Host, lease: Lease) -> bool {
-    !lease.held && lease.result.is_some_and(|result| result.host != host)
-}
-
 /// A stand-in for a process, whose pid says whether it lives.
 fn owner(verdict: Verdict) -> Owner {
     let pid = u32::from(verdict == Verdict::Alive);
@@ -317,12 +313,15 @@ pub fn height(oid: &Oid) -> Height {
     oid.as_str().parse().unwrap()
 }
 
-pub fn saved(Made { host, base }: Made) -> Saved {
+pub fn saved(HostResult { host, base }: HostResult) -> Saved {
     Saved { name: format!("{host:?}"), commit: oid(Height::MAX), base: oid(base) }
 }
 
-fn made(saved: &Saved) -> Made {
-    Made { host: if saved.name == "A" { Host::A } else { Host::B }, base: height(&saved.base) }
+fn made(saved: &Saved) -> HostResult {
+    HostResult {
+        host: if saved.name == "A" { Host::A } else { Host::B },
+        base: height(&saved.base),
+    }
 }
 
 struct Memo<K, V>(Mutex<HashMap<K, V>>);

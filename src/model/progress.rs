@@ -1,13 +1,13 @@
 //! Progress: from every state, once faults stop, every schedule ends with the item landed.
 //!
-//! Stateright's `eventually` overlooks a run that goes round in a circle, or that joins a state
+//! Stateright's `eventually` overlooks a run that goes round a cycle, or that joins a state
 //! which was seen before. So this is shown in two halves, which need no assumption of fairness: no
 //! run is endless, and wherever only a fault could still happen, the work is finished.
 
 use std::sync::Mutex;
 
 use super::dispatcher::Next;
-use super::world::{Attempt, Errand, World};
+use super::world::{Attempt, Kind, World};
 use super::{Fleet, action};
 
 /// Every step that the checker took, between fingerprints.
@@ -20,7 +20,7 @@ impl Steps {
     }
 
     /// Walks depth first, and looks for a step back onto the path.
-    pub fn form_a_circle(&self) -> bool {
+    pub fn has_cycle(&self) -> bool {
         #[derive(Clone, Copy, PartialEq)]
         enum Seen {
             Not,
@@ -29,7 +29,7 @@ impl Steps {
         }
         let mut steps = self.0.lock().unwrap();
         steps.sort_unstable();
-        // A state goes by the place of its first step. One that has none is on no circle.
+        // A state goes by the place of its first step. One that has none is on no cycle.
         let place = |state| {
             let at = steps.partition_point(|(from, _)| *from < state);
             steps.get(at).is_some_and(|(from, _)| *from == state).then_some(at)
@@ -65,9 +65,9 @@ pub fn is_stranded(fleet: &Fleet, world: &World) -> bool {
 
 fn is_finished(world: &World) -> bool {
     let landed = world.lease.is_some_and(|lease| lease.landed.is_some());
-    let served = world.dispatchers.iter().all(|dispatcher| match dispatcher.errand {
-        Errand::Item => landed,
-        Errand::Tree => dispatcher.next == Next::Nothing,
+    let served = world.dispatchers.iter().all(|dispatcher| match dispatcher.kind {
+        Kind::Item => landed,
+        Kind::Tree => dispatcher.next == Next::Nothing,
     });
     served && !world.attempts.iter().any(Attempt::goes_on)
 }
@@ -78,7 +78,7 @@ fn a_join_is_no_circle_and_a_way_back_is_one() {
     [(5, 2), (5, 3), (2, 4), (3, 4), (4, 1)]
         .into_iter()
         .for_each(|(from, to)| steps.note(from, to));
-    assert!(!steps.form_a_circle());
+    assert!(!steps.has_cycle());
     steps.note(1, 3);
-    assert!(steps.form_a_circle());
+    assert!(steps.has_cycle());
 }

@@ -3,7 +3,7 @@
 use stateright::Property;
 
 use super::dispatcher::Next;
-use super::world::{Attempt, Errand, Event, Host, World};
+use super::world::{Attempt, Event, Host, Kind, World};
 use super::{Fleet, Scenario, State, progress};
 
 pub const AT_MOST_ONCE: &str = "an item lands at most once";
@@ -47,15 +47,15 @@ pub fn of(scenario: &Scenario) -> Vec<Property<Fleet>> {
     }
     all.extend(sometimes![TicketRefused, OrphanEnded]);
     let has = |dispatcher| scenario.dispatchers.contains(&dispatcher);
-    if has((Host::A, Errand::Item)) {
+    if has((Host::A, Kind::Item)) {
         all.extend(sometimes![ClaimLost, OwnWriteFound, LateWriteApplied, TrailerFound]);
     }
-    if has((Host::B, Errand::Item)) {
+    if has((Host::B, Kind::Item)) {
         all.extend(sometimes![DisplacedLiveHolder, FencedOut]);
         // One fault to displace the worker, and one to make it give up.
         all.extend(sometimes![LateReleaseRefused].into_iter().filter(|_| scenario.faults > 1));
     }
-    if has((Host::A, Errand::Tree)) {
+    if has((Host::A, Kind::Tree)) {
         all.push(Property::<Fleet>::sometimes("TreeContested", |_, it| {
             is_tree_contested(&it.world)
         }));
@@ -65,7 +65,7 @@ pub fn of(scenario: &Scenario) -> Vec<Property<Fleet>> {
 
 fn has_rival_agents(world: &World) -> bool {
     let places =
-        || world.attempts.iter().filter(|it| it.agent).map(|it| (it.row.id.0, it.row.errand));
+        || world.attempts.iter().filter(|it| it.agent).map(|it| (it.row.id.0, it.row.kind));
     places().any(|place| places().filter(|other| *other == place).count() > 1)
 }
 
@@ -76,9 +76,9 @@ fn is_admitted(attempt: &Attempt) -> bool {
 /// A dispatch asks for the tree in which the agent of a killed worker still runs.
 fn is_tree_contested(world: &World) -> bool {
     let asks = |next| matches!(next, Next::Reserve { .. });
-    world.dispatchers.iter().any(|it| it.errand == Errand::Tree && asks(it.next))
+    world.dispatchers.iter().any(|it| it.kind == Kind::Tree && asks(it.next))
         && world
             .attempts
             .iter()
-            .any(|it| it.row.errand == Errand::Tree && it.agent && it.worker.is_none())
+            .any(|it| it.row.kind == Kind::Tree && it.agent && it.worker.is_none())
 }

@@ -1,4 +1,4 @@
-//! The lease store and the target, which change only by compare-and-swap, over a line that fails.
+//! The lease store and the target, which change only by compare-and-swap, over a network that fails.
 
 use super::world::{Attempt, Event, Height, Host, Id, Lease, World};
 
@@ -36,10 +36,10 @@ pub struct Write {
     pub onto: Option<Height>,
 }
 
-/// What the line does to a write.
+/// What the network does to a write.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Line {
-    Sound,
+pub enum Network {
+    Works,
     LosesReply,
     /// The sender gives up. The write arrives at any later time, or never.
     Delays,
@@ -58,26 +58,26 @@ pub enum Answer {
 
 impl World {
     /// `current` says whether the sender's version of the lease is the store's.
-    pub fn send(&mut self, write: Write, current: bool, line: Line) -> Answer {
+    pub fn send(&mut self, write: Write, current: bool, network: Network) -> Answer {
         let fits = (current || write.lease.is_none())
             && write.onto.is_none_or(|base| base == self.target.tip);
         if fits {
-            match line {
-                Line::Sound | Line::LosesReply => self.apply(write),
-                Line::Delays => self.late.push(write),
-                Line::TearsOffTarget => self.apply(Write { onto: None, ..write }),
-                Line::TearsOffLease => self.apply(Write { lease: None, ..write }),
+            match network {
+                Network::Works | Network::LosesReply => self.apply(write),
+                Network::Delays => self.late.push(write),
+                Network::TearsOffTarget => self.apply(Write { onto: None, ..write }),
+                Network::TearsOffLease => self.apply(Write { lease: None, ..write }),
             }
         }
-        match (line, fits) {
-            (Line::Sound, true) => Answer::Won,
-            (Line::Sound, false) => Answer::Lost,
+        match (network, fits) {
+            (Network::Works, true) => Answer::Won,
+            (Network::Works, false) => Answer::Lost,
             _ => Answer::Unknown,
         }
     }
 
     pub fn apply(&mut self, write: Write) {
-        self.witness(write);
+        self.note_violations(write);
         if write.onto.is_some() {
             self.grow_target();
             self.target.trailers |= 1 << self.target.tip;
@@ -85,7 +85,7 @@ impl World {
         if write.lease.is_some() {
             self.lease = write.lease;
             self.late.retain(|late| late.lease.is_none());
-            self.dispatchers.iter_mut().for_each(|dispatcher| dispatcher.outdate());
+            self.dispatchers.iter_mut().for_each(|dispatcher| dispatcher.mark_stale());
             let workers = self.attempts.iter_mut().flat_map(|attempt| &mut attempt.worker);
             workers.for_each(|worker| worker.current = false);
         }
@@ -97,7 +97,7 @@ impl World {
     }
 
     /// Judges a write by how things really stand, whatever its sender believes.
-    fn witness(&mut self, write: Write) {
+    fn note_violations(&mut self, write: Write) {
         let holder = self.holder();
         if write.onto.is_some() && holder != Some(write.claim) {
             self.events.push(Event::LandedWithoutLease);

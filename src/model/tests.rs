@@ -5,8 +5,8 @@ use stateright::{Checker, HasDiscoveries, Model};
 use super::promises::{
     AT_MOST_ONCE, LATE_DISPATCH, NOTHING_STRANDED, ONE_AGENT, ONLY_FROM_HOLDER, OWN_CLAIM,
 };
-use super::world::Errand::{Item, Tree};
 use super::world::Host::{A, B};
+use super::world::Kind::{Item, Tree};
 use super::{Flaw, Fleet, Scenario};
 
 const TWO_HOSTS: Scenario =
@@ -21,7 +21,7 @@ fn verify(scenario: Scenario) {
     let checker = Fleet::new(scenario).checker().finish_when(HasDiscoveries::AnyFailures);
     let checker = checker.spawn_bfs().join();
     checker.assert_properties();
-    assert!(!checker.model().steps.form_a_circle(), "a run can go on for ever");
+    assert!(!checker.model().steps.has_cycle(), "a run can go on for ever");
     let (states, depth) = (checker.unique_state_count(), checker.max_depth());
     println!("{scenario:?}: {states} states, depth {depth}, {:.1?}", began.elapsed());
 }

@@ -7,8 +7,8 @@
 use tenure_lock::Verdict;
 
 use super::product::{Position, height, oid, saved};
-use super::store::{Answer, Line, Write};
-use super::world::{Errand, Event as Seen, Height, Id, Lease, Made, World};
+use super::store::{Answer, Network, Write};
+use super::world::{Event as Seen, Height, HostResult, Id, Kind, Lease, World};
 use super::{Flaw, Fleet};
 use crate::base::error::Error;
 use crate::domain::attempt::{Action, BranchUpdate, Earlier, Event, LeaseChange};
@@ -53,8 +53,7 @@ pub fn redeem(fleet: &Fleet, world: &mut World, id: Id) {
         attempt.row.end(Transition::Revoke, Ending::Revoked);
     }
     if attempt.row.advance(Transition::Redeem) || fleet.has(Flaw::NoTicket) {
-        let first =
-            if attempt.row.errand == Errand::Item { Next::TakeLease } else { Next::Dispatch };
+        let first = if attempt.row.kind == Kind::Item { Next::TakeLease } else { Next::Dispatch };
         (attempt.row.process, attempt.worker) = (Some(Verdict::Alive), Some(Worker::at(first)));
     } else {
         world.events.push(Seen::TicketRefused);
@@ -105,7 +104,7 @@ impl<'a> Turn<'a> {
         Turn { fleet, world, id, me, rebased: false }
     }
 
-    pub fn step(mut self, line: Line) {
+    pub fn step(mut self, network: Network) {
         let attempt = self.world.attempt(self.id);
         match self.me.next {
             Next::Recover => {
@@ -129,7 +128,7 @@ impl<'a> Turn<'a> {
                 None => self.then(Next::End(Ending::Displaced)),
             },
             Next::Attempt(position) => {
-                let event = self.perform(position.action(), line);
+                let event = self.perform(position.action(), network);
                 self.answer(event);
             }
         }
@@ -148,8 +147,8 @@ impl<'a> Turn<'a> {
     }
 
     /// While the agent runs. It goes on through an outage, and is ended if the lease is lost.
-    pub fn renew(mut self, line: Line) {
-        let renewed = self.write(&LeaseChange::Renew, None, line);
+    pub fn renew(mut self, network: Network) {
+        let renewed = self.write(&LeaseChange::Renew, None, network);
         let lost = renewed.filter(|event| *event == failure(Ending::Displaced));
         self.world.attempt(self.id).agent &= lost.is_none();
         self.answer(lost);
@@ -187,7 +186,7 @@ impl<'a> Turn<'a> {
             Action::PrepareTree(_) => Event::Prepared(Vec::new()),
             Action::Collect { start, .. } => {
                 let base = if self.rebased { tip } else { height(start) };
-                Event::Collected(saved(*row.result.insert(Made { host: self.id.0, base })))
+                Event::Collected(saved(*row.result.insert(HostResult { host: self.id.0, base })))
             }
             Action::FindProtected(_) => Event::Protected(None),
             Action::BuildCandidate { base, .. } => Event::Candidate(oid(height(base) + 1)),
@@ -219,7 +218,7 @@ impl<'a> Turn<'a> {
     }
 
     /// `None` if the action is not over yet.
-    fn perform(&mut self, action: &'static Action, line: Line) -> Option<Event> {
+    fn perform(&mut self, action: &'static Action, network: Network) -> Option<Event> {
         match action {
             Action::FindEarlierResult => Some(self.read_target(0)),
             Action::RunAgent(_) => {
@@ -238,15 +237,15 @@ impl<'a> Turn<'a> {
             Action::WriteLease(change) => {
                 let releases = matches!(change, LeaseChange::Release(_));
                 self.me.current |= releases && self.fleet.has(Flaw::NoCompareOnRelease);
-                self.write(change, None, line)
+                self.write(change, None, network)
             }
             Action::MoveWithLease(update, change) if !self.fleet.has(Flaw::NoFence) => {
-                self.write(change, Some(base_of(update)), line)
+                self.write(change, Some(base_of(update)), network)
             }
             Action::MoveWithLease(update, _) | Action::MoveBranch(update) => {
                 let onto = Some(base_of(update));
                 let push = Write { claim: self.id, dispatcher: None, lease: None, onto };
-                Some(match self.world.send(push, false, line) {
+                Some(match self.world.send(push, false, network) {
                     Answer::Unknown => no_answer(),
                     answer => Event::Moved(answer == Answer::Won),
                 })
@@ -268,14 +267,14 @@ impl<'a> Turn<'a> {
         &mut self,
         change: &'static LeaseChange,
         onto: Option<Height>,
-        line: Line,
+        network: Network,
     ) -> Option<Event> {
         let row = self.world.attempt(self.id).row;
         let Some(lease) = self.fleet.product.change(change, self.lease(), row) else {
             return Some(Event::Done);
         };
         let write = Write { claim: self.id, dispatcher: None, lease: Some(lease), onto };
-        let answer = self.world.send(write, self.me.current, line);
+        let answer = self.world.send(write, self.me.current, network);
         self.me.current = self.world.attempt(self.id).worker.is_some_and(|me| me.current);
         match answer {
             Answer::Won => {

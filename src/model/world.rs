@@ -23,7 +23,7 @@ pub enum Host {
 pub struct Id(pub Host, pub u8);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Errand {
+pub enum Kind {
     /// `tenure run` on the one item.
     Item,
     /// One `tenure dispatch` into the user's tree.
@@ -35,7 +35,7 @@ pub type Height = u8;
 
 /// A result, whose commits only the host that made it has.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Made {
+pub struct HostResult {
     pub host: Host,
     pub base: Height,
 }
@@ -46,7 +46,7 @@ pub struct Lease {
     pub number: usize,
     pub claim: Id,
     pub held: bool,
-    pub result: Option<Made>,
+    pub result: Option<HostResult>,
     /// Set if the record says done.
     pub landed: Option<Height>,
 }
@@ -55,14 +55,14 @@ pub struct Lease {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Row {
     pub id: Id,
-    pub errand: Errand,
+    pub kind: Kind,
     pub state: WorkerState,
     pub sent: bool,
     pub dispatcher: Verdict,
     pub grace_over: bool,
     pub process: Option<Verdict>,
     pub launched: bool,
-    pub result: Option<Made>,
+    pub result: Option<HostResult>,
     pub ending: Option<Ending>,
 }
 
@@ -131,7 +131,7 @@ pub struct World {
 
 impl World {
     pub fn new(scenario: &Scenario) -> World {
-        let dispatcher = |&(host, errand)| Dispatcher::new(host, errand);
+        let dispatcher = |&(host, kind)| Dispatcher::new(host, kind);
         World {
             lease: None,
             target: Target::default(),
@@ -160,11 +160,11 @@ impl World {
         self.lease.filter(|lease| lease.held).map(|lease| lease.claim)
     }
 
-    pub fn reserve(&mut self, host: Host, errand: Errand) -> Id {
+    pub fn reserve(&mut self, host: Host, kind: Kind) -> Id {
         let id = (1..).map(|number| Id(host, number)).find(|id| self.find(*id).is_none()).unwrap();
         let row = Row {
             id,
-            errand,
+            kind,
             state: WorkerState::Reserved,
             sent: false,
             dispatcher: Verdict::Alive,
@@ -180,7 +180,7 @@ impl World {
     }
 
     /// Drops the rows that nobody will read again, so that runs which differ only in them meet.
-    pub fn forget_the_past(&mut self) {
+    pub fn drop_unused_rows(&mut self) {
         let mut attempts = std::mem::take(&mut self.attempts);
         attempts.retain(|attempt| {
             let id = attempt.row.id;
@@ -188,7 +188,7 @@ impl World {
                 || attempt.jobs > 0
                 || self.holder() == Some(id)
                 || self.late.iter().any(|write| write.claim == id)
-                || self.dispatchers.iter().any(|dispatcher| dispatcher.booking() == Some(id))
+                || self.dispatchers.iter().any(|dispatcher| dispatcher.reservation() == Some(id))
         });
         self.attempts = attempts;
     }

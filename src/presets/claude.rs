@@ -32,7 +32,7 @@ impl Cli for Claude {
     }
 
     fn arguments(&self, launch: &Launch, extra: &[String]) -> Vec<String> {
-        // One ill-typed field here makes the CLI drop all of it without a word.
+        // One ill-typed field here makes the CLI silently drop all of it.
         let settings = json!({
             // These outrank the user's and the repository's settings, where each can switch hooks off.
             "disableAllHooks": false,
@@ -87,7 +87,7 @@ impl Cli for Claude {
                 };
                 // A subagent's failure is a tool's result to the agent, which goes on.
                 let own = event["parent_tool_use_id"].is_null();
-                cause.filter(|_| own).map(Event::TurnedAway).into_iter().collect()
+                cause.filter(|_| own).map(Event::RequestFailed).into_iter().collect()
             }
             "assistant" => {
                 let message = &event["message"];

@@ -54,7 +54,7 @@ impl Cli for Codex {
         );
         let mut own = vec!["exec", "--json", "-c", r#"approval_policy="never""#, "-c", &hook];
         // Without the first the user's settings can switch hooks off. Without the second this one is
-        // skipped as unreviewed. Both happen without a word.
+        // skipped as unreviewed. Both happen silently.
         own.extend(["--enable", "hooks", "--dangerously-bypass-hook-trust"]);
         // A login shell would reset PATH, and with it lose the project's tools and `tenure`.
         own.extend(["-c", "allow_login_shell=false"]);

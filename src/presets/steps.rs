@@ -66,7 +66,7 @@ fn step(event: &Event) -> String {
         | Event::Answer { .. }
         | Event::Hooked
         | Event::Background(_)
-        | Event::TurnedAway(_)
+        | Event::RequestFailed(_)
         | Event::Reset(_) => String::new(),
     }
 }

@@ -82,7 +82,7 @@ pub enum Event {
     /// A request failed, and the CLI tries it again.
     Retrying(Trouble),
     /// A request failed for good.
-    TurnedAway(Cause),
+    RequestFailed(Cause),
     /// When the limit that is in the way ends, if one is.
     Reset(Option<Timestamp>),
     /// Of the whole run so far.
@@ -98,17 +98,17 @@ pub enum Event {
 #[derive(Debug, Clone, PartialEq)]
 pub enum Verdict {
     Succeeded,
-    /// At its task.
+    /// It could work, and failed at its task.
     Failed(String),
     Prevented(Trouble),
 }
 
-/// All that the events so far come to.
+/// What the events so far add up to.
 #[derive(Debug, Default)]
 pub struct Report {
     /// Unset while a turn is under way.
     pub verdict: Option<Verdict>,
-    /// What it has been waiting out since the model last answered.
+    /// The failure that it has been retrying since the model last answered.
     pub retrying: Option<Trouble>,
     pub session: Option<String>,
     pub answered: bool,
@@ -116,7 +116,7 @@ pub struct Report {
     /// A tool ran though no hook ever has.
     pub unguarded: bool,
     hooked: bool,
-    turned_away: Option<Cause>,
+    request_failure: Option<Cause>,
     reset: Option<Timestamp>,
     total: Option<Usage>,
     /// The sum over single answers. It is too low, but a run that is cut short gives no total.
@@ -130,7 +130,7 @@ impl Report {
             Event::Session(id) => self.session = Some(id),
             Event::Began(_) => self.verdict = None,
             Event::Answer { id, tokens } => {
-                (self.verdict, self.retrying, self.turned_away) = (None, None, None);
+                (self.verdict, self.retrying, self.request_failure) = (None, None, None);
                 self.answered = true;
                 if std::mem::replace(&mut self.last_answer, id) != self.last_answer {
                     self.counted = self.counted.saturating_add(tokens);
@@ -140,12 +140,12 @@ impl Report {
             Event::Hooked => self.hooked = true,
             Event::Output { failed, .. } => self.unguarded |= !failed && !self.hooked,
             Event::Retrying(trouble) => self.retrying = Some(trouble),
-            Event::TurnedAway(cause) => self.turned_away = Some(cause),
+            Event::RequestFailed(cause) => self.request_failure = Some(cause),
             Event::Reset(reset) => self.reset = reset,
             Event::Total(usage) => self.total = Some(usage),
             Event::Succeeded => self.verdict = Some(Verdict::Succeeded),
             Event::Failed { message, cause } => {
-                self.verdict = Some(match self.turned_away.take().or(cause) {
+                self.verdict = Some(match self.request_failure.take().or(cause) {
                     Some(cause) => {
                         let reset = self.reset.filter(|_| cause == Cause::Limit);
                         Verdict::Prevented(Trouble { cause, message, reset })

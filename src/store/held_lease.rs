@@ -1,5 +1,5 @@
-//! A worker's grip on its item's lease. Every write is a swap on the version last seen, so a
-//! worker that was displaced changes nothing.
+//! The lease that a worker holds. Every write is a compare-and-swap on the version last seen, so a
+//! worker that has lost the lease changes nothing.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -79,8 +79,8 @@ impl HeldLease {
         self.renewal.grace(grace)
     }
 
-    /// Renews if it is time. An outage is borne for as long as the caller, which needs `grace` for
-    /// that, can still end its agent before a successor may start.
+    /// Renews the lease if that is due. A store that does not answer is tolerated for as long as there
+    /// is still `grace` left to end the agent before another host may take the item.
     pub fn keep(&mut self, grace: Duration) -> Result<(), Outcome> {
         if !self.renewal.is_due() {
             return Ok(());

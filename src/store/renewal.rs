@@ -1,6 +1,6 @@
 //! When a holder renews, how long it may wait for the store, and when it has to give up.
 //!
-//! Others may take over one TTL after the last write began. So an outage is borne for as long as
+//! Others may take over one TTL after the last write began. So an outage is tolerated while
 //! the work can still be ended before then, and no call is allowed to hang beyond that.
 
 use std::time::{Duration, Instant};
@@ -20,8 +20,8 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
 /// A timer stands still while the machine sleeps. This is how soon after waking it is noticed.
 const LOOK_EVERY: Duration = Duration::from_secs(2);
 
-/// A moment by both clocks. The monotonic one misses sleep, and the other can be set back, so an
-/// age is the greater of the two.
+/// A moment on the monotonic clock and the wall clock. The first stops while the machine sleeps and
+/// the second can be set back, so an age is the greater of the two.
 #[derive(Debug, Clone, Copy)]
 pub struct Begun(Instant, Timestamp);
 
@@ -62,28 +62,28 @@ impl Renewal {
         self.written.age() >= self.due
     }
 
-    /// How long the holder may leave it alone.
+    /// The time until the holder has to check again.
     pub fn time_left(&self) -> Duration {
         self.due.saturating_sub(self.written.age()).min(LOOK_EVERY)
     }
 
     /// How long the next try may take, if ending the work takes `grace`.
     pub fn time_for_a_try(&self, grace: Duration) -> Duration {
-        match self.bearable(grace).checked_sub(self.written.age()) {
+        match self.tolerable(grace).checked_sub(self.written.age()) {
             Some(left) => left.min(LONGEST_TRY),
             None if self.failures == 0 => LATE_TRY,
             None => Duration::ZERO,
         }
     }
 
-    /// Notes a try that failed. `false` is "give up".
+    /// Records a failed try. Returns `false` if the holder has to give up.
     pub fn bear_failure(&mut self, grace: Duration) -> bool {
-        let (age, bearable) = (self.written.age(), self.bearable(grace));
+        let (age, tolerable) = (self.written.age(), self.tolerable(grace));
         let first = (self.ttl / 30).min(Duration::from_secs(2));
         let backoff = backoff::doubled(first, self.failures, LONGEST_BACKOFF.min(self.ttl / 10));
         self.failures += 1;
         self.due = age + jittered(backoff, 0.5);
-        self.due < bearable
+        self.due < tolerable
     }
 
     /// The time between TERM and KILL for work whose lease cannot be renewed: less than `grace`
@@ -92,7 +92,7 @@ impl Renewal {
         if self.failures == 0 { grace } else { grace.min(self.ttl / 5) }
     }
 
-    fn bearable(&self, grace: Duration) -> Duration {
+    fn tolerable(&self, grace: Duration) -> Duration {
         self.ttl - grace.min(self.ttl / 5) - self.ttl / 10
     }
 }

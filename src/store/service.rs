@@ -37,7 +37,7 @@ impl Service {
         Lock::new(home.state().join(format!("run/{}.lock", self.into_str())))
     }
 
-    /// The one that holds the lock, if any. Asking starts none.
+    /// The process that holds the service's lock, if any.
     pub fn owner(self, home: &Home) -> Result<Option<Owner>> {
         let holder = self.lock(home).holder();
         let holder = holder.cannot(format_args!("look at the {}'s lock", self.into_str()))?;
@@ -71,7 +71,7 @@ impl Service {
     }
 }
 
-/// A service's hold on its lock.
+/// A service's lock, while it is held.
 pub struct ServiceLock {
     _guard: Guard,
     /// The lock and the ledger, with their inodes.
@@ -91,7 +91,7 @@ impl ServiceLock {
         Ok(ServiceLock { _guard: guard, files: files.map(|path| (path.clone(), inode(&path))) })
     }
 
-    /// A lock whose file was removed excludes nobody, and a ledger that was moved admits nobody.
+    /// Fails if the lock's file or the ledger was removed. Other processes would then use new ones.
     pub fn check(&self) -> Result<()> {
         match self.files.iter().find(|(path, known)| inode(path) != *known) {
             Some((path, _)) => Err(Error::failed(format!("{} was removed", path.display()))),
@@ -130,7 +130,7 @@ pub fn set_up(home: &Home, up: bool) -> Result<()> {
     written.cannot(format_args!("change {}", path.display()))
 }
 
-/// Differs after each `down`. A keeper in the foreground needs no `up`, so it goes by this.
+/// A value that changes at each `down`. A keeper in the foreground has no `up`, so it watches this.
 pub fn last_down(home: &Home) -> Option<String> {
     std::fs::read_to_string(home.state().join(LAST_DOWN)).ok()
 }

@@ -32,6 +32,6 @@ mod run;
 mod servers;
 mod stored;
 mod tree;
-mod user_text;
 mod upgrade;
+mod user_text;
 mod witness;

@@ -62,7 +62,7 @@ pub struct Published {
     pub patch: Option<String>,
 }
 
-/// Where a person has to look.
+/// The branch or pull request, and the packs, that a person has to look at.
 impl fmt::Display for Review {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let published = self.published.iter().map(|p| p.pull.as_ref().unwrap_or(&p.branch).clone());
@@ -79,7 +79,7 @@ impl fmt::Display for Review {
 pub struct Closed {
     /// Unset if git does not track the backlog.
     pub head: Option<Oid>,
-    /// The one tree that knows, while the edit is not committed.
+    /// The tree that has the edit, while it is not committed.
     pub only_in: Option<String>,
     /// The author's time and the subject of `head`, by which it is known after a rebase.
     pub authored: Option<String>,

@@ -1,4 +1,4 @@
-//! Whether the holder of a lease is still at it, and how its attempt ended if it is not.
+//! Whether the holder of a lease is still working, and how its attempt ended if it is not.
 
 use std::fmt;
 
@@ -28,8 +28,8 @@ impl Holding<'_> {
         (attempt.ledger == self.ledger_id).then_some(attempt.worker)
     }
 
-    /// The ledger alone decides for its own attempts, however old their leases are. For any other
-    /// holder `abandoned` does. `live` has to be read after the lease.
+    /// For this ledger's own attempts only `live` decides, however old their leases are. For any other
+    /// holder, `abandoned` decides. `live` has to be read after the lease.
     pub fn is_over(
         &self,
         live: &[Worker],
@@ -41,8 +41,8 @@ impl Holding<'_> {
         }
     }
 
-    /// What to settle it with once it is over. With no row to say otherwise, an attempt that had no
-    /// result yet is taken to have run its agent.
+    /// How the attempt ended, once it is over. Without its row, an attempt that has no result yet is
+    /// assumed to have run its agent.
     pub fn ending(&self, row: Option<Worker>) -> (Outcome, Progress) {
         let record = self.record;
         match row {

@@ -18,7 +18,7 @@ const LONGEST_TEXT: usize = 1000;
 #[value(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case", const_into_str)]
 pub enum Kind {
-    /// A repository, a timer or a configuration needs mending.
+    /// A repository, a timer or a configuration needs fixing.
     Problem,
     CrashLoop,
     BudgetSpent,
@@ -30,9 +30,9 @@ pub enum Kind {
     Revoked,
     Stop,
     Parked,
-    /// An agent began to rest.
+    /// An agent's cooldown began.
     Rested,
-    /// The same, for a login or a bill that a person has to see to.
+    /// The same, for a login or a bill that a person has to fix.
     LockedOut,
     Recovered,
     /// A CLI ran a tool without the hook that it was given.

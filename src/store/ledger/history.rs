@@ -30,7 +30,7 @@ pub struct Filter {
     pub kinds: Vec<&'static str>,
     pub item: Option<String>,
     pub worker: Option<WorkerId>,
-    /// The root of a tree. Events of the whole host, such as a pause, bear on it too.
+    /// The root of a tree. Events of the whole host, such as a pause, match too.
     pub repo: Option<String>,
     pub since: Option<Timestamp>,
     pub until: Option<Timestamp>,
@@ -66,7 +66,7 @@ impl Ledger {
 
     /// Calls `each`, oldest first, with every worker that was live at some time since `start`.
     pub fn workers_since(&self, start: Timestamp, mut each: impl FnMut(Worker)) -> Result<()> {
-        // The second is only a sieve that spares decoding. Text sorts like time to that grain.
+        // Comparing whole seconds as text only avoids decoding old rows. The exact test is below.
         let query = "SELECT record FROM workers
             WHERE live OR reserved_at >= ?1 OR record ->> 'ended_at' >= ?2 ORDER BY id";
         let values = (start.as_millisecond(), start.strftime("%FT%T").to_string());
@@ -80,7 +80,7 @@ impl Ledger {
         Ok(())
     }
 
-    /// From when on nothing has been dropped. `None` if nothing ever was.
+    /// The time since which the history is complete. `None` if nothing was ever dropped.
     pub fn complete_since(&self) -> Result<Option<Timestamp>> {
         let query = "SELECT max(at) FROM (
             SELECT at FROM events WHERE id = (SELECT min(id) FROM events) AND id > 1

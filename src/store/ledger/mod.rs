@@ -118,7 +118,7 @@ impl Ledger {
 
     /// The live row of the worker with this mark.
     pub fn marked(&self, mark: Mark) -> Result<Option<Worker>> {
-        // Matching the text first spares decoding the row of every other worker.
+        // Matching the text first avoids decoding the row of every other worker.
         let text = serde_json::json!(mark).to_string();
         let rows = self.workers("live AND instr(record, ?)", [text])?;
         Ok(rows.into_iter().find(|row| row.mark == mark))

@@ -1,4 +1,4 @@
-//! What is wrong right now, for `status`, and the events that a person has yet to hear of.
+//! What is wrong right now, for `status`, and the events that wait for `notify`.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -12,7 +12,7 @@ use crate::base::error::{Error, Result};
 use crate::domain::worker::WorkerId;
 
 const PROBLEMS: &str = "problems";
-/// Facts under this prefix name the events that the `notify` command has yet to hear of.
+/// Facts under this prefix name the events that the `notify` command has not been given yet.
 const UNNOTIFIED: &str = "untold/";
 /// Whoever reports a problem looks again soon, so a busy ledger is not waited for.
 const WINDOW: Duration = Duration::from_secs(1);
@@ -59,7 +59,7 @@ impl Ledger {
         Ok(new == Some(true))
     }
 
-    /// Puts a problem in `status` or takes it out, and says it once.
+    /// Puts a problem in `status` or takes it out, and logs it when it is new.
     pub fn flag(&self, subject: &str, problem: Option<&Error>) {
         match (self.report(subject, Kind::Problem, problem), problem) {
             (Ok(true), Some(problem)) => log::warn!("{subject}: {problem}"),
@@ -79,7 +79,7 @@ impl Ledger {
 }
 
 impl Locked<'_> {
-    /// Returns whether the problem is new. Figures that drift do not make it so.
+    /// Returns whether the problem is new. A change only in its numbers does not count.
     pub fn set_problem(&self, subject: &str, error: Option<&Error>) -> Result<bool> {
         let gist = |message: &str| {
             message.lines().next().unwrap_or("").replace(|c: char| c.is_ascii_digit(), "")
@@ -100,7 +100,7 @@ impl Locked<'_> {
         self.set_fact(&format!("{UNNOTIFIED}{event}"), Some(&event))
     }
 
-    /// The oldest event that needs a person, which from now on counts as told.
+    /// The oldest event that needs a person, which from now on counts as notified.
     pub fn take_unnotified(&self) -> Result<Option<Notice>> {
         while let Some(id) = self.first_unnotified()? {
             self.set_fact::<i64>(&format!("{UNNOTIFIED}{id}"), None)?;

@@ -1,6 +1,6 @@
 //! A worker's own worktree, under the state directory.
 //!
-//! It has no branch, so making it writes no configuration and leaves nothing stray behind.
+//! It has no branch, so making it writes no configuration and leaves no branch behind.
 
 use std::fs;
 use std::io::{self, ErrorKind};
@@ -13,7 +13,7 @@ use crate::git::{Git, Oid};
 
 const GITLINK: &str = "160000";
 /// The extension of a tree that is being removed.
-const REMAINS: &str = "removed";
+const BEING_REMOVED: &str = "removed";
 
 pub struct Tree {
     pub root: PathBuf,
@@ -232,9 +232,9 @@ impl Tree {
     }
 
     /// The caller has made sure that all work in it is reachable from a ref. It is renamed first,
-    /// so that a crash leaves no half of a tree to be taken for an agent's work.
+    /// so that a half-removed tree is never mistaken for an agent's work after a crash.
     pub fn remove(&self) -> Result<()> {
-        if fs::rename(&self.root, self.root.with_extension(REMAINS)).is_err() {
+        if fs::rename(&self.root, self.root.with_extension(BEING_REMOVED)).is_err() {
             // It is gone already, or the disk is too full even for that.
             remove_all(&self.root)?;
         }
@@ -246,17 +246,17 @@ impl Tree {
         // Without this file other git commands pass over the entry while the rest of it goes.
         let _ = fs::remove_file(self.own_dir.join("gitdir"));
         remove_all(&self.own_dir)?;
-        remove_all(&self.root.with_extension(REMAINS))
+        remove_all(&self.root.with_extension(BEING_REMOVED))
     }
 
     /// The root of the tree that was being removed, if `path` is what is left of one.
     pub fn root_of_remains(path: &Path) -> Option<PathBuf> {
-        path.extension().is_some_and(|it| it == REMAINS).then(|| path.with_extension(""))
+        path.extension().is_some_and(|it| it == BEING_REMOVED).then(|| path.with_extension(""))
     }
 
     /// Completes the removal of the tree at `root`.
     pub fn remove_remains(root: &Path) -> Result<()> {
-        let remains = root.with_extension(REMAINS);
+        let remains = root.with_extension(BEING_REMOVED);
         match Repo::find(Some(&remains)).ok().filter(|repo| repo.root == remains) {
             Some(repo) => Tree::at(root, &repo, &repo.git()).remove_rest(),
             None => remove_all(&remains),
