@@ -13,9 +13,9 @@ pub use crate::presets::checks::stream;
 /// The small parsers of what git, the kernel and a project's own files report.
 pub fn reports(input: &[u8]) {
     let text = &String::from_utf8_lossy(input);
-    crate::ui::doctor::checks::versions(text);
+    crate::ops::doctor::checks::versions(text);
     crate::git::checks::listings(input);
-    crate::ui::init::checks::tasks(text);
+    crate::ops::init::checks::tasks(text);
     crate::store::pack::checks::metadata(text);
     crate::store::saved::checks::listing(text);
     crate::base::sys::checks::processes(input);

@@ -1,7 +1,7 @@
 //! Everything that reaches the user's terminal goes through here.
 //!
 //! Results go to standard output and all else to standard error. Control sequences are shown as
-//! escapes, because item text and agents' output are written by strangers.
+//! escapes, because item text and agents' output are untrusted.
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -23,19 +23,24 @@ pub fn json(value: &impl Serialize) -> Result<()> {
     raw(&line)
 }
 
-/// Prints bytes unchanged. A reader that has left, as `head` does, is no error.
+/// Prints bytes unchanged. It is no error if the reader has left, as `head` does.
 pub fn raw(bytes: &[u8]) -> Result<()> {
+    stream(bytes).map(drop)
+}
+
+/// Prints one piece of a stream unchanged. Returns `false` once the reader has left.
+pub fn stream(bytes: &[u8]) -> Result<bool> {
     let mut out = std::io::stdout().lock();
     match out.write_all(bytes).and_then(|()| out.flush()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        written => written.cannot("write to standard output"),
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+        written => written.cannot("write to standard output").map(|()| true),
     }
 }
 
 /// Prints progress. It is one write, so lines of processes that share a terminal do not mix.
 pub fn note(text: impl Display) {
     let line = format!("{}\n", harmless(&text.to_string()));
-    // With standard error gone there is nowhere left to complain.
+    // If standard error is closed, the failure cannot be reported anywhere.
     let _ = std::io::stderr().write_all(line.as_bytes());
 }
 
@@ -44,8 +49,13 @@ pub fn warn(text: impl Display) {
 }
 
 pub fn error(error: &Error) {
+    note(labelled(error));
+}
+
+/// "error: …", or "refused: …" if trying later may work.
+pub fn labelled(error: &Error) -> String {
     let label = if error.kind == ErrorKind::Busy { "refused" } else { "error" };
-    note(format_args!("{label}: {error}"));
+    format!("{label}: {error}")
 }
 
 /// Sends what the lower groups log to standard error. Records of other crates are dropped.

@@ -1,17 +1,53 @@
 //! Running a helper program, such as git, to its end and keeping its output.
 
+use std::cell::RefCell;
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Output, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 
 use crate::base::sys;
 
+/// How soon a thread that waits for a program notices that it was cancelled.
+const CANCEL_CHECK: Duration = Duration::from_millis(20);
+
+thread_local! {
+    static SCOPE: RefCell<Option<Cancel>> = const { RefCell::new(None) };
+}
+
+/// Lets one thread end the programs that other threads started inside [`Cancel::scope`].
+///
+/// The thread that started a program is the one that signals it, before reaping it. So the signal
+/// cannot reach a reused pid, or any other child of this process.
+#[derive(Clone, Default)]
+pub struct Cancel(Arc<AtomicBool>);
+
+impl Cancel {
+    /// Runs `work`. Every program that it starts through this module, on this thread, is covered.
+    pub fn scope<T>(&self, work: impl FnOnce() -> T) -> T {
+        let outer = SCOPE.replace(Some(self.clone()));
+        let result = work();
+        SCOPE.set(outer);
+        result
+    }
+
+    /// Running programs get SIGTERM, and no new one starts. The calls that run them fail.
+    pub fn cancel(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+
+    fn check(&self) -> io::Result<()> {
+        if self.0.load(Ordering::Relaxed) { Err(io::Error::other("cancelled")) } else { Ok(()) }
+    }
+}
+
 /// Fails with `TimedOut` after `limit`. The program gets a process group of its own, so that
-/// neither Ctrl-C nor a kill of our group catches git with a lock file in its hands.
+/// neither Ctrl-C nor a kill of Tenure's group stops git while it holds a lock file.
 pub fn output(command: &mut Command, input: &[u8], limit: Option<Duration>) -> io::Result<Output> {
     let (mut child, mut pipes) = Pipes::start(command, input)?;
     let end = limit.map(|limit| Instant::now() + limit);
@@ -43,16 +79,48 @@ pub enum Stream {
     Err,
 }
 
+/// A child that was started inside [`Cancel::scope`].
+struct Cancellable {
+    cancel: Cancel,
+    pid: Pid,
+    /// How long to wait for its exit once its output has ended. Doubles on each wait.
+    exit_wait: Duration,
+}
+
+impl Cancellable {
+    /// Does not reap it, so its pid still names its process group afterwards.
+    fn is_running(&self) -> bool {
+        let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        matches!(waitid(WaitId::Pid(self.pid), options), Ok(None))
+    }
+
+    /// Ends the child if it was cancelled. Otherwise returns how long to wait before asking again.
+    fn check(&mut self, has_output: bool) -> io::Result<Duration> {
+        if let Err(cancelled) = self.cancel.check() {
+            let _ = kill_process_group(self.pid, Signal::TERM);
+            return Err(cancelled);
+        }
+        if has_output {
+            return Ok(CANCEL_CHECK);
+        }
+        self.exit_wait = (self.exit_wait * 2).min(CANCEL_CHECK);
+        Ok(self.exit_wait)
+    }
+}
+
 /// A child's three pipes, served without blocking on any one of them.
 pub struct Pipes<'a> {
     input: &'a [u8],
     stdin: Option<std::process::ChildStdin>,
     outputs: Vec<(Stream, std::fs::File)>,
+    cancellable: Option<Cancellable>,
 }
 
 impl<'a> Pipes<'a> {
     /// Starts the command in its own process group. It reads `input`, then end of file.
     pub fn start(command: &mut Command, input: &'a [u8]) -> io::Result<(Child, Pipes<'a>)> {
+        let cancel = SCOPE.with_borrow(Clone::clone);
+        cancel.as_ref().map_or(Ok(()), Cancel::check)?;
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = command.process_group(0).spawn()?;
         let stdin = child.stdin.take().filter(|_| !input.is_empty());
@@ -61,23 +129,34 @@ impl<'a> Pipes<'a> {
         }
         let out = child.stdout.take().map(|pipe| (Stream::Out, OwnedFd::from(pipe).into()));
         let err = child.stderr.take().map(|pipe| (Stream::Err, OwnedFd::from(pipe).into()));
-        Ok((child, Pipes { input, stdin, outputs: out.into_iter().chain(err).collect() }))
+        let (pid, exit_wait) = (Pid::from_child(&child), Duration::from_micros(25));
+        let cancellable = cancel.map(|cancel| Cancellable { cancel, pid, exit_wait });
+        Ok((
+            child,
+            Pipes { input, stdin, outputs: out.into_iter().chain(err).collect(), cancellable },
+        ))
     }
 
-    /// Whether anyone can still write output.
+    /// Whether to keep calling [`Pipes::pump`], because some process can still write output. Inside
+    /// [`Cancel::scope`] this also holds while the child lives on with its output closed, since
+    /// only `pump` notices a cancellation.
     pub fn open(&self) -> bool {
-        !self.outputs.is_empty()
+        !self.outputs.is_empty() || self.cancellable.as_ref().is_some_and(Cancellable::is_running)
     }
 
-    /// Waits until a pipe or one of `also` is ready, and moves what can be moved.
-    /// Returns whether any output came. A pipe that fails is closed, and is an error: the child
-    /// would take half of its input for all of it, and the caller half of the output.
+    /// Waits until a pipe or one of `also` is ready, then writes input and reads output. Returns
+    /// whether any output came. A pipe that fails is closed and reported as an error, because the
+    /// child or the caller would otherwise mistake a part of the data for all of it.
     pub fn pump(
         &mut self,
         also: &[std::os::fd::BorrowedFd<'_>],
-        timeout: Option<Duration>,
+        mut timeout: Option<Duration>,
         mut sink: impl FnMut(Stream, &[u8]),
     ) -> io::Result<bool> {
+        if let Some(child) = &mut self.cancellable {
+            let longest = child.check(!self.outputs.is_empty())?;
+            timeout = Some(timeout.map_or(longest, |timeout| timeout.min(longest)));
+        }
         let outputs = self.outputs.iter().map(|(_, pipe)| pipe.as_fd());
         let fds: Vec<_> = outputs.chain(also.iter().copied()).collect();
         let ready = sys::poll(&fds, self.stdin.as_ref().map(AsFd::as_fd), timeout)?;
@@ -86,13 +165,13 @@ impl<'a> Pipes<'a> {
             match stdin.write(self.input) {
                 Ok(written) => self.input = &self.input[written..],
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {}
-                // It closed its input, which is its right.
+                // A child may close its input without reading all of it.
                 Err(error) if error.kind() == ErrorKind::BrokenPipe => self.input = &[],
                 Err(error) => (self.input, moved) = (&[], Err(error)),
             }
             self.stdin.take_if(|_| self.input.is_empty());
         }
-        let (mut ready, mut buffer, mut heard) = (ready.into_iter(), [0; 32 * 1024], false);
+        let (mut ready, mut buffer, mut got_output) = (ready.into_iter(), [0; 32 * 1024], false);
         self.outputs.retain_mut(|(stream, pipe)| {
             if ready.next() != Some(true) {
                 return true;
@@ -106,9 +185,23 @@ impl<'a> Pipes<'a> {
                 }
             };
             sink(*stream, &buffer[..read]);
-            heard |= read > 0;
+            got_output |= read > 0;
             read > 0
         });
-        moved.map(|()| heard)
+        moved.map(|()| got_output)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn after_a_cancellation_only_the_scope_refuses_to_start_programs() {
+        let (cancel, run) = (Cancel::default(), || output(&mut Command::new("true"), &[], None));
+        assert!(cancel.scope(run).unwrap().status.success());
+        cancel.cancel();
+        assert_eq!(cancel.scope(run).unwrap_err().to_string(), "cancelled");
+        assert!(run().unwrap().status.success());
     }
 }

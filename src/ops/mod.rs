@@ -1,3 +1,38 @@
-//! Everything that a person can ask or do, as typed calls that print nothing.
+//! Everything that a person can ask or do, as typed calls. The command line and `top` call these.
+//!
+//! - A call prints nothing and reads neither the terminal nor the current directory. It returns a
+//!   value, whose `Serialize` form is what `--json` prints. Warnings are fields of that value.
+//! - A call that an agent must not make takes a [`Person`].
+//! - A call that only reads (`status`, `overview`, `items`, `plan`, `why`, `events`, `logs`,
+//!   `report`) takes no lock that work needs, creates no state and starts no service.
+//! - An unknown item, worker or pack is `ErrorKind::NotFound`.
 
+pub mod attempts;
+mod backlog_ref;
+pub mod clean;
+pub mod control;
+pub mod dispatch;
+pub mod doctor;
+pub mod events;
+pub mod init;
+pub mod items;
+pub mod lease;
+pub mod logs;
+mod lookup;
+pub mod overview;
+pub mod packs;
+mod person;
+pub mod plan;
+pub mod report;
+pub mod retry;
 pub mod run;
+#[cfg(test)]
+mod scratch;
+pub mod services;
+pub mod status;
+pub mod unit;
+pub mod why;
+pub mod workers;
+
+pub use backlog_ref::BacklogRef;
+pub use person::Person;

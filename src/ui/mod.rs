@@ -3,5 +3,4 @@
 pub mod cli;
 pub mod console;
 pub mod doctor;
-pub mod init;
 mod progress;

@@ -1,4 +1,4 @@
-//! Clearing away what workers left: trees whose work is saved, and what is past its retention.
+//! Removing what workers left: trees whose work is saved, and attempts and logs past their retention.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -26,7 +26,7 @@ const LOGS_KEPT: Duration = Duration::from_secs(30 * 86_400);
 pub struct Finding {
     /// A tree, a log or a ref.
     pub path: PathBuf,
-    /// Whether it went, or in a dry run would go.
+    /// Whether it was removed, or in a dry run would be.
     pub removed: bool,
     pub reason: String,
     pub bytes: u64,
@@ -34,7 +34,7 @@ pub struct Finding {
 
 /// Every tree under the state directory.
 pub fn trees(ledger: &Ledger, dry_run: bool) -> Result<Vec<Finding>> {
-    // Rows name their trees by the resolved directory. A link in it is not followed.
+    // Rows hold resolved paths, so the directory is resolved too. Links inside it are not followed.
     let dir = ledger.home().state().join("trees").canonicalize();
     let entries = dir.and_then(|dir| dir.read_dir()).into_iter().flatten().flatten();
     let mut paths: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
@@ -58,9 +58,9 @@ pub fn trees(ledger: &Ledger, dry_run: bool) -> Result<Vec<Finding>> {
     Ok(findings)
 }
 
-/// Whether the tree goes, and why.
+/// Removes the tree if that is safe. Returns whether it did, and why.
 fn tree(path: &Path, id: WorkerId, row: Option<&Worker>, dry_run: bool) -> Result<(bool, String)> {
-    // A real run has recovered the dead first, so a row that is still live keeps its tree.
+    // A real run has already recovered dead workers, so a row that is still live keeps its tree.
     let dead = dry_run && row.is_some_and(Worker::is_orphaned);
     if let Some(row) = row.filter(|row| row.state.is_live() && !dead) {
         return Ok((false, format!("worker {} is at work on {}", row.id, row.subject())));
@@ -80,7 +80,7 @@ fn tree(path: &Path, id: WorkerId, row: Option<&Worker>, dry_run: bool) -> Resul
     save_and_remove(path, id, row, dry_run).map(|reason| (true, reason))
 }
 
-/// Returns why the tree could go.
+/// Returns why it was safe to remove the tree.
 fn save_and_remove(
     path: &Path,
     id: WorkerId,

@@ -1,4 +1,4 @@
-//! A person's decision on a pack. After a crash, the same decision again completes it.
+//! A person's decision on a pack. After a crash, repeating the decision completes it.
 
 use crate::admit::broker::occupants;
 use crate::base::error::{Context, Error, Result};
@@ -22,7 +22,7 @@ pub fn make(
     let text =
         format!("{id} was {} by {who}: {}", state.into_str(), why.unwrap_or("no reason given"));
     let pack = match packs.get(id) {
-        // Its ref was removed or spoiled by hand. A halt must not outlive it.
+        // Someone removed or damaged the pack's ref. Dropping the pack must still lift its halt.
         Err(_)
             if state == State::Dropped
                 && pack::halt(ledger, repo)?.is_some_and(|halt| halt.pack.as_ref() == Some(id)) =>
@@ -35,7 +35,7 @@ pub fn make(
     match &pack {
         Some(pack) if pack.state == State::Waiting => {
             if state == State::Applied {
-                let _tree = enter(ledger, repo)?;
+                let _tree = lock_tree(ledger, repo)?;
                 applied = Some(packs.apply(pack, &text)?);
             }
             crate::base::fault::point("deciding");
@@ -56,7 +56,7 @@ pub fn make(
 }
 
 /// Keeps workers out of the tree while its files change, and fails if one is in it.
-fn enter(ledger: &Ledger, repo: &Repo) -> Result<tenure_lock::Guard> {
+fn lock_tree(ledger: &Ledger, repo: &Repo) -> Result<tenure_lock::Guard> {
     if let Some(refusal) = occupant(&ledger.counting()?, &repo.root, jiff::Timestamp::now()) {
         return Err(refusal.into());
     }

@@ -13,7 +13,16 @@ const KEPT: i64 = 100_000;
 const LONGEST_TEXT: usize = 1000;
 
 #[derive(
-    Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum, strum::Display, strum::IntoStaticStr,
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    clap::ValueEnum,
+    strum::Display,
+    strum::IntoStaticStr,
+    strum::EnumString,
+    strum::EnumIter,
 )]
 #[value(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case", const_into_str)]

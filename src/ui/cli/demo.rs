@@ -1,6 +1,6 @@
 //! `tenure demo`: two dispatchers, one backlog and a killed agent, through the ordinary commands.
 //!
-//! The agents keep their own list of launches, so what is reported does not rest on Tenure's books.
+//! The agents keep their own list of launches, so the report does not depend on the ledger.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -19,10 +19,11 @@ use crate::base::watch::{Signals, Watch};
 use crate::base::{family, output};
 use crate::domain::outcome::Ending;
 use crate::git::{Author, Git};
+use crate::ops::Person;
 
 const ITEMS: usize = 8;
 const VICTIM: &str = "DOC-3";
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 const TOPICS: [&str; ITEMS] =
     ["installing", "backlogs", "leases", "locks", "roles", "checks", "reviews", "logs"];
@@ -64,7 +65,7 @@ struct Demo {
 }
 
 pub fn run(args: Args) -> Result<Exit> {
-    Broker::refuse_nested()?;
+    Person::check()?;
     let scratch =
         tempfile::Builder::new().prefix("tenure-demo-").disable_cleanup(args.keep).tempdir();
     let scratch = scratch.cannot("make a scratch directory")?;
@@ -73,9 +74,9 @@ pub fn run(args: Args) -> Result<Exit> {
         "A scratch repository has {ITEMS} items in todo.md and a shell script for an agent.\n\
          Two `tenure run` start at the same moment.\n"
     ));
-    let observed = demo.play();
-    let left = demo.wind_up()?;
-    let (shares, again) = observed?;
+    let observed = demo.run_dispatchers();
+    let left = demo.shut_down()?;
+    let (started, again) = observed?;
 
     let launches = demo.launches();
     let branches =
@@ -85,7 +86,7 @@ pub fn run(args: Args) -> Result<Exit> {
         "--format=%(refname)",
         &format!("refs/tenure/attempts/{VICTIM}"),
     ])?;
-    let salvaged = saved.lines().find(|name| {
+    let saved_work = saved.lines().find(|name| {
         demo.git
             .run(&["show", &format!("{name}:docs/{VICTIM}.md")])
             .is_ok_and(|text| text == "unfinished")
@@ -98,13 +99,13 @@ pub fn run(args: Args) -> Result<Exit> {
             once == ITEMS - 1,
             format!(
                 "{once} items were launched exactly once; the dispatchers started {} and {} agents",
-                shares[0], shares[1]
+                started[0], started[1]
             ),
         ),
         (victim == 2, format!("{VICTIM}, whose agent was killed, was launched {victim} times")),
         (
-            salvaged.is_some(),
-            format!("the killed agent's work is at {}", salvaged.unwrap_or("no ref")),
+            saved_work.is_some(),
+            format!("the killed agent's work is at {}", saved_work.unwrap_or("no ref")),
         ),
         (branches == ITEMS, format!("{branches} branches passed the check and await review")),
         (again == 0, format!("a third run started {again} agents")),
@@ -160,13 +161,13 @@ impl Demo {
         let mut command = family::tenure("run");
         command.arg("--json").current_dir(&self.repo).env("TENURE_HOME", self.home.state());
         command.env("GIT_CONFIG_GLOBAL", "/dev/null").stdin(Stdio::null()).stdout(Stdio::piped());
-        // Two live displays would fight over one terminal.
+        // Two progress displays on one terminal would overwrite each other.
         command.env("TERM", "dumb");
         command
     }
 
     /// Returns how many agents each of the two runs started, and how many a third one did.
-    fn play(&mut self) -> Result<(Vec<u64>, u64)> {
+    fn run_dispatchers(&mut self) -> Result<(Vec<u64>, u64)> {
         for _ in 0..2 {
             self.dispatchers.push(self.dispatcher().spawn().cannot("start `tenure run`")?);
         }
@@ -180,16 +181,16 @@ impl Demo {
                 .map_or(Ok(()), |p| p.signal(libc::SIGKILL))
         };
         kill().cannot("kill the agent")?;
-        let mut shares = Vec::new();
+        let mut started = Vec::new();
         while let Some(dispatcher) = self.dispatchers.pop() {
-            shares.push(launched_by(dispatcher)?);
+            started.push(launched_by(dispatcher)?);
         }
-        Ok((shares, launched_by(self.dispatcher().spawn().cannot("start `tenure run`")?)?))
+        Ok((started, launched_by(self.dispatcher().spawn().cannot("start `tenure run`")?)?))
     }
 
     fn await_victim(&mut self) -> Result<u32> {
         let (file, end, mut watch) =
-            (self.home.state().join("victim"), Instant::now() + PATIENCE, Watch::new());
+            (self.home.state().join("victim"), Instant::now() + TIMEOUT, Watch::new());
         watch.add(&file);
         loop {
             let written = std::fs::read_to_string(&file).unwrap_or_default();
@@ -210,7 +211,7 @@ impl Demo {
     }
 
     /// Ends whatever is left, also after a failure. Returns how many processes survived that.
-    fn wind_up(&mut self) -> Result<usize> {
+    fn shut_down(&mut self) -> Result<usize> {
         for mut dispatcher in self.dispatchers.drain(..) {
             let _ = dispatcher.kill().and_then(|()| dispatcher.wait());
         }
@@ -222,11 +223,11 @@ impl Demo {
             if let Some(Ok(Some(process))) =
                 broker.wait_for(row.id)?.process.map(|owner| owner.process())
             {
-                process.wait(Some(PATIENCE)).cannot("wait for a worker")?;
+                process.wait(Some(TIMEOUT)).cannot("wait for a worker")?;
             }
             left += row.mark.members()?.len();
         }
-        daemon::dismiss(&self.home, PATIENCE)?;
+        daemon::dismiss(&self.home, TIMEOUT)?;
         Ok(left + usize::from(crate::store::service::Service::Daemon.owner(&self.home)?.is_some()))
     }
 

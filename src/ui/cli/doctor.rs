@@ -1,14 +1,12 @@
 //! `tenure doctor`.
 
-use serde_json::json;
-
 use super::options::{BacklogArgs, Format};
-use crate::admit::broker::Broker;
 use crate::base::error::{Exit, Result};
 use crate::base::home::Home;
 use crate::base::output;
 use crate::base::text::count;
-use crate::ui::doctor::{self, Finding, Subject, Verdict};
+use crate::ops::doctor::{self, Finding, Subject, Verdict};
+use crate::ops::{BacklogRef, Person};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,25 +23,36 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Exit> {
-    Broker::refuse_nested()?;
+    let person = Person::check()?;
     let (repo, backlog) = match args.place.find() {
-        Ok((repo, backlog)) => (Some(repo), backlog),
+        Ok(BacklogRef { repo, path }) => (Some(repo), path),
         Err(error) if args.place.names_any() || args.store.is_some() => return Err(error),
         Err(_) => (None, None),
     };
     let (store, agent) = (args.store, args.command);
     let subject = Subject { home: Home::find()?, repo, backlog, store, agent };
-    let findings = doctor::examine(&subject, &mut |finding: &Finding| {
+    let diagnosis = doctor::examine(person, &subject, &mut |finding| {
         if !args.format.json {
-            // The summary meets the same error, and by then the probes have tidied up.
-            let _ = output::say(finding);
+            // If printing fails, it fails again for the summary, after the probes have cleaned up.
+            let _ = output::say(text(finding));
         }
     });
-    let with = |verdict| findings.iter().filter(|finding| finding.verdict == verdict).count();
-    let (failures, warnings) = (with(Verdict::Failed), with(Verdict::Warning));
-    args.format.print(&json!({"ok": failures == 0, "findings": findings}), || {
-        let (failures, warnings) = (count(failures, "failure"), count(warnings, "warning"));
-        format!("\n{} passed, {warnings}, {failures}.", with(Verdict::Ok))
+    args.format.print(&diagnosis, || {
+        let warnings = count(diagnosis.count(Verdict::Warning), "warning");
+        let failures = count(diagnosis.count(Verdict::Failed), "failure");
+        format!("\n{} passed, {warnings}, {failures}.", diagnosis.count(Verdict::Ok))
     })?;
-    Ok(if failures == 0 { Exit::Done } else { Exit::Failed })
+    Ok(if diagnosis.ok { Exit::Done } else { Exit::Failed })
+}
+
+fn text(Finding { probe, verdict, message, hint }: &Finding) -> String {
+    let label = match verdict {
+        Verdict::Ok => "ok",
+        Verdict::Warning => "warn",
+        Verdict::Failed => "FAIL",
+        Verdict::Skipped => "skip",
+    };
+    let hint = hint.as_ref().map(|hint| format!("\nfix: {hint}")).unwrap_or_default();
+    let text = format!("{message}{hint}").replace('\n', &format!("\n{:22}", ""));
+    format!("{label:6}{probe:16}{text}")
 }

@@ -1,25 +1,40 @@
 //! `tenure events`.
 
-use std::io::{ErrorKind, Write};
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use jiff::Timestamp;
 use rustix::fs::FileType;
+use strum::IntoEnumIterator;
 
-use crate::base::error::{Context, Exit, Result};
+use crate::base::error::{Exit, Result};
 use crate::base::home::Home;
 use crate::base::units::parse_time;
-use crate::base::watch::Watch;
 use crate::base::{output, sys};
 use crate::domain::worker::WorkerId;
 use crate::git::repo::Repo;
-use crate::store::ledger::{Filter, Kind, Ledger, Recorded};
-use crate::ui::console::events::{DECISIONS, line, listen};
+use crate::ops::events::{self, DECISIONS, Follower, Query};
+use crate::store::ledger::{Kind, Recorded};
+use crate::ui::console::events::line;
 use crate::ui::console::page::Screen;
 
 const ON_A_TERMINAL: u32 = 50;
+
+/// Help for the kinds whose names do not explain them.
+const KIND_HELP: [(Kind, &str); 10] = [
+    (Kind::Problem, "A repository, a timer or a configuration needs fixing"),
+    (Kind::Stuck, "The watchdog ended a service that showed no progress"),
+    (Kind::Rested, "An agent's cooldown began"),
+    (Kind::LockedOut, "The same, because of a login or a bill that a person has to fix"),
+    (Kind::Unguarded, "An agent's CLI ran a tool without calling the hook"),
+    (Kind::Denied, "The hook denied a tool call"),
+    (Kind::Override, "A person took a lease from its holder"),
+    (Kind::Pack, "A pack was proposed"),
+    (Kind::Decision, "A person applied or dropped a pack"),
+    (Kind::Push, "A guarded push was made or refused"),
+];
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -33,7 +48,7 @@ pub struct Args {
     #[arg(short, long, conflicts_with = "until")]
     follow: bool,
     /// Only these kinds
-    #[arg(long, value_name = "KIND", value_delimiter = ',')]
+    #[arg(long, value_name = "KIND", value_delimiter = ',', value_parser = kind_parser())]
     kind: Vec<Kind>,
     /// The decision record: pauses, stops, retries, overrides and packs
     #[arg(long)]
@@ -61,19 +76,28 @@ pub struct Args {
     json: bool,
 }
 
+fn kind_parser() -> impl TypedValueParser<Value = Kind> {
+    let value = |kind: Kind| {
+        let help = KIND_HELP.iter().find(|(described, _)| *described == kind);
+        help.iter().fold(PossibleValue::new(kind.into_str()), |value, (_, help)| value.help(help))
+    };
+    PossibleValuesParser::new(Kind::iter().map(value)).try_map(|name| name.parse::<Kind>())
+}
+
 pub fn run(args: Args) -> Result<Exit> {
     let (home, screen) = (Home::find()?, Screen::of_stdout());
-    let repo = args.repo.as_deref().map(|path| Repo::find(Some(path))).transpose()?;
-    let decisions = DECISIONS.iter().filter(|_| args.decisions);
     let brief = screen.size.is_some() && args.since.is_none() && args.last.is_none() && !args.json;
-    let filter = Filter {
-        kinds: args.kind.iter().chain(decisions).map(|kind| kind.into_str()).collect(),
+    let query = Query {
+        kinds: args
+            .kind
+            .into_iter()
+            .chain(DECISIONS.into_iter().filter(|_| args.decisions))
+            .collect(),
         item: args.item,
         worker: args.worker,
-        repo: repo.map(|repo| repo.root.to_string_lossy().into_owned()),
+        repo: args.repo.as_deref().map(|path| Repo::find(Some(path))).transpose()?,
         since: args.since,
         until: args.until,
-        after: 0,
         last: if brief { Some(ON_A_TERMINAL) } else { args.last },
     };
     let show = |event: &Recorded| match args.json {
@@ -81,9 +105,9 @@ pub fn run(args: Args) -> Result<Exit> {
         false => screen.paint(&line(event)),
     };
     if args.follow {
-        return follow(&home, filter, show);
+        return follow(Follower::new(&home, query), show).map(|()| Exit::Done);
     }
-    let events = Ledger::look(&home)?.events(&filter)?;
+    let events = events::list(&home, query)?;
     if args.json {
         output::json(&events)?;
     } else if events.is_empty() {
@@ -97,31 +121,17 @@ pub fn run(args: Args) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-fn follow(home: &Home, mut filter: Filter, show: impl Fn(&Recorded) -> String) -> Result<Exit> {
-    let (mut watch, mut known, out) = (Watch::new(), None, std::io::stdout());
-    // A pipe's writing end reports an error once its reader has left, as `grep -m 1` does.
+/// Returns when the reader of standard output has left.
+fn follow(mut follower: Follower, show: impl Fn(&Recorded) -> String) -> Result<()> {
+    // Polling a pipe's writing end reports an error once its reader has left, as `grep -m 1` does.
+    let out = std::io::stdout();
     let is_pipe = |file: rustix::fs::Stat| FileType::from_raw_mode(file.st_mode) == FileType::Fifo;
     let pipe = Vec::from_iter(rustix::fs::fstat(&out).is_ok_and(is_pipe).then(|| out.as_fd()));
-    loop {
-        let longest = listen(&mut watch, home);
-        // Opened anew, since the ledger may have been made or replaced meanwhile.
-        let ledger = Ledger::look(home)?;
-        let id = Some(ledger.id()?);
-        if std::mem::replace(&mut known, id.clone()) != id {
-            filter.after = 0;
-        }
-        let newest = ledger.events(&Filter { last: Some(1), ..Filter::default() })?;
-        let events = ledger.events(&filter)?;
-        drop(ledger);
-        filter.after = newest.iter().chain(&events).map(|event| event.id).max().unwrap_or(0);
-        filter.last = None;
-        match out.lock().write_all(events.iter().map(&show).collect::<String>().as_bytes()) {
-            Err(error) if error.kind() == ErrorKind::BrokenPipe => return Ok(Exit::Done),
-            written => written.cannot("write to standard output")?,
-        }
-        watch.wait(&pipe, longest)?;
+    while output::stream(follower.read()?.iter().map(&show).collect::<String>().as_bytes())? {
+        follower.wait(&pipe)?;
         if sys::poll(&pipe, None, Some(Duration::ZERO)).is_ok_and(|left| left.contains(&true)) {
-            return Ok(Exit::Done);
+            break;
         }
     }
+    Ok(())
 }

@@ -1,14 +1,12 @@
 //! `tenure init`.
 
-use serde_json::json;
-
 use super::options::{BacklogArgs, Format};
-use crate::admit::broker::Broker;
 use crate::base::error::{Exit, Result};
 use crate::base::output;
-use crate::base::text::table;
-use crate::domain::config;
-use crate::ui::init::{self, Found};
+use crate::base::text::{count, table};
+use crate::ops::Person;
+use crate::ops::init::{self, Commands, Found, Initialized, NextStep};
+use crate::presets::Preset;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,28 +20,46 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Exit> {
-    let (repo, named) = args.place.find()?;
-    // The file names it for good, so `..` and the shell's way to the repository are left out.
-    let named = named.map(|path| path.canonicalize().unwrap_or(path));
-    let found = Found::in_repository(&repo, named)?;
+    let backlog = args.place.find()?;
     if args.print {
-        output::raw(found.config().as_bytes())?;
+        output::raw(Found::detect(&backlog)?.config().as_bytes())?;
         return Ok(Exit::Done);
     }
-    Broker::refuse_nested()?;
-    let file = repo.root.join(config::FILE);
-    init::write_new(&file, &found.config())?;
+    let initialized = init::init(Person::check()?, &backlog)?;
+    let Initialized { file, found, next } = &initialized;
     found.warnings.iter().for_each(output::warn);
-    let steps = found.next_steps();
-    let next = Vec::from_iter(steps.iter().map(|(command, _)| command));
-    args.format.print(&json!({"file": file, "found": found, "next": next}), || {
-        let row = |(command, why): &(&str, &str)| vec![format!("  {command}"), format!("# {why}")];
-        let there = match std::env::current_dir().is_ok_and(|here| here == repo.root) {
-            true => String::new(),
-            false => format!(", in {}", repo.root.display()),
+    args.format.print(&initialized, || {
+        let row = |NextStep { command, purpose }: &NextStep| {
+            vec![format!("  {command}"), format!("# {purpose}")]
         };
-        let (summary, steps) = (table(&found.summary()), Vec::from_iter(steps.iter().map(row)));
+        let there = match std::env::current_dir().is_ok_and(|here| here == backlog.repo.root) {
+            true => String::new(),
+            false => format!(", in {}", backlog.repo.root.display()),
+        };
+        let (summary, steps) = (table(&summary(found)), Vec::from_iter(next.iter().map(row)));
         format!("Wrote {}:\n{summary}\n\nNext{there}:\n{}", file.display(), table(&steps))
     })?;
     Ok(Exit::Done)
+}
+
+/// A row for each thing that was looked for.
+fn summary(found: &Found) -> Vec<Vec<String>> {
+    let backlog = match (&found.backlog, found.open_items) {
+        (Some(path), Some(open)) => {
+            format!("{}, with {}", path.display(), count(open, "open item"))
+        }
+        (Some(path), None) => format!("{}, which cannot be read yet", path.display()),
+        (None, _) => "none found".into(),
+    };
+    let none = format!("neither {} is on PATH", Preset::ALL.map(Preset::name).join(" nor "));
+    let agent = found.agent.map_or(&*none, |preset| preset.name());
+    let Commands { setup, check, from } = &found.commands;
+    let check = match (check, from) {
+        (Some(check), Some(from)) => format!("{check}, going by {from}"),
+        _ => "none found, so set `check`, or any change will count as a result".into(),
+    };
+    let setup = setup.clone().unwrap_or("none".into());
+    let rows = [("backlog", backlog), ("agent", agent.into()), ("setup", setup)];
+    let rows = rows.into_iter().chain([("check", check)]);
+    rows.map(|(name, value)| vec![format!("  {name}"), value]).collect()
 }

@@ -1,4 +1,4 @@
-//! The command line: one module a command, each with its `Args` and a `run`.
+//! The command line: one module for each command, which parses its arguments, calls `ops` and prints.
 
 mod attempts;
 mod clean;
@@ -15,7 +15,7 @@ mod items;
 mod lease;
 mod lock;
 mod logs;
-mod lookup;
+
 mod options;
 mod pack;
 mod plan;
@@ -54,11 +54,11 @@ enum Command {
     Demo(demo::Args),
     /// Find the backlog, the agent and the tests, and write tenure.toml
     Init(init::Args),
-    /// Probe this set-up, and say how to mend what fails
+    /// Probe this set-up, and say how to fix what fails
     Doctor(doctor::Args),
     /// Work the backlog until nothing more can start
     Run(run::Args),
-    /// Keep repositories staffed in the background, and fire the timers
+    /// Run backlogs and scheduled jobs in the background
     Up(up::UpArgs),
     /// End the keeper, daemon and watchdog, and let the workers finish
     Down(up::DownArgs),
@@ -98,7 +98,7 @@ enum Command {
     Clean(clean::Args),
     /// The pre-tool hook, and its verdict on a command
     Guard(guard::Args),
-    /// Changes to judges that wait for a person
+    /// Review proposed changes to protected files
     Pack(pack::Args),
     /// The guarded push, for dispatched and timer workers
     Push(options::RepoFormat),

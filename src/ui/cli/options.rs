@@ -4,8 +4,10 @@ use std::path::PathBuf;
 
 use crate::base::error::{Context, Result};
 use crate::base::home::Home;
+use crate::base::output;
 use crate::fleet::project::{Overrides, Project};
 use crate::git::repo::Repo;
+use crate::ops::BacklogRef;
 
 #[derive(clap::Args)]
 pub struct RepoArg {
@@ -36,24 +38,23 @@ pub struct BacklogArgs {
 
 impl BacklogArgs {
     pub fn project(&self, home: &Home, overrides: Overrides) -> Result<Project> {
-        let (repo, backlog) = self.find()?;
-        Project::open(home, repo, Overrides { backlog, ..overrides })
+        self.find()?.open(home, overrides)
     }
 
     pub fn names_any(&self) -> bool {
         self.repo.repo.is_some() || self.backlog.is_some()
     }
 
-    /// The repository, and the absolute path of the backlog if one was named.
-    pub fn find(&self) -> Result<(Repo, Option<PathBuf>)> {
+    pub fn find(&self) -> Result<BacklogRef> {
         let repo = self.repo.find()?;
-        // A relative path is the shell's. With --repo, one that is not here is the repository's.
+        // A relative path starts at the current directory. If nothing is there and --repo is given,
+        // it starts at the repository.
         let resolve = |path: &PathBuf| match self.repo.repo.is_some() && !path.exists() {
             true => Ok(repo.root.join(path)),
             false => std::path::absolute(path).cannot("resolve --backlog"),
         };
-        let backlog = self.backlog.as_ref().map(resolve).transpose()?;
-        Ok((repo, backlog))
+        let path = self.backlog.as_ref().map(resolve).transpose()?;
+        Ok(BacklogRef { repo, path })
     }
 }
 
@@ -91,6 +92,6 @@ impl Format {
         value: &impl serde::Serialize,
         text: impl FnOnce() -> String,
     ) -> Result<()> {
-        if self.json { crate::base::output::json(value) } else { crate::base::output::say(text()) }
+        if self.json { output::json(value) } else { output::say(text()) }
     }
 }

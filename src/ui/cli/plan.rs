@@ -1,17 +1,11 @@
 //! `tenure plan`.
 
-use std::collections::HashMap;
-
-use serde_json::json;
-
 use super::options::{BacklogArgs, Format, JobsArg};
-use crate::admit::broker::Broker;
 use crate::base::error::{Exit, Result};
 use crate::base::home::Home;
 use crate::base::output;
 use crate::base::text::{count, one_line, table};
-use crate::domain::plan::{self, Start};
-use crate::fleet::project::SurveyMode;
+use crate::ops::plan::{self, PlannedItem, Preview};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,36 +18,19 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Exit> {
-    let home = Home::find()?;
-    let mut project = args.place.project(&home, args.jobs.overrides())?;
-    let broker = Broker::look(&home)?;
-    let survey = project.survey(&broker.ledger, SurveyMode::View)?;
-    survey.backlog.notices.iter().for_each(output::warn);
-    let postponed = HashMap::new();
-    let facts = survey.facts(&postponed);
-    let room = broker.room(&project.repo, &survey.live, project.agent(&survey.config).as_ref())?;
-    let plan = plan::plan(&facts, &plan::standings(&facts), 0, &room);
-    let item = |start: &Start| &facts.items[start.index];
-    let start: Vec<_> =
-        plan.start.iter().map(|start| json!({"id": item(start).id, "role": start.role})).collect();
-    args.format.print(&json!({"start": start, "reason": plan.reason.to_string()}), || {
-        let cells = |start: &Start| {
-            vec![
-                format!("  {}", item(start).id),
-                start.role.clone(),
-                one_line(&item(start).title, 70),
-            ]
-        };
-        let rows: Vec<_> = plan.start.iter().map(cells).collect();
-        match rows.len() {
-            0 => format!("Would start nothing: {}.", plan.reason),
-            n => format!(
-                "Would start {}:\n{}\nNo more, because {}.",
-                count(n, "item"),
-                table(&rows),
-                plan.reason
-            ),
-        }
-    })?;
+    let preview = plan::preview(&Home::find()?, &args.place.find()?, args.jobs.overrides().jobs)?;
+    preview.warnings.iter().for_each(output::warn);
+    args.format.print(&preview, || text(&preview))?;
     Ok(Exit::Done)
+}
+
+fn text(Preview { start, reason, .. }: &Preview) -> String {
+    if start.is_empty() {
+        return format!("Would start nothing: {reason}.");
+    }
+    let row = |PlannedItem { id, role, title }: &PlannedItem| {
+        vec![format!("  {id}"), role.clone(), one_line(title, 70)]
+    };
+    let rows = table(&Vec::from_iter(start.iter().map(row)));
+    format!("Would start {}:\n{rows}\nNo more, because {reason}.", count(start.len(), "item"))
 }

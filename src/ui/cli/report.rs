@@ -9,7 +9,8 @@ use crate::base::home::Home;
 use crate::base::output;
 use crate::base::units::parse_time;
 use crate::git::repo::Repo;
-use crate::ui::console::report::Report;
+use crate::ops::report::{Scope, report};
+use crate::ui::console::report::{html, page};
 
 const TEXT_ROWS: usize = 30;
 const MARKDOWN_ROWS: usize = 100;
@@ -39,18 +40,22 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Exit> {
-    let only = args.repo.as_deref().map(|path| Repo::find(Some(path))).transpose()?;
-    let report = Report::gather(&Home::find()?, args.since, only)?;
+    let here = Repo::find(None).ok();
+    let scope = match &args.repo {
+        Some(path) => Scope::Repository(Repo::find(Some(path))?),
+        None => Scope::Host { here },
+    };
+    let report = report(&Home::find()?, args.since, scope)?;
     if let Some(file) = &args.html {
-        std::fs::write(file, report.html()).cannot(format_args!("write {}", file.display()))?;
+        std::fs::write(file, html(&report)).cannot(format_args!("write {}", file.display()))?;
         output::note(format_args!("wrote {}", file.display()));
     }
     if args.json {
         output::json(&report)?;
     } else if args.markdown {
-        output::raw(report.page(MARKDOWN_ROWS).markdown().as_bytes())?;
+        output::raw(page(&report, MARKDOWN_ROWS).markdown().as_bytes())?;
     } else if args.html.is_none() {
-        report.page(TEXT_ROWS).print()?;
+        page(&report, TEXT_ROWS).print()?;
     }
     Ok(Exit::Done)
 }

@@ -3,8 +3,10 @@
 use super::options::{Format, RepoArg};
 use crate::base::error::{Exit, Result};
 use crate::base::home::Home;
+use crate::base::output;
+use crate::ops::status::status;
 use crate::ui::console::page::Screen;
-use crate::ui::console::status::Status;
+use crate::ui::console::status::page;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -22,10 +24,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Exit> {
-    let status = Status::gather(&Home::find()?, args.repo.find_if_any()?)?;
+    let status = status(&Home::find()?, args.repo.find_if_any()?)?;
     match args.format.json {
-        true => crate::base::output::json(&status.json)?,
-        false => status.page(Screen::of_stdout(), args.all).print()?,
+        true => output::json(&status)?,
+        false => page(&status, Screen::of_stdout(), args.all).print()?,
     }
     Ok(Exit::Done)
 }

@@ -1,18 +1,14 @@
 //! `tenure unit`: a systemd user unit for this binary and this home.
 
-use crate::base::error::{Context, Error, Exit, Result};
+use crate::base::error::{Error, Exit, Result};
 use crate::base::home::Home;
 use crate::base::output;
+use crate::ops::unit::{self, Unit};
 
 pub fn run() -> Result<Exit> {
-    let program = std::env::current_exe().cannot("find this program")?;
-    // In a command line, and only there, a dollar sign starts a variable.
+    let Unit { program, environment: variables } = unit::describe(&Home::find()?)?;
+    // systemd expands `$` in command lines, but not in `Environment=`.
     let program = quoted(&program.to_string_lossy())?.replace('$', "$$");
-    let home = Home::find()?;
-    let places = ["PATH", "XDG_CONFIG_HOME", "XDG_STATE_HOME"].into_iter();
-    let variables = places
-        .filter_map(|name| Some((name, std::env::var(name).ok()?)))
-        .chain(home.variable().map(|dir| ("TENURE_HOME", dir.to_string_lossy().into_owned())));
     let mut environment = String::new();
     for (name, value) in variables {
         environment += &format!("Environment={}\n", quoted(&format!("{name}={value}"))?);
@@ -42,7 +38,7 @@ WantedBy=default.target"
     Ok(Exit::Done)
 }
 
-/// One word, as systemd.syntax(7) reads it.
+/// Quotes the text as one word, by the rules of systemd.syntax(7).
 fn quoted(text: &str) -> Result<String> {
     if text.contains(char::is_control) {
         return Err(Error::usage(format!("a unit cannot hold {text:?}"))

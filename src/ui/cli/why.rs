@@ -1,12 +1,11 @@
 //! `tenure why`.
 
 use super::options::{BacklogArgs, Format};
-use crate::admit::broker::Broker;
 use crate::base::error::{Exit, Result};
 use crate::base::home::Home;
 use crate::base::output;
-use crate::fleet::project::Overrides;
-use crate::ui::console::why::Why;
+use crate::ops::why::why;
+use crate::ui::console::why::page;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -23,9 +22,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Exit> {
-    let home = Home::find()?;
-    let mut project = args.place.project(&home, Overrides::default())?;
-    let why = Why::ask(&mut project, &Broker::look(&home)?, &args.id)?;
-    if args.format.json { output::json(&why) } else { why.page().print() }?;
+    let why = why(&Home::find()?, &args.place.find()?, &args.id)?;
+    if args.format.json { output::json(&why) } else { page(&why).print() }?;
     Ok(Exit::Done)
 }

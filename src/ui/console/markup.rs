@@ -1,4 +1,4 @@
-//! A [`Page`] as Markdown or HTML. No character of a span is left to mean anything but itself.
+//! A [`Page`] as Markdown or HTML. All text is escaped, so none of it is read as markup.
 
 use super::page::{Block, Page, Span, Tone};
 use crate::base::text::{harmless, one_line};

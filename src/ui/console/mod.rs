@@ -1,17 +1,15 @@
-//! The views: `status`, `why`, `events`, `report` and `top`.
+//! Rendering for `status`, `why`, `events`, `report` and `top`.
 //!
-//! A view reads through [`crate::store::ledger::Ledger::look`] and [`crate::fleet::project::SurveyMode::View`]. It
-//! takes no lock that work needs, creates no state and starts no service. What it prints passes
-//! through [`page`], which is where strangers' text is made harmless.
+//! Everything that they print passes through [`page`], which escapes control sequences in untrusted
+//! text.
 
 pub mod events;
 mod markup;
-mod outlook;
+mod overview;
 pub mod page;
+pub mod replies;
 pub mod report;
 pub mod status;
 pub mod top;
 pub mod why;
 pub mod words;
-
-pub use outlook::obstacle;

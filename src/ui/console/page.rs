@@ -37,7 +37,7 @@ impl Tone {
     }
 }
 
-/// Harmless text in one tone.
+/// Text in one tone, with control sequences escaped.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Span {
     text: String,
@@ -74,10 +74,10 @@ impl Screen {
     pub fn of_stdout() -> Screen {
         let out = std::io::stdout();
         let window = rustix::termios::tcgetwinsize(&out).ok().filter(|window| window.ws_col > 0);
-        let shunned = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
+        let declined = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
             || std::env::var_os("TERM").is_some_and(|term| term == "dumb");
         Screen {
-            colour: out.is_terminal() && !shunned,
+            colour: out.is_terminal() && !declined,
             size: window.map(|window| (window.ws_col.into(), window.ws_row.into())),
         }
     }
@@ -96,7 +96,7 @@ impl Screen {
 pub(super) enum Block {
     Heading(Span),
     Line(Vec<Span>),
-    /// With no column names, a list of facts or of things.
+    /// Column names, which may be empty, and rows.
     Table(&'static [&'static str], Vec<Vec<Span>>),
     Gap,
 }
@@ -138,7 +138,8 @@ impl Page {
         }
     }
 
-    /// A heading with a count, the first `most` rows, and where the `rest` is. Nothing if it is empty.
+    /// A heading with a count and the first `most` rows. `rest` says where to find the others. Adds
+    /// nothing if there are no rows.
     pub fn list(
         &mut self,
         heading: &str,
@@ -200,7 +201,7 @@ fn aligned(columns: &[&str], rows: &[Vec<Span>], screen: Screen) -> String {
     all().map(line).collect()
 }
 
-/// At most `width` columns of a screen.
+/// Shortens the text to at most `width` terminal columns.
 pub fn cut(text: &str, width: usize) -> String {
     if text.width() <= width {
         return text.to_owned();

@@ -1,4 +1,4 @@
-//! How the views word and colour the same things.
+//! Wording and colours that the views share.
 
 use std::path::Path;
 
@@ -8,14 +8,14 @@ use jiff::tz::TimeZone;
 use super::page::{Span, Tone};
 use crate::domain::outcome::Ending;
 use crate::domain::plan::State;
-use crate::domain::worker::Worker;
+use crate::ops::workers::{Condition, WorkerSummary};
 
 /// In this host's time zone.
 pub fn local(time: Timestamp, format: &str) -> String {
     time.to_zoned_datetime(TimeZone::system()).strftime(format).to_string()
 }
 
-/// "Fri 07:09", or with the date once the day's name no longer says which.
+/// "Fri 07:09", or the full date if the weekday would be ambiguous.
 pub fn clock(time: Timestamp) -> String {
     let near = Timestamp::now().duration_since(time).as_hours().abs() < 6 * 24;
     local(time, if near { "%a %H:%M" } else { "%F %H:%M" })
@@ -43,22 +43,21 @@ pub fn tokens(tokens: u64) -> String {
 }
 
 /// The price, else the tokens, else `?`. A worker that ran no agent has `-`.
-pub fn cost(worker: &Worker) -> String {
-    match (worker.usd(), worker.usage) {
+pub fn cost(worker: &WorkerSummary) -> String {
+    match (worker.usd, worker.tokens) {
         (Some(usd), _) => dollars(usd),
-        (None, Some(usage)) if usage.tokens > 0 => tokens(usage.tokens),
-        (None, _) if worker.progress.launched => "?".into(),
+        (None, Some(count @ 1..)) => tokens(count),
+        (None, _) if worker.launched => "?".into(),
         (None, _) => "-".into(),
     }
 }
 
-/// Its outcome, or else its stage.
-pub fn status(worker: &Worker) -> Span {
-    match &worker.outcome {
-        Some(outcome) if !worker.state.is_live() => ending_tone(outcome.ending).on(outcome.ending),
-        _ if worker.is_orphaned() => Tone::Bad.on("died, awaits recovery"),
-        _ if worker.stop.is_some() => Tone::Warn.on("stopping"),
-        _ => Tone::Busy.on(worker.state.into_str()),
+pub fn condition(condition: Condition) -> Span {
+    match condition {
+        Condition::Working(state) => Tone::Busy.on(state),
+        Condition::Stopping => Tone::Warn.on("stopping"),
+        Condition::Died => Tone::Bad.on("died, awaits recovery"),
+        Condition::Ended(ending) => ending_tone(ending).on(ending),
     }
 }
 
@@ -90,7 +89,7 @@ pub fn state_tone(state: State) -> Tone {
     }
 }
 
-/// A repository's directory.
+/// The name of a repository's directory.
 pub fn name(root: &Path) -> String {
     root.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }

@@ -8,7 +8,7 @@ use clap_mangen::Man;
 use clap_mangen::roff::{Roff, bold, roman};
 
 use super::topics::{EXIT_CODES, GROUPS};
-use super::{about, examples, family, members, public, script, visible};
+use super::{about, examples, members, public, script, visible, with_descendants};
 use crate::base::error::{Context, Error, Exit, Result};
 use crate::base::output;
 
@@ -24,7 +24,7 @@ pub struct ManArgs {
 pub fn man(args: ManArgs) -> Result<Exit> {
     let root = public();
     let mut pages = vec![(String::new(), &root)];
-    pages.extend(visible(&root).flat_map(|command| family(command.get_name(), command)));
+    pages.extend(visible(&root).flat_map(|command| with_descendants(command.get_name(), command)));
     let Some(dir) = args.dir else {
         let typed = args.command.join(" ");
         let (path, command) = pages.iter().find(|(path, _)| *path == typed).ok_or_else(|| {

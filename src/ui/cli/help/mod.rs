@@ -32,12 +32,12 @@ pub fn completions(args: CompletionsArgs) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-/// Prints the help or the mistake that `words` come to, and exits.
+/// Prints the help that `words` ask for, or their usage error, and exits.
 pub fn explain(words: &[OsString], cause: clap::Error) -> ! {
-    helpful().try_get_matches_from(words).err().unwrap_or(cause).exit()
+    with_full_help().try_get_matches_from(words).err().unwrap_or(cause).exit()
 }
 
-/// Every command but those that Tenure starts for itself, which a shell would offer too.
+/// The commands without the hidden ones, which completion scripts would otherwise offer.
 fn public() -> Command {
     let all = Cli::command();
     let version = env!("CARGO_PKG_VERSION");
@@ -59,8 +59,9 @@ fn about(command: &Command) -> String {
 }
 
 /// The command with this path, such as `lock run`, and all below it.
-fn family<'a>(path: &str, command: &'a Command) -> Vec<(String, &'a Command)> {
-    let inner = visible(command).flat_map(|it| family(&format!("{path} {}", it.get_name()), it));
+fn with_descendants<'a>(path: &str, command: &'a Command) -> Vec<(String, &'a Command)> {
+    let inner =
+        visible(command).flat_map(|it| with_descendants(&format!("{path} {}", it.get_name()), it));
     [(path.to_owned(), command)].into_iter().chain(inner).collect()
 }
 
@@ -68,7 +69,7 @@ fn members<'a>(group: &'a Group, root: &'a Command) -> impl Iterator<Item = &'a 
     group.commands.iter().filter_map(|(name, _)| root.find_subcommand(name))
 }
 
-/// Those of `tenure lock` include those of `tenure lock run`.
+/// The examples of `tenure lock` include those of `tenure lock run`.
 fn examples(path: &str) -> Vec<Example> {
     let (name, call) = (path.split(' ').next(), format!("tenure {path} "));
     let topics = GROUPS.iter().flat_map(|group| group.commands);
@@ -76,13 +77,13 @@ fn examples(path: &str) -> Vec<Example> {
     all.filter(|(line, _)| format!("{line} ").contains(&call)).copied().collect()
 }
 
-/// Examples as a shell would take them.
+/// The examples as a shell script, each under a comment.
 fn script(examples: &[Example]) -> String {
     let lines = examples.iter().map(|(line, purpose)| format!("# {purpose}\n{line}"));
     Vec::from_iter(lines).join("\n\n")
 }
 
-fn helpful() -> Command {
+fn with_full_help() -> Command {
     let root = Cli::command();
     let (short, long) = (overview(&root, 1), overview(&root, GROUPS.len()));
     let mut root = root

@@ -1,4 +1,4 @@
-//! Each command's group and examples. A new command needs an entry here, and a test says so.
+//! Each command's group and examples. A new command needs an entry here, which a test checks.
 
 /// A line for a shell, and what it is for.
 pub type Example = (&'static str, &'static str);
@@ -15,7 +15,7 @@ pub const EXIT_CODES: [(u8, &str); 4] = [
     (75, "Someone else holds it, or admission refused. Nothing is wrong; try later"),
 ];
 
-/// The first is all that a newcomer is shown in full.
+/// The short help describes only the first group, and lists the others by name.
 #[rustfmt::skip]
 pub const GROUPS: &[Group] = &[
     Group { title: "Start here", commands: &[
@@ -66,8 +66,8 @@ pub const GROUPS: &[Group] = &[
     ]},
     Group { title: "Run unattended", commands: &[
         ("up", &[
-            ("tenure up ~/src/site ~/src/api", "Keep two repositories staffed, after you log out too"),
-            ("tenure up --forget ~/src/api", "Stop staffing one"),
+            ("tenure up ~/src/site ~/src/api", "Work on two repositories, even after you log out"),
+            ("tenure up --forget ~/src/api", "Stop working on one"),
         ]),
         ("down", &[
             ("tenure down", "Start nothing more, and let the workers finish"),
@@ -86,7 +86,7 @@ pub const GROUPS: &[Group] = &[
             ("tenure stop DOC-20", "The same, by its item"),
         ]),
         ("retry", &[
-            ("tenure retry DOC-20", "After you have mended what parked it"),
+            ("tenure retry DOC-20", "After you have fixed what parked it"),
             ("tenure retry --all", "Try every parked item again"),
         ]),
         ("dispatch", &[
@@ -124,11 +124,11 @@ pub const GROUPS: &[Group] = &[
             ("tenure lease release --token \"$token\" A-1", "Give it back"),
             ("tenure lease release --force A-1", "Free it, whoever holds it"),
             ("tenure lease list --store origin", "See what every machine holds"),
-            ("tenure lease reclaim", "Sweep up after holders that are gone"),
+            ("tenure lease reclaim", "Free the leases of holders that are gone"),
         ]),
         ("guard", &[
             ("tenure guard explain 'git push --force'", "See the verdict on a command, and its rule"),
-            ("tenure guard hook < call.json", "Judge a tool call, as an agent's CLI asks"),
+            ("tenure guard hook < call.json", "Check a tool call, as an agent's CLI does"),
         ]),
         ("push", &[("tenure push", "As a dispatched agent, publish the branch that you made")]),
     ]},

@@ -13,13 +13,14 @@ use serde_json::json;
 use tenure_lease::{Claim, Holder, ItemId, Leases, Outcome, Owner, Store, Sweep, Terms, Token};
 
 use super::options::Format;
-use crate::base::error::{Context, Error, Exit, Result};
+use crate::base::error::{Context, Error, ErrorKind, Exit, Result};
 use crate::base::home::Home;
 use crate::base::output;
 use crate::base::units::parse_duration;
 use crate::domain::config::Config;
 use crate::git::repo::Repo;
-use crate::store::ledger::{Event, Kind, Ledger, attempt_verdicts};
+use crate::ops::lease::record_override;
+use crate::store::ledger::attempt_verdicts;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -41,7 +42,7 @@ enum Action {
     /// Claim items, and print `ID<TAB>TOKEN` for each one won; exit 75 if none
     Claim {
         #[command(flatten)]
-        wish: Wish,
+        options: TermsArgs,
         /// Hold them for as long as this process lives [default: detached, for the TTL]
         #[arg(long, value_name = "PID")]
         owner: Option<u32>,
@@ -80,7 +81,7 @@ enum Action {
     /// Run a command under a lease, and exit with its status
     Run {
         #[command(flatten)]
-        wish: Wish,
+        options: TermsArgs,
         /// The item
         #[arg(allow_hyphen_values = true, value_parser = id_unlike_an_option)]
         id: ItemId,
@@ -98,7 +99,7 @@ enum Action {
     },
     /// Free dead, expired and ownerless leases, and print them
     Reclaim {
-        /// Judge detached leases and a script's by this TTL [default: their own; a script's is 60m]
+        /// Apply this TTL to detached leases and a script's [default: their own; a script's is 60m]
         #[arg(long, value_name = "DUR", value_parser = parse_duration)]
         ttl: Option<Duration>,
         /// How long a script's ref lasts with no logbook entry, from when it was first seen [default: 60m]
@@ -110,28 +111,30 @@ enum Action {
 }
 
 #[derive(clap::Args)]
-struct Wish {
+struct TermsArgs {
     /// A label for the kind of work
     #[arg(long, value_name = "R", default_value = "default")]
     role: String,
-    /// How long it lasts with no renewal, where its holder cannot be asked after
+    /// How long it lasts with no renewal, where its holder cannot be probed
     #[arg(long, value_name = "DUR", default_value = "60m", value_parser = parse_duration)]
     ttl: Duration,
 }
 
-impl Wish {
+impl TermsArgs {
     fn terms(&self, holder: Holder) -> Terms {
         Terms::new(&self.role, holder).ttl(self.ttl)
     }
 }
 
-/// A claim in any other store would not keep the repository's own fleet from the item. So a
-/// configuration that cannot be read is not taken for one that names no store.
+/// Fails if the configuration cannot be read, instead of using the default store. A claim in the
+/// wrong store would not keep the repository's workers from taking the item.
 fn configured_store(path: &Path) -> Result<String> {
     let Ok(repo) = Repo::find(Some(path)) else { return Ok(Config::default().lease.store) };
     let unknown = |error: Error| {
-        Error::usage(format!("the lease store is not known, because of {}", error.message))
-            .hint("mend that, or name the store with `--store`")
+        error
+            .reworded(|cause| format!("the lease store is not known, because of {cause}"))
+            .with_kind(ErrorKind::Usage)
+            .hint("fix that, or name the store with `--store`")
     };
     Config::read_store(&repo.root).map_err(unknown)
 }
@@ -144,13 +147,13 @@ pub fn run(args: Args) -> Result<Exit> {
     );
     let store = Store::open(&repo, &args.store.map_or_else(|| configured_store(&repo), Ok)?)?;
     let mut leases = args.logbook.into_iter().fold(Leases::new(store), Leases::with_logbook);
-    // With no home there is no ledger to ask, and an attempt lives by its TTL.
+    // With no home there is no ledger to ask, so an attempt's lease is held until its TTL ends.
     if let Ok(home) = Home::find() {
         leases = leases.judging_attempts(attempt_verdicts(&home));
     }
     match args.action {
-        Action::Claim { wish, owner, max, format, ids } => {
-            let terms = wish.terms(owner.map_or(Ok(Holder::Detached), process)?);
+        Action::Claim { options, owner, max, format, ids } => {
+            let terms = options.terms(owner.map_or(Ok(Holder::Detached), process)?);
             claim(&leases, &ids, &terms, max.map_or(usize::MAX, NonZeroUsize::get), format)
         }
         Action::Renew { token, format, id } => {
@@ -160,7 +163,7 @@ pub fn run(args: Args) -> Result<Exit> {
             changed(&id, "released", leases.release(&id, &token)?, format)
         }
         Action::Release { token: None, format, id, .. } => force(&leases, &repo, &id, format),
-        Action::Run { wish, id, command } => run::run(&leases, &id, &wish, &command),
+        Action::Run { options, id, command } => run::run(&leases, &id, &options, &command),
         Action::List { yaml, format } => list(&leases, yaml, format),
         Action::Reclaim { ttl, grace, format } => {
             let mut sweep = Sweep::default();
@@ -170,7 +173,7 @@ pub fn run(args: Args) -> Result<Exit> {
     }
 }
 
-/// In `run`, `--` starts the command, so nothing can mark an id off from a mistyped option.
+/// In `lease run`, `--` starts the command, so an id like `--x` cannot be told from a mistyped option.
 fn id_unlike_an_option(text: &str) -> Result<ItemId, String> {
     if text.starts_with("--") {
         return Err("`lease run` has no such option; for an id like this, use `lease claim`".into());
@@ -237,7 +240,9 @@ fn force(leases: &Leases, repo: &Path, id: &ItemId, format: Format) -> Result<Ex
         Some(entry) => {
             let text = format!("released {id}, which was {}", show::entry(entry));
             output::note(&text);
-            if let Err(error) = record_override(repo, id, &text) {
+            if let Ok(home) = Home::find()
+                && let Err(error) = record_override(&home, Repo::find(Some(repo)).ok(), id, &text)
+            {
                 output::warn(format_args!("the override is not recorded: {error}"));
             }
         }
@@ -247,18 +252,6 @@ fn force(leases: &Leases, repo: &Path, id: &ItemId, format: Format) -> Result<Ex
         output::json(&json!({"id": id, "released": removed.is_some()}))?;
     }
     Ok(Exit::Done)
-}
-
-/// The lease commands need no home, so they make no ledger where there is none.
-fn record_override(repo: &Path, id: &ItemId, text: &str) -> Result<()> {
-    let Some(home) = Home::find().ok().filter(Ledger::exists) else { return Ok(()) };
-    let repo = Repo::find(Some(repo)).ok().map(|repo| repo.root);
-    let event = Event { repo, item: Some(id.clone()), ..Event::new(Kind::Override, text) };
-    let recorded = Ledger::open(&home)?.lock_within(Duration::from_secs(5), |locked| {
-        locked.make_room();
-        locked.record(&event)
-    })?;
-    recorded.ok_or_else(|| Error::failed("the admission lock stayed busy"))
 }
 
 fn list(leases: &Leases, yaml: bool, format: Format) -> Result<Exit> {

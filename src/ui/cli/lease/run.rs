@@ -5,27 +5,27 @@ use std::time::{Duration, Instant};
 
 use tenure_lease::{Claim, Holder, ItemId, Lease, Leases, Outcome, Owner, Store};
 
-use super::{Wish, show};
+use super::{TermsArgs, show};
 use crate::base::error::{Context, Error, Exit, Result};
 use crate::base::foreground::Foreground;
 use crate::base::output;
 use crate::store::renewal::{Begun, Renewal};
 
 /// A ref cannot be waited on, so this is how soon a lost lease is noticed.
-const LOOK_EVERY: Duration = Duration::from_secs(1);
-const LOOK_OVER_A_NETWORK_EVERY: Duration = Duration::from_secs(30);
-const SHORTEST_TURN: Duration = Duration::from_millis(100);
+const CHECK_EVERY: Duration = Duration::from_secs(1);
+const CHECK_SHARED_STORE_EVERY: Duration = Duration::from_secs(30);
+const SHORTEST_WAIT: Duration = Duration::from_millis(100);
 const STOP_GRACE: Duration = Duration::from_secs(10);
 
-pub fn run(leases: &Leases, id: &ItemId, wish: &Wish, words: &[OsString]) -> Result<Exit> {
+pub fn run(leases: &Leases, id: &ItemId, options: &TermsArgs, words: &[OsString]) -> Result<Exit> {
     let (wrapper, claimed) = (this_process()?, Begun::now());
-    let lease = match leases.claim(id, &wish.terms(Holder::Process(wrapper.clone())))? {
+    let lease = match leases.claim(id, &options.terms(Holder::Process(wrapper.clone())))? {
         Claim::Won(lease) => lease,
         Claim::Lost(status) => return Err(show::refusal(&[status])),
     };
-    // The command joins this process as holder before its program is loaded. So there is no moment
-    // at which it runs and killing this process alone would free its item. This process stays a
-    // holder, so that the item is not free while it ends what the command left behind.
+    // The command becomes a second holder before its program is loaded, so killing this process never
+    // frees the item while the command runs. This process stays a holder too, so that the item is
+    // not free while it ends the processes that the command left behind.
     let become_holder = || {
         if let Err(error) = join(&lease, &wrapper) {
             output::error(&error);
@@ -34,7 +34,7 @@ pub fn run(leases: &Leases, id: &ItemId, wish: &Wish, words: &[OsString]) -> Res
     };
     let variables = [("TENURE_ITEM", id.as_str()), ("TENURE_TOKEN", lease.token().as_str())];
     let mut command = Foreground::start_adopting(words, &variables, &become_holder)?;
-    let mut renewal = Renewal::after(claimed, wish.ttl);
+    let mut renewal = Renewal::after(claimed, options.ttl);
     let watched = watch(&mut command, &lease, leases.store(), &mut renewal);
     leases.store().set_deadline(None);
     let exit = match watched {
@@ -52,7 +52,7 @@ pub fn run(leases: &Leases, id: &ItemId, wish: &Wish, words: &[OsString]) -> Res
 }
 
 fn this_process() -> Result<Owner> {
-    // Asked by pid, since this also runs in a fork.
+    // The pid is looked up each time, because this also runs in a fork.
     let owner = Owner::of(std::process::id()).cannot("identify this process")?;
     owner.ok_or_else(|| Error::failed("cannot identify this process"))
 }
@@ -62,26 +62,26 @@ fn join(lease: &Lease, wrapper: &Owner) -> Result<()> {
     if lease.transfer(&both)?.is_lost() { Err(lost(lease)) } else { Ok(()) }
 }
 
-/// Renews until the command ends. An error means that it must not go on.
+/// Renews until the command ends. After an error, the caller must end the command.
 fn watch(
     command: &mut Foreground,
     lease: &Lease,
     store: &Store,
     renewal: &mut Renewal,
 ) -> Result<Exit> {
-    let look_every = if store.is_shared() { LOOK_OVER_A_NETWORK_EVERY } else { LOOK_EVERY };
-    let (mut looked, mut warned, mut was_stale) = (Instant::now(), false, false);
+    let check_every = if store.is_shared() { CHECK_SHARED_STORE_EVERY } else { CHECK_EVERY };
+    let (mut checked, mut warned, mut was_stale) = (Instant::now(), false, false);
     loop {
-        let turn = renewal.time_left().clamp(SHORTEST_TURN, LOOK_EVERY);
-        if let Some(exit) = command.wait_until(Instant::now() + turn)? {
+        let wait = renewal.time_left().clamp(SHORTEST_WAIT, CHECK_EVERY);
+        if let Some(exit) = command.wait_until(Instant::now() + wait)? {
             return Ok(exit);
         }
         let (begun, due) = (Begun::now(), renewal.is_due());
-        if !due && looked.elapsed() < look_every {
+        if !due && checked.elapsed() < check_every {
             continue;
         }
-        looked = Instant::now();
-        store.set_deadline(Some(looked + renewal.time_for_a_try(STOP_GRACE)));
+        checked = Instant::now();
+        store.set_deadline(Some(checked + renewal.time_for_a_try(STOP_GRACE)));
         let renew = |outcome: Outcome| {
             if let Outcome::StaleLogbook(error) = &outcome
                 && !was_stale
@@ -100,7 +100,7 @@ fn watch(
                 continue;
             }
             Ok(false) => lost(lease),
-            // Those who cannot see the command take over when the TTL is up, so it ends before.
+            // Other hosts take the item when the TTL is up, so the command has to end before that.
             Err(error) if due && !renewal.bear_failure(STOP_GRACE) => {
                 let message = format!("ended the command, as its lease cannot be renewed: {error}");
                 Error::from(error.clone())

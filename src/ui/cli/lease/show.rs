@@ -37,7 +37,7 @@ pub fn refusal(lost: &[Status]) -> Error {
         let (id, what) = (&status.entry.item, entry(&status.entry));
         match status.standing {
             Standing::Settled => format!("{id} is {what}"),
-            _ => format!("{id} is {what} ({role}{})", outlook(status)),
+            _ => format!("{id} is {what} ({role}{})", verdict_or_time_left(status)),
         }
     };
     let mut lines: Vec<String> = lost.iter().take(MOST_NAMED).map(line).collect();
@@ -52,7 +52,7 @@ pub fn refusal(lost: &[Status]) -> Error {
     })
 }
 
-/// What follows "the item is".
+/// The words that complete "the item is …".
 pub fn entry(entry: &Entry) -> String {
     match entry.record().map(|record| &record.state) {
         None if entry.error().is_some() => "unreadable".to_owned(),
@@ -64,8 +64,8 @@ pub fn entry(entry: &Entry) -> String {
     }
 }
 
-/// The command, unless only its wrapper is left.
-fn foremost<'a>(process: &'a Owner, wrapper: &'a Owner) -> &'a Owner {
+/// The command's process, unless only its wrapper is still alive.
+fn shown_process<'a>(process: &'a Owner, wrapper: &'a Owner) -> &'a Owner {
     if process.verdict() == Verdict::Dead && wrapper.verdict() == Verdict::Alive {
         wrapper
     } else {
@@ -78,7 +78,7 @@ fn holder(entry: &Entry) -> String {
     match &entry.content {
         Content::Record(record) if record.state.is_held() => match &record.holder {
             Holder::Process(owner) => named(owner),
-            Holder::Command { process, wrapper, .. } => named(foremost(process, wrapper)),
+            Holder::Command { process, wrapper, .. } => named(shown_process(process, wrapper)),
             Holder::Attempt { host, worker, .. } => format!("worker {worker} on {host}"),
             Holder::Detached => "a detached claim".to_owned(),
             _ => "an unknown kind of holder".to_owned(),
@@ -109,7 +109,7 @@ pub fn verdict(status: &Status) -> &'static str {
     }
 }
 
-fn outlook(status: &Status) -> String {
+fn verdict_or_time_left(status: &Status) -> String {
     match status.standing {
         Standing::Until(end) => format!("{} left", between(Timestamp::now(), end)),
         _ => verdict(status).to_owned(),
@@ -129,7 +129,7 @@ pub fn table(statuses: &[Status]) -> String {
             cell(status.role.as_deref().unwrap_or("-")),
             holder(&status.entry),
             status.claimed_at.map_or("-".to_owned(), |since| between(since, Timestamp::now())),
-            outlook(status),
+            verdict_or_time_left(status),
         ]
     };
     let head = ["ID", "STATE", "ROLE", "HOLDER", "AGE", "VERDICT"].map(String::from).to_vec();
@@ -143,7 +143,9 @@ pub fn json(statuses: &[Status]) -> Result<()> {
         let (entry, record) = (&status.entry, status.entry.record());
         let owner = match record.filter(|record| record.state.is_held()).map(|it| &it.holder) {
             Some(Holder::Process(owner)) => named(owner),
-            Some(Holder::Command { process, wrapper, .. }) => named(foremost(process, wrapper)),
+            Some(Holder::Command { process, wrapper, .. }) => {
+                named(shown_process(process, wrapper))
+            }
             Some(Holder::Attempt { host, worker, .. }) => {
                 json!({"kind": "attempt", "host": host, "worker": worker})
             }

@@ -1,240 +1,166 @@
-//! What happened in a period, what it cost, and what waits for a person now.
+//! `tenure report` as a page. The HTML form shares its sections.
 
 mod html;
-mod text;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::path::PathBuf;
-use std::time::Duration;
-
+pub use html::html;
 use indexmap::IndexMap;
-use jiff::Timestamp;
-use serde::Serialize;
 
-use super::events::DECISIONS;
-use super::outlook::{self, Outlook};
-use super::page::{Span, Tone};
-use super::words;
-use crate::base::error::Result;
-use crate::base::home::Home;
+use super::overview::{self, need_rows, next_step};
+use super::page::{Page, Span, Tone, cut, faint, plain};
+use super::{events, words};
 use crate::base::text::count;
-use crate::domain::admission::Pause;
-use crate::domain::outcome::Outcome;
-use crate::domain::worker::{Task, Worker, WorkerId, WorkerState};
-use crate::fleet::keeper::remembered;
-use crate::git::repo::Repo;
-use crate::store::ledger::{Filter, Kind, Ledger, Recorded};
+use crate::base::units::show_duration;
+use crate::ops::report::{Attempt, Cost, Report};
+use crate::ops::workers::Condition;
+use crate::store::ledger::Recorded;
 
-const PATIENCE: Duration = Duration::from_secs(30);
-const INCIDENTS: [Kind; 8] = [
-    Kind::Problem,
-    Kind::CrashLoop,
-    Kind::BudgetSpent,
-    Kind::Stuck,
-    Kind::Rested,
-    Kind::LockedOut,
-    Kind::Recovered,
-    Kind::Unguarded,
-];
+const LONGEST_GIST: usize = 120;
 
-#[derive(Serialize)]
-pub struct Report {
-    since: Timestamp,
-    until: Timestamp,
-    /// Set if the ledger has dropped history from the start of the period.
-    complete_since: Option<Timestamp>,
-    pause: Option<Pause>,
-    cost: Cost,
-    /// How many attempts ended in each way. Those still going on are under their stage.
-    outcomes: BTreeMap<String, usize>,
-    /// As they stand now, whatever the period.
-    backlogs: Vec<Outlook>,
-    /// Every worker that was live in the period, oldest first, with its whole cost.
-    attempts: Vec<Attempt>,
-    denials: Vec<Recorded>,
-    incidents: Vec<Recorded>,
-    decisions: Vec<Recorded>,
+/// No list is longer than `most` rows.
+pub fn page(report: &Report, most: usize) -> Page {
+    let mut page = Page::default();
+    page.heading(format_args!("Tenure report, {}", period(report)));
+    let counts =
+        condition_counts(report).into_iter().map(|(status, n)| format!("{n} {}", status.text()));
+    let attempts = match report.attempts.len() {
+        0 => "none".into(),
+        n => format!("{n} ({})", counts.collect::<Vec<_>>().join(", ")),
+    };
+    page.line([faint("Attempts: "), plain(attempts)]);
+    page.line([
+        faint("Cost: "),
+        plain(format_args!("{} ({})", cost_figure(report.cost), cost_basis(report.cost))),
+    ]);
+    add_current_state(report, &mut page);
+    add_sections(report, &mut page, most);
+    page
 }
 
-#[derive(Debug, Clone, Copy, Default, Serialize)]
-struct Cost {
-    /// How many agents were started.
-    runs: usize,
-    /// How many of them named no price. If any, `usd` is only a floor.
-    unpriced: usize,
-    usd: Option<f64>,
-    tokens: Option<u64>,
-}
-
-#[derive(Serialize)]
-struct Attempt {
-    worker: WorkerId,
-    repo: PathBuf,
-    item: Option<String>,
-    /// The item, or else the kind of task, such as a timer's name.
-    task: String,
-    title: String,
-    /// Its row in the timeline, from 1.
-    #[serde(skip)]
-    slot: usize,
-    started_at: Timestamp,
-    ended_at: Option<Timestamp>,
-    /// Without what was printed.
-    outcome: Option<Outcome>,
-    cost: Cost,
-    #[serde(skip)]
-    status: Span,
-}
-
-impl Cost {
-    fn of(worker: &Worker) -> Cost {
-        let (usd, runs) = (worker.usd(), usize::from(worker.progress.launched));
-        let tokens = worker.usage.map(|usage| usage.tokens).filter(|tokens| *tokens > 0);
-        Cost { runs, unpriced: if usd.is_some() { 0 } else { runs }, usd, tokens }
+fn add_current_state(report: &Report, page: &mut Page) {
+    for backlog in &report.backlogs {
+        page.line([faint("Backlog: "), overview::summary(backlog)]);
     }
-
-    fn plus(self, other: Cost) -> Cost {
-        Cost {
-            runs: self.runs + other.runs,
-            unpriced: self.unpriced + other.unpriced,
-            usd: self.usd.into_iter().chain(other.usd).reduce(|a, b| a + b),
-            tokens: self.tokens.into_iter().chain(other.tokens).reduce(u64::saturating_add),
-        }
+    if let Some(pause) = &report.pause {
+        page.line([words::paused(pause)]);
     }
-
-    fn figure(self) -> String {
-        match (self.usd, self.unpriced) {
-            (None, 0) => "none".into(),
-            (None, _) => "unknown".into(),
-            (Some(usd), 0) => words::dollars(usd),
-            (Some(usd), _) => words::dollars(usd) + "+",
-        }
-    }
-
-    /// What the figure rests on.
-    fn basis(self) -> String {
-        let runs = match self.unpriced {
-            0 => count(self.runs, "agent run"),
-            n => format!("{n} of {} named no price", count(self.runs, "agent run")),
-        };
-        runs + &self.tokens.map(|n| format!("; {} counted", words::tokens(n))).unwrap_or_default()
+    if let Some(start) = report.complete_since.map(words::clock) {
+        page.line([
+            Tone::Warn.on(format_args!("The ledger has dropped history from before {start}."))
+        ]);
     }
 }
 
-impl Attempt {
-    fn of(worker: &Worker, slot: usize) -> Attempt {
-        let outcome = worker.outcome.as_ref().filter(|_| !worker.state.is_live());
-        Attempt {
-            worker: worker.id,
-            repo: worker.repo.root.clone(),
-            item: worker.item().map(ToString::to_string),
-            task: worker.subject().to_owned(),
-            title: String::new(),
-            slot,
-            started_at: worker.reserved_at,
-            ended_at: worker.ended_at,
-            outcome: outcome.map(|outcome| outcome.ending.because(&outcome.cause)),
-            cost: Cost::of(worker),
-            status: words::status(worker),
-        }
-    }
-
-    fn took(&self, now: Timestamp) -> Duration {
-        self.ended_at.unwrap_or(now).duration_since(self.started_at).try_into().unwrap_or_default()
-    }
-}
-
-/// Gives each worker the first slot that was free when it began.
-#[derive(Default)]
-struct Slots {
-    /// By the time at which each becomes free.
-    taken: BTreeSet<(Timestamp, usize)>,
-    free: BTreeSet<usize>,
-}
-
-impl Slots {
-    fn take(&mut self, start: Timestamp, end: Option<Timestamp>) -> usize {
-        while self.taken.first().is_some_and(|(end, _)| *end <= start) {
-            self.free.extend(self.taken.pop_first().map(|(_, slot)| slot));
-        }
-        let slot = self.free.pop_first().unwrap_or(self.taken.len() + 1);
-        self.taken.insert((end.unwrap_or(Timestamp::MAX), slot));
-        slot
+fn add_sections(report: &Report, page: &mut Page, most: usize) {
+    let rest = "`tenure report --json` has them all";
+    page.list("Waiting for you", &[], need_rows(&report.backlogs), most, rest);
+    next_step(&report.backlogs).into_iter().for_each(|hint| page.hint(hint));
+    let columns = &["item", "last outcome", "runs", "time", "cost", "what"];
+    page.list("Work", columns, work(report), most, rest);
+    let mut list = |heading, events: &[Recorded], shorten: fn(&str) -> String| {
+        let rows = events.iter().rev().map(|event| event_row(event, shorten(&event.message)));
+        page.list(heading, &[], rows, most, rest);
+    };
+    list("Denied by the guard", &report.denials, str::to_owned);
+    list("Incidents", &report.incidents, gist);
+    list("Decisions", &report.decisions, str::to_owned);
+    if report.attempts.is_empty() {
+        page.gap();
+        page.hint(format_args!(
+            "{} in this period; `--since 7d` looks further back",
+            count(0, "attempt")
+        ));
     }
 }
 
-impl Report {
-    /// Of `only`, or else of the whole host.
-    pub fn gather(home: &Home, since: Timestamp, only: Option<Repo>) -> Result<Report> {
-        let ledger = Ledger::look(home)?;
-        let (mut attempts, mut slots, mut worked) = (Vec::new(), Slots::default(), IndexMap::new());
-        let mut outcomes = BTreeMap::new();
-        ledger.workers_since(since, |worker| {
-            let elsewhere = only.as_ref().is_some_and(|repo| repo.git_dir != worker.repo.git_dir);
-            // A base check is no attempt. If it fails, the repository's line says so.
-            if elsewhere || worker.state == WorkerState::Revoked || worker.task == Task::Baseline {
-                return;
-            }
-            let attempt = Attempt::of(&worker, slots.take(worker.reserved_at, worker.ended_at));
-            let name = attempt.outcome.as_ref().map(|it| serde_json::json!(it.ending));
-            let name =
-                name.as_ref().and_then(|name| name.as_str()).unwrap_or(worker.state.into_str());
-            *outcomes.entry(name.to_owned()).or_default() += 1;
-            attempts.push(attempt);
-            worked.entry(worker.repo.root.clone().into_os_string()).or_insert(worker.repo);
-        })?;
-        let events = |kinds: &[Kind]| {
-            ledger.events(&Filter {
-                kinds: kinds.iter().map(|kind| kind.into_str()).collect(),
-                repo: only.as_ref().map(|repo| repo.root.to_string_lossy().into_owned()),
-                since: Some(since),
-                ..Filter::default()
-            })
-        };
-        let kept = remembered::read(&ledger)?.into_iter().map(|entry| entry.repo);
-        let all =
-            || outlook::distinct(worked.into_values().chain(kept).chain(Repo::find(None).ok()));
-        let repos = only.clone().map_or_else(all, |repo| vec![repo]);
-        let backlogs = Outlook::of_all(home, &repos, PATIENCE);
-        let mut titles = HashMap::new();
-        for of in &backlogs {
-            titles.extend(of.items.iter().map(|item| ((&of.repo, item.id.as_str()), &item.title)));
-        }
-        for attempt in &mut attempts {
-            let title = titles.get(&(&attempt.repo, attempt.task.as_str()));
-            attempt.title = title.map(|title| (*title).clone()).unwrap_or_default();
-        }
-        Ok(Report {
-            since,
-            until: Timestamp::now(),
-            complete_since: ledger.complete_since()?.filter(|start| *start > since),
-            pause: ledger.pause()?,
-            cost: attempts.iter().map(|attempt| attempt.cost).fold(Cost::default(), Cost::plus),
-            outcomes,
-            backlogs,
-            attempts,
-            denials: events(&[Kind::Denied])?,
-            incidents: events(&INCIDENTS)?,
-            decisions: events(&DECISIONS)?,
-        })
+/// A row for each item and for each other worker, the latest first.
+fn work(report: &Report) -> impl ExactSizeIterator<Item = Vec<Span>> {
+    let mut groups: IndexMap<_, Vec<&Attempt>> = IndexMap::new();
+    for attempt in report.attempts.iter().rev() {
+        let key = (&attempt.repo, attempt.item.as_ref().ok_or(attempt.worker));
+        groups.entry(key).or_default().push(attempt);
     }
+    let row = |group: Vec<&Attempt>| {
+        let last = group[0];
+        let cost: Cost = group.iter().map(|attempt| attempt.cost).sum();
+        let condition = words::condition(last.condition);
+        let id = last.item.clone().unwrap_or_else(|| last.worker.to_string());
+        let prefix = (report.backlogs.len() > 1).then(|| words::name(&last.repo) + ":");
+        let what = if last.item.is_some() { &last.title } else { &last.task };
+        let cause = last.outcome.as_ref().map_or("", |outcome| &outcome.cause);
+        let cause = (condition.tone() != Tone::Good && !cause.is_empty())
+            .then(|| format!(" ({})", cut(cause, 200)));
+        vec![
+            Tone::Strong.on(prefix.unwrap_or_default() + &id),
+            condition,
+            plain(cost.runs),
+            plain(show_duration(group.iter().map(|attempt| attempt.took(report.until)).sum())),
+            plain(cost_figure(cost)),
+            plain(cut(what, 80) + &cause.unwrap_or_default()),
+        ]
+    };
+    groups.into_values().map(row)
+}
 
-    /// How many attempts had each fate, the commonest first.
-    fn review_statuses(&self) -> Vec<(&Span, usize)> {
-        let mut review_statuses: Vec<(&Span, usize)> = Vec::new();
-        for attempt in &self.attempts {
-            match review_statuses.iter_mut().find(|(status, _)| **status == attempt.status) {
-                Some((_, n)) => *n += 1,
-                None => review_statuses.push((&attempt.status, 1)),
-            }
+/// How many attempts are in each condition: the good ones first, then the commonest.
+fn condition_counts(report: &Report) -> Vec<(Span, usize)> {
+    let mut counts: Vec<(Condition, usize)> = Vec::new();
+    for attempt in &report.attempts {
+        match counts.iter_mut().find(|(condition, _)| *condition == attempt.condition) {
+            Some((_, n)) => *n += 1,
+            None => counts.push((attempt.condition, 1)),
         }
-        review_statuses
-            .sort_by_key(|(status, n)| (status.tone() != Tone::Good, std::cmp::Reverse(*n)));
-        review_statuses
     }
+    let mut counts = Vec::from_iter(counts.into_iter().map(|(it, n)| (words::condition(it), n)));
+    counts.sort_by_key(|(label, n)| (label.tone() != Tone::Good, std::cmp::Reverse(*n)));
+    counts
+}
 
-    fn period(&self) -> String {
-        let [since, until] = [self.since, self.until].map(|at| words::local(at, "%a %-d %b %H:%M"));
-        format!("{since} to {until}")
+fn period(report: &Report) -> String {
+    let [since, until] = [report.since, report.until].map(|at| words::local(at, "%a %-d %b %H:%M"));
+    format!("{since} to {until}")
+}
+
+fn cost_figure(cost: Cost) -> String {
+    match (cost.usd, cost.unpriced) {
+        (None, 0) => "none".into(),
+        (None, _) => "unknown".into(),
+        (Some(usd), 0) => words::dollars(usd),
+        (Some(usd), _) => words::dollars(usd) + "+",
+    }
+}
+
+/// The runs and tokens that the figure is based on.
+fn cost_basis(cost: Cost) -> String {
+    let runs = match cost.unpriced {
+        0 => count(cost.runs, "agent run"),
+        n => format!("{n} of {} named no price", count(cost.runs, "agent run")),
+    };
+    runs + &cost.tokens.map(|n| format!("; {} counted", words::tokens(n))).unwrap_or_default()
+}
+
+fn event_row(event: &Recorded, text: String) -> Vec<Span> {
+    let about = event.item.clone().or(event.worker.map(String::from)).unwrap_or_default();
+    let kind = events::tone(&event.kind).on(event.kind.replace('_', " "));
+    vec![kind, faint(words::clock(event.at)), Tone::Strong.on(about), plain(text)]
+}
+
+/// Shortens an incident's message. The hint is dropped, since `status` shows it while it applies.
+fn gist(message: &str) -> String {
+    let message = message.split(" hint: ").next().unwrap_or(message);
+    let shortened = |word: &str| match word.starts_with('/') {
+        true => words::place(word.as_ref()),
+        false => word.to_owned(),
+    };
+    cut(&message.split(' ').map(shortened).collect::<Vec<_>>().join(" "), LONGEST_GIST)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_incident_is_shorten_in_one_short_line() {
+        assert_eq!(gist("timer a: no such agent hint: install it"), "timer a: no such agent");
+        assert_eq!(gist(&"word ".repeat(200)).chars().count(), LONGEST_GIST);
     }
 }

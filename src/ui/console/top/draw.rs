@@ -1,4 +1,4 @@
-//! `tenure top`: the picture. In a small window only the list that has the cursor is left.
+//! `tenure top`: drawing the screen. A small window shows only the list that has the cursor.
 
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
@@ -9,8 +9,9 @@ use unicode_width::UnicodeWidthStr;
 
 use super::Top;
 use crate::base::text::one_line;
+use crate::ops::logs::Tail;
 use crate::ui::console::page::{Screen, Span, Tone, cut, faint, plain};
-use crate::ui::console::{status, words};
+use crate::ui::console::{overview, status, words};
 
 const KEYS: &str = "q quit  ↑↓ select  tab list  p pause/resume  s stop  r retry";
 const SMALL: u16 = 12;
@@ -42,10 +43,10 @@ impl Top {
         let [head, body, foot] = Layout::vertical(rows).areas(frame.area());
         let mut heading = vec![Tone::Strong.on("tenure  ")];
         heading.extend(self.pause.iter().flat_map(|pause| [words::paused(pause), plain("  ")]));
-        heading.extend(self.outlook.as_ref().map(|outlook| outlook.summary()));
+        heading.extend(self.overview.as_ref().map(overview::summary));
         frame.render_widget(line(&heading), head);
-        let footing = match &self.doomed {
-            Some(w) => Tone::Warn.on(format_args!("Stop {} on {}? y/n", w.id, w.subject())),
+        let footing = match &self.to_stop {
+            Some(w) => Tone::Warn.on(format_args!("Stop {} on {}? y/n", w.id, w.subject)),
             None if self.message.is_empty() => faint(KEYS),
             None => plain(one_line(&self.message, 400)),
         };
@@ -60,7 +61,9 @@ impl Top {
         self.list(frame, workers, false, colour);
         self.list(frame, queue, true, colour);
         let (title, text) = match &self.log {
-            Some((w, text)) => (format!("Log of {} on {}", w.id, w.subject()), text.as_str()),
+            Some(Tail { worker: w, text }) => {
+                (format!("Log of {} on {}", w.id, w.subject), text.as_str())
+            }
             None => ("Log".into(), ""),
         };
         let last = text.lines().rev().take(log.height.saturating_sub(1).into());
@@ -81,9 +84,9 @@ impl Top {
             .clamp((at + 1).saturating_sub(height), at)
             .min(length.saturating_sub(height));
         *cursor.offset_mut() = first;
-        let outlooks = self.outlook.as_slice();
+        let overviews = self.overview.as_slice();
         let cells = |at: usize| match queue {
-            false => status::worker_row(&self.workers[at], outlooks),
+            false => status::worker_row(&self.workers[at], overviews),
             true => {
                 let item = &self.queue[at];
                 let state = words::state_tone(item.state).on(item.state.into_str());

@@ -1,101 +1,109 @@
-//! `tenure top`: what it knows, and what its keys do. A key that acts runs the command that a person
-//! would type, so `top` itself only looks.
+//! `tenure top`: its state, and what its keys do.
 
 mod draw;
 
-use std::io::{Read, Seek, SeekFrom};
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyEvent, KeyModifiers};
 use ratatui::widgets::TableState;
+use tenure_lease::ItemId;
 
-use super::outlook::{self, Entry, Outlook};
-use crate::base::error::{Context, Result};
+use super::replies;
+use crate::base::error::{Context, Error, Result};
 use crate::base::home::Home;
+use crate::base::output;
 use crate::base::watch::Signals;
 use crate::domain::admission::Pause;
-use crate::domain::plan::State;
-use crate::domain::worker::Worker;
-use crate::fleet::keeper::remembered;
+use crate::domain::worker::WorkerId;
 use crate::git::repo::Repo;
-use crate::presets::{Preset, Steps};
-use crate::store::ledger::Ledger;
+use crate::ops::items::ItemSummary;
+use crate::ops::logs::{self, Tail};
+use crate::ops::overview::{Monitor, Overview};
+use crate::ops::retry::{Selection, retry};
+use crate::ops::workers::{self, Activity, WorkerSummary};
+use crate::ops::{BacklogRef, Person, control};
 
 const FRAME: Duration = Duration::from_millis(250);
-const LOG_TAIL: u64 = 64 * 1024;
-
-enum News {
-    Outlook(Outlook),
-    Answer(String),
-}
 
 struct Top {
     home: Home,
-    repo: Option<Repo>,
+    /// Reads the queue in the background. `None` if there is no repository to show.
+    monitor: Option<Monitor>,
     pause: Option<Pause>,
-    workers: Vec<Worker>,
-    outlook: Option<Outlook>,
-    /// The items that are neither running nor done.
-    queue: Vec<Entry>,
-    /// Of the workers and of the queue.
+    workers: Vec<WorkerSummary>,
+    overview: Option<Overview>,
+    queue: Vec<ItemSummary>,
+    /// The cursor in the workers, and the one in the queue.
     cursors: [TableState; 2],
     in_queue: bool,
-    /// The worker whose log is shown, and the end of that log.
-    log: Option<(Worker, String)>,
-    /// The worker that the next `y` stops.
-    doomed: Option<Worker>,
+    /// The log of the selected row.
+    log: Option<Tail>,
+    /// The worker that is stopped if the next key is `y`.
+    to_stop: Option<WorkerSummary>,
     message: String,
-    tell: Sender<News>,
-    /// Asks for the queue ahead of time.
-    hurry: Sender<()>,
+    /// Actions run on other threads, and send their replies here.
+    replies: Sender<String>,
+}
+
+#[derive(strum::Display)]
+#[strum(serialize_all = "lowercase")]
+enum Action {
+    Pause,
+    Resume,
+    Stop(WorkerId),
+    Retry(Repo, ItemId),
+}
+
+impl Action {
+    /// Returns the reply to show, followed by any warnings.
+    fn perform(self, home: &Home) -> Result<String> {
+        let (reply, warnings) = match self {
+            Action::Pause => {
+                let paused = control::pause(home, Some("from `tenure top`".into()))?;
+                (replies::paused(&paused), paused.warnings)
+            }
+            Action::Resume => {
+                let resumed = control::resume(Person::check()?, home)?;
+                (replies::resumed(&resumed), resumed.warnings)
+            }
+            Action::Stop(worker) => {
+                let stopped = control::stop(Person::check()?, home, None, &worker.to_string())?;
+                (replies::stopped(&stopped), stopped.warnings)
+            }
+            Action::Retry(repo, item) => {
+                let selection = Selection::Items { ids: vec![item], again: false };
+                let retried = retry(Person::check()?, home, &BacklogRef::of(repo), &selection)?;
+                (replies::retried(&retried), Vec::new())
+            }
+        };
+        let warning = |warning: &Error| format!("\nwarning: {warning}");
+        Ok(reply + &warnings.iter().map(warning).collect::<String>())
+    }
 }
 
 pub fn run(home: Home, repo: Option<Repo>) -> Result<()> {
-    let kept = remembered::read(&Ledger::look(&home)?)?.into_iter().next();
-    let repo = repo.or(kept.map(|entry| entry.repo));
-    let ((tell, news), (hurry, hurried)) = (mpsc::channel(), mpsc::channel());
-    if let Some(repo) = repo.clone() {
-        let (home, tell) = (home.clone(), tell.clone());
-        std::thread::spawn(move || gather(&home, &repo, &tell, &hurried));
-    }
-    let (pause, workers, outlook, queue, cursors, in_queue, log, doomed, message) =
-        Default::default();
+    let (sender, replies) = mpsc::channel();
     let mut top = Top {
+        monitor: Monitor::start(&home, repo)?,
         home,
-        repo,
-        pause,
-        workers,
-        outlook,
-        queue,
-        cursors,
-        in_queue,
-        log,
-        doomed,
-        message,
-        tell,
-        hurry,
+        pause: None,
+        workers: Vec::new(),
+        overview: None,
+        queue: Vec::new(),
+        cursors: Default::default(),
+        in_queue: false,
+        log: None,
+        to_stop: None,
+        message: String::new(),
+        replies: sender,
     };
     let signals = Signals::catch(&[libc::SIGTERM, libc::SIGINT])?;
     let terminal = ratatui::try_init().cannot("take over the terminal");
-    let shown = terminal.and_then(|mut terminal| top.show(&mut terminal, &news, &signals));
+    let shown = terminal.and_then(|mut terminal| top.show(&mut terminal, &replies, &signals));
     let _ = ratatui::try_restore();
-    outlook::abandon();
     shown
-}
-
-/// A backlog that is slow to read, as a tracker's is, is read that much less often.
-fn gather(home: &Home, repo: &Repo, tell: &Sender<News>, hurried: &Receiver<()>) {
-    loop {
-        let begun = Instant::now();
-        if tell.send(News::Outlook(Outlook::of(home, repo))).is_err() {
-            return;
-        }
-        let rest = (begun.elapsed() * 30).clamp(Duration::from_secs(2), Duration::from_secs(60));
-        let _ = hurried.recv_timeout(rest);
-        hurried.try_iter().for_each(drop);
-    }
 }
 
 /// Keeps a cursor on its row while rows come and go.
@@ -109,12 +117,15 @@ impl Top {
     fn show(
         &mut self,
         terminal: &mut DefaultTerminal,
-        news: &Receiver<News>,
+        replies: &Receiver<String>,
         signals: &Signals,
     ) -> Result<()> {
         while signals.take() == 0 {
-            news.try_iter().for_each(|news| self.hear(news));
-            if let Err(error) = self.look() {
+            if let Some(reply) = replies.try_iter().last() {
+                self.message = reply;
+                self.monitor.iter().for_each(Monitor::refresh);
+            }
+            if let Err(error) = self.update() {
                 self.message = error.message;
             }
             terminal.draw(|frame| self.draw(frame)).cannot("draw")?;
@@ -128,64 +139,50 @@ impl Top {
         Ok(())
     }
 
-    fn hear(&mut self, news: News) {
-        match news {
-            News::Outlook(outlook) => {
-                let queued = |item: &&Entry| !matches!(item.state, State::Running | State::Done);
-                let mut queue: Vec<Entry> = outlook.items.iter().filter(queued).cloned().collect();
-                queue.sort_by_key(|item| (item.state != State::Parked, item.state));
-                follow(&mut self.cursors[1], &self.queue, &queue, |a, b| a.id == b.id);
-                (self.queue, self.outlook) = (queue, Some(outlook));
-            }
-            News::Answer(answer) => {
-                self.message = answer;
-                let _ = self.hurry.send(());
-            }
+    fn update(&mut self) -> Result<()> {
+        if let Some(overview) = self.monitor.as_ref().and_then(Monitor::take) {
+            let queue = overview.queue();
+            follow(&mut self.cursors[1], &self.queue, &queue, |a, b| a.id == b.id);
+            (self.queue, self.overview) = (queue, Some(overview));
         }
-    }
-
-    fn look(&mut self) -> Result<()> {
-        let ledger = Ledger::look(&self.home)?;
-        let workers = super::status::shown_workers(&ledger)?;
+        let Activity { pause, workers } = workers::activity(&self.home)?;
         if !workers.iter().map(|w| w.id).eq(self.workers.iter().map(|w| w.id)) {
-            let _ = self.hurry.send(());
+            self.monitor.iter().for_each(Monitor::refresh);
         }
         follow(&mut self.cursors[0], &self.workers, &workers, |a, b| a.id == b.id);
-        // The first worker to appear is what a person is waiting to see.
+        // When the first worker appears, the cursor moves to it.
         self.in_queue &= !self.workers.is_empty() || workers.is_empty();
-        (self.workers, self.pause) = (workers, ledger.pause()?);
+        (self.workers, self.pause) = (workers, pause);
         self.in_queue = !self.queue.is_empty() && (self.in_queue || self.workers.is_empty());
-        let worker = match self.item() {
-            Some(item) => {
-                let attempts = ledger.attempts(&item.id, self.repo.as_ref())?;
-                attempts.into_iter().rfind(|worker| worker.process.is_some())
-            }
-            None => self.worker().cloned(),
+        self.log = match (self.item(), self.worker()) {
+            (Some(item), _) => logs::tail_of_item(&self.home, self.repo(), &item.id)?,
+            (None, Some(worker)) => logs::tail_of_worker(&self.home, worker.id)?,
+            (None, None) => None,
         };
-        self.log = worker.map(|worker| {
-            let tail = tail(&self.home, &worker).unwrap_or_default();
-            (worker, tail)
-        });
         Ok(())
     }
 
-    fn worker(&self) -> Option<&Worker> {
+    fn repo(&self) -> Option<&Repo> {
+        self.monitor.as_ref().map(Monitor::repo)
+    }
+
+    fn worker(&self) -> Option<&WorkerSummary> {
         self.workers.get(self.cursors[0].selected()?).filter(|_| !self.in_queue)
     }
 
-    fn item(&self) -> Option<&Entry> {
+    fn item(&self) -> Option<&ItemSummary> {
         self.queue.get(self.cursors[1].selected()?).filter(|_| self.in_queue)
     }
 
-    /// `false` to quit.
+    /// Returns `false` to quit.
     fn press(&mut self, key: KeyEvent) -> bool {
         self.message.clear();
         if key.modifiers.contains(KeyModifiers::CONTROL) {
             return key.code != KeyCode::Char('c');
         }
-        if let Some(worker) = self.doomed.take() {
+        if let Some(worker) = self.to_stop.take() {
             if key.code == KeyCode::Char('y') {
-                self.act("stop", &[&worker.id.to_string()]);
+                self.start(Action::Stop(worker.id));
             }
             return true;
         }
@@ -202,12 +199,12 @@ impl Top {
             KeyCode::PageUp => step(-10),
             KeyCode::PageDown => step(10),
             KeyCode::Tab | KeyCode::BackTab => self.in_queue = !self.in_queue,
-            KeyCode::Char('p') if self.pause.is_some() => self.act("resume", &[]),
-            KeyCode::Char('p') => self.act("pause", &["--why", "from `tenure top`"]),
-            KeyCode::Char('s') if self.worker().is_some() => self.doomed = self.worker().cloned(),
+            KeyCode::Char('p') if self.pause.is_some() => self.start(Action::Resume),
+            KeyCode::Char('p') => self.start(Action::Pause),
+            KeyCode::Char('s') if self.worker().is_some() => self.to_stop = self.worker().cloned(),
             KeyCode::Char('s') => self.message = "Select a worker to stop.".into(),
-            KeyCode::Char('r') => match self.item().map(|item| item.id.to_string()) {
-                Some(id) => self.act("retry", &["--", &id]),
+            KeyCode::Char('r') => match self.repo().zip(self.item()) {
+                Some((repo, item)) => self.start(Action::Retry(repo.clone(), item.id.clone())),
                 None => self.message = "Select an item in the queue to retry.".into(),
             },
             _ => {}
@@ -215,33 +212,12 @@ impl Top {
         true
     }
 
-    fn act(&mut self, verb: &str, args: &[&str]) {
-        let (mut command, tell) = (crate::base::family::tenure(verb), self.tell.clone());
-        self.home.pass_on(command.args(args));
-        if let Some(repo) = &self.repo {
-            command.current_dir(&repo.root);
-        }
-        self.message = format!("tenure {verb} …");
+    /// Runs the action on another thread, because stopping a worker waits until it has ended.
+    fn start(&mut self, action: Action) {
+        self.message = format!("{action} …");
+        let (home, replies) = (self.home.clone(), self.replies.clone());
         std::thread::spawn(move || {
-            let answer = match command.output() {
-                Ok(ran) => String::from_utf8_lossy(&[ran.stdout, ran.stderr].concat()).into_owned(),
-                Err(cause) => format!("cannot run tenure: {cause}"),
-            };
-            let _ = tell.send(News::Answer(answer));
+            replies.send(action.perform(&home).unwrap_or_else(|error| output::labelled(&error)))
         });
     }
-}
-
-fn tail(home: &Home, worker: &Worker) -> std::io::Result<String> {
-    let mut file = std::fs::File::open(crate::store::log::path(home, worker.id))?;
-    let (from, mut bytes) = (file.metadata()?.len().saturating_sub(LOG_TAIL), Vec::new());
-    file.seek(SeekFrom::Start(from))?;
-    file.take(LOG_TAIL).read_to_end(&mut bytes)?;
-    if let Some(partial) = bytes.iter().position(|byte| *byte == b'\n').filter(|_| from > 0) {
-        bytes.drain(..=partial);
-    }
-    if let Some(preset) = worker.agent.as_deref().and_then(Preset::named) {
-        bytes = Steps::new(preset).render(&bytes, !worker.state.is_live());
-    }
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }

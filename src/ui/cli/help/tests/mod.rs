@@ -42,10 +42,10 @@ fn every_command_is_in_one_group_and_has_an_example_that_parses() {
     for command in visible(&root) {
         let name = command.get_name();
         let places = topics.iter().filter(|(own, _)| *own == name).count();
-        assert_eq!(places, 1, "give `{name}` one entry in src/cli/help/topics.rs");
-        for (path, _) in family(name, command) {
+        assert_eq!(places, 1, "give `{name}` one entry in src/ui/cli/help/topics.rs");
+        for (path, _) in with_descendants(name, command) {
             let examples = examples(&path);
-            assert!(!examples.is_empty(), "give `{path}` an example in src/cli/help/topics.rs");
+            assert!(!examples.is_empty(), "give `{path}` an example in src/ui/cli/help/topics.rs");
             for (line, _) in examples {
                 let [words] = &calls(line)[..] else { panic!("`{line}` must call Tenure once") };
                 assert!(mistake(words).is_none(), "{line}\n{}", mistake(words).unwrap());

@@ -62,7 +62,8 @@ fn reference() -> String {
     }
     for group in GROUPS {
         text += &format!("\n## {}\n", group.title);
-        let all = members(group, &root).flat_map(|command| family(command.get_name(), command));
+        let all =
+            members(group, &root).flat_map(|command| with_descendants(command.get_name(), command));
         text.extend(all.map(|(path, command)| section(&path, command)));
     }
     text + "\n<!-- Made by `TENURE_BLESS=1 cargo test --lib help::`. Edit the source instead. -->\n"

@@ -1,0 +1,58 @@
+//! Every item of a backlog, with its state.
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde::Serialize;
+use tenure_lease::ItemId;
+
+use super::BacklogRef;
+use crate::backlog::Item;
+use crate::base::error::Result;
+use crate::base::home::Home;
+use crate::domain::plan::{self, Standing, State};
+use crate::fleet::project::{Overrides, SurveyMode};
+use crate::store::ledger::Ledger;
+
+#[derive(Debug, Serialize)]
+#[serde(transparent)]
+pub struct Items {
+    /// In working order.
+    pub items: Vec<ItemSummary>,
+    #[serde(skip)]
+    pub counts: BTreeMap<State, usize>,
+    /// What the backlog's reader found doubtful.
+    #[serde(skip)]
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct ItemSummary {
+    pub id: ItemId,
+    pub title: String,
+    pub state: State,
+    /// The reason for the state. Empty if the state needs none.
+    pub why: String,
+}
+
+impl ItemSummary {
+    pub(super) fn all(items: &[Item], standings: Vec<Standing>) -> Vec<ItemSummary> {
+        let summary = |(item, Standing { state, why, .. }): (&Item, Standing)| ItemSummary {
+            id: item.id.clone(),
+            title: item.title.clone(),
+            state,
+            why,
+        };
+        items.iter().zip(standings).map(summary).collect()
+    }
+}
+
+pub fn list(home: &Home, backlog: &BacklogRef) -> Result<Items> {
+    let mut project = backlog.open(home, Overrides::default())?;
+    let survey = project.survey(&Ledger::look(home)?, SurveyMode::View)?;
+    let standings = plan::standings(&survey.facts(&HashMap::new()));
+    Ok(Items {
+        counts: plan::tally(&standings),
+        items: ItemSummary::all(&survey.backlog.items, standings),
+        warnings: survey.backlog.notices.clone(),
+    })
+}

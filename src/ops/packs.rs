@@ -1,0 +1,137 @@
+//! Packs, the proposed changes to protected files: listing, showing, applying and dropping them.
+
+use jiff::Timestamp;
+use serde::Serialize;
+use tenure_lease::ItemId;
+
+use super::Person;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::home::Home;
+use crate::domain::pack_id::PackId;
+use crate::domain::worker::WorkerId;
+use crate::git::Oid;
+use crate::git::repo::Repo;
+use crate::store::ledger::Ledger;
+use crate::store::pack::{Applied, Pack, Packs, State};
+use crate::work::decision;
+
+/// A pack without its patch. The worker's mark is left out, because only the worker needs it.
+#[derive(Debug, Serialize)]
+pub struct PackSummary {
+    pub id: PackId,
+    pub state: State,
+    pub why: String,
+    /// Whether nothing starts in the repository while the pack waits.
+    pub halt: bool,
+    pub worker: Option<WorkerId>,
+    pub item: Option<ItemId>,
+    /// The commit message, if the pack holds an attempt's whole result.
+    pub message: Option<String>,
+    pub at: Timestamp,
+}
+
+impl From<&Pack> for PackSummary {
+    fn from(Pack { id, state, origin, .. }: &Pack) -> PackSummary {
+        PackSummary {
+            id: id.clone(),
+            state: *state,
+            why: origin.why.clone(),
+            halt: origin.halt,
+            worker: origin.worker,
+            item: origin.item.clone(),
+            message: origin.message.clone(),
+            at: origin.at,
+        }
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct PackContent {
+    #[serde(flatten)]
+    pub pack: PackSummary,
+    pub paths: Vec<String>,
+    pub patch: String,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Decided {
+    pub id: PackId,
+    pub state: State,
+    /// The commit that this call made, if any.
+    pub commit: Option<Oid>,
+    /// Whether this call changed files and left committing them to the person.
+    #[serde(skip)]
+    pub uncommitted: bool,
+}
+
+/// The packs that wait. With `all`, also those that were applied or dropped.
+pub fn list(repo: &Repo, all: bool) -> Result<Vec<PackSummary>> {
+    let packs = Packs::of(repo).list((!all).then_some(State::Waiting))?;
+    Ok(packs.iter().map(PackSummary::from).collect())
+}
+
+pub fn show(repo: &Repo, id: &PackId) -> Result<PackContent> {
+    let packs = Packs::of(repo);
+    let pack = packs.get(id).map_err(|error| classify(error, repo, id))?;
+    let patch = packs.patch(&pack)?;
+    let (paths, patch) = (packs.paths(&patch)?, String::from_utf8_lossy(&patch).into_owned());
+    Ok(PackContent { pack: PackSummary::from(&pack), paths, patch })
+}
+
+/// Applies exactly the pack's diff to the repository's tree, or nothing. `why` is recorded.
+pub fn apply(
+    _: Person,
+    home: &Home,
+    repo: &Repo,
+    id: &PackId,
+    why: Option<&str>,
+) -> Result<Decided> {
+    decide(home, repo, id, State::Applied, why)
+}
+
+pub fn drop(
+    _: Person,
+    home: &Home,
+    repo: &Repo,
+    id: &PackId,
+    why: Option<&str>,
+) -> Result<Decided> {
+    decide(home, repo, id, State::Dropped, why)
+}
+
+fn decide(
+    home: &Home,
+    repo: &Repo,
+    id: &PackId,
+    state: State,
+    why: Option<&str>,
+) -> Result<Decided> {
+    let applied = decision::make(&Ledger::open(home)?, repo, id, state, why);
+    let (commit, uncommitted) = match applied.map_err(|error| classify(error, repo, id))? {
+        Some(Applied::Committed(commit)) => (Some(commit), false),
+        Some(Applied::InFiles) => (None, true),
+        None => (None, false),
+    };
+    Ok(Decided { id: id.clone(), state, commit, uncommitted })
+}
+
+fn classify(error: Error, repo: &Repo, id: &PackId) -> Error {
+    let unknown = error.kind == ErrorKind::Usage && Packs::of(repo).state(id) == Ok(None);
+    if unknown { error.with_kind(ErrorKind::NotFound) } else { error }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ops::scratch::Scratch;
+
+    #[test]
+    fn an_unknown_pack_is_not_found() {
+        let (s, id) = (Scratch::new(""), "p-1a2b3c4d5e".parse().unwrap());
+        assert_eq!(show(&s.repo, &id).unwrap_err().kind, ErrorKind::NotFound);
+        for decide in [apply, drop] {
+            let error = decide(Person::SAMPLE, &s.home, &s.repo, &id, None).unwrap_err();
+            assert_eq!(error.kind, ErrorKind::NotFound);
+        }
+    }
+}

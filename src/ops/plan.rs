@@ -1,0 +1,51 @@
+//! What `run` would start now, and why not more.
+
+use std::collections::HashMap;
+
+use serde::Serialize;
+use tenure_lease::ItemId;
+
+use super::BacklogRef;
+use crate::admit::broker::Broker;
+use crate::base::error::Result;
+use crate::base::home::Home;
+use crate::domain::plan::{self, Start};
+use crate::fleet::project::{Overrides, SurveyMode};
+
+#[derive(Debug, Serialize)]
+pub struct Preview {
+    pub start: Vec<PlannedItem>,
+    /// Why no more would start.
+    pub reason: String,
+    /// What the backlog's reader found doubtful.
+    #[serde(skip)]
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct PlannedItem {
+    pub id: ItemId,
+    pub role: String,
+    #[serde(skip)]
+    pub title: String,
+}
+
+/// `jobs` replaces the setting of that name.
+pub fn preview(home: &Home, backlog: &BacklogRef, jobs: Option<usize>) -> Result<Preview> {
+    let mut project = backlog.open(home, Overrides { jobs, ..Overrides::default() })?;
+    let broker = Broker::look(home)?;
+    let survey = project.survey(&broker.ledger, SurveyMode::View)?;
+    let postponed = HashMap::new();
+    let facts = survey.facts(&postponed);
+    let room = broker.room(&project.repo, &survey.live, project.agent(&survey.config).as_ref())?;
+    let plan = plan::plan(&facts, &plan::standings(&facts), 0, &room);
+    let planned = |Start { index, role, .. }| {
+        let item = &facts.items[index];
+        PlannedItem { id: item.id.clone(), role, title: item.title.clone() }
+    };
+    Ok(Preview {
+        reason: plan.reason.to_string(),
+        start: plan.start.into_iter().map(planned).collect(),
+        warnings: survey.backlog.notices.clone(),
+    })
+}

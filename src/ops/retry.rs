@@ -1,0 +1,212 @@
+//! Giving items new attempts.
+
+use std::collections::HashMap;
+
+use serde::Serialize;
+use tenure_lease::{Change, ItemId, Record, Swap};
+
+use super::{BacklogRef, Person};
+use crate::backlog::{Item, Status};
+use crate::base::error::{Error, Result};
+use crate::base::home::Home;
+use crate::base::{fault, quote};
+use crate::domain::lifecycle;
+use crate::domain::plan::{self, Facts, Lease, Standing, State};
+use crate::fleet::project::{Overrides, SurveyMode};
+use crate::store::ledger::{Event, Kind, Ledger};
+
+#[derive(Debug, Clone)]
+pub enum Selection {
+    AllParked,
+    /// With `again`, an item that is in review or has landed is worked once more.
+    Items {
+        ids: Vec<ItemId>,
+        again: bool,
+    },
+}
+
+#[derive(Debug, Serialize)]
+pub struct Retried {
+    pub retried: Vec<ItemId>,
+    /// How many attempts each of them now has.
+    #[serde(skip)]
+    pub attempts: usize,
+}
+
+/// All items are checked before any is changed, so one wrong id changes nothing.
+pub fn retry(
+    _: Person,
+    home: &Home,
+    backlog: &BacklogRef,
+    selection: &Selection,
+) -> Result<Retried> {
+    let mut project = backlog.open(home, Overrides::default())?;
+    let ledger = Ledger::open(home)?;
+    let survey = project.survey(&ledger, SurveyMode::Dispatch)?;
+    let mut retried = Vec::new();
+    for (id, record) in decide(&survey.facts(&HashMap::new()), selection)? {
+        if let Some(record) = record {
+            let change = Change::put(survey.versions.get(&id), record);
+            if !matches!(project.leases.store().swap(change)?, Swap::Won(_)) {
+                return Err(Error::busy(format!("the lease of {id} changed just now"))
+                    .hint("look with `tenure items`, and try again"));
+            }
+        }
+        fault::point("retried");
+        let (repo, item) = (Some(project.repo.root.clone()), Some(id.clone()));
+        ledger.lock(|locked| {
+            locked.make_room();
+            locked.record(&Event { repo, item, ..Event::new(Kind::Retried, "") })
+        })?;
+        retried.push(id);
+    }
+    Ok(Retried { retried, attempts: survey.config.work.attempts })
+}
+
+/// The selected items, each with its next lease record. An item that was never tried needs none.
+fn decide(facts: &Facts<'_>, selection: &Selection) -> Result<Vec<(ItemId, Option<Record>)>> {
+    let (ids, again) = match selection {
+        Selection::AllParked => (None, false),
+        Selection::Items { ids, again } => (Some(ids), *again),
+    };
+    let is_unknown = |id: &&ItemId| !facts.items.iter().any(|item| item.id == **id);
+    if let Some(id) = ids.into_iter().flatten().find(is_unknown) {
+        return Err(Error::not_found(format!("the backlog has no item {id}"))
+            .hint("`tenure items` lists them"));
+    }
+    let is_selected = |(item, standing): &(&Item, Standing)| {
+        ids.map_or(standing.state == State::Parked, |ids| ids.contains(&item.id))
+    };
+    let selected = facts.items.iter().zip(plan::standings(facts)).filter(is_selected);
+    selected
+        .map(|(item, standing)| Ok((item.id.clone(), next_record(facts, item, &standing, again)?)))
+        .collect()
+}
+
+fn next_record(
+    facts: &Facts<'_>,
+    item: &Item,
+    standing: &Standing,
+    again: bool,
+) -> Result<Option<Record>> {
+    let (id, typed, why) = (&item.id, quote::typed(&item.id), &standing.why);
+    let lease = facts.leases.get(id);
+    if item.status == Status::Done || matches!(lease, Some(Lease::ClosedElsewhere)) {
+        return Err(Error::usage(format!("the backlog says that {id} is done")).hint(format!(
+            "reopen it there, and it is worked again; if you have, pull, or run \
+             `tenure lease release --force {typed}`"
+        )));
+    }
+    let record = match lease {
+        Some(Lease::Unreadable(cause)) => return Err(plan::unreadable(id, cause)),
+        Some(Lease::Settled(record)) => Some(record),
+        Some(Lease::Taken { .. } | Lease::Free | Lease::ClosedElsewhere) | None => None,
+    };
+    match standing.state {
+        State::Running => Err(Error::busy(format!("{id} is running ({why})"))
+            .hint(format!("wait for it, or end it with `tenure stop {typed}`"))),
+        State::Skipped => Err(Error::usage(format!("{id} is skipped: {why}"))
+            .hint("change that in the backlog, or under [backlog] in tenure.toml")),
+        State::Review | State::Done if again => {
+            Ok(record.map(|old| lifecycle::again(old, facts.now)))
+        }
+        State::Review | State::Done => {
+            let state = if standing.state == State::Done { "is done" } else { "awaits review" };
+            Err(Error::usage(format!("{id} {state} ({why})"))
+                .hint(format!("to have it worked once more, run `tenure retry --again {typed}`")))
+        }
+        State::Parked | State::Ready | State::Waiting => {
+            Ok(record.map(|old| lifecycle::retried(old, facts.now)))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tenure_lease::State as LeaseState;
+
+    use super::*;
+    use crate::base::error::ErrorKind;
+    use crate::domain::config::Config;
+    use crate::ops::items;
+    use crate::ops::scratch::{Scratch, record};
+
+    fn named(ids: &str, again: bool) -> Selection {
+        Selection::Items { ids: ids.split(' ').map(|id| id.parse().unwrap()).collect(), again }
+    }
+
+    /// Decides on a backlog in which each item is named after its situation.
+    fn decided(selection: &Selection) -> Result<Vec<(ItemId, Option<Record>)>> {
+        let settled = |id, state| (id, Lease::Settled(record(id, state).into()));
+        let leases = [
+            settled("parked", LeaseState::Parked),
+            settled("review", LeaseState::Review),
+            settled("landed", LeaseState::Done),
+            ("running", Lease::Taken { role: "default".into(), by: "worker w-1".into() }),
+            ("unreadable", Lease::Unreadable("it is newer".into())),
+            ("closed-elsewhere", Lease::ClosedElsewhere),
+        ];
+        let mut items = Vec::from_iter(leases.iter().map(|(id, _)| Item::sample(id)));
+        let skipped = Status::Skipped("it is for a person".into());
+        for (id, status) in [("new", Status::Open), ("closed", Status::Done), ("skipped", skipped)]
+        {
+            let mut item = Item::sample(id);
+            item.status = status;
+            items.push(item);
+        }
+        let leases = leases.into_iter().map(|(id, lease)| (id.parse().unwrap(), lease)).collect();
+        let (postponed, config, now) =
+            (&HashMap::new(), &Config::default(), jiff::Timestamp::now());
+        decide(&Facts { items: &items, leases: &leases, postponed, config, now }, selection)
+    }
+
+    #[test]
+    fn all_means_the_parked_items_and_resets_their_attempts() {
+        let [(id, Some(record))] = &decided(&Selection::AllParked).unwrap()[..] else { panic!() };
+        assert_eq!(
+            (id.as_str(), &record.state, record.attempts),
+            ("parked", &LeaseState::Released, 0)
+        );
+    }
+
+    #[test]
+    fn an_item_that_was_never_tried_gets_no_lease() {
+        assert!(matches!(&decided(&named("new", false)).unwrap()[..], [(_, None)]));
+    }
+
+    #[test]
+    fn a_finished_item_needs_again_and_then_starts_a_new_generation() {
+        for id in ["review", "landed"] {
+            let hint = decided(&named(id, false)).unwrap_err().hint.unwrap();
+            assert!(hint.contains("--again"), "{hint}");
+            let [(_, Some(next))] = &decided(&named(id, true)).unwrap()[..] else { panic!() };
+            assert_eq!(next.generation, record(id, LeaseState::Done).generation + 1);
+        }
+    }
+
+    #[test]
+    fn each_refusal_has_its_kind_even_with_again() {
+        for (id, kind) in [
+            ("running", ErrorKind::Busy),
+            ("unreadable", ErrorKind::Failed),
+            ("closed", ErrorKind::Usage),
+            ("closed-elsewhere", ErrorKind::Usage),
+            ("skipped", ErrorKind::Usage),
+            ("absent", ErrorKind::NotFound),
+        ] {
+            assert_eq!(decided(&named(id, true)).unwrap_err().kind, kind, "{id}");
+        }
+    }
+
+    #[test]
+    fn one_refused_item_leaves_the_others_as_they_were() {
+        let s = Scratch::new("");
+        s.write("todo.md", "- [ ] A-1: One\n- [x] A-2: Two\n");
+        s.park("A-1");
+        let state = || items::list(&s.home, &s.backlog()).unwrap().items[0].state;
+        retry(Person::SAMPLE, &s.home, &s.backlog(), &named("A-1 A-2", false)).unwrap_err();
+        assert_eq!(state(), State::Parked);
+        retry(Person::SAMPLE, &s.home, &s.backlog(), &named("A-1", false)).unwrap();
+        assert_eq!(state(), State::Ready);
+    }
+}

@@ -1,0 +1,296 @@
+//! What keeps an item from starting or finishing: its own causes, then the repository's and the host's.
+
+use serde::Serialize;
+use tenure_lease::ItemId;
+use tenure_lock::Verdict;
+
+use crate::admit::broker::Broker;
+use crate::agent::Agent;
+use crate::backlog::{Item, Status};
+use crate::base::error::{Error, Result};
+use crate::base::quote::typed;
+use crate::base::text::count;
+use crate::domain::admission::Room;
+use crate::domain::lifecycle::History;
+use crate::domain::outcome::{Ending, Outcome};
+use crate::domain::plan::{self, Facts, Lease, Next, Reason, Standing, State};
+use crate::domain::refusal::{self, Refusal};
+use crate::domain::worker::{Task, Worker, WorkerState};
+use crate::fleet::keeper::remembered;
+use crate::fleet::project::{Project, Survey};
+use crate::store::service::Service;
+
+/// How many of a repository's newest workers are searched for a live dispatcher or a base check.
+const RECENT: u32 = 200;
+
+/// `docs/console.md` lists these names.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    // The item's own.
+    Dependency,
+    Backoff,
+    Backlog,
+    Skipped,
+    Parked,
+    Review,
+    Blocked,
+    Landing,
+    Lease,
+    Recovery,
+    // The repository's.
+    Role,
+    MaxReview,
+    Urgent,
+    Queue,
+    BaseCheck,
+    Configuration,
+    Problem,
+    NoDispatcher,
+    // The host's.
+    Paused,
+    Budget,
+    Guard,
+    Capacity,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Obstacle {
+    pub cause: Cause,
+    pub message: String,
+    pub hint: Option<String>,
+}
+
+fn obstacle(cause: Cause, message: impl ToString, hint: impl ToString) -> Obstacle {
+    let hint = Some(hint.to_string()).filter(|hint| !hint.is_empty());
+    Obstacle { cause, message: message.to_string(), hint }
+}
+
+fn refused(refusal: &Refusal) -> Obstacle {
+    let cause = match refusal.reason {
+        refusal::Reason::Paused => Cause::Paused,
+        refusal::Reason::Budget => Cause::Budget,
+        refusal::Reason::Guard => Cause::Guard,
+        refusal::Reason::Capacity
+        | refusal::Reason::Occupied
+        | refusal::Reason::Nested
+        | refusal::Reason::Raced => Cause::Capacity,
+    };
+    obstacle(cause, &refusal.message, &refusal.hint)
+}
+
+fn misconfigured(Error { message, hint, .. }: Error) -> Obstacle {
+    Obstacle { cause: Cause::Configuration, message, hint }
+}
+
+/// The item at `index`, with everything that is needed to explain its state.
+pub struct Context<'a> {
+    pub project: &'a Project,
+    pub broker: &'a Broker,
+    pub survey: &'a Survey,
+    pub facts: Facts<'a>,
+    pub standings: Vec<Standing>,
+    pub index: usize,
+}
+
+impl Context<'_> {
+    pub fn item(&self) -> &Item {
+        &self.facts.items[self.index]
+    }
+
+    /// `workers` are the item's own.
+    pub fn obstacles(&self, workers: &[Worker]) -> Result<Vec<Obstacle>> {
+        let mut obstacles = self.own(workers);
+        if matches!(self.standings[self.index].state, State::Ready | State::Waiting) {
+            obstacles.extend(self.external()?);
+        }
+        Ok(obstacles)
+    }
+
+    fn own(&self, workers: &[Worker]) -> Vec<Obstacle> {
+        let (item, Standing { state, why, next, .. }) = (self.item(), &self.standings[self.index]);
+        let id = typed(&item.id);
+        let history = self.survey.record(&item.id).map(History::of).unwrap_or_default();
+        let died = workers.iter().find(|worker| worker.is_orphaned()).map(|worker| {
+            let message = format!("its worker {} died, and awaits recovery", worker.id);
+            obstacle(
+                Cause::Recovery,
+                message,
+                "`tenure run` or the keeper saves its work and goes on",
+            )
+        });
+        let own = match (state, next) {
+            (State::Running | State::Ready | State::Done, _) => None,
+            (State::Review, _) => {
+                let hint = match history.review.as_ref().and_then(|review| review.packs.first()) {
+                    Some(pack) => format!("read it with `tenure pack show {pack}`"),
+                    None => "merge it to accept it; delete or close it to turn it down".into(),
+                };
+                Some(obstacle(Cause::Review, format!("its result awaits a person: {why}"), hint))
+            }
+            (State::Parked, _) => Some(obstacle(
+                Cause::Parked,
+                why,
+                format!("`tenure retry {id}` gives it new attempts"),
+            )),
+            (State::Skipped, _) => {
+                let hint = "change that in the backlog, or under [backlog] in tenure.toml";
+                Some(obstacle(Cause::Skipped, why, hint))
+            }
+            (State::Waiting, Next::Later(_)) => {
+                Some(obstacle(Cause::Backoff, why, format!("`tenure retry {id}` ends the wait")))
+            }
+            (State::Waiting, Next::Land) => Some(match history.setback {
+                Some(Outcome { ending: Ending::Blocked, cause, .. }) => obstacle(
+                    Cause::Blocked,
+                    format!("its result is finished, and waits for your tree: {cause}"),
+                    "once the tree allows it, it lands with no new agent",
+                ),
+                _ => obstacle(
+                    Cause::Landing,
+                    format!("its result is saved, and has yet to land: {why}"),
+                    "",
+                ),
+            }),
+            (State::Waiting, Next::Nothing | Next::Launch) => {
+                match (self.survey.leases.get(&item.id), &item.status) {
+                    (_, Status::Waiting(_)) => {
+                        Some(obstacle(Cause::Backlog, why, "reopen it there"))
+                    }
+                    (Some(Lease::Unreadable(cause)), _) => Some(Obstacle {
+                        cause: Cause::Lease,
+                        ..misconfigured(plan::unreadable(&item.id, cause))
+                    }),
+                    _ => None,
+                }
+            }
+        };
+        let needs = item.depends_on.iter().filter(|_| *state == State::Waiting);
+        died.into_iter().chain(own).chain(needs.filter_map(|id| self.dependency(id))).collect()
+    }
+
+    fn dependency(&self, id: &ItemId) -> Option<Obstacle> {
+        let Some(at) = self.facts.items.iter().position(|item| item.id == *id) else {
+            let message = format!("it depends on {id}, which is not in the backlog");
+            return Some(obstacle(
+                Cause::Dependency,
+                message,
+                "add that item, or drop the dependency",
+            ));
+        };
+        let Standing { state, why, .. } = &self.standings[at];
+        let state = match state {
+            State::Done => return None,
+            State::Review => "in review",
+            other => other.into_str(),
+        };
+        let detail = if why.is_empty() { String::new() } else { format!(" ({why})") };
+        let message = format!("it depends on {id}, which is {state}{detail}");
+        Some(obstacle(Cause::Dependency, message, format!("see `tenure why {}`", typed(id))))
+    }
+
+    /// What would hold the item back even if it had no obstacle of its own.
+    fn external(&self) -> Result<Vec<Obstacle>> {
+        let Context { project, broker, survey, .. } = self;
+        let (config, repo) = (&survey.config, &project.repo);
+        let room = broker.room(repo, &survey.live, project.agent(config).as_ref())?;
+        let next = self.standings[self.index].next;
+        let mut obstacles = Vec::new();
+        obstacles.extend((room.workers.left == 0).then(|| refused(&room.workers.then)));
+        if next != Next::Land {
+            obstacles.extend((room.launches.left == 0).then(|| refused(&room.launches.then)));
+            obstacles.extend(self.repository_limit(&room));
+            let guard = crate::guard::preflight(&broker.config, broker.ledger.home(), repo);
+            obstacles.extend(guard.err().as_ref().map(refused));
+        }
+        let recent = broker.ledger.latest(Some(repo), RECENT)?;
+        obstacles.extend(base_check(&recent).filter(|_| config.work.check_base));
+        obstacles.extend(project.target(config).err().map(misconfigured));
+        let agent = Agent::resolve(&config.agent, &[], &repo.root);
+        let dispatches = |worker: &Worker| {
+            !worker.task.in_users_tree() && worker.dispatcher.local_verdict() == Verdict::Alive
+        };
+        let keeper = Service::Keeper.owner(broker.ledger.home())?;
+        let is_remembered = keeper.is_some()
+            && remembered::read(&broker.ledger)?.iter().any(|e| e.repo.git_dir == repo.git_dir);
+        let problem =
+            broker.ledger.problems()?.remove(&format!("repository {}", repo.root.display()));
+        let problem = problem.filter(|_| is_remembered);
+        obstacles.extend(problem.map(|p| Obstacle {
+            cause: Cause::Problem,
+            message: p.message,
+            hint: p.hint,
+        }));
+        // A live keeper that dispatched here earlier does not count, since it may have been told to
+        // forget the repository.
+        if !is_remembered
+            && !recent.iter().any(|w| dispatches(w) && Some(&w.dispatcher) != keeper.as_ref())
+        {
+            // A `run` may have been given its agent on the command line.
+            obstacles.extend(agent.err().map(misconfigured));
+            obstacles.push(obstacle(
+                Cause::NoDispatcher,
+                "no `tenure run` or keeper is at work on this repository",
+                "start `tenure run`, or `tenure up` to work it in the background",
+            ));
+        } else if obstacles.is_empty() && matches!(next, Next::Launch | Next::Land) {
+            obstacles.extend(self.queue_position(&room));
+        }
+        Ok(obstacles)
+    }
+
+    /// The repository's limit that would stop the item if it were the only one and the host had no limits.
+    fn repository_limit(&self, room: &Room) -> Option<Obstacle> {
+        let (mut room, mut alone) = (room.clone(), self.standings.clone());
+        (room.workers.left, room.launches.left) = (usize::MAX, usize::MAX);
+        alone.iter_mut().for_each(|standing| standing.next = Next::Nothing);
+        alone[self.index].next = Next::Launch;
+        match plan::plan(&self.facts, &alone, 0, &room).reason {
+            reason @ Reason::Role { .. } => Some(obstacle(
+                Cause::Role,
+                format!("{reason}, and all its places are taken"),
+                "wait for one, or raise its `max` in tenure.toml",
+            )),
+            reason @ Reason::Review { .. } => Some(obstacle(
+                Cause::MaxReview,
+                reason,
+                "merge or delete some `tenure/` branches, or raise max_review in tenure.toml",
+            )),
+            reason @ Reason::Urgent { .. } => Some(obstacle(Cause::Urgent, reason, "")),
+            Reason::NothingReady(_) | Reason::Jobs(_) | Reason::Host(_) => None,
+        }
+    }
+
+    fn queue_position(&self, room: &Room) -> Option<Obstacle> {
+        let here = |worker: &&Worker| worker.is_attempt_in(&self.project.repo);
+        let busy = self.survey.live.iter().filter(here).count();
+        let plan = plan::plan(&self.facts, &self.standings, busy, room);
+        if plan.start.iter().any(|start| start.index == self.index) {
+            return None;
+        }
+        let startable = |standing: &&Standing| matches!(standing.next, Next::Launch | Next::Land);
+        let ahead = count(self.standings[..self.index].iter().filter(startable).count(), "item");
+        let message = format!("it waits its turn, with {busy} running and {ahead} ahead of it");
+        Some(obstacle(Cause::Queue, format!("{message}: {}", plan.reason), ""))
+    }
+}
+
+/// The base check, if that is the last thing that was started in the repository.
+fn base_check(recent: &[Worker]) -> Option<Obstacle> {
+    let last = recent.iter().rfind(|worker| !worker.task.in_users_tree())?;
+    let log = format!("see `tenure logs {}`", last.id);
+    match &last.outcome {
+        _ if last.task != Task::Baseline || last.state == WorkerState::Revoked => None,
+        None => Some(obstacle(
+            Cause::BaseCheck,
+            "the target is being checked before anything starts",
+            log,
+        )),
+        Some(outcome) if outcome.ending == Ending::Finished => None,
+        Some(outcome) => Some(obstacle(
+            Cause::BaseCheck,
+            format!("the target did not pass when last checked: {outcome}"),
+            log,
+        )),
+    }
+}

@@ -1,0 +1,107 @@
+//! Workers as the views show them.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::Serialize;
+use tenure_lease::ItemId;
+
+use crate::base::error::Result;
+use crate::base::home::Home;
+use crate::base::sys::Moment;
+use crate::domain::admission::Pause;
+use crate::domain::outcome::Ending;
+use crate::domain::worker::{Worker, WorkerId, WorkerState};
+use crate::store::ledger::Ledger;
+
+/// A worker's state, outcome and health in one value.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Condition {
+    Working(WorkerState),
+    /// It was asked to stop, and has not yet ended.
+    Stopping,
+    /// Its process died, and it awaits recovery.
+    Died,
+    Ended(Ending),
+}
+
+impl Condition {
+    pub(super) fn of(worker: &Worker) -> Condition {
+        match &worker.outcome {
+            Some(outcome) if !worker.state.is_live() => Condition::Ended(outcome.ending),
+            _ if worker.is_orphaned() => Condition::Died,
+            _ if worker.stop.is_some() => Condition::Stopping,
+            _ => Condition::Working(worker.state),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct WorkerSummary {
+    pub id: WorkerId,
+    pub state: WorkerState,
+    pub tree: PathBuf,
+    pub item: Option<ItemId>,
+    pub repo: PathBuf,
+    pub pid: Option<u32>,
+    pub since: Timestamp,
+    pub died: bool,
+    pub usd: Option<f64>,
+    pub tokens: Option<u64>,
+    #[serde(skip)]
+    pub condition: Condition,
+    /// Its item, or else its kind of task, such as a timer's name.
+    #[serde(skip)]
+    pub subject: String,
+    /// How long it has run, or ran.
+    #[serde(skip)]
+    pub age: Duration,
+    /// Whether it started an agent. If so, a missing price means unknown, and not free.
+    #[serde(skip)]
+    pub launched: bool,
+}
+
+impl WorkerSummary {
+    pub(super) fn of(worker: &Worker) -> WorkerSummary {
+        let condition = Condition::of(worker);
+        WorkerSummary {
+            id: worker.id,
+            state: worker.state,
+            tree: worker.tree.clone(),
+            item: worker.item().cloned(),
+            repo: worker.repo.root.clone(),
+            pid: worker.process.as_ref().map(|process| process.pid()),
+            since: worker.reserved_at,
+            died: condition == Condition::Died,
+            usd: worker.usd(),
+            tokens: worker.usage.map(|usage| usage.tokens),
+            condition,
+            subject: worker.subject().to_owned(),
+            age: worker.age(Timestamp::now()),
+            launched: worker.progress.launched,
+        }
+    }
+}
+
+/// The part of a host's status that is cheap enough to read several times a second.
+#[derive(Debug, Default)]
+pub struct Activity {
+    pub pause: Option<Pause>,
+    /// Those that await recovery come first.
+    pub workers: Vec<WorkerSummary>,
+}
+
+pub fn activity(home: &Home) -> Result<Activity> {
+    let ledger = Ledger::look(home)?;
+    let mut workers = Vec::from_iter(current(&ledger)?.iter().map(WorkerSummary::of));
+    workers.sort_by_key(|worker| !worker.died);
+    Ok(Activity { pause: ledger.pause()?, workers })
+}
+
+/// The live rows, without reservations that have lapsed.
+pub(super) fn current(ledger: &Ledger) -> Result<Vec<Worker>> {
+    let (mut workers, now) = (ledger.live()?, Moment::now());
+    workers.retain(|worker| worker.lapsed(&now).is_none());
+    Ok(workers)
+}

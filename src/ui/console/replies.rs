@@ -1,0 +1,44 @@
+//! What to say after an action that both the command line and `top` offer.
+
+use tenure_lease::ItemId;
+
+use crate::base::quote::typed;
+use crate::base::text::count;
+use crate::ops::control::{Paused, Resumed, Stopped};
+use crate::ops::retry::Retried;
+
+pub fn paused(paused: &Paused) -> String {
+    let reply = "Paused: nothing starts until `tenure resume`";
+    match paused.finishing {
+        0 => format!("{reply}."),
+        n => format!("{reply}, and {} will finish.", count(n, "worker")),
+    }
+}
+
+pub fn resumed(resumed: &Resumed) -> String {
+    let trials = resumed.woken.iter().map(|agent| format!("\n{agent} gets its trial run now."));
+    let fleet = if resumed.was_paused { "Resumed." } else { "The fleet was not paused." };
+    fleet.to_owned() + &trials.collect::<String>()
+}
+
+pub fn stopped(Stopped { worker, item, stopped, outcome, .. }: &Stopped) -> String {
+    match (stopped, item) {
+        (true, Some(item)) => {
+            format!("Stopped {worker}. {item} is parked until `tenure retry {}`.", typed(item))
+        }
+        (true, None) => format!("Stopped {worker}."),
+        (false, _) => {
+            let outcome = outcome.as_ref().map(ToString::to_string).unwrap_or_default();
+            format!("{worker} had already ended ({outcome}).")
+        }
+    }
+}
+
+pub fn retried(retried: &Retried) -> String {
+    let attempts = count(retried.attempts, "new attempt");
+    match &Vec::from_iter(retried.retried.iter().map(ItemId::as_str))[..] {
+        [] => "No item is parked.".into(),
+        [id] => format!("{id} has {attempts}."),
+        ids => format!("{} have {attempts} each.", ids.join(", ")),
+    }
+}

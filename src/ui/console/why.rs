@@ -1,0 +1,63 @@
+//! `tenure why` as a page.
+
+use super::page::{Page, Tone, cut, faint, plain};
+use super::words;
+use crate::base::text::one_line;
+use crate::base::units::show_duration;
+use crate::domain::plan::State;
+use crate::ops::why::{Attempt, Obstacle, Why};
+
+const OUTPUT_LINES: usize = 8;
+
+pub fn page(why: &Why) -> Page {
+    let mut page = Page::default();
+    page.line([Tone::Strong.on(&why.id), plain("  "), plain(one_line(&why.title, 200))]);
+    let live = why.attempts.iter().rfind(|attempt| attempt.state.is_live());
+    let (state, detail) = match (why.state, live) {
+        (State::Running, Some(Attempt { worker, summary, .. })) => {
+            let age = show_duration(summary.age);
+            ("running", format!(": worker {worker}, for {age}"))
+        }
+        (State::Review, _) => ("in review", String::new()),
+        (State::Running | State::Done, _) if !why.why.is_empty() => {
+            (why.state.into_str(), format!(": {}", why.why))
+        }
+        (State::Ready, _) if why.obstacles.is_empty() => ("ready", ", and starts next".into()),
+        (State::Ready, _) => ("ready", ", but has not started".into()),
+        (state, _) => (state.into_str(), String::new()),
+    };
+    page.line([plain("It is "), words::state_tone(why.state).on(state), plain(detail + ".")]);
+    for Obstacle { message, hint, .. } in &why.obstacles {
+        page.line([plain(format_args!("- {}", one_line(message, 600)))]);
+        hint.iter().for_each(|hint| page.line([faint(format_args!("  hint: {hint}"))]));
+    }
+    add_attempts(why, &mut page);
+    page
+}
+
+fn add_attempts(why: &Why, page: &mut Page) {
+    let Some(last) = why.attempts.last() else { return };
+    page.heading(format_args!("Attempts ({} of {} used)", why.attempts_used, why.attempts_allowed));
+    let row = |Attempt { summary: worker, outcome, .. }: &Attempt| {
+        vec![
+            plain(worker.id),
+            plain(words::clock(worker.since)),
+            plain(show_duration(worker.age)),
+            plain(words::cost(worker)),
+            words::condition(worker.condition),
+            plain(outcome.as_ref().map_or("", |outcome| &outcome.cause)),
+        ]
+    };
+    let columns = &["worker", "started", "took", "cost", "outcome", ""];
+    page.table(columns, why.attempts.iter().map(row));
+    page.gap();
+    let output: Vec<&str> = last.outcome.iter().flat_map(|o| o.output.lines()).collect();
+    for line in &output[output.len().saturating_sub(OUTPUT_LINES)..] {
+        page.line([faint("  | "), plain(cut(line, 300))]);
+    }
+    let follow = if last.state.is_live() { "-f " } else { "" };
+    page.line([faint("log:  "), plain(format_args!("tenure logs {follow}{}", last.worker))]);
+    if let Some(saved) = why.attempts.iter().rev().find_map(|attempt| attempt.saved.as_ref()) {
+        page.line([faint("work: "), plain(saved)]);
+    }
+}
