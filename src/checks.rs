@@ -9,6 +9,7 @@ pub use crate::backlog::checks::backlog;
 pub use crate::domain::config::checks::config;
 pub use crate::guard::checks::guard;
 pub use crate::presets::checks::stream;
+pub use crate::work::channel::checks::channel;
 
 /// The small parsers of what git, the kernel and a project's own files report.
 pub fn reports(input: &[u8]) {
@@ -49,6 +50,11 @@ mod tests {
     #[test]
     fn only_a_whole_message_reaches_the_daemon() {
         explore("daemon", super::daemon);
+    }
+
+    #[test]
+    fn only_a_whole_request_reaches_a_worker_and_garbage_hides_none() {
+        explore("channel", super::channel);
     }
 
     #[test]

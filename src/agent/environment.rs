@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::process::Command;
 
-/// What every program expects, and what makes git sign the user's name. None of it is a secret.
+/// The variables that every program expects, and those through which git finds the user's name.
+/// None of them holds a secret.
 const NAMES: [&str; 12] = [
     "PATH",
     "HOME",
@@ -20,14 +21,15 @@ const NAMES: [&str; 12] = [
     "GIT_CONFIG_NOSYSTEM",
 ];
 const PREFIXES: [&str; 4] = ["LC_", "XDG_", "GIT_AUTHOR_", "GIT_COMMITTER_"];
-/// In either letter case.
+/// These are allowed in either letter case.
 const PROXIES: [&str; 5] = ["http_proxy", "https_proxy", "ftp_proxy", "all_proxy", "no_proxy"];
 
 #[derive(Debug, Clone)]
 pub struct Environment(BTreeMap<OsString, OsString>);
 
 impl Environment {
-    /// The part of this process's environment that is allowed. A worker's is its dispatcher's.
+    /// The part of this process's environment that is allowed. A worker's environment is a copy of
+    /// its dispatcher's.
     pub fn allowed(pass_env: &[String]) -> Environment {
         let allows = |name: &str| {
             NAMES.contains(&name)

@@ -31,12 +31,12 @@ pub struct Agent {
     pub preset: Option<Preset>,
 }
 
-/// What the ledger knows an agent by.
+/// How the ledger identifies an agent.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Identity {
     pub name: String,
-    /// Agents with one key rest together. It covers the whole command and the login, so that a
-    /// script does not rest for a namesake's faults, nor one account for another's.
+    /// Agents with the same key share a cooldown. The key covers the whole command and the login,
+    /// so that two scripts with the same name, or two accounts, do not share one.
     pub key: String,
 }
 
@@ -114,9 +114,8 @@ impl Agent {
         };
         // Codex's sandbox keeps a linked worktree's own directory read-only unless it is named too.
         let own = repo::tree_of(tree).map(|(_, own)| own).filter(|own| *own != repo.git_dir);
-        // `tenure push` has to write to the ledger, and the sandbox opens only whole directories.
-        let push = row.task.in_users_tree().then(|| home.state().to_owned());
-        let writable = [repo.git_dir.clone()].into_iter().chain(own).chain(push).collect();
+        let shared = [repo.git_dir.clone(), row.mark.calls_dir(home)];
+        let writable = shared.into_iter().chain(own).collect();
         let hook = crate::base::quote::line(&crate::guard::hook_command(host)?);
         command.args(preset.arguments(&Launch { hook, writable }, &self.args));
         let login =
@@ -125,7 +124,7 @@ impl Agent {
         Ok(command)
     }
 
-    /// Its program and its script, which are judges wherever a repository holds them.
+    /// The agent's program and script. Both are protected files.
     pub fn files(&self) -> Vec<PathBuf> {
         let words = [&[self.program.to_string_lossy().into_owned()], &self.args[..]].concat();
         [Some(0), script::position(&words)]

@@ -1,23 +1,26 @@
-//! A worker's family: every process that descends from it, however it tried to get away.
+//! A worker's family: every process that descends from it, even one that has detached itself.
 //!
-//! While the worker lives it is a subreaper, so parents lead back to it. They do not once it has
-//! been killed, so each member also inherits the worker's [`Mark`] twice: as an heirloom that
-//! survives `setsid` and `env -i`, and as a variable for systems that have no such thing.
+//! While the worker lives it is a subreaper, so it is an ancestor of every member. That link is
+//! lost if the worker is killed, so each member also inherits the worker's [`Mark`] twice: as a
+//! resource limit, which survives `setsid` and `env -i`, and as an environment variable, for
+//! systems that have no suitable limit.
 
 use std::collections::HashMap;
 use std::fmt;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::Command;
 
 use serde::{Deserialize, Serialize};
 use tenure_lock::{Owner, Process};
 
 use crate::base::error::{Context, Result};
+use crate::base::home::Home;
 use crate::base::sys;
 
 pub const MARK_VARIABLE: &str = "TENURE_MARK";
 
-/// Above a mark's 48 random bits, this tells an heirloom from a limit that someone meant.
+/// The bits above a mark's 48 random ones. They tell a mark from a limit that someone really set.
 const TAG: u64 = 0x7e4e;
 
 /// Names one worker's family among all processes of the machine.
@@ -34,12 +37,13 @@ impl Mark {
         lineage(std::process::id()).flat_map(Mark::of_process).next()
     }
 
-    /// The same without asking its ancestors, for the hook, which runs before every tool call.
+    /// Like [`Mark::of_this_process`], but faster because it does not look at ancestors. It is for
+    /// the hook, which runs before every tool call.
     pub fn current() -> Option<Mark> {
         Mark::of_process(std::process::id()).next()
     }
 
-    /// The heirloom first. The variable is read only if that is not enough.
+    /// The mark in the resource limit, and then the one in the variable, which is read lazily.
     fn of_process(pid: u32) -> impl Iterator<Item = Mark> {
         let inherited_limit = sys::inherited_limit(pid).filter(|number| number >> 48 == TAG);
         let variable = move || u64::from_str_radix(&sys::variable(pid, MARK_VARIABLE)?, 16).ok();
@@ -56,6 +60,16 @@ impl Mark {
         TAG << 48 | self.0
     }
 
+    /// The directory of the channel to this family's worker.
+    pub fn channel_dir(self, home: &Home) -> PathBuf {
+        home.state().join("run/channels").join(self.to_string())
+    }
+
+    /// The only part of [`Mark::channel_dir`] that members have to write to.
+    pub fn calls_dir(self, home: &Home) -> PathBuf {
+        self.channel_dir(home).join("calls")
+    }
+
     /// The live members, without this process.
     pub fn members(self) -> Result<Vec<Member>> {
         let own = std::process::id();
@@ -70,7 +84,7 @@ impl Mark {
             }
             let pin = || Owner::of(pid)?.map_or(Ok(None), |owner| owner.process());
             let pinned = pin().cannot(format_args!("look at process {pid}"))?;
-            // Asked again now that the process is pinned: its pid may have gone to a stranger.
+            // Check again now that the process is pinned, because its pid may have been reused.
             if let Some(process) = pinned.filter(|_| lineage(pid).any(is_root)) {
                 members.push(Member { pid, process });
             }
@@ -91,9 +105,9 @@ pub struct Member {
 }
 
 impl Member {
-    /// Asks it to end. A suspended process would not hear that, so it is resumed too.
+    /// Sends SIGTERM. A suspended process would not act on that, so it gets SIGCONT too.
     pub fn terminate(&self) {
-        // One that became another user's cannot be signalled, and is waited for instead.
+        // A process that now runs as another user cannot be signalled, and is waited for instead.
         let _ = self.process.signal(libc::SIGTERM);
         let _ = self.process.signal(libc::SIGCONT);
     }
@@ -111,7 +125,7 @@ pub fn under_worker(pid: u32) -> Option<bool> {
 
 /// The homes that this process's ancestors were started with, for when its own environment was
 /// scrubbed.
-pub fn ancestral_homes() -> impl Iterator<Item = crate::base::home::Home> {
+pub fn ancestral_homes() -> impl Iterator<Item = Home> {
     let state = |pid| {
         let variable = |name| sys::variable(pid, name).filter(|dir| !dir.is_empty());
         let under = |name, rest| variable(name).map(|dir| format!("{dir}/{rest}"));
@@ -119,7 +133,7 @@ pub fn ancestral_homes() -> impl Iterator<Item = crate::base::home::Home> {
             .or_else(|| under("XDG_STATE_HOME", "tenure"))
             .or_else(|| under("HOME", ".local/state/tenure"))
     };
-    lineage(std::process::id()).filter_map(state).map(|dir| crate::base::home::Home::at(dir.into()))
+    lineage(std::process::id()).filter_map(state).map(|dir| Home::at(dir.into()))
 }
 
 /// A process and its ancestors. Bounded, because reused pids could close a loop.

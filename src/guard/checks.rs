@@ -5,9 +5,9 @@ use std::path::Path;
 use tempfile::TempDir;
 
 use super::denial::Verdict;
-use super::scene::{Caller, Scene};
+use super::scene::Scene;
 use super::walk::{UNKNOWN, Walk};
-use super::{hook, shell};
+use super::{Rules, hook, shell};
 use crate::base::home::Home;
 use crate::git::Git;
 
@@ -30,16 +30,15 @@ fn scratch() -> TempDir {
 pub fn guard(input: &[u8]) {
     SCRATCH.with(|scratch| {
         let tree = scratch.path().join("tree");
-        let caller =
-            Caller { home: Home::at(scratch.path().join("home")), worker: None, ledger: None };
+        let rules = |cwd: &Path| Rules::outside_worker(Home::at(scratch.path().join("home")), cwd);
         match serde_json::from_slice::<hook::Call>(input) {
             Ok(mut call) => {
                 call.cwd = Some(tree);
-                explains_itself(&hook::judge(&call, &caller));
+                explains_itself(&hook::judge(&call, rules));
             }
             Err(_) => {
-                let scene = Scene::of(&caller, &tree).expect("a scene");
-                command(&String::from_utf8_lossy(input), &scene, &tree);
+                let rules = rules(&tree).expect("the rules");
+                command(&String::from_utf8_lossy(input), &Scene::of(&rules), &tree);
             }
         }
     });
@@ -47,23 +46,23 @@ pub fn guard(input: &[u8]) {
 
 fn command(text: &str, scene: &Scene<'_>, tree: &Path) {
     let judge = |text: &str| hook::shell(&mut Walk::new(scene, tree), text);
-    let quoted = format!("'{}'", text.replace('\'', r"'\''"));
+    let quoted = crate::base::quote::word(text);
     let verdict = judge(text);
     explains_itself(&verdict);
     if verdict.is_err() {
         assert!(judge(&format!("sh -c ' '{quoted}")).is_err(), "a second shell hides it");
     } else {
         assert!(shell::parse(text, 0).is_ok(), "what cannot be parsed is allowed");
-        // Only these can rightly make the next line mean something else.
+        // Only a heredoc, a continued line or a function can change what the next line means.
         let defines_git = || {
             let mut walk = Walk::new(scene, tree);
             walk.source(text, UNKNOWN).is_ok() && walk.shell.functions.contains_key("git")
         };
-        let reaches_on = || text.contains("<<") || text.ends_with('\\') || defines_git();
+        let affects_next_line = || text.contains("<<") || text.ends_with('\\') || defines_git();
         let hidden = judge(&format!("{text}\n{FORBIDDEN}")).is_ok();
-        assert!(!hidden || reaches_on(), "it hides the next command");
+        assert!(!hidden || affects_next_line(), "it hides the next command");
     }
-    // The first four characters are the walk's own marks.
+    // The walk uses the first four control characters as markers.
     if !text.contains(|c| c <= '\x03') && text.len() < 10_000 {
         let printed = Walk::new(scene, tree).source(&format!("echo :{quoted}"), UNKNOWN);
         assert_eq!(printed, Ok(format!(":{text}\n")), "quoted text is only text");

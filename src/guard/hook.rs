@@ -1,26 +1,21 @@
 //! The pre-tool hook: one tool call in, one verdict out.
 
 use std::io::Read;
-use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::denial::{Denial, Rule, Verdict};
-use super::scene::{Caller, Scene};
+use super::scene::Scene;
 use super::walk::{UNKNOWN, Walk};
-use crate::base::error::Exit;
-use crate::base::{output, sys, text};
-use crate::store::ledger::{Event, Kind, Ledger};
+use super::{DenialReport, Rules};
+use crate::base::error::Result;
+use crate::base::home::Home;
+use crate::store::ledger::{Event, Ledger};
 
 const LARGEST_INPUT: u64 = 16_000_000;
 const LONGEST_COMMAND: usize = 1_000_000;
-/// In seconds.
-const DEADLINE: u32 = 5;
-/// The verdict stands whether or not it could be recorded in this time.
-const RECORDING: Duration = Duration::from_secs(1);
 
 const SHELLS: [&str; 7] =
     ["Bash", "bash", "shell", "local_shell", "shell_command", "exec_command", "run_shell_command"];
@@ -34,58 +29,44 @@ pub struct Call {
     session_id: Value,
 }
 
-/// Agent CLIs go ahead after any ending but exit 2 with a reason, so every failure ends that way.
-pub fn hook() -> Exit {
-    std::panic::set_hook(Box::new(|panic| abandon(&format!("the guard failed: {panic}"))));
-    let late = Rule::Broken.because(format_args!("the guard had no verdict within {DEADLINE}s"));
-    if let Err(cause) = sys::end_after(DEADLINE, format!("{late}\n"), Exit::Usage.code()) {
-        abandon(&format!("the guard cannot set its deadline: {cause}"));
+/// A tool call that the hook denied.
+pub struct Denied {
+    pub denial: Denial,
+    /// `None` if the input was no tool call.
+    call: Option<Call>,
+}
+
+/// Judges the tool call in `input`, and returns `None` if it is allowed. `rules` gets the call's
+/// working directory. Every failure is a denial.
+pub fn hook(input: impl Read, rules: impl FnOnce(&Path) -> Result<Rules>) -> Option<Denied> {
+    match read(input) {
+        Ok(call) => judge(&call, rules).err().map(|denial| Denied { denial, call: Some(call) }),
+        Err(denial) => Some(Denied { denial, call: None }),
     }
-    // The process is about to end, so closing the ledger would only cost time.
-    let (call, caller) = (read(), ManuallyDrop::new(Caller::find()));
-    let verdict = match (&call, &*caller) {
-        (Ok(call), Ok(caller)) => judge(call, caller),
-        (Err(denial), _) => Err(denial.clone()),
-        (_, Err(error)) => Err(error.clone().into()),
-    };
-    let Err(denial) = verdict else { return Exit::Done };
-    output::note(&denial);
-    if let Ok(caller) = &*caller {
-        record(caller, call.ok().as_ref(), &denial);
-    }
-    Exit::Usage
 }
 
-fn abandon(why: &str) -> ! {
-    output::note(Rule::Broken.because(why));
-    std::process::exit(Exit::Usage.code().into())
+/// The verdict on a shell command that is typed in `cwd`.
+pub fn explain(command: &str, cwd: &Path, rules: &Rules) -> Verdict {
+    shell(&mut Walk::new(&Scene::of(rules), cwd), command)
 }
 
-/// The verdict on a shell command that is typed in `cwd`. Nothing is recorded.
-pub fn explain(command: &str, cwd: &Path) -> Verdict {
-    let caller = Caller::find()?;
-    shell(&mut Walk::new(&Scene::of(&caller, cwd)?, cwd), command)
-}
-
-fn read() -> Verdict<Call> {
+fn read(input: impl Read) -> Verdict<Call> {
     let bad = |cause: &dyn std::fmt::Display| {
         Rule::Broken.because(format_args!("the hook's input is no tool call: {cause}"))
     };
     let mut bytes = Vec::with_capacity(4096);
-    std::io::stdin()
-        .take(LARGEST_INPUT + 1)
-        .read_to_end(&mut bytes)
-        .map_err(|cause| bad(&cause))?;
+    input.take(LARGEST_INPUT + 1).read_to_end(&mut bytes).map_err(|cause| bad(&cause))?;
     Rule::Limit
         .denies_if(bytes.len() as u64 > LARGEST_INPUT, "the tool call is larger than 16MB")?;
     serde_json::from_slice(&bytes).map_err(|cause| bad(&cause))
 }
 
-pub fn judge(call: &Call, caller: &Caller) -> Verdict {
+pub fn judge(call: &Call, rules: impl FnOnce(&Path) -> Result<Rules>) -> Verdict {
     let cwd = std::path::absolute(call.cwd.as_deref().unwrap_or(Path::new(".")));
     let cwd =
         cwd.map_err(|cause| Rule::Broken.because(format_args!("`cwd` is unusable: {cause}")))?;
-    let scene = Scene::of(caller, &cwd)?;
+    let rules = rules(&cwd)?;
+    let scene = Scene::of(&rules);
     let (tool, mut walk) = (call.tool_name.as_str(), Walk::new(&scene, &cwd));
     scene.policy.judge_tool(tool)?;
     let missing = |what| Rule::Broken.denies(format_args!("the call of {tool} has no {what}"));
@@ -121,29 +102,24 @@ impl Call {
     }
 }
 
-/// Under a worker every denial is recorded, whatever the call says of itself.
-fn record(caller: &Caller, call: Option<&Call>, denial: &Denial) {
-    let is_probe = call.is_some_and(|call| call.session_id == super::preflight::SESSION);
-    if caller.worker.is_none() && is_probe {
-        return;
+impl Denied {
+    pub fn report(&self) -> DenialReport {
+        let subject = self.call.as_ref().map_or("no tool call", |call| {
+            call.text(&["command", "cmd", "file_path", "path"]).unwrap_or(&call.tool_name)
+        });
+        DenialReport::new(&self.denial, subject)
     }
-    let subject = call
-        .map(|call| call.text(&["command", "cmd", "file_path", "path"]).unwrap_or(&call.tool_name));
-    let subject = text::one_line(subject.unwrap_or("no tool call"), 300);
-    let mut event =
-        Event::new(Kind::Denied, format!("{}: {} [{subject}]", denial.rule, denial.message));
-    match &caller.worker {
-        Some(worker) => event = event.of(worker),
-        None => {
-            event.repo = call
-                .and_then(|call| crate::git::repo::tree_of(call.cwd.as_ref()?))
-                .map(|(root, _)| root)
+
+    /// Records the denial, unless the call was one of the preflight's probes. Under a worker every
+    /// denial is recorded, because an agent can make its call look like a probe.
+    pub fn record_outside_worker(&self, home: &Home) -> Result<()> {
+        let call = self.call.as_ref();
+        if call.is_some_and(|call| call.session_id == super::preflight::SESSION) {
+            return Ok(());
         }
+        let tree = call.and_then(|call| crate::git::repo::tree_of(call.cwd.as_ref()?));
+        let repo = tree.map(|(root, _)| root);
+        // On a host with no ledger yet, `look` gives one in memory, so the hook creates no state.
+        self.report().record(&Ledger::look(home)?, |event| Event { repo, ..event })
     }
-    let record = |ledger: &Ledger| ledger.lock_within(RECORDING, |locked| locked.record(&event));
-    let _ = match &caller.ledger {
-        Some(ledger) => record(ledger),
-        // On a host with no ledger yet this is one in memory, so the hook creates no state.
-        None => Ledger::look(&caller.home).and_then(|ledger| record(&ledger)),
-    };
 }

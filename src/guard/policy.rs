@@ -2,14 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::denial::{Denial, Verdict};
 use super::protected::POLICY_FILE;
 use crate::base::error::Result;
 use crate::base::home::Home;
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Policy {
     /// Directories outside the tree whose contents an agent may change.
@@ -17,12 +17,12 @@ pub struct Policy {
     deny: Vec<Ban>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Directory(pub PathBuf);
 
-#[derive(Debug, Deserialize)]
-#[serde(try_from = "Written")]
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(try_from = "Written", into = "Written")]
 struct Ban {
     name: String,
     is_tool: bool,
@@ -30,7 +30,8 @@ struct Ban {
     instead: String,
 }
 
-#[derive(Deserialize)]
+/// A rule in the form that a policy file has.
+#[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Written {
     name: Option<String>,
@@ -51,9 +52,9 @@ impl Policy {
             })
         };
         let mut policy = read(operators_tree.join(POLICY_FILE))?;
-        let hosts = read(home.config_file().with_file_name("guard.toml"))?;
-        policy.writable.extend(hosts.writable);
-        policy.deny.extend(hosts.deny);
+        let of_host = read(home.config_file().with_file_name("guard.toml"))?;
+        policy.writable.extend(of_host.writable);
+        policy.deny.extend(of_host.deny);
         Ok(policy)
     }
 
@@ -73,12 +74,25 @@ impl Policy {
                 && first.matches(name)
                 && rest.iter().all(|word| args.any(|arg| word.matches(arg)))
             {
-                let words: Vec<&str> = ban.words.iter().map(glob::Pattern::as_str).collect();
-                let message = format!("the operator's policy forbids `{}`", words.join(" "));
+                let message = format!("the operator's policy forbids `{}`", ban.text());
                 return Err(Denial { rule: ban.name.clone(), message, hint: ban.instead.clone() });
             }
         }
         Ok(())
+    }
+}
+
+impl Ban {
+    fn text(&self) -> String {
+        self.words.iter().map(glob::Pattern::as_str).collect::<Vec<_>>().join(" ")
+    }
+}
+
+impl From<Ban> for Written {
+    fn from(ban: Ban) -> Written {
+        let text = Some(ban.text());
+        let (command, tool) = if ban.is_tool { (None, text) } else { (text, None) };
+        Written { name: Some(ban.name), command, tool, instead: ban.instead }
     }
 }
 
@@ -111,7 +125,7 @@ impl TryFrom<String> for Directory {
         let in_home =
             text.strip_prefix("~/").and_then(|rest| Some(std::env::home_dir()?.join(rest)));
         let path = in_home.unwrap_or_else(|| PathBuf::from(&text));
-        let whole = path.is_absolute().then_some(Directory(path));
-        whole.ok_or_else(|| format!("`{text}` must begin with `/` or `~/`"))
+        let absolute = path.is_absolute().then_some(Directory(path));
+        absolute.ok_or_else(|| format!("`{text}` must begin with `/` or `~/`"))
     }
 }

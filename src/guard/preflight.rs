@@ -1,4 +1,4 @@
-//! The proof, before each launch, that the installed hook command denies and allows.
+//! The test, before each launch, that the installed hook command denies and allows the right calls.
 
 use std::process::{Child, Command, ExitStatus};
 use std::time::{Duration, Instant};
@@ -14,7 +14,7 @@ use crate::domain::config::HostConfig;
 use crate::domain::refusal::{Reason, Refusal};
 use crate::git::repo::Repo;
 
-/// Keeps the probes out of the event history. It has no bearing on a verdict.
+/// The session id of the probes. It keeps them out of the event history, and changes no verdict.
 pub const SESSION: &str = "tenure-preflight";
 const LIMIT: Duration = Duration::from_secs(10);
 const MOST_OUTPUT: usize = 64_000;
@@ -83,7 +83,8 @@ pub fn preflight(config: &HostConfig, home: &Home, repo: &Repo) -> Result<(), Re
     })
 }
 
-/// The reason if it denies. An error is any ending that an agent CLI would not obey.
+/// Runs the hook, and returns its reason if it denies. It is an error if the hook ends in a way that
+/// an agent CLI would not obey.
 fn ask(command: &mut Command, payload: &str, end: Instant) -> Result<Option<String>, String> {
     let (mut child, mut pipes) = Pipes::start(command, payload.as_bytes())
         .map_err(|cause| format!("it cannot be run: {cause}"))?;

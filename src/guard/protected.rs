@@ -1,6 +1,8 @@
-//! The judges: the files that decide what an agent may do and whether its work counts.
+//! The protected files: those that decide what an agent may do and whether its work counts.
 
 use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
 
 use crate::base::error::{Context, Error, Result};
 use crate::base::pattern::Pattern;
@@ -13,14 +15,23 @@ pub const POLICY_FILE: &str = "tenure-guard.toml";
 
 const BUILT_IN: [&str; 3] = [config::FILE, POLICY_FILE, ".git"];
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct ProtectedFiles {
-    patterns: Vec<Pattern>,
+    /// The files that Tenure protects by itself, each as a literal path.
+    #[serde(deserialize_with = "literals")]
+    built_in: Vec<Pattern>,
+    /// The `protect` setting.
+    configured: Vec<Pattern>,
+}
+
+/// A pattern is stored as its text, which would otherwise be read back as a glob.
+fn literals<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Vec<Pattern>, D::Error> {
+    Ok(Vec::<PathBuf>::deserialize(from)?.iter().map(|path| Pattern::literal(path)).collect())
 }
 
 impl ProtectedFiles {
-    /// As the operator's tree has them. `extra` is for a script that was typed after `--`; paths
-    /// outside the tree are passed over.
+    /// Finds them in the operator's tree. `extra` is for a script that was typed after `--`. Paths
+    /// outside the tree are ignored.
     pub fn of(repo: &Repo, config: &Config, extra: &[PathBuf]) -> Result<ProtectedFiles> {
         let words = &config.agent.command;
         let program = words.first().filter(|program| program.contains('/'));
@@ -32,7 +43,7 @@ impl ProtectedFiles {
         files.extend(of_git(repo)?);
         let mut patterns = Vec::new();
         for file in files {
-            // A judge that is a link makes a judge of what it leads to.
+            // If a protected file is a link, its destination is protected too.
             let named = repo.root.join(file);
             let real = named.exists().then(|| named.canonicalize().ok()).flatten();
             for path in [Some(named), real].into_iter().flatten() {
@@ -43,25 +54,33 @@ impl ProtectedFiles {
             }
         }
         patterns.dedup();
-        patterns.extend_from_slice(&config.guard.protect);
-        Ok(ProtectedFiles { patterns })
+        Ok(ProtectedFiles { built_in: patterns, configured: config.guard.protect.clone() })
     }
 
-    /// What makes a judge of a path, which is relative to a tree's root. A judge's directory
-    /// counts too, since a file or a link in its place replaces the judge.
+    fn patterns(&self) -> impl Iterator<Item = &Pattern> {
+        self.built_in.iter().chain(&self.configured)
+    }
+
+    /// Git's pathspecs for the files that the `protect` setting covers.
+    pub fn configured_pathspecs(&self) -> Vec<String> {
+        self.configured.iter().flat_map(Pattern::pathspecs).collect()
+    }
+
+    /// The pattern that protects a path, which is relative to a tree's root. The directory of a
+    /// protected file counts too, since a file or a link in its place would replace that file.
     pub fn rule_for(&self, path: &Path) -> Option<&str> {
-        let through = || self.patterns.iter().find(|pattern| pattern.leads_through(path));
+        let through = || self.patterns().find(|pattern| pattern.leads_through(path));
         self.covering(path).or_else(|| through().map(Pattern::as_str))
     }
 
-    /// As they were written.
+    /// The patterns, as they were written.
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.patterns.iter().map(Pattern::as_str)
+        self.patterns().map(Pattern::as_str)
     }
 
-    /// [`ProtectedFiles::rule_for`] without the directories that merely hold a judge.
+    /// [`ProtectedFiles::rule_for`] without the directories that merely hold a protected file.
     pub fn covering(&self, path: &Path) -> Option<&str> {
-        self.patterns.iter().find(|pattern| pattern.covers(path)).map(Pattern::as_str)
+        self.patterns().find(|pattern| pattern.covers(path)).map(Pattern::as_str)
     }
 }
 
@@ -90,7 +109,8 @@ fn of_git(repo: &Repo) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-/// Starting git would triple the time of a hook call, and few configurations have these words.
+/// Whether git's configuration may name hooks or included files. Asking git would triple the time
+/// of a hook call, and few configurations have these words.
 fn git_may_look_elsewhere(repo: &Repo) -> bool {
     let variable = |name| std::env::var_os(name).map(PathBuf::from);
     let home = variable("HOME").unwrap_or_default();
@@ -122,7 +142,7 @@ pub fn hook_command(config: &HostConfig) -> Result<Vec<String>> {
     }
     let binary = std::env::current_exe().cannot("find Tenure's own binary")?;
     let binary = binary.to_string_lossy();
-    // How Linux names a binary that an upgrade has replaced. Its successor is the one to run.
+    // This is how Linux names a binary that an upgrade has replaced. The new file is the one to run.
     let binary = binary.strip_suffix(" (deleted)").unwrap_or(&binary);
     Ok([binary, "guard", "hook"].map(String::from).into())
 }
@@ -133,7 +153,7 @@ mod tests {
     use crate::git::Git;
 
     #[test]
-    fn judges_are_found_in_the_operators_tree() {
+    fn protected_files_are_found_in_the_operators_tree_and_survive_encoding() {
         let dir = tempfile::tempdir().unwrap();
         let git = Git::at(dir.path());
         git.run(&["init", "-q"]).unwrap();
@@ -144,7 +164,9 @@ mod tests {
         let config = Config::sample(
             "agent.command = ['sh', './tools/agent.sh']\nguard.protect = ['ci/deep/**', '*.snap']",
         );
-        let protected = ProtectedFiles::of(&repo, &config, &[repo.root.join("typed.sh")]).unwrap();
+        let typed = ["typed.sh", "[a].sh"].map(|name| repo.root.join(name));
+        let found = ProtectedFiles::of(&repo, &config, &typed).unwrap();
+        let decoded = serde_json::from_str(&serde_json::to_string(&found).unwrap()).unwrap();
         for (path, rule) in [
             ("Tenure.TOML", Some("tenure.toml")),
             ("real.toml", Some("real.toml")),
@@ -155,12 +177,16 @@ mod tests {
             (".claude", Some(".claude/settings.json")),
             ("ci", Some("ci/deep/**")),
             ("src/a.snap", Some("*.snap")),
+            ("[a].sh", Some("[a].sh")),
+            ("a.sh", None),
             ("tools/other.sh", None),
             ("examples/tenure.toml", None),
             (".claude/commands/x.md", None),
             (".gitignore", None),
         ] {
-            assert_eq!(protected.rule_for(Path::new(path)), rule, "{path}");
+            for protected in [&found, &decoded] {
+                assert_eq!(protected.rule_for(Path::new(path)), rule, "{path}");
+            }
         }
     }
 }

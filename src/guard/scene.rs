@@ -1,52 +1,17 @@
-//! Where an agent is at work, and what it may do to a path from there.
+//! What an agent may do to a path or a branch, under given rules.
 
 use std::cell::OnceCell;
 use std::path::{Component, Path, PathBuf};
 
-use super::ProtectedFiles;
 use super::denial::{Rule, Verdict};
 use super::policy::Policy;
-use crate::base::error::{Error, Result};
-use crate::base::family::{self, Mark};
-use crate::base::home::Home;
-use crate::domain::config::{Config, HostConfig};
-use crate::domain::worker::Worker;
+use super::{ProtectedFiles, Rules};
 use crate::git::Git;
 use crate::git::repo::{self, Repo};
 use crate::presets::footprint;
-use crate::store::ledger::Ledger;
 
-/// Of those that `protect` covers, as many as a `find` is tried on.
+/// The most protected paths that the expression of a `find` is tried on.
 const MOST_PROTECTED_PATHS: usize = 10_000;
-
-/// Who asks.
-pub struct Caller {
-    pub home: Home,
-    pub worker: Option<Worker>,
-    /// The one that lists the worker, kept open for recording a denial.
-    pub ledger: Option<Ledger>,
-}
-
-impl Caller {
-    /// A worker's family is known by its mark, which no change of the environment removes. The
-    /// environment only suggests the ledger to look in, and failing that an ancestor's does.
-    pub fn find() -> Result<Caller> {
-        let Some(mark) = Mark::current() else {
-            return Ok(Caller { home: Home::find()?, worker: None, ledger: None });
-        };
-        for home in Home::find()
-            .ok()
-            .into_iter()
-            .chain(std::iter::once_with(family::ancestral_homes).flatten())
-        {
-            let ledger = Ledger::look(&home)?;
-            if let Some(row) = ledger.marked(mark)? {
-                return Ok(Caller { home, worker: Some(row), ledger: Some(ledger) });
-            }
-        }
-        Err(Error::failed("this process runs under a worker that no ledger in reach lists as live"))
-    }
-}
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Touch {
@@ -59,46 +24,25 @@ pub enum Touch {
 }
 
 pub struct Scene<'a> {
-    caller: &'a Caller,
+    rules: &'a Rules,
     pub tree: PathBuf,
-    /// The operator's.
-    pub repo: Repo,
-    pub policy: Policy,
-    config: Config,
-    protected: OnceCell<Result<ProtectedFiles>>,
+    /// The operator's tree and repository.
+    pub repo: &'a Repo,
+    pub policy: &'a Policy,
     protected_paths: OnceCell<Vec<PathBuf>>,
 }
 
 impl<'a> Scene<'a> {
-    pub fn of(caller: &'a Caller, cwd: &Path) -> Result<Scene<'a>> {
-        let (tree, repo) = match &caller.worker {
-            Some(row) => (row.tree.clone(), row.repo.clone()),
-            None => {
-                let root = resolve(cwd, true);
-                let repo = Repo::find(root.ancestors().find(|dir| dir.exists()));
-                let repo = repo.unwrap_or_else(|_| Repo { git_dir: root.join(".git"), root });
-                (repo.root.clone(), repo)
-            }
-        };
-        let (policy, config) = (Policy::read(&caller.home, &repo.root)?, Config::read(&repo.root)?);
-        Ok(Scene {
-            caller,
-            tree,
-            repo,
-            policy,
-            config,
-            protected: OnceCell::new(),
-            protected_paths: OnceCell::new(),
-        })
+    pub fn of(rules: &'a Rules) -> Scene<'a> {
+        let Rules { tree, repo, policy, .. } = rules;
+        Scene { rules, tree: tree.clone(), repo, policy, protected_paths: OnceCell::new() }
     }
 
     pub fn protected(&self) -> Verdict<&ProtectedFiles> {
-        let script = self.caller.worker.as_ref().map(|row| row.scripts.as_slice());
-        let find = || ProtectedFiles::of(&self.repo, &self.config, script.unwrap_or_default());
-        self.protected.get_or_init(find).as_ref().map_err(|error| error.clone().into())
+        Ok(&self.rules.protection()?.in_tree)
     }
 
-    /// Where judges lie in the tree now. Some of the paths may not exist.
+    /// Where the protected files are in the tree now. Some of the paths may not exist.
     pub fn protected_paths(&self) -> Verdict<&[PathBuf]> {
         let protected = self.protected()?;
         Ok(self.protected_paths.get_or_init(|| {
@@ -109,9 +53,7 @@ impl<'a> Scene<'a> {
             let entries = files.iter().flat_map(|dir| dir.read_dir()).flatten().flatten();
             let entries: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
             files.extend(entries);
-            let protect = &self.config.guard.protect;
-            let specs: Vec<String> =
-                protect.iter().flat_map(crate::base::pattern::Pattern::pathspecs).collect();
+            let specs = protected.configured_pathspecs();
             if !specs.is_empty() {
                 let mut args = vec!["ls-files", "-zco", "--exclude-standard", "--"];
                 args.extend(specs.iter().map(String::as_str));
@@ -124,13 +66,13 @@ impl<'a> Scene<'a> {
         }))
     }
 
-    /// The worker's process.
+    /// The pid of the worker, if there is one.
     pub fn supervisor(&self) -> Option<u32> {
-        Some(self.caller.worker.as_ref()?.process.as_ref()?.pid())
+        self.rules.worker_pid
     }
 
     pub fn key(&self) -> PathBuf {
-        resolve(&self.caller.home.state().join("run/control.key"), true)
+        resolve(&self.rules.home.state().join("run/control.key"), true)
     }
 
     pub fn read(&self, path: &Path) -> Verdict {
@@ -175,14 +117,15 @@ impl<'a> Scene<'a> {
                 return Rule::Protected
                     .denies(format_args!("{inside} judges your work (`{rule}`)"));
             }
-            let state = resolve(self.caller.home.state(), true);
+            let state = resolve(self.rules.home.state(), true);
             if !state.starts_with(&self.tree) || !path.starts_with(state) {
                 return Ok(());
             }
         }
-        let judge = self.protected_outside().any(|judge| path.starts_with(resolve(&judge, true)));
+        let protected =
+            self.protected_outside()?.any(|file| path.starts_with(resolve(&file, true)));
         Rule::Protected.denies_if(
-            judge,
+            protected,
             format_args!("{shown} is Tenure's own, or a setting that binds you"),
         )?;
         let harmless = how == Touch::Create && !path.starts_with(&self.repo.root);
@@ -193,8 +136,8 @@ impl<'a> Scene<'a> {
         )
     }
 
-    fn protected_outside(&self) -> impl Iterator<Item = PathBuf> {
-        let (home, user) = (&self.caller.home, std::env::home_dir().unwrap_or_default());
+    fn protected_outside(&self) -> Verdict<impl Iterator<Item = PathBuf>> {
+        let (home, user) = (&self.rules.home, std::env::home_dir().unwrap_or_default());
         let mut protected = vec![home.state().to_owned()];
         protected.extend(home.config_file().parent().map(PathBuf::from));
         protected.extend(std::env::current_exe());
@@ -204,17 +147,14 @@ impl<'a> Scene<'a> {
             [crate::domain::config::FILE, super::protected::POLICY_FILE]
                 .map(|f| self.repo.root.join(f)),
         );
-        protected.extend(self.caller.worker.iter().flat_map(|row| row.scripts.clone()));
-        let hook = HostConfig::read(home).map(|host| host.guard).unwrap_or_default();
-        let words = hook.into_iter().chain(self.config.agent.command.clone()).map(PathBuf::from);
-        protected.extend(words.filter(|word| word.is_file()));
-        protected.into_iter().filter(|judge| judge.is_absolute())
+        protected.extend_from_slice(&self.rules.protection()?.programs);
+        Ok(protected.into_iter().filter(|file| file.is_absolute()))
     }
 
-    /// Whether a resolved path is the agent's to use though it is outside the tree.
+    /// Whether the agent may change a resolved path although it is outside the tree.
     pub fn is_scratch(&self, path: &Path) -> bool {
         let user = std::env::home_dir().map(|dir| resolve(&dir, true));
-        let state = resolve(self.caller.home.state(), true);
+        let state = resolve(self.rules.home.state(), true);
         let kept = [&self.tree, &self.repo.root, &self.repo.git_dir, &state];
         if kept.iter().any(|kept| kept.starts_with(path) || path.starts_with(kept)) {
             return false;
@@ -233,20 +173,19 @@ impl<'a> Scene<'a> {
         })
     }
 
-    /// The branch that the tree is on, the one that the worker was started on, or one that it has
-    /// pushed. An attempt starts on none.
+    /// Whether `name` is the branch that the tree is on, the one that the worker was started on, or
+    /// one that it has pushed. An attempt starts on no branch.
     pub fn owns_branch(&self, name: &str) -> bool {
-        let rules = self.caller.worker.as_ref().and_then(|row| row.push.as_ref());
         let current = || {
             let (root, git_dir) = repo::tree_of(&self.tree)?;
             Repo { root, git_dir }.branch().ok()?
         };
-        rules.is_some_and(|rules| rules.own.iter().any(|own| own == name))
-            || current().as_deref() == Some(name)
+        self.rules.own_branches.iter().any(|own| own == name) || current().as_deref() == Some(name)
     }
 }
 
-/// Without `..` and links, as far as the path exists. The last name is followed only if asked.
+/// Resolves `..` and links, as far as the path exists. If the last name is a link, it is followed
+/// only with `follow_last`.
 pub fn resolve(path: &Path, follow_last: bool) -> PathBuf {
     let (mut resolved, mut links) = (PathBuf::from("/"), 0);
     let names = |path: &Path| path.components().rev().map(|part| PathBuf::from(&part)).collect();

@@ -23,6 +23,7 @@ pub mod overview;
 pub mod packs;
 mod person;
 pub mod plan;
+pub mod propose;
 pub mod report;
 pub mod retry;
 pub mod run;

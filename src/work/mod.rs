@@ -1,5 +1,6 @@
 //! What a worker does: running an agent, checking its result and landing it.
 
+pub mod channel;
 pub mod clean;
 pub mod decision;
 pub mod land;

@@ -6,6 +6,7 @@ mod agents;
 mod attempt;
 mod backlog;
 mod broker;
+mod channel;
 mod chaos;
 mod console;
 mod daemon;

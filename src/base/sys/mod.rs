@@ -4,6 +4,7 @@
 pub mod checks;
 mod conditions;
 mod deadline;
+mod fifo;
 
 #[cfg(target_os = "linux")]
 mod linux;
@@ -18,6 +19,7 @@ mod unix;
 
 pub use conditions::Conditions;
 pub use deadline::end_after;
+pub use fifo::make_fifo;
 
 #[cfg(target_os = "linux")]
 pub use linux::*;

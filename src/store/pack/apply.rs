@@ -5,7 +5,7 @@ use crate::base::error::{Context, Error, Result};
 use crate::git::trailer::Trailer;
 use crate::git::{Author, Git, Oid};
 
-/// What the file that marks a begun pack holds, if its commit is Tenure's to make.
+/// The content of a pack's progress file if Tenure is to make the commit. Otherwise it is empty.
 const COMMITS: &str = "commit";
 
 pub enum Applied {
@@ -15,15 +15,16 @@ pub enum Applied {
 }
 
 impl Packs<'_> {
-    pub(super) fn begun(&self, pack: &Pack) -> std::path::PathBuf {
+    /// The file that exists from when applying a pack begins until the pack is decided.
+    pub(super) fn progress_file(&self, pack: &Pack) -> std::path::PathBuf {
         self.repo.git_dir.join(format!("tenure-applying-{}", pack.id))
     }
 
-    /// No fence covers proposing, so a worker that was displaced and its successor may each have
+    /// Making a pack is not fenced, so a worker that lost its lease and its successor may each have
     /// made a pack of the item's result. Only one of them may land.
     fn refuse_if_landed(&self, pack: &Pack) -> Result<()> {
         let (Some(trailer), id) = (pack.trailer(), &pack.id) else { return Ok(()) };
-        // A result's own branch has the trailer too, and has not landed by that.
+        // A result's own branch has the trailer too, which does not mean that it has landed.
         let results = format!("--exclude={}*", crate::domain::target::RESULTS);
         let Some(commit) = trailer.find(&self.git, &["HEAD", &results, "--branches"])? else {
             return Ok(());
@@ -33,7 +34,8 @@ impl Packs<'_> {
             .hint(format!("run `tenure pack drop {id}`")))
     }
 
-    /// `decision` says who and why. After a crash, applying again finds the patch in and goes on.
+    /// `decision` says who and why. After a crash, a second call sees that the patch is already
+    /// in the files, and does the rest.
     pub fn apply(&self, pack: &Pack, decision: &str) -> Result<Applied> {
         let git = self.git.clone().with("GIT_LITERAL_PATHSPECS", "1");
         let patch = self.patch(pack)?;
@@ -41,18 +43,18 @@ impl Packs<'_> {
         let paths: Vec<&str> = paths.iter().map(String::as_str).collect();
         let on_paths =
             |command: &[&str]| git.call(&[command, &["--"], &paths].concat()).run_retrying();
-        // Whatever the user's configuration says, neither the patch nor its context may be bent.
+        // Whatever the user's configuration says, the patch and its context must match exactly.
         let apply = |options: &[&str]| {
             let args =
                 [&["apply", "--whitespace=nowarn", "--no-ignore-whitespace"], options].concat();
             git.call(&args).input(&patch).run_retrying()
         };
-        // A patch can fit backwards by chance, and one that only adds lines can fit twice. So that
-        // is asked first, but only if this file shows that applying was begun before.
-        let begun = self.begun(pack);
-        if begun.exists() && apply(&["--check", "--reverse"]).is_ok() {
+        // A patch that only adds lines can fit twice, so first check whether it is already applied.
+        // A patch can also fit backwards by chance, so check that only after an earlier try.
+        let progress = self.progress_file(pack);
+        if progress.exists() && apply(&["--check", "--reverse"]).is_ok() {
             // With `--index`, git refuses files that were edited since.
-            let commits = std::fs::read_to_string(&begun).is_ok_and(|plan| plan == COMMITS)
+            let commits = std::fs::read_to_string(&progress).is_ok_and(|plan| plan == COMMITS)
                 && apply(&["--check", "--reverse", "--index"]).is_ok();
             return match commits {
                 false => Ok(Applied::InFiles),
@@ -76,8 +78,8 @@ impl Packs<'_> {
             Error::failed(format!("the pack {id} does not fit, and nothing was changed: {cause}"))
                 .hint(format!("make the change by hand from `{show}`, then run `{drop}`"))
         })?;
-        std::fs::write(&begun, if commits { COMMITS } else { "" })
-            .cannot(format_args!("write {}", begun.display()))?;
+        std::fs::write(&progress, if commits { COMMITS } else { "" })
+            .cannot(format_args!("write {}", progress.display()))?;
         crate::base::fault::point("applying");
         apply(place).map_err(|error| {
             let cause = error.message;

@@ -1,9 +1,9 @@
-//! Packs: changes to judges that wait for a person.
+//! Packs: changes to protected files that wait for a person.
 //!
 //! A pack is a parentless commit with two files, `pack.json` and `patch`, under
 //! `refs/tenure/packs/<state>/<id>`. Its id is the start of that commit's id, so what is applied
-//! under an id is what was shown under it. It needs only the git directory to be writable, which
-//! is all that a sandboxed agent has; the ledger hears of it from the worker if need be.
+//! under an id is what was shown under it. The ref is written first, and then the pack is announced
+//! to the ledger.
 
 mod apply;
 #[cfg(any(test, fuzzing))]
@@ -11,6 +11,7 @@ pub mod checks;
 mod waiting;
 
 use std::fmt;
+use std::io::Read;
 
 pub use apply::Applied;
 use jiff::Timestamp;
@@ -28,7 +29,7 @@ use crate::git::{Author, Git, Oid};
 
 const FORMAT: u32 = 1;
 const PREFIX: &str = "refs/tenure/packs";
-pub const LARGEST_PATCH: u64 = 64_000_000;
+const LARGEST_PATCH: u64 = 64_000_000;
 
 #[derive(
     Debug,
@@ -60,7 +61,7 @@ impl State {
 #[serde(default)]
 pub struct Origin {
     pub why: String,
-    /// Nothing starts in the repository while it waits.
+    /// Whether nothing may start in the repository while the pack waits.
     pub halt: bool,
     pub worker: Option<WorkerId>,
     pub mark: Option<Mark>,
@@ -68,6 +69,13 @@ pub struct Origin {
     /// For an attempt's whole result, the message that it is committed with.
     pub message: Option<String>,
     pub at: Timestamp,
+}
+
+impl Origin {
+    /// For a pack that is made now, and by no worker.
+    pub fn now(why: String, halt: bool) -> Origin {
+        Origin { why, halt, at: Timestamp::now(), ..Origin::default() }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -87,8 +95,27 @@ pub struct Pack {
     commit: Oid,
 }
 
+/// A new pack, in the form in which a worker returns it to its agent.
+#[derive(Serialize, Deserialize)]
+pub struct Proposed {
+    commit: Oid,
+    origin: Origin,
+}
+
+impl From<Pack> for Proposed {
+    fn from(Pack { commit, origin, .. }: Pack) -> Proposed {
+        Proposed { commit, origin }
+    }
+}
+
+impl From<Proposed> for Pack {
+    fn from(Proposed { commit, origin }: Proposed) -> Pack {
+        Pack { id: PackId::of(&commit), state: State::Waiting, origin, commit }
+    }
+}
+
 impl Pack {
-    /// That of the result which it holds. A result's message ends with the generation.
+    /// The trailer of the result that the pack holds. A result's message ends with the generation.
     fn trailer(&self) -> Option<Trailer> {
         let generation = self.origin.message.as_ref()?.split_whitespace().next_back()?;
         Some(Trailer::new(self.origin.item.as_ref()?, generation.parse().ok()?))
@@ -156,7 +183,7 @@ impl<'a> Packs<'a> {
         Ok(packs)
     }
 
-    /// For workers, whom a pack that is damaged or too new must not hold up.
+    /// Skips the packs that are damaged or too new, which must not hold up a worker.
     pub fn readable(&self, state: State) -> Result<Vec<Pack>> {
         let found = self.refs(&format!("{PREFIX}/{}", state.into_str()))?;
         Ok(found.into_iter().filter_map(|found| self.read(found).ok()).collect())
@@ -178,13 +205,13 @@ impl<'a> Packs<'a> {
         self.git.call(&["cat-file", "blob", &format!("{}:patch", pack.commit)]).bytes()
     }
 
-    /// Moves a waiting pack on. Of two people who decide at once, one gets an error.
+    /// Marks a waiting pack as applied or dropped. If two people decide at once, one gets an error.
     pub fn decide(&self, pack: &Pack, state: State) -> Result<()> {
         let (from, to, commit) =
             (State::Waiting.ref_of(&pack.id), state.ref_of(&pack.id), &pack.commit);
         let change = format!("start\ndelete {from} {commit}\ncreate {to} {commit}\ncommit\n");
         self.git.call(&["update-ref", "--stdin"]).input(change.as_bytes()).run_retrying()?;
-        let _ = std::fs::remove_file(self.begun(pack));
+        let _ = std::fs::remove_file(self.progress_file(pack));
         Ok(())
     }
 
@@ -221,12 +248,24 @@ impl<'a> Packs<'a> {
     }
 }
 
+/// Fails if the patch is empty or too large.
+pub fn read_patch(from: impl Read) -> Result<Vec<u8>> {
+    let mut patch = Vec::new();
+    from.take(LARGEST_PATCH + 1).read_to_end(&mut patch).cannot("read the patch")?;
+    if patch.is_empty() || patch.len() as u64 > LARGEST_PATCH {
+        let limit = crate::base::units::show_size(LARGEST_PATCH);
+        let message = format!("a pack needs a patch of at most {limit} on standard input");
+        return Err(Error::usage(message).hint("write the diff that you want, and pipe it in"));
+    }
+    Ok(patch)
+}
+
 fn no_patch(error: Error) -> Error {
     Error::usage(format!("that is not a patch ({})", error.message))
         .hint("give a unified diff with paths from the repository's root, as `git diff` prints it")
 }
 
-/// `COMMIT STATE/ID`.
+/// Parses a line of the form `COMMIT STATE/ID`.
 fn listed(line: &str) -> Option<(PackId, State, Oid)> {
     let (commit, name) = line.split_once(' ')?;
     let (state, id) = name.split_once('/')?;

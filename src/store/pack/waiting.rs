@@ -1,4 +1,5 @@
-//! What the ledger knows of packs: which ones wait, so that each is announced once and can halt.
+//! The ledger's list of waiting packs. With it each pack is announced once, and can halt its
+//! repository.
 
 use std::path::PathBuf;
 
@@ -26,7 +27,7 @@ fn all(ledger: &Ledger) -> Result<Vec<Waiting>> {
     Ok(ledger.fact(FACT)?.unwrap_or_default())
 }
 
-/// Tells the ledger of a waiting pack, unless it knows.
+/// Adds a waiting pack to the list and records an event, unless the pack is already listed.
 pub fn announce(ledger: &Ledger, repo: &Repo, pack: &Pack) -> Result<()> {
     ledger.lock(|locked| {
         let (mut waiting, Pack { id, origin, .. }) = (all(locked)?, pack);

@@ -1,4 +1,4 @@
-//! The processes that Tenure starts for itself. They are no part of the interface.
+//! The processes that Tenure starts for itself. They are not part of the interface.
 
 use crate::admit::{daemon, notify};
 use crate::base::error::{Exit, Result};
@@ -6,13 +6,13 @@ use crate::base::home::Home;
 use crate::base::sys;
 use crate::domain::worker::WorkerId;
 use crate::fleet::watchdog;
-use crate::work::worker;
+use crate::work::{channel, worker};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     #[command(hide = true)]
     Daemon {
-        /// Do not leave when idle
+        /// Do not exit when idle
         #[arg(long)]
         stay: bool,
     },
@@ -27,6 +27,8 @@ pub enum Command {
     Notify { command: Vec<String> },
     #[command(hide = true)]
     Recover { id: WorkerId },
+    #[command(hide = true)]
+    ChannelHelper { id: WorkerId },
     #[command(hide = true)]
     Contend,
 }
@@ -43,6 +45,7 @@ pub fn run(command: Command) -> Result<Exit> {
         }
         Command::Notify { command } => notify::deliver(&Home::find()?, &command),
         Command::Recover { id } => worker::recover(&Home::find()?, id),
+        Command::ChannelHelper { id } => channel::helper::run(&Home::find()?, id),
     }
     .map(|()| Exit::Done)
 }

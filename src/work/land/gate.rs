@@ -1,4 +1,5 @@
-//! The gate on all that is published, by Tenure or by `tenure push`: no commit may touch a judge.
+//! The check on everything that Tenure or `tenure push` publishes: no commit may touch a protected
+//! file.
 
 use std::fmt;
 use std::path::{Component, Path, PathBuf};
@@ -27,8 +28,8 @@ impl fmt::Display for Touch {
     }
 }
 
-/// The first judge that changes between two commits. A rename is a removal and an addition here,
-/// and a new mode is a change. A new symlink that leads to a judge counts as well.
+/// The first protected file that changes between two commits. A rename counts as a removal and an
+/// addition, and a new mode as a change. A new symlink to a protected file counts as well.
 pub fn between(
     git: &Git,
     protected: &ProtectedFiles,
@@ -48,7 +49,7 @@ pub fn between(
     Ok(None)
 }
 
-/// The first judge that is touched by a commit which `tip` has and none of `published` has.
+/// The first protected file that is touched by a commit which `tip` has and `published` lacks.
 pub fn in_range(
     git: &Git,
     protected: &ProtectedFiles,
@@ -57,7 +58,7 @@ pub fn in_range(
 ) -> Result<Option<Touch>> {
     for line in unpublished(git, &["rev-list", "--parents"], tip, published)?.lines() {
         let commits: Vec<Oid> = line.split(' ').map(Oid::new).collect();
-        // A merge answers for what it changed beyond merging, which includes choosing a side.
+        // A merge is compared with what git would merge by itself, so choosing a side is a change.
         let before = match &commits[1..] {
             [] => git.call(&["mktree"]).oid()?,
             [ours, theirs] => {
@@ -83,7 +84,8 @@ pub fn in_range(
     Ok(None)
 }
 
-/// Runs `rev-list` or `log` on that range. Published commits that this clone lacks are passed over.
+/// Runs `rev-list` or `log` on the commits that `tip` has and `published` lacks. Published commits
+/// that this clone does not have are ignored.
 pub fn unpublished(git: &Git, command: &[&str], tip: &Oid, published: &[Oid]) -> Result<String> {
     let revisions: String = published.iter().map(|commit| format!("^{commit}\n")).collect();
     let args = [command, &["--ignore-missing", tip.as_str(), "--stdin"]].concat();

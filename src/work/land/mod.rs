@@ -20,7 +20,7 @@ use std::path::PathBuf;
 pub use merge::replay;
 pub use plain_push::closing_settings;
 pub use pull::Forge;
-pub use push::push;
+pub use push::{Pushed, push};
 use tenure_lease::ItemId;
 
 use crate::base::error::Result;

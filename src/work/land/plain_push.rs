@@ -1,14 +1,14 @@
-//! Closing the plain `git push` to workers, so that all they publish passes the gate.
+//! Making a plain `git push` fail under a worker, so that everything published is checked first.
 
 use crate::base::error::Result;
 use crate::git::{self, Git};
 
-/// Git prints this when it finds no repository there.
+/// The address that replaces a remote's. Git prints it when it finds no repository there.
 const CLOSED: &str =
     "/workers do not push: use `tenure push`, or leave an item's result to Tenure/";
 
-/// Git settings under which a plain `git push` to the repository's remotes fails. They go by
-/// address, so a project's own tests can still push between scratch repositories.
+/// Git settings under which a plain `git push` to the repository's remotes fails. They match on
+/// the address, so a project's own tests can still push between scratch repositories.
 pub fn closing_settings(git: &Git) -> Result<Vec<(String, String)>> {
     let mut settings = Vec::new();
     let remotes = git::remotes(git)?;

@@ -1,39 +1,44 @@
 //! The guarded push, for workers in the user's trees.
 
-use serde::Serialize;
+use std::fmt;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
 
 use super::gate;
 use crate::base::error::{Error, Result};
-use crate::base::sys;
+
 use crate::domain::config::Config;
 use crate::domain::target::{NETWORK, Target};
 use crate::domain::worker::{PushRules, Task, Worker, WorkerState};
-use crate::git::repo::Repo;
+
 use crate::git::trailer::Trailer;
 use crate::git::{Git, Oid};
 use crate::guard::ProtectedFiles;
-use crate::store::ledger::{Ledger, Locked};
+use crate::store::ledger::{Event, Kind, Ledger, Locked};
 
-/// What git needs to log in. The worker has it from its dispatcher, and the agent does not.
-const CREDENTIALS: [&str; 8] = [
-    "SSH_AUTH_SOCK",
-    "GIT_SSH",
-    "GIT_SSH_COMMAND",
-    "GIT_ASKPASS",
-    "GH_TOKEN",
-    "GITHUB_TOKEN",
-    "GH_CONFIG_DIR",
-    "DBUS_SESSION_BUS_ADDRESS",
-];
-
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Pushed {
     pub branch: String,
     pub commit: Oid,
 }
 
-/// Pushes the commit that is checked out in `here`, on behalf of the live worker `row`.
-pub fn push(ledger: &Ledger, row: &Worker, here: &Repo) -> Result<Pushed> {
+impl fmt::Display for Pushed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "pushed {} to {}", self.commit.short(), self.branch)
+    }
+}
+
+/// Pushes the commit that is checked out in the tree of the worker `row`, and records the push or
+/// its refusal as an event. `typed_in` is the tree in which the agent ran `tenure push`.
+pub fn push(ledger: &Ledger, row: &Worker, typed_in: &Path, git: &Git) -> Result<Pushed> {
+    let pushed = check_and_push(ledger, row, typed_in, git);
+    let text = pushed.as_ref().map_or_else(|error| error.message.clone(), Pushed::to_string);
+    let recorded = ledger.lock(|locked| locked.record(&Event::new(Kind::Push, text).of(row)));
+    pushed.and_then(|pushed| recorded.map(|()| pushed))
+}
+
+fn check_and_push(ledger: &Ledger, row: &Worker, typed_in: &Path, git: &Git) -> Result<Pushed> {
     let named = match &row.task {
         Task::Item { .. } | Task::Baseline => {
             return Err(Error::failed("an item's result is published by Tenure itself")
@@ -42,42 +47,42 @@ pub fn push(ledger: &Ledger, row: &Worker, here: &Repo) -> Result<Pushed> {
         Task::Timer { publish, .. } => publish.clone(),
         Task::Dispatch => None,
     };
-    if here.root != row.tree {
+    if typed_in != row.tree {
         let message =
-            format!("{} holds {}, and not {}", row.id, row.tree.display(), here.root.display());
+            format!("{} holds {}, and not {}", row.id, row.tree.display(), typed_in.display());
         return Err(
             Error::failed(message).hint("run `tenure push` in the tree that you were started in")
         );
     }
-    // As it was when the worker started. The copy in this tree is within the agent's reach.
+    // These are from the worker's start, because the agent can edit this tree's `tenure.toml`.
     let rules = row
         .push
         .as_ref()
         .ok_or_else(|| Error::failed(format!("{} has no rules to push by", row.id)))?;
-    let git = with_credentials(here.git(), row);
+
     let remote = rules.remote.clone().unwrap_or_else(|| "origin".into());
-    let own = here.branch()?;
+    let own = row.repo.branch()?;
     let branch = named.clone().or(own).ok_or_else(|| not_own("no branch is checked out"))?;
-    let place = Target { branch: branch.clone(), remote: Some(remote.clone()) };
-    let tips = place.branches(&git, &["*"])?;
+    let destination = Target { branch: branch.clone(), remote: Some(remote.clone()) };
+    let tips = destination.branches(git, &["*"])?;
     if named.is_none() {
-        ensure_own(&git, rules, &remote, &branch, tips.contains_key(&branch))?;
+        ensure_own(git, rules, &remote, &branch, tips.contains_key(&branch))?;
     }
     let commit = git.commit("HEAD")?.ok_or_else(|| Error::failed("there is no commit to push"))?;
     let old = tips.get(&branch);
     if let Some(old) = old {
-        place.fetch(&git, &branch, old)?;
+        destination.fetch(git, &branch, old)?;
         if !git.contains(&commit, old)? {
             return Err(Error::failed(format!(
-                "{place} has commits that yours lacks, and a push only fast-forwards"
+                "{destination} has commits that yours lacks, and a push only fast-forwards"
             ))
             .hint("fetch it, rebase on it, and push again"));
         }
     }
     let published: Vec<Oid> = tips.values().cloned().collect();
-    pass_gate(&git, row, rules, &commit, &published)?;
-    place.upload_large_files(here, &git, &commit)?;
-    // Asked as late as can be: the checks above may have taken a while.
+    pass_gate(git, row, rules, &commit, &published)?;
+    destination.upload_large_files(&row.repo, git, &commit)?;
+    // This is checked last, because the checks above may have taken a while.
     let still_holds = |locked: &Locked<'_>| {
         let now = locked.amend(row.id, |row| {
             row.push
@@ -90,9 +95,9 @@ pub fn push(ledger: &Ledger, row: &Worker, here: &Repo) -> Result<Pushed> {
     if !ledger.lock(still_holds)? {
         return Err(Error::failed(format!("not pushed: {} no longer holds its tree", row.id)));
     }
-    match place.swap(&git, &branch, old, &commit)? {
+    match destination.swap(git, &branch, old, &commit)? {
         true => Ok(Pushed { branch, commit }),
-        false => Err(Error::failed(format!("{place} moved meanwhile"))
+        false => Err(Error::failed(format!("{destination} moved meanwhile"))
             .hint("fetch it, rebase on it, and push again")),
     }
 }
@@ -121,7 +126,7 @@ fn ensure_own(
     Ok(())
 }
 
-/// No commit that the remote lacks may touch a judge, or claim that an item has landed.
+/// No commit that the remote lacks may touch a protected file, or claim that an item has landed.
 fn pass_gate(
     git: &Git,
     row: &Worker,
@@ -148,14 +153,4 @@ fn pass_gate(
 fn not_own(cause: &str) -> Error {
     Error::failed(format!("not pushed: {cause}"))
         .hint("make a branch of your own with `git switch -c NAME`, and push again")
-}
-
-/// Git with the worker's login and configuration in place of the agent's.
-fn with_credentials(git: Git, row: &Worker) -> Git {
-    let theirs = |name: &str| sys::variable(row.process.as_ref()?.pid(), name);
-    let git = CREDENTIALS.into_iter().fold(git, |git, name| match theirs(name) {
-        Some(value) => git.with(name, value),
-        None => git,
-    });
-    git.with("GIT_CONFIG_COUNT", "0")
 }

@@ -1,11 +1,13 @@
-//! The guard's outer layers, as a worker sets them up around its agent.
+//! The limits that a worker puts on its steps, and the packs that its agent proposed.
 
 use super::own_row::OwnRow;
 use super::supervisor::Supervisor;
-use crate::admit::job::Job;
+use crate::admit::job::{Job, Work};
 use crate::base::error::Result;
 use crate::domain::worker::PushRules;
+use crate::guard::Rules;
 use crate::store::pack::{self, Pack, Packs, State};
+use crate::work::channel::{self, Server};
 use crate::work::land;
 
 /// Makes a plain `git push` to the repository's remotes fail in every step.
@@ -16,9 +18,25 @@ pub fn close_push(own_row: &OwnRow, supervisor: &mut Supervisor) -> Result<()> {
     Ok(())
 }
 
-/// For an agent in the user's tree, where `tenure.toml` is within its reach: what `tenure push`
-/// will go by is fixed before it starts.
-pub fn fix_push_rules(job: &Job, own_row: &mut OwnRow) -> Result<()> {
+/// Fixes the rules of the hook and of `tenure push`, and opens the channel that serves them. Later
+/// edits of `tenure.toml` or of a policy file do not reach this worker.
+pub fn open_channel(job: &Job, own_row: &mut OwnRow) -> Result<Server> {
+    if own_row.row.task.in_users_tree() {
+        fix_push_rules(job, own_row)?;
+    }
+    let scripts = match &job.work {
+        Work::Attempt(order) => order.agent.files(),
+        Work::Dispatch { agent, .. } => agent.files(),
+        Work::Baseline { .. } => Vec::new(),
+    };
+    // A broken policy is passed on to the hook, since a worker that runs no agent can still finish.
+    let rules = Rules::of_worker(&job.home, &own_row.row, &job.config, &job.host, &scripts);
+    let server = Server::open(&job.home, &own_row.row, rules)?;
+    crate::base::fault::point("opened");
+    Ok(server)
+}
+
+fn fix_push_rules(job: &Job, own_row: &mut OwnRow) -> Result<()> {
     let work = &job.config.work;
     let rules = PushRules {
         protect: job.config.guard.protect.clone(),
@@ -29,8 +47,12 @@ pub fn fix_push_rules(job: &Job, own_row: &mut OwnRow) -> Result<()> {
     own_row.note(|row| row.push = Some(rules))
 }
 
-/// The packs of this worker that wait. A sandboxed agent could not tell the ledger, so this does.
+/// The waiting packs of this worker. It announces them, in case the process that stored one was
+/// killed before it could. For a worker that died, it also removes the channel.
 pub fn proposals(own_row: &OwnRow) -> Result<Vec<Pack>> {
+    if let Err(error) = channel::remove_if_abandoned(own_row.ledger.home(), own_row.row.mark) {
+        log::warn!("{error}");
+    }
     let mut packs = Packs::of(&own_row.row.repo).readable(State::Waiting)?;
     packs.retain(|pack| pack.origin.mark == Some(own_row.row.mark));
     packs.iter().try_for_each(|pack| pack::announce(&own_row.ledger, &own_row.row.repo, pack))?;

@@ -46,7 +46,10 @@ pub fn run() -> Result<()> {
     let _ = started.as_ref().err().unwrap_or(&Reply::Accepted).write(std::io::stdout());
     sys::close_stdout();
     let Ok(Started { job, mut own_row, mut supervisor }) = started else { return Ok(()) };
-    let outcome = work(&job, &mut own_row, &mut supervisor);
+    let outcome = match confine::open_channel(&job, &mut own_row) {
+        Ok(channel) => supervisor.serving(channel, |it| work(&job, &mut own_row, it)),
+        Err(error) => Ending::NotStarted.because(error),
+    };
     let outcome = outcome.unless_stopped(own_row.stop_request());
     if !matches!(job.work, Work::Dispatch { .. }) || outcome.ending != Ending::Finished {
         supervisor.log.note(&outcome);
@@ -102,7 +105,7 @@ fn dispatch(
         Ending::NotStarted.because(format!("the tree's lock stayed with {holder}"))
     })?;
     confine::close_push(own_row, supervisor)?;
-    confine::fix_push_rules(job, own_row)?;
+
     let launched = launch(job, agent, prompt, own_row, supervisor, None);
     if let Err(error) = confine::proposals(own_row) {
         supervisor.log.note(error);

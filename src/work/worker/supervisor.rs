@@ -2,7 +2,8 @@
 //! its output logged, until every process that it started is gone.
 //!
 //! Everything happens on one thread. The lease is renewed between polls, so no git process that
-//! renews it is alive while the supervisor reaps children or signals the family.
+//! renews it is alive while the supervisor reaps children or signals the family. The channel is
+//! served between polls too.
 
 use std::os::fd::AsFd;
 use std::path::Path;
@@ -28,6 +29,7 @@ use crate::domain::outcome::{Ending, Outcome};
 use crate::domain::worker::{Task, Worker};
 use crate::store::held_lease::HeldLease;
 use crate::store::log::Log;
+use crate::work::channel::Server;
 
 /// How much of a failing step's output is kept for the next attempt and for people.
 const TAIL: usize = 3000;
@@ -43,6 +45,8 @@ pub struct Supervisor {
     children: Signals,
     stops: Signals,
     stopped: bool,
+    /// Set within [`Supervisor::serving`].
+    channel: Option<Server>,
 }
 
 /// A step that has started. [`Supervisor::finish`] sees it to its end.
@@ -110,6 +114,7 @@ impl Supervisor {
             children: Signals::catch(&[libc::SIGCHLD])?,
             stops: Signals::catch(&[libc::SIGTERM, libc::SIGINT, libc::SIGHUP])?,
             stopped: false,
+            channel: None,
         })
     }
 
@@ -126,6 +131,16 @@ impl Supervisor {
         if let Some(dir) = home.variable() {
             self.environment.set("TENURE_HOME", dir);
         }
+    }
+
+    /// Serves the channel during every step that `work` runs, and then closes it.
+    pub fn serving<T>(&mut self, channel: Server, work: impl FnOnce(&mut Supervisor) -> T) -> T {
+        self.channel = Some(channel);
+        let result = work(self);
+        if let Some(Err(error)) = self.channel.take().map(Server::close) {
+            self.log.note(error);
+        }
+        result
     }
 
     /// Renews the lease if it is due, and fails if the worker has to give up.
@@ -220,11 +235,15 @@ impl Supervisor {
                 }
                 Action::KeepEnding => step.keep_ending(&mut self.log),
                 Action::Finish { reason, code } => {
+                    self.channel.iter_mut().for_each(Server::end_step);
                     return Ok(Finished { code, reason, tail: step.tail });
                 }
             };
-            let wait = lease.as_ref().map_or(wait, |lease| lease.until_renewal().min(wait));
-            self.pump(&mut step, wait, observer);
+            self.channel.iter_mut().for_each(Server::serve);
+            let renewal = lease.as_ref().map(|lease| lease.until_renewal());
+            let timers =
+                renewal.into_iter().chain(self.channel.as_ref().and_then(Server::until_due));
+            self.pump(&mut step, timers.fold(wait, Duration::min), observer);
         }
     }
 
@@ -235,7 +254,7 @@ impl Supervisor {
         observer: &mut dyn Observer,
     ) -> Facts {
         self.children.take();
-        step.reap();
+        step.reap(|pid| self.channel.iter_mut().for_each(|channel| channel.child_exited(pid)));
         let (halt, attention) = if let Processes::Gone(_) = step.processes {
             // A process outside the family may hold a pipe open, so this does not wait for its end.
             (0..FINAL_READS).all(|_| self.pump(step, Duration::ZERO, observer));
@@ -248,10 +267,11 @@ impl Supervisor {
         Facts { now: Instant::now(), processes, halt, pipe_failure, attention }
     }
 
-    /// Waits for output or a signal, and returns whether any output came.
+    /// Waits for output, a signal or a request, and returns whether any output came.
     fn pump(&mut self, step: &mut Step<'_>, wait: Duration, observer: &mut dyn Observer) -> bool {
-        let signals = [self.children.as_fd(), self.stops.as_fd()];
-        let pumped = step.pipes.pump(&signals, Some(wait), |stream, bytes| {
+        let mut others = vec![self.children.as_fd(), self.stops.as_fd()];
+        others.extend(self.channel.as_ref().map(Server::as_fd));
+        let pumped = step.pipes.pump(&others, Some(wait), |stream, bytes| {
             observer.hear(stream, bytes, &mut self.log);
             step.tail.push(bytes);
         });
@@ -265,7 +285,7 @@ impl Supervisor {
 impl Step<'_> {
     /// Collects the children that have ended. The worker is a subreaper, so if it has no child it
     /// has no descendant.
-    fn reap(&mut self) {
+    fn reap(&mut self, mut other_child_exited: impl FnMut(Pid)) {
         let mut code = self.processes.exit_code();
         let any_left = loop {
             match rustix::process::wait(WaitOptions::NOHANG) {
@@ -273,7 +293,8 @@ impl Step<'_> {
                     let signalled = status.terminating_signal().map(|signal| 128 + signal);
                     code = status.exit_status().or(signalled).map(|code| code as u8);
                 }
-                Ok(Some(_)) | Err(rustix::io::Errno::INTR) => {}
+                Ok(Some((pid, _))) => other_child_exited(pid),
+                Err(rustix::io::Errno::INTR) => {}
                 Ok(None) => break true,
                 Err(_) => break false,
             }

@@ -127,3 +127,14 @@ echo "w-1 $$" >> "$S/started"; sleep 600 & wait"#;
     let log = p.log("w-1");
     assert_eq!((&log["outcome"]["ending"], &log["usd"]), (&"stopped".into(), &0.25.into()));
 }
+
+#[test]
+fn codex_may_write_to_its_workers_channel_and_to_no_other_state() {
+    let p = Preset::stand_in("codex", "A-1", "");
+    p.tenure(&["dispatch", "--wait", "--prompt", "Work"]);
+    let (args, env) = (p.s.read("args"), p.s.read("env"));
+    let mark = env.lines().find_map(|line| line.strip_prefix("TENURE_MARK=")).unwrap();
+    let home = p.s.home.to_str().unwrap();
+    let in_home: Vec<&str> = args.lines().filter(|word| word.starts_with(home)).collect();
+    assert_eq!(in_home, [format!("{home}/run/channels/{mark}/calls")]);
+}

@@ -139,8 +139,8 @@ fn a_worker_can_propose_a_pack(cli: &str) {
 
 fn a_dispatched_agent_can_use_the_guarded_push(cli: &str) {
     let (p, model) = project(cli);
-    // Codex's sandbox has no network, so the remote lies where it may write.
-    p.s.sh("git clone -q --bare . .git/remote && git remote add origin \"$PWD/.git/remote\"").ok();
+    // Codex's sandbox cannot write there, so only the worker can push.
+    p.s.sh("git clone -q --bare . ../remote && git remote add origin \"$S/remote\"").ok();
     p.s.sh("git config user.name T && git config user.email t@example.invalid").ok();
     p.s.git(&["switch", "-qc", "topic"]);
     model.will([run(
@@ -148,7 +148,7 @@ fn a_dispatched_agent_can_use_the_guarded_push(cli: &str) {
     )]);
     p.tenure(&["dispatch", "--wait", "--prompt", "Work"]).ok();
     p.tenure(&["logs", "w-1"]).prints("| 42");
-    assert_eq!(p.s.git(&["-C", ".git/remote", "log", "-1", "--format=%s", "topic"]), "More");
+    assert_eq!(p.s.git(&["-C", "../remote", "log", "-1", "--format=%s", "topic"]), "More");
 }
 
 fn limits_logins_and_outages_use_no_attempt(cli: &str) {

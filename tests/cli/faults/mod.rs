@@ -13,15 +13,16 @@ use std::time::Instant;
 use self::route::{Fleet, LONGEST_TIMEOUT, Route};
 use crate::harness::Signal;
 
-/// Each point of `src/fault.rs`, under a route that gets there.
+/// Each point of `src/base/fault.rs`, under a route that gets there.
 const POINTS: &[(Route, &str)] = &[
-    (Route::Branch, "admitting reserved claimed sending received booting redeemed"),
+    (Route::Branch, "admitting reserved claimed sending received booting redeemed opened"),
     (Route::Branch, "planted launching drained committed referenced publishing"),
     (Route::Branch, "settling settled removing ending"),
     (Route::Merge, "saved checked intending fencing moved followed"),
     (Route::Remote, "proven swapped"),
     (Route::Pull, "pushed requested"),
     (Route::Pack, "packed"),
+    (Route::Proposal, "proposed"),
     (Route::Recovery, "inherited salvaging salvaged tidying"),
     (Route::Closing, "tidying tidied"),
     (Route::Up, "keeping fired"),

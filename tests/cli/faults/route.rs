@@ -12,6 +12,8 @@ pub enum Route {
     Pull,
     /// The result changes a judge.
     Pack,
+    /// The agent proposes a pack beside its work.
+    Proposal,
     /// A worker has been killed.
     Recovery,
     /// A person has merged the branch and closed the item.
@@ -27,10 +29,12 @@ pub enum Route {
     Retry,
 }
 
-/// The file `$S/wait` makes it stay until it is stopped, and `$S/judge` makes it change a judge.
+/// The file `$S/wait` makes it stay until it is stopped, `$S/judge` makes it change a protected
+/// file, and `$S/patch` makes it propose that patch.
 const AGENT: &str = r#"[ $item != timer ] || exit 0
 work || exit
 [ ! -e "$S/judge" ] || echo "$host $TENURE_WORKER" > "judge-$host"
+[ ! -e "$S/patch" ] || tenure pack propose < "$S/patch"
 ! rm "$S/wait" 2>&- || { echo $$ > "$S/waiting"; exec sleep 1000; }"#;
 
 /// Every timeout is short, so that a suspension outlasts them all.
@@ -76,6 +80,9 @@ impl Fleet {
         match self.route {
             Route::Branch | Route::Merge | Route::Remote | Route::Pull => {}
             Route::Pack => s.write("../judge", ""),
+            Route::Proposal => {
+                s.write("../patch", "--- /dev/null\n+++ b/new\n@@ -0,0 +1 @@\n+new\n")
+            }
             Route::Recovery => s.arm("drained", Signal::KILL),
             Route::Closing => {
                 self.work("home");
@@ -134,7 +141,9 @@ impl Fleet {
     /// worker that lives.
     pub fn let_the_rival_proceed(&self) {
         match self.route {
-            Route::Stop | Route::Park => drop(self.start("rival", "exec tenure plan").wait().ok()),
+            Route::Stop | Route::Park | Route::Proposal => {
+                drop(self.start("rival", "exec tenure plan").wait().ok())
+            }
             Route::Up => {
                 // The watchdog is the keeper's own rival.
                 self.s.host_config(&format!("{HOST}stuck_after = '2s'\n{TIMER}"));
