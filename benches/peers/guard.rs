@@ -16,7 +16,7 @@ const BESIDE_TRUE: f64 = 4.0;
 const CASES: [(&str, &str, i32); 3] = [
     ("A plain command", "git status --short", 0),
     (
-        "A commit with a heredoc, and a write",
+        "A commit with a heredoc and a write",
         "cargo test >log 2>&1 && git commit -m \"$(cat <<'E'\nFix\nE\n)\"",
         0,
     ),
