@@ -7,7 +7,6 @@ pub mod family;
 pub mod fault;
 pub mod foreground;
 pub mod home;
-pub mod output;
 pub mod pattern;
 pub mod quote;
 pub mod random;

@@ -2,7 +2,7 @@
 //!
 //! - A call prints nothing and reads neither the terminal nor the current directory. It returns a
 //!   value, whose `Serialize` form is what `--json` prints. Warnings are fields of that value.
-//! - A call that an agent must not make takes a [`Person`].
+//! - A call that an agent must not make takes a [`Person`], or, like `run`, checks for itself.
 //! - A call that only reads (`status`, `overview`, `items`, `plan`, `why`, `events`, `logs`,
 //!   `report`) takes no lock that work needs, creates no state and starts no service.
 //! - An unknown item, worker or pack is `ErrorKind::NotFound`.

@@ -53,6 +53,13 @@ pub struct PackContent {
     pub patch: String,
 }
 
+#[derive(Debug, Clone, Copy)]
+pub enum Choice {
+    /// Apply exactly the pack's diff to the repository's tree, or nothing.
+    Apply,
+    Drop,
+}
+
 #[derive(Debug, Serialize)]
 pub struct Decided {
     pub id: PackId,
@@ -78,34 +85,19 @@ pub fn show(repo: &Repo, id: &PackId) -> Result<PackContent> {
     Ok(PackContent { pack: PackSummary::from(&pack), paths, patch })
 }
 
-/// Applies exactly the pack's diff to the repository's tree, or nothing. `why` is recorded.
-pub fn apply(
+/// `why` goes into the decision record.
+pub fn decide(
     _: Person,
     home: &Home,
     repo: &Repo,
     id: &PackId,
+    choice: Choice,
     why: Option<&str>,
 ) -> Result<Decided> {
-    decide(home, repo, id, State::Applied, why)
-}
-
-pub fn drop(
-    _: Person,
-    home: &Home,
-    repo: &Repo,
-    id: &PackId,
-    why: Option<&str>,
-) -> Result<Decided> {
-    decide(home, repo, id, State::Dropped, why)
-}
-
-fn decide(
-    home: &Home,
-    repo: &Repo,
-    id: &PackId,
-    state: State,
-    why: Option<&str>,
-) -> Result<Decided> {
+    let state = match choice {
+        Choice::Apply => State::Applied,
+        Choice::Drop => State::Dropped,
+    };
     let applied = decision::make(&Ledger::open(home)?, repo, id, state, why);
     let (commit, uncommitted) = match applied.map_err(|error| classify(error, repo, id))? {
         Some(Applied::Committed(commit)) => (Some(commit), false),
@@ -129,8 +121,8 @@ mod tests {
     fn an_unknown_pack_is_not_found() {
         let (s, id) = (Scratch::new(""), "p-1a2b3c4d5e".parse().unwrap());
         assert_eq!(show(&s.repo, &id).unwrap_err().kind, ErrorKind::NotFound);
-        for decide in [apply, drop] {
-            let error = decide(Person::SAMPLE, &s.home, &s.repo, &id, None).unwrap_err();
+        for choice in [Choice::Apply, Choice::Drop] {
+            let error = decide(Person::SAMPLE, &s.home, &s.repo, &id, choice, None).unwrap_err();
             assert_eq!(error.kind, ErrorKind::NotFound);
         }
     }

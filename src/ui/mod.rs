@@ -3,4 +3,5 @@
 pub mod cli;
 pub mod console;
 pub mod doctor;
+mod output;
 mod progress;

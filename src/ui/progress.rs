@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
-use crate::base::output;
 use crate::base::text::{count, harmless};
 use crate::domain::worker::WorkerId;
 use crate::fleet::dispatcher::{self, RepeatFilter, worker_line};
 use crate::ops::run::Event;
+use crate::ui::output;
 
 #[derive(Default)]
 pub struct Progress {

@@ -107,3 +107,19 @@ fn a_preset_is_named_only_in_its_own_module_and_in_the_list_of_presets() {
         assert_eq!(files, [format!("presets/{name}.rs"), "presets/mod.rs".into()]);
     }
 }
+
+#[test]
+fn only_ui_prints_or_uses_the_terminal_libraries() {
+    let words = ["print!(", "println!(", "dbg!(", "clap::", "indicatif::", "ratatui::"];
+    let (below, ui) = GROUPS.split_at(GROUPS.len() - 1);
+    assert!(!files_with(&words, ui).is_empty());
+    // The event `Kind` has a clap derive that nothing uses. Remove this entry together with it.
+    assert_eq!(files_with(&words, below), ["store/ledger/event.rs"]);
+}
+
+#[test]
+fn ops_reads_neither_the_current_directory_nor_the_terminal() {
+    let words = ["current_dir()", "Repo::find(None)", "path::absolute", "is_terminal"];
+    let streams = ["io::stdin", "io::stdout", "io::stderr"];
+    assert_eq!(files_with(&[&words[..], &streams].concat(), &["ops"]), [""; 0]);
+}

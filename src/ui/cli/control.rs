@@ -3,9 +3,9 @@
 use super::options::{Format, RepoArg};
 use crate::base::error::{Exit, Result};
 use crate::base::home::Home;
-use crate::base::output;
 use crate::ops::{Person, control};
 use crate::ui::console::replies;
+use crate::ui::output;
 
 #[derive(clap::Args)]
 pub struct PauseArgs {

@@ -14,12 +14,13 @@ use super::options::Format;
 use crate::admit::broker::Broker;
 use crate::admit::daemon;
 use crate::base::error::{Context, Error, Exit, Result};
+use crate::base::family;
 use crate::base::home::Home;
 use crate::base::watch::{Signals, Watch};
-use crate::base::{family, output};
 use crate::domain::outcome::Ending;
 use crate::git::{Author, Git};
 use crate::ops::Person;
+use crate::ui::output;
 
 const ITEMS: usize = 8;
 const VICTIM: &str = "DOC-3";

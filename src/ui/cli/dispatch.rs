@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use super::options::{Format, RepoArg};
 use crate::base::error::{Error, Exit, Result};
 use crate::base::home::Home;
-use crate::base::output;
 use crate::base::units::show_size;
 use crate::ops::Person;
 use crate::ops::dispatch::{Request, dispatch};
+use crate::ui::output;
 
 const LARGEST_PROMPT: u64 = 16_000_000;
 

@@ -3,10 +3,10 @@
 use super::options::{BacklogArgs, Format};
 use crate::base::error::{Exit, Result};
 use crate::base::home::Home;
-use crate::base::output;
 use crate::base::text::count;
 use crate::ops::doctor::{self, Finding, Subject, Verdict};
 use crate::ops::{BacklogRef, Person};
+use crate::ui::output;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -11,14 +11,15 @@ use strum::IntoEnumIterator;
 
 use crate::base::error::{Exit, Result};
 use crate::base::home::Home;
+use crate::base::sys;
 use crate::base::units::parse_time;
-use crate::base::{output, sys};
 use crate::domain::worker::WorkerId;
 use crate::git::repo::Repo;
 use crate::ops::events::{self, DECISIONS, Follower, Query};
 use crate::store::ledger::{Kind, Recorded};
 use crate::ui::console::events::line;
 use crate::ui::console::page::Screen;
+use crate::ui::output;
 
 const ON_A_TERMINAL: u32 = 50;
 

@@ -8,8 +8,9 @@ use super::options::{Format, RepoArg};
 use crate::base::error::{Context, Exit, Result};
 use crate::base::family::Mark;
 use crate::base::home::Home;
-use crate::base::{output, quote, sys};
+use crate::base::{quote, sys};
 use crate::guard::{self, Denial, Rule, Rules};
+use crate::ui::output;
 use crate::work::channel::OwnWorker;
 
 const HOOK_DEADLINE_SECONDS: u32 = 5;

@@ -2,11 +2,11 @@
 
 use super::options::{BacklogArgs, Format};
 use crate::base::error::{Exit, Result};
-use crate::base::output;
 use crate::base::text::{count, table};
 use crate::ops::Person;
 use crate::ops::init::{self, Commands, Found, Initialized, NextStep};
 use crate::presets::Preset;
+use crate::ui::output;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -3,10 +3,10 @@
 use super::options::{BacklogArgs, Format};
 use crate::base::error::{Exit, Result};
 use crate::base::home::Home;
-use crate::base::output;
 use crate::base::text::{one_line, table};
 use crate::domain::plan::show_tally;
 use crate::ops::items::{self, ItemSummary, Items};
+use crate::ui::output;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -14,8 +14,9 @@ use tenure_lock::{Guard, Holder, Lock, Owner, Verdict};
 use crate::base::error::{Context, Error, Exit, Result};
 use crate::base::foreground::Foreground;
 use crate::base::home::Home;
+use crate::base::text;
 use crate::base::units::{parse_duration, show_duration};
-use crate::base::{output, text};
+use crate::ui::output;
 
 const DIRECTORY: &str = "locks";
 const SUFFIX: &str = ".lock";

@@ -5,8 +5,9 @@ use std::io::IsTerminal;
 use super::options::{Format, RepoArg};
 use crate::base::error::{Exit, Result};
 use crate::base::home::Home;
-use crate::base::{output, text};
+use crate::base::text;
 use crate::ops::logs::{self, Options};
+use crate::ui::output;
 
 #[derive(clap::Args)]
 pub struct Args {

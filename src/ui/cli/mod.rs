@@ -36,7 +36,8 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::base::error::{Exit, Result};
-use crate::base::{foreground, output};
+use crate::base::foreground;
+use crate::ui::output;
 
 /// Runs a fleet of coding agents on git repositories, unattended, with no lock server.
 #[derive(Parser)]

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use crate::base::error::{Context, Result};
 use crate::base::home::Home;
-use crate::base::output;
 use crate::fleet::project::{Overrides, Project};
 use crate::git::repo::Repo;
 use crate::ops::BacklogRef;
+use crate::ui::output;
 
 #[derive(clap::Args)]
 pub struct RepoArg {

@@ -5,9 +5,8 @@ use crate::base::error::{Error, Exit, Result};
 use crate::base::home::Home;
 use crate::base::text::{one_line, table};
 use crate::domain::pack_id::PackId;
-use crate::git::repo::Repo;
 use crate::ops::Person;
-use crate::ops::packs::{self, Decided, PackContent, PackSummary};
+use crate::ops::packs::{self, Choice, PackContent, PackSummary};
 use crate::store::pack::{Pack, State};
 use crate::ui::console::words;
 
@@ -72,8 +71,8 @@ pub fn run(args: Args) -> Result<Exit> {
         Action::Propose { why, halt, options } => super::propose::run(why, halt, &options),
         Action::List { all, options } => list(all, &options),
         Action::Show { id, options } => show(&id, &options),
-        Action::Apply(decision) => decide(&decision, packs::apply),
-        Action::Drop(decision) => decide(&decision, packs::drop),
+        Action::Apply(decision) => decide(&decision, Choice::Apply),
+        Action::Drop(decision) => decide(&decision, Choice::Drop),
     }
     .map(|()| Exit::Done)
 }
@@ -105,16 +104,14 @@ fn show(id: &PackId, options: &RepoFormat) -> Result<()> {
     })
 }
 
-fn decide(
-    Decision { id, why, options }: &Decision,
-    action: impl Fn(Person, &Home, &Repo, &PackId, Option<&str>) -> Result<Decided>,
-) -> Result<()> {
+fn decide(Decision { id, why, options }: &Decision, choice: Choice) -> Result<()> {
     let person = Person::check().map_err(|refusal| {
         Error::from(refusal).reworded(|_| {
             "only a person decides on a pack, and this process runs under a worker".into()
         })
     })?;
-    let decided = action(person, &Home::find()?, &options.repo.find()?, id, why.as_deref())?;
+    let (home, repo) = (Home::find()?, options.repo.find()?);
+    let decided = packs::decide(person, &home, &repo, id, choice, why.as_deref())?;
     options.format.print(&decided, || match &decided.commit {
         Some(commit) => {
             let commit = commit.short();

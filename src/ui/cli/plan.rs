@@ -3,9 +3,9 @@
 use super::options::{BacklogArgs, Format, JobsArg};
 use crate::base::error::{Exit, Result};
 use crate::base::home::Home;
-use crate::base::output;
 use crate::base::text::{count, one_line, table};
 use crate::ops::plan::{self, PlannedItem, Preview};
+use crate::ui::output;
 
 #[derive(clap::Args)]
 pub struct Args {

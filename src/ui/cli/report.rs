@@ -6,11 +6,11 @@ use jiff::Timestamp;
 
 use crate::base::error::{Context, Exit, Result};
 use crate::base::home::Home;
-use crate::base::output;
 use crate::base::units::parse_time;
 use crate::git::repo::Repo;
 use crate::ops::report::{Scope, report};
 use crate::ui::console::report::{html, page};
+use crate::ui::output;
 
 const TEXT_ROWS: usize = 30;
 const MARKDOWN_ROWS: usize = 100;

@@ -4,12 +4,12 @@ use std::fmt::Write;
 
 use super::options::{BacklogArgs, Format, JobsArg};
 use crate::base::error::{Exit, Result};
-use crate::base::output;
 use crate::base::text::{count, one_line, table};
 use crate::domain::plan::{self, State};
 use crate::fleet::project::Overrides;
 use crate::ops;
 use crate::ops::run::{ItemSummary, Summary};
+use crate::ui::output;
 use crate::ui::progress::Progress;
 
 #[derive(clap::Args)]

@@ -3,10 +3,10 @@
 use super::options::{Format, RepoArg};
 use crate::base::error::{Exit, Result};
 use crate::base::home::Home;
-use crate::base::output;
 use crate::ops::status::status;
 use crate::ui::console::page::Screen;
 use crate::ui::console::status::page;
+use crate::ui::output;
 
 #[derive(clap::Args)]
 #[command(after_help = "\

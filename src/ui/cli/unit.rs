@@ -2,8 +2,8 @@
 
 use crate::base::error::{Error, Exit, Result};
 use crate::base::home::Home;
-use crate::base::output;
 use crate::ops::unit::{self, Unit};
+use crate::ui::output;
 
 pub fn run() -> Result<Exit> {
     let Unit { program, environment: variables } = unit::describe(&Home::find()?)?;

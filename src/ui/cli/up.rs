@@ -5,13 +5,14 @@ use std::path::PathBuf;
 use super::options::Format;
 use crate::base::error::{Exit, Result};
 use crate::base::home::Home;
+use crate::base::sys;
 use crate::base::text::count;
-use crate::base::{output, sys};
 use crate::domain::plan::Forecast;
 use crate::fleet::keeper::Mode;
 use crate::git::repo::Repo;
 use crate::ops::Person;
 use crate::ops::services::{self, Fault, RepositoryForecast, Up, UpCheck, UpRequest};
+use crate::ui::output;
 
 #[derive(clap::Args)]
 pub struct UpArgs {

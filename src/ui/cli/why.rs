@@ -3,9 +3,9 @@
 use super::options::{BacklogArgs, Format};
 use crate::base::error::{Exit, Result};
 use crate::base::home::Home;
-use crate::base::output;
 use crate::ops::why::why;
 use crate::ui::console::why::page;
+use crate::ui::output;
 
 #[derive(clap::Args)]
 #[command(after_help = "\

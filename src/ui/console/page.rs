@@ -5,8 +5,9 @@ use std::io::IsTerminal;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use crate::base::error::Result;
+use crate::base::text;
 use crate::base::text::harmless;
-use crate::base::{output, text};
+use crate::ui::output;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Tone {

@@ -10,7 +10,7 @@ use clap_mangen::roff::{Roff, bold, roman};
 use super::topics::{EXIT_CODES, GROUPS};
 use super::{about, examples, members, public, script, visible, with_descendants};
 use crate::base::error::{Context, Error, Exit, Result};
-use crate::base::output;
+use crate::ui::output;
 
 #[derive(clap::Args)]
 pub struct ManArgs {

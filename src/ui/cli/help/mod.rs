@@ -16,8 +16,8 @@ pub use man::{ManArgs, man};
 use self::topics::{Example, GROUPS, Group};
 use super::Cli;
 use crate::base::error::{Exit, Result};
-use crate::base::output;
 use crate::base::text::table;
+use crate::ui::output;
 
 #[derive(clap::Args)]
 pub struct CompletionsArgs {

@@ -15,12 +15,12 @@ use tenure_lease::{Claim, Holder, ItemId, Leases, Outcome, Owner, Store, Sweep, 
 use super::options::Format;
 use crate::base::error::{Context, Error, ErrorKind, Exit, Result};
 use crate::base::home::Home;
-use crate::base::output;
 use crate::base::units::parse_duration;
 use crate::domain::config::Config;
 use crate::git::repo::Repo;
 use crate::ops::lease::record_override;
 use crate::store::ledger::attempt_verdicts;
+use crate::ui::output;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -8,8 +8,8 @@ use tenure_lease::{Claim, Holder, ItemId, Lease, Leases, Outcome, Owner, Store};
 use super::{TermsArgs, show};
 use crate::base::error::{Context, Error, Exit, Result};
 use crate::base::foreground::Foreground;
-use crate::base::output;
 use crate::store::renewal::{Begun, Renewal};
+use crate::ui::output;
 
 /// A ref cannot be waited on, so this is how soon a lost lease is noticed.
 const CHECK_EVERY: Duration = Duration::from_secs(1);

@@ -7,8 +7,9 @@ use serde_json::json;
 use tenure_lease::{Content, Entry, Holder, ItemId, Owner, Standing, State, Status, Verdict};
 
 use crate::base::error::{Error, Exit, Result};
+use crate::base::text;
 use crate::base::units::show_duration;
-use crate::base::{output, text};
+use crate::ui::output;
 
 /// A refusal of a long batch names only its first items.
 const MOST_NAMED: usize = 5;

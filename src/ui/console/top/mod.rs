@@ -13,7 +13,6 @@ use tenure_lease::ItemId;
 use super::replies;
 use crate::base::error::{Context, Error, Result};
 use crate::base::home::Home;
-use crate::base::output;
 use crate::base::watch::Signals;
 use crate::domain::admission::Pause;
 use crate::domain::worker::WorkerId;
@@ -24,6 +23,7 @@ use crate::ops::overview::{Monitor, Overview};
 use crate::ops::retry::{Selection, retry};
 use crate::ops::workers::{self, Activity, WorkerSummary};
 use crate::ops::{BacklogRef, Person, control};
+use crate::ui::output;
 
 const FRAME: Duration = Duration::from_millis(250);
 
