@@ -18,7 +18,7 @@ use crate::git::Oid;
 pub struct Job {
     pub home: Home,
     pub worker: WorkerId,
-    /// The reservation's ticket.
+    /// Lets exactly one worker process take the reservation, and then marks its process family.
     pub mark: Mark,
     pub conditions: crate::base::sys::Conditions,
     pub host: HostConfig,
@@ -43,6 +43,6 @@ pub struct Order {
     pub target: Target,
     /// The backlog's files and directories, relative to the root.
     pub backlog_paths: Vec<PathBuf>,
-    /// While this is unbroken, the item is still wanted.
+    /// As long as this fingerprint matches, the backlog is unchanged and still wants the item.
     pub backlog_fingerprint: Option<crate::backlog::Fingerprint>,
 }

@@ -1,6 +1,6 @@
-//! Telling a person: each event that needs one goes to the `notify` command, once.
+//! Notifications: each event that needs one goes to the `notify` command, once.
 //!
-//! The telling is a process of its own, so a slow command holds up nobody, and a keeper that is
+//! A separate process delivers them, so a slow command holds up nobody, and a keeper that is
 //! killed meanwhile neither loses an event nor repeats it.
 
 use std::process::{Command, Stdio};
@@ -19,7 +19,7 @@ use crate::store::ledger::{Event, Kind, Ledger, Locked, Notice};
 use crate::store::service;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
-/// What waited longer than this, with no keeper and no `run` to pass it on, is no longer news.
+/// An event is dropped if it waited longer than this for a keeper or a `run` to deliver it.
 const STALE: Duration = Duration::from_secs(24 * 3600);
 const SUBJECT: &str = "notify";
 
@@ -27,7 +27,7 @@ fn lock(home: &Home) -> Lock {
     Lock::new(home.state().join("run/notify.lock"))
 }
 
-/// Has the waiting events told, and does not wait for that.
+/// Starts a process that delivers the waiting events, and does not wait for it.
 pub fn send(broker: &Broker) -> Result<()> {
     let (ledger, home) = (&broker.ledger, broker.ledger.home());
     if !ledger.has_unnotified()? {
@@ -40,7 +40,7 @@ pub fn send(broker: &Broker) -> Result<()> {
     if lock(home).holder().cannot("look at the notify lock")?.is_some() {
         return Ok(());
     }
-    // The command goes along, because the event may be that the configuration is broken.
+    // The command is passed as arguments, because the event may be that the configuration is broken.
     let mut command = family::tenure("notify");
     service::background(command.arg("--").args(&broker.config.notify), home);
     command.stdout(Stdio::null());
@@ -49,16 +49,16 @@ pub fn send(broker: &Broker) -> Result<()> {
     Ok(())
 }
 
-/// The process that [`send`] starts.
+/// The body of the process that [`send`] starts.
 pub fn deliver(home: &Home, words: &[String]) -> Result<()> {
     sys::detach();
     let ledger = Ledger::open(home)?;
-    // Asked again after the release: whoever saw the lock held has left its event to this process.
+    // Check again after releasing the lock: a sender that found it held relies on this process.
     while ledger.has_unnotified()? {
-        let Ok(_turn) = lock(home).try_acquire().cannot("take the notify lock")? else { break };
+        let Ok(_guard) = lock(home).try_acquire().cannot("take the notify lock")? else { break };
         while let Some(notice) = ledger.lock(|locked| locked.take_unnotified())? {
             if notice.at + STALE > Timestamp::now() {
-                let failure = tell(home, words, &notice).err();
+                let failure = run_command(home, words, &notice).err();
                 ledger.lock(|locked| locked.set_problem(SUBJECT, failure.as_ref()))?;
             }
         }
@@ -66,7 +66,7 @@ pub fn deliver(home: &Home, words: &[String]) -> Result<()> {
     Ok(())
 }
 
-fn tell(home: &Home, words: &[String], notice: &Notice) -> Result<()> {
+fn run_command(home: &Home, words: &[String], notice: &Notice) -> Result<()> {
     let Some((program, arguments)) = words.split_first() else { return Ok(()) };
     let mut line = serde_json::to_vec(notice).cannot("encode an event")?;
     line.push(b'\n');
@@ -83,23 +83,23 @@ fn tell(home: &Home, words: &[String], notice: &Notice) -> Result<()> {
         .hint(format!("correct `notify` in {}", file.display())))
 }
 
-/// A budget that holds work back is an event once a day.
+/// Records an event, at most once a day, if the budget holds work back.
 pub fn note_refusal(broker: &Broker, refusal: &Refusal) -> Result<()> {
-    const TOLD_ON: &str = "budget_spent_on";
+    const NOTIFIED_ON: &str = "budget_spent_on";
     let today = jiff::ZonedDateTime::now().date().to_string();
-    let is_news = |ledger: &Ledger| {
-        Result::<bool>::Ok(ledger.fact::<String>(TOLD_ON)?.as_ref() != Some(&today))
+    let is_first_today = |ledger: &Ledger| {
+        Result::<bool>::Ok(ledger.fact::<String>(NOTIFIED_ON)?.as_ref() != Some(&today))
     };
-    // A plan also names the budget when its own starts are about to use up the rest.
+    // A plan also names the budget when its own starts are about to use up what is left.
     if refusal.reason != Reason::Budget
-        || !is_news(&broker.ledger)?
+        || !is_first_today(&broker.ledger)?
         || broker.host_room(&[])?.launches.left > 0
     {
         return Ok(());
     }
     broker.locked(|locked| {
-        if is_news(locked)? {
-            locked.set_fact(TOLD_ON, Some(&today))?;
+        if is_first_today(locked)? {
+            locked.set_fact(NOTIFIED_ON, Some(&today))?;
             let spent = broker.host_room(&[])?.launches.then.message;
             locked.record(&Event::new(Kind::BudgetSpent, spent))?;
         }

@@ -1,26 +1,27 @@
-//! Three designs that look right and are not. Each scenario passes on the broker and catches its
-//! flawed twin, which shows that the scenario tests something.
+//! Three designs that look right and are not. Each scenario passes on the broker and fails on the
+//! flawed design, which shows that the scenario tests something.
 //!
-//! Each rival has its own connection, so SQLite's real locks decide. A design calls `gap` wherever
-//! it is outside the admission lock, and the scenario's rival acts there.
+//! Each dispatcher has its own connection, so SQLite's real locks decide. A design calls `gap` wherever
+//! it is outside the admission lock, and the other dispatcher acts there.
 
 use super::*;
+use crate::domain::outcome::Ending;
 use crate::git::Git;
 
 type Gap<'a> = &'a dyn Fn();
 
-struct Rig {
+struct Fixture {
     _dir: tempfile::TempDir,
     home: Home,
     repo: Repo,
 }
 
-impl Rig {
-    fn new() -> Rig {
+impl Fixture {
+    fn new() -> Fixture {
         let dir = tempfile::tempdir().unwrap();
         Git::at(dir.path()).run(&["init", "-q", "repo"]).unwrap();
         let repo = Repo::find(Some(&dir.path().join("repo"))).unwrap();
-        Rig { home: Home::at(dir.path().join("home")), repo, _dir: dir }
+        Fixture { home: Home::at(dir.path().join("home")), repo, _dir: dir }
     }
 
     fn broker(&self, max_workers: usize) -> Broker {
@@ -82,10 +83,11 @@ fn reserve_after_unlocking(broker: &Broker, ask: &Ask, gap: Gap<'_>) {
 
 /// How many get in when a second dispatcher runs in the first one's gap.
 fn admitted(design: fn(&Broker, &Ask, Gap<'_>), task: &Task, max_workers: usize) -> usize {
-    let rig = Rig::new();
-    let dispatch = |gap: Gap<'_>| design(&rig.broker(max_workers), &rig.ask(task.clone()), gap);
+    let fixture = Fixture::new();
+    let dispatch =
+        |gap: Gap<'_>| design(&fixture.broker(max_workers), &fixture.ask(task.clone()), gap);
     dispatch(&|| dispatch(&|| {}));
-    rig.live().len()
+    fixture.live().len()
 }
 
 #[test]
@@ -102,25 +104,27 @@ fn a_free_slot_is_counted_once_because_the_reservation_is_written_inside_the_loc
     }
 }
 
-/// Whether a reservation survives a tidy-up that read the ledger while its dispatcher held the lock.
-fn survives(tidy: fn(&Broker, Gap<'_>)) -> bool {
-    let rig = Rig::new();
-    let (dispatcher, tidier, ask) = (rig.broker(8), rig.broker(8), rig.ask(Task::Dispatch));
+/// Whether a reservation survives a clean-up that read the ledger while its dispatcher held the lock.
+fn survives(clean_up: fn(&Broker, Gap<'_>)) -> bool {
+    let fixture = Fixture::new();
+    let (dispatcher, cleaner, ask) =
+        (fixture.broker(8), fixture.broker(8), fixture.ask(Task::Dispatch));
     let lapsed = dispatcher.locked(|locked| write(locked, &dispatcher, &ask)).unwrap();
     dispatcher
         .locked(|locked| locked.amend(lapsed.id, |row| row.grace_ends = Moment::now()))
         .unwrap();
     let (has_read, read) = std::sync::mpsc::channel();
-    let (fresh, tidying) = dispatcher
+    let (fresh, cleaning) = dispatcher
         .locked(|locked| {
             let fresh = write(locked, &dispatcher, &ask)?;
-            let tidying = std::thread::spawn(move || tidy(&tidier, &|| has_read.send(()).unwrap()));
+            let cleaning =
+                std::thread::spawn(move || clean_up(&cleaner, &|| has_read.send(()).unwrap()));
             read.recv().unwrap();
-            Ok((fresh, tidying))
+            Ok((fresh, cleaning))
         })
         .unwrap();
-    tidying.join().unwrap();
-    rig.live().iter().any(|row| row.id == fresh.id)
+    cleaning.join().unwrap();
+    fixture.live().iter().any(|row| row.id == fresh.id)
 }
 
 #[test]

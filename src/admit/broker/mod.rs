@@ -9,6 +9,7 @@ pub mod cooldown;
 mod flawed;
 pub mod occupants;
 mod reconcile;
+mod send;
 mod stop;
 mod wait;
 
@@ -19,8 +20,6 @@ use jiff::Timestamp;
 use tenure_lock::Owner;
 
 use self::cooldown::Health;
-use crate::admit::daemon::{self, Delivery, Reply};
-use crate::admit::job::{Job, Work};
 use crate::agent::Identity;
 use crate::base::error::{Context, Error, Result};
 use crate::base::family::{self, Mark};
@@ -28,8 +27,8 @@ use crate::base::home::Home;
 use crate::base::sys::{self, Moment};
 use crate::base::units::show_duration;
 use crate::domain::admission::{self, Host, Room};
-use crate::domain::config::{Config, HostConfig};
-use crate::domain::outcome::{Ending, Outcome, Progress};
+use crate::domain::config::HostConfig;
+use crate::domain::outcome::{Outcome, Progress};
 use crate::domain::refusal::{Reason, Refusal};
 use crate::domain::worker::{Task, Worker, WorkerId, WorkerState};
 use crate::git::repo::Repo;
@@ -40,16 +39,18 @@ pub struct Broker {
     pub ledger: Ledger,
 }
 
+/// A request for a reservation.
 pub struct Ask {
     pub task: Task,
     pub repo: Repo,
     pub agent: Option<Identity>,
-    /// For a start that a repository's own caps bear on.
+    /// Set if a role's `max` or `max_review` applies to this start.
     pub spare: Option<Spare>,
 }
 
-/// A plan was made when `since` was the newest row, and holds while rivals have started at most
-/// `starts` workers in the repository since. This makes role caps and `max_review` exact.
+/// The spare capacity that a plan recorded, which admission checks again. The plan was made when
+/// `since` was the newest worker. It is valid as long as other dispatchers have started at most
+/// `starts` workers in the repository after that. This makes role caps and `max_review` exact.
 #[derive(Debug, Clone, Copy)]
 pub struct Spare {
     pub since: WorkerId,
@@ -61,27 +62,27 @@ impl Broker {
         Ok(Broker { config: HostConfig::read(home)?, ledger: Ledger::open(home)? })
     }
 
-    /// For views: it can say what would be admitted, and creates nothing.
+    /// Opens a broker for a view. It can say what would be admitted, and creates no files.
     pub fn look(home: &Home) -> Result<Broker> {
         Ok(Broker { config: HostConfig::read(home)?, ledger: Ledger::look(home)? })
     }
 
-    /// Asked before anything else, even before a home is looked for.
+    /// Refuses if this process runs under a worker. Call it first, even before looking for a home.
     pub fn refuse_nested() -> Result<(), Refusal> {
-        // No process comes to be under a worker later in its life.
-        static FREE: AtomicBool = AtomicBool::new(false);
-        if !FREE.load(Relaxed) && family::under_worker(std::process::id()) != Some(false) {
+        // A process that is not under a worker never will be, so that answer is cached.
+        static NOT_NESTED: AtomicBool = AtomicBool::new(false);
+        if !NOT_NESTED.load(Relaxed) && family::under_worker(std::process::id()) != Some(false) {
             return Err(Refusal::nested());
         }
-        FREE.store(true, Relaxed);
+        NOT_NESTED.store(true, Relaxed);
         Ok(())
     }
 
-    /// What the host has room for beside `workers`. A forecast: only a reservation is a promise.
+    /// What the host has room for beside `workers`. Only a reservation guarantees it.
     pub fn room(&self, repo: &Repo, workers: &[Worker], agent: Option<&Identity>) -> Result<Room> {
         let room =
             Room::of(&self.config, &self.host(&self.ledger, Some(repo), workers.to_vec(), agent)?);
-        Ok(Room { last: Health::of(&self.ledger, agent)?.suspects(), ..room })
+        Ok(Room { last: Health::of(&self.ledger, agent)?.failed_items(), ..room })
     }
 
     /// The same, without what holds back only one repository or agent.
@@ -104,14 +105,15 @@ impl Broker {
             return Ok(Err(refusal));
         }
         let home = self.ledger.home();
-        // Before the lock, so that a slow guard holds up nobody else, and before the look at the
-        // tree, which would be stale after it.
-        let guarded = match ask.agent {
+        // The guard's preflight may be slow. It comes before the lock, so that it holds up nobody
+        // else, and before the search for occupants, whose result would be stale after it.
+        let preflight = match ask.agent {
             Some(_) => crate::guard::preflight(&self.config, home, &ask.repo),
             None => Ok(()),
         };
         let tree = ask.task.in_users_tree().then_some(ask.repo.root.as_path());
-        let foreign = tree.map(|tree| occupants::find_or_holder(home, tree)).transpose()?.flatten();
+        let occupant =
+            tree.map(|tree| occupants::find_or_holder(home, tree)).transpose()?.flatten();
         let trees = home.dir("trees")?.canonicalize().cannot("resolve the state directory")?;
         let dispatcher = Owner::current().cannot("identify this process")?;
         let mark = Mark::new()?;
@@ -123,11 +125,11 @@ impl Broker {
                 ask.agent.as_ref(),
             )?;
             let verdict =
-                admission::decide(&self.config, &host, tree, foreign, ask.agent.is_some());
-            if let Err(refusal) = verdict.and(guarded) {
+                admission::decide(&self.config, &host, tree, occupant, ask.agent.is_some());
+            if let Err(refusal) = verdict.and(preflight) {
                 return Ok(Err(refusal));
             }
-            if raced(locked, ask, &host.workers, &dispatcher)? {
+            if lost_race(locked, ask, &host.workers, &dispatcher)? {
                 return Ok(Err(Refusal::new(Reason::Raced, "another dispatcher came first", "")));
             }
             crate::base::fault::point("admitting");
@@ -176,60 +178,12 @@ impl Broker {
         }
     }
 
-    /// Gives up a reservation. `false` if its worker registered first.
+    /// Gives up a reservation. Returns `false` if its worker registered first.
     pub fn revoke(&self, id: WorkerId, outcome: Outcome) -> Result<bool> {
         self.locked(|locked| locked.revoke(id, outcome))
     }
 
-    /// Has the daemon start the reservation's worker. After a refusal the reservation is gone.
-    /// After an error it is gone too, unless the error says that the outcome is unknown.
-    pub fn send(&self, row: &Worker, config: &Config, work: Work) -> Result<Result<(), Refusal>> {
-        let (id, home) = (row.id, self.ledger.home());
-        let (host, config) = (self.config.clone(), config.clone());
-        let job = Job {
-            home: home.clone(),
-            worker: id,
-            mark: row.mark,
-            conditions: sys::Conditions::current(),
-            host,
-            config,
-            work,
-        };
-        self.locked(|locked| locked.amend(id, |row| row.sent = true))?;
-        crate::base::fault::point("sending");
-        let nothing_started = match daemon::launch(home, &job, self.config.dispatch_timeout) {
-            Delivery::Answered(Reply::Accepted) => return Ok(Ok(())),
-            Delivery::Answered(Reply::Refused(refusal)) => Ok(refusal),
-            Delivery::Answered(Reply::Failed(cause)) => Err(Error::failed(cause)),
-            Delivery::NeverSent(error) => Err(error),
-            Delivery::Answered(Reply::Leaving) | Delivery::Unknown => {
-                return self.unanswered(id).map(Ok);
-            }
-        };
-        let cause = nothing_started.as_ref().map_or_else(|error| &error.message, |r| &r.message);
-        // An earlier try, whose answer was lost, may have started the worker after all.
-        if !self.revoke(id, Ending::Revoked.because(cause))? {
-            return Ok(Ok(()));
-        }
-        nothing_started.map(Err)
-    }
-
-    fn unanswered(&self, id: WorkerId) -> Result<()> {
-        if self.ledger.known(id)?.process.is_some() {
-            return Ok(());
-        }
-        let [waited, grace] =
-            [self.config.dispatch_timeout, self.config.boot_grace].map(show_duration);
-        Err(Error::failed(format!(
-            "the daemon did not answer within {waited}, so the outcome is unknown: {id} may still start"
-        ))
-        .hint(format!(
-            "its reservation stays for the boot grace ({grace}); look with `tenure status`, or \
-             end it with `tenure stop {id}`"
-        )))
-    }
-
-    /// The admission lock, for callers that cannot go on without it.
+    /// Runs `write` inside the admission lock, and fails if the lock stays busy.
     pub fn locked<T>(&self, write: impl FnOnce(&Locked<'_>) -> Result<T>) -> Result<T> {
         let window = self.config.dispatch_timeout;
         self.ledger.lock_within(window, write)?.ok_or_else(|| {
@@ -249,7 +203,7 @@ impl Broker {
     ) -> Result<Host> {
         let now = Timestamp::now().to_zoned_datetime(sys::local_zone());
         let midnight = now.start_of_day().map_or(Timestamp::MIN, |start| start.timestamp());
-        // A floor of zero asks for no probe, which is the way out where a probe cannot work.
+        // A floor of zero skips the probe, which is the workaround on systems where it fails.
         let probe = |floor: u64, free: &dyn Fn() -> std::io::Result<u64>, what: &str| match floor {
             0 => Ok(0),
             _ => free().cannot(format_args!("measure the free {what} for min_free_{what}")),
@@ -269,14 +223,16 @@ impl Broker {
     }
 }
 
-fn raced(locked: &Locked<'_>, ask: &Ask, live: &[Worker], me: &Owner) -> Result<bool> {
+/// Whether another dispatcher has reserved this item, or used up the spare capacity of its plan.
+fn lost_race(locked: &Locked<'_>, ask: &Ask, live: &[Worker], me: &Owner) -> Result<bool> {
     let Task::Item { item, .. } = &ask.task else { return Ok(false) };
     let here = |worker: &&Worker| worker.repo.git_dir == ask.repo.git_dir;
     if live.iter().any(|worker| worker.works_on(item, &ask.repo)) {
         return Ok(true);
     }
     let Some(spare) = ask.spare else { return Ok(false) };
-    let rival =
+    let by_another =
         |w: &&Worker| w.dispatcher != *me && w.state != WorkerState::Revoked && w.item().is_some();
-    Ok(locked.newer_than(spare.since)?.iter().filter(here).filter(rival).count() > spare.starts)
+    Ok(locked.newer_than(spare.since)?.iter().filter(here).filter(by_another).count()
+        > spare.starts)
 }

@@ -1,4 +1,4 @@
-//! Occupants of a tree that the ledger does not know.
+//! Finds what occupies a tree without being a worker in the ledger.
 
 use std::path::Path;
 
@@ -13,7 +13,7 @@ use crate::presets::footprint;
 
 const INTERPRETERS: [&str; 7] = ["node", "bun", "deno", "python", "sh", "bash", "dash"];
 
-/// Held by the worker in one of the user's trees, and by a landing that brings the tree along.
+/// Held by the worker in one of the user's trees, and by a landing that updates the tree.
 pub fn tree_lock(home: &Home, tree: &Path) -> Result<Lock> {
     home.lock_on("tree", tree)
 }
@@ -41,7 +41,8 @@ pub fn find(tree: &Path) -> Result<Option<Refusal>> {
 
 /// As [`find`], and also a holder of the tree's lock: a landing, or a worker of a lost ledger.
 pub fn find_or_holder(home: &Home, tree: &Path) -> Result<Option<Refusal>> {
-    // Taking it for an instant is far cheaper than asking the kernel who has it. All who need it wait.
+    // Taking the lock for an instant is far cheaper than asking the kernel who has it. That is
+    // harmless, because everyone who needs the lock waits for it.
     let holder = tree_lock(home, tree)?.try_acquire().cannot("try the tree's lock")?.err();
     match holder {
         Some(holder) => {
@@ -51,7 +52,8 @@ pub fn find_or_holder(home: &Home, tree: &Path) -> Result<Option<Refusal>> {
     }
 }
 
-/// The program is the agent, or is an interpreter running it. A mere argument is not.
+/// The agent's name, if the program is an agent or an interpreter that runs one. An agent's name
+/// among the other arguments does not count.
 fn agent_name(arguments: &[String]) -> Option<&str> {
     fn stem(word: &str) -> &str {
         word.rsplit('/').next().unwrap_or(word).split('.').next().unwrap_or(word)

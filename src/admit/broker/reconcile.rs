@@ -1,4 +1,4 @@
-//! Tidying the ledger: lapsed reservations are revoked, and dead workers are recovered.
+//! Reconciling the ledger with the processes: lapsed reservations are revoked, and dead workers are recovered.
 
 use std::time::{Duration, Instant};
 
@@ -10,16 +10,16 @@ use crate::base::sys::Moment;
 use crate::domain::worker::{Worker, WorkerId};
 use crate::store::ledger::Locked;
 
-/// A tidy-up can be left for later, so it does not wait long for the admission lock.
+/// Reconciling can be left for later, so it does not wait long for the admission lock.
 const ACQUIRE_WINDOW: Duration = Duration::from_secs(1);
 
 impl Broker {
     /// Returns the workers whose recovery it began. If the lock stays busy, nothing is changed.
     pub fn reconcile(&self) -> Result<Vec<WorkerId>> {
         let now = Moment::now();
-        // This look only decides whether to take the lock. What is written is decided inside it.
-        let untidy = |worker: &Worker| worker.lapsed(&now).is_some() || worker.is_orphaned();
-        if !self.ledger.live()?.iter().any(untidy) {
+        // This read only decides whether to take the lock. What is written is decided inside it.
+        let needs_repair = |worker: &Worker| worker.lapsed(&now).is_some() || worker.is_orphaned();
+        if !self.ledger.live()?.iter().any(needs_repair) {
             return Ok(Vec::new());
         }
         let live = self.ledger.lock_within(ACQUIRE_WINDOW, revoke_lapsed)?.unwrap_or_default();
@@ -57,7 +57,7 @@ pub fn revoke_lapsed(locked: &Locked<'_>) -> Result<Vec<Worker>> {
     Ok(live)
 }
 
-/// Starts `tenure recover`, and returns once it has taken over the row or lost it to a rival.
+/// Starts `tenure recover`, and returns once it has taken over the row or another recovery has.
 /// It is a process of its own because it may take long, and has to outlive its caller.
 fn recover(home: &Home, id: WorkerId) -> Result<()> {
     let mut command = family::tenure("recover");

@@ -11,8 +11,8 @@ use crate::domain::worker::{Task, Worker, WorkerId, WorkerState};
 use crate::store::ledger::{Event, Kind};
 
 impl Broker {
-    /// Revokes a reservation, or asks a worker to drain. The wish is written first, so it holds
-    /// even if the worker dies before hearing it.
+    /// Revokes a reservation, or asks a worker to drain. The request is recorded first, so it
+    /// applies even if the worker dies before it gets the signal.
     pub fn stop(&self, id: WorkerId, why: &Outcome) -> Result<()> {
         let row = self.locked(|locked| {
             let row = locked.known(id)?;
@@ -23,7 +23,8 @@ impl Broker {
             if row.state == WorkerState::Reserved {
                 locked.revoke(id, why.clone())?;
             }
-            // The first reason stands, except that a person's stop outranks one that is retried.
+            // The first reason is kept, except that `tenure stop` replaces any other, because it
+            // parks the item.
             let earlier = row.stop.filter(|_| why.ending != Ending::Stopped);
             locked.amend(id, |row| row.stop = earlier.or(Some(why.clone()))).map(Some)
         })?;

@@ -10,7 +10,7 @@ use crate::base::watch::Watch;
 use crate::domain::worker::{Worker, WorkerId, WorkerState};
 use crate::store::ledger::WakeFile;
 
-/// A row that is overdue could not be tidied. Trying again at once would spin.
+/// The pause before another try at a row that could not be reconciled. Without it the caller spins.
 const SOON: Duration = Duration::from_millis(100);
 
 impl Broker {
@@ -34,8 +34,9 @@ impl Broker {
         }
     }
 
-    /// Sleeps until there may be room: the bell rang, or one of `live` died or lapsed. It also ends
-    /// for the paths in `watch`, for `also`, and after `longest`.
+    /// Sleeps until there may be room: the ledger's wake file changed, or one of `live` died or
+    /// lapsed. The sleep also ends when a path in `watch` changes, when one of `also` is readable,
+    /// and after `longest`.
     pub fn sleep(
         &self,
         watch: &mut Watch,
@@ -46,7 +47,7 @@ impl Broker {
         watch.add(&WakeFile::Room.path(self.ledger.home()));
         let (now, mut processes) = (Moment::now(), Vec::new());
         for seen in live {
-            // Read again now that the bell is watched: it may have rung already.
+            // Read the row again: it may have ended before the wake file was being watched.
             let row = self.ledger.known(seen.id)?;
             if !row.state.is_live() {
                 return Ok(());
@@ -57,7 +58,7 @@ impl Broker {
             match row.process.as_ref().unwrap_or(&row.dispatcher).process() {
                 Ok(Some(process)) => processes.push(process),
                 Ok(None) if row.process.is_some() || !row.sent => longest = longest.min(SOON),
-                // A worker that registers late does not ring, so look for it now and then.
+                // A worker that registers late does not touch the wake file, so poll for it.
                 Ok(None) => longest = longest.min(10 * SOON),
                 Err(_) => {}
             }

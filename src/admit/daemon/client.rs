@@ -9,23 +9,25 @@ use tenure_lock::Lock;
 
 use super::protocol::{self, Hello, Reply, Request};
 use crate::admit::job::Job;
+use crate::admit::release;
 use crate::base::error::{Context, Error, Result};
 use crate::base::home::Home;
 use crate::base::{family, sys};
 use crate::store::service::Service;
 
-/// A daemon that drops this many connections in a row is not merely leaving.
+/// A daemon that is exiting may drop a connection. This many in a row mean that it is broken.
 const TRIES: usize = 5;
 
 pub enum Delivery {
     Answered(Reply),
-    /// No daemon can have the request.
+    /// No daemon can have received the request.
     NeverSent(Error),
-    /// A daemon may have it.
+    /// A daemon may have received the request.
     Unknown,
 }
 
-/// Sends again when a connection breaks, since the ticket lets only one copy start a worker.
+/// Sends again when a connection breaks, which is safe because only one worker can take the
+/// reservation.
 pub fn launch(home: &Home, job: &Job, timeout: Duration) -> Delivery {
     let end = Instant::now() + timeout;
     let request = match serde_json::to_string(job).cannot("encode the job") {
@@ -47,8 +49,8 @@ pub fn launch(home: &Home, job: &Job, timeout: Duration) -> Delivery {
             }
         };
         // The daemon acts only on a whole line, so a write that failed delivered nothing.
-        let sent = ask(home, &stream, &request, end).is_ok();
-        match answer(&stream, end) {
+        let sent = send_request(home, &stream, &request, end).is_ok();
+        match read_reply(&stream, end) {
             Ok(Reply::Leaving) => {}
             Ok(reply) => return Delivery::Answered(reply),
             Err(_) if sent => failure = None,
@@ -58,13 +60,14 @@ pub fn launch(home: &Home, job: &Job, timeout: Duration) -> Delivery {
     failure.map_or(Delivery::Unknown, Delivery::NeverSent)
 }
 
-/// Asks the daemon to leave, if there is one, and waits until it has. Its workers go on.
+/// Asks the daemon to exit, if there is one, and waits until it has. Its workers go on.
 pub fn dismiss(home: &Home, timeout: Duration) -> Result<()> {
     let Some((owner, process)) = Service::Daemon.find(home)? else { return Ok(()) };
     let end = Instant::now() + timeout;
-    // If this fails it is already on its way out, or the wait below says that it is stuck.
-    let _ = connect(home)
-        .and_then(|s| ask(home, &s, &Request::Leave, end).and_then(|()| answer(&s, end)));
+    // If this fails, the daemon is already exiting, or the wait below reports that it is stuck.
+    let _ = connect(home).and_then(|s| {
+        send_request(home, &s, &Request::Leave, end).and_then(|()| read_reply(&s, end))
+    });
     match process.wait(Some(left(end))).cannot("wait for the daemon")? {
         true => Ok(()),
         false => {
@@ -75,30 +78,35 @@ pub fn dismiss(home: &Home, timeout: Duration) -> Result<()> {
 }
 
 /// Starts a daemon unless there is one.
-pub fn summon(home: &Home, timeout: Duration) -> Result<()> {
+pub fn ensure_running(home: &Home, timeout: Duration) -> Result<()> {
     start(home, Instant::now() + timeout).map(drop)
 }
 
-/// Whether the daemon serves its socket. It is given no key, so that the answer is a refusal even
-/// from another release, which a true greeting would send away.
-pub fn answers(home: &Home, timeout: Duration) -> bool {
-    let hello = Hello { version: protocol::VERSION.into(), key: String::new() };
+/// Whether the daemon serves its socket. The probe sends no key, so any daemon refuses it. With the
+/// key, a daemon of another release would exit.
+pub fn is_responsive(home: &Home, timeout: Duration) -> bool {
+    let hello = Hello { version: release::VERSION.into(), key: String::new() };
     let greet = |stream| protocol::write(&stream, &hello).map(|()| stream);
-    connect(home).and_then(greet).and_then(|s| answer(&s, Instant::now() + timeout)).is_ok()
+    connect(home).and_then(greet).and_then(|s| read_reply(&s, Instant::now() + timeout)).is_ok()
 }
 
 fn connect(home: &Home) -> io::Result<UnixStream> {
     sys::with_short_path(&super::dir(home), super::SOCKET, UnixStream::connect)
 }
 
-fn ask(home: &Home, stream: &UnixStream, request: &Request, end: Instant) -> io::Result<()> {
+fn send_request(
+    home: &Home,
+    stream: &UnixStream,
+    request: &Request,
+    end: Instant,
+) -> io::Result<()> {
     let key = std::fs::read_to_string(super::dir(home).join(super::KEY)).unwrap_or_default();
     stream.set_write_timeout(Some(left(end)))?;
-    protocol::write(stream, &Hello { version: protocol::VERSION.into(), key })?;
+    protocol::write(stream, &Hello { version: release::VERSION.into(), key })?;
     protocol::write(stream, request)
 }
 
-fn answer(stream: &UnixStream, end: Instant) -> io::Result<Reply> {
+fn read_reply(stream: &UnixStream, end: Instant) -> io::Result<Reply> {
     stream.set_read_timeout(Some(left(end)))?;
     protocol::read(&mut BufReader::new(stream), protocol::LONGEST_MESSAGE)
 }
@@ -115,26 +123,26 @@ fn start(home: &Home, end: Instant) -> Result<UnixStream> {
         return Ok(stream);
     }
     let mut command = family::tenure("daemon");
-    // It outlives this caller, so it gets none of this caller's secrets.
+    // The daemon outlives this caller, so it gets none of this caller's secrets.
     let kept = ["HOME", "XDG_STATE_HOME", "XDG_CONFIG_HOME"];
     command.env_clear().envs(kept.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
     crate::store::service::background(&mut command, home);
     let mut child = command.spawn().map_err(|cause| failed(&cause.to_string()))?;
-    // It closes its output once it listens, or says there why it cannot.
-    let mut complaint = String::new();
+    // The daemon closes its output once it listens, or says there why it cannot.
+    let mut error_text = String::new();
     if let Some(mut output) = child.stdout.take()
         && sys::poll(&[output.as_fd()], None, Some(left(end))).is_ok_and(|ready| ready[0])
     {
-        let _ = output.read_to_string(&mut complaint);
+        let _ = output.read_to_string(&mut error_text);
     }
     std::thread::spawn(move || child.wait());
-    connect(home).map_err(|cause| match complaint.trim() {
+    connect(home).map_err(|cause| match error_text.trim() {
         "" => failed(&cause.to_string()),
-        complaint => failed(complaint),
+        error_text => failed(error_text),
     })
 }
 
-/// Never zero, which sockets take to mean for ever.
+/// The time until `end`. It is never zero, which sockets take to mean no timeout.
 fn left(end: Instant) -> Duration {
     end.saturating_duration_since(Instant::now()).max(Duration::from_millis(1))
 }

@@ -1,6 +1,7 @@
 //! The daemon: it starts workers away from any terminal, and refuses to do so for workers.
 //!
-//! It holds no state. Tickets make a repeated request harmless, and workers finish without it.
+//! It holds no state. A repeated request is harmless, because only one worker can take a
+//! reservation, and workers finish without the daemon.
 
 #[cfg(any(test, fuzzing))]
 pub mod checks;
@@ -10,7 +11,7 @@ mod server;
 
 use std::path::PathBuf;
 
-pub use client::{Delivery, answers, dismiss, launch, summon};
+pub use client::{Delivery, dismiss, ensure_running, is_responsive, launch};
 pub use protocol::Reply;
 pub use server::serve;
 use tenure_lock::Lock;
@@ -21,7 +22,7 @@ use crate::store::service::Service;
 const SOCKET: &str = "daemon.sock";
 const KEY: &str = "control.key";
 
-/// Closed to other users.
+/// The directory of the socket and the key, which other users cannot enter.
 fn dir(home: &Home) -> PathBuf {
     home.state().join("run")
 }

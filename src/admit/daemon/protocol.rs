@@ -9,15 +9,14 @@ use serde::{Deserialize, Serialize};
 use crate::domain::refusal::Refusal;
 use crate::domain::worker::WorkerId;
 
-/// The daemon starts workers from its own binary, so a client of any other release needs another
-/// daemon. [`Hello`] and [`Reply::Leaving`] are therefore the same in every release.
-pub const VERSION: &str = concat!("2/", env!("CARGO_PKG_VERSION"));
-
 pub const LONGEST_HELLO: u64 = 1024;
 pub const LONGEST_MESSAGE: u64 = 128_000_000;
 
+/// The daemon starts workers from its own binary, so a client of any other release needs another
+/// daemon. This and [`Reply::Leaving`] are therefore the same in every release.
 #[derive(Serialize, Deserialize)]
 pub struct Hello {
+    /// The client's [`crate::admit::release::VERSION`].
     pub version: String,
     pub key: String,
 }
@@ -27,9 +26,9 @@ pub struct Hello {
 pub enum Request {
     Launch {
         worker: WorkerId,
-        /// The dispatcher's, which becomes the worker's.
+        /// The dispatcher's environment, which becomes the worker's.
         environment: Vec<(OsString, OsString)>,
-        /// Handed to the worker unread.
+        /// The daemon passes this to the worker without parsing it.
         job: String,
     },
     Leave,
@@ -43,7 +42,7 @@ pub enum Reply {
     Refused(Refusal),
     /// This request started nothing.
     Failed(String),
-    /// This request started nothing, and the daemon is making way for another.
+    /// This request started nothing, and the daemon is exiting so that another can start.
     Leaving,
 }
 

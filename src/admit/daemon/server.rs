@@ -12,17 +12,19 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use super::protocol::{self, Hello, Reply, Request};
+use crate::admit::release;
 use crate::base::error::{Context, Error, Result};
 use crate::base::home::Home;
 use crate::base::{family, sys};
 use crate::domain::refusal::Refusal;
 use crate::domain::worker::WorkerId;
 use crate::store::ledger::Ledger;
+use crate::store::service::{self, Service};
 
-/// With no connection and no worker for this long, the daemon leaves, unless the fleet is up.
+/// With no connection and no worker for this long, the daemon exits, unless the fleet is up.
 const IDLE: Duration = Duration::from_secs(5);
 /// A client that says nothing for this long is dropped.
-const SILENCE: Duration = Duration::from_secs(10);
+const READ_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a predecessor may take between closing its socket and exiting.
 const HANDOVER: Duration = Duration::from_secs(5);
 
@@ -33,7 +35,7 @@ struct Daemon {
     busy: AtomicUsize,
     leaving: AtomicBool,
     /// Wakes the main thread when either of those changes.
-    nudge: UnixStream,
+    waker: UnixStream,
 }
 
 pub fn serve(home: &Home, stay: bool) -> Result<()> {
@@ -41,17 +43,17 @@ pub fn serve(home: &Home, stay: bool) -> Result<()> {
     let (_lock, listener, key) =
         listen(home).inspect_err(|error| drop(writeln!(std::io::stdout(), "{}", error.message)))?;
     sys::close_stdout();
-    let (nudge, nudged) = UnixStream::pair().cannot("make a socket pair")?;
+    let (waker, woken) = UnixStream::pair().cannot("make a socket pair")?;
     let (busy, leaving) = Default::default();
-    let daemon = Arc::new(Daemon { home: home.clone(), key, busy, leaving, nudge });
+    let daemon = Arc::new(Daemon { home: home.clone(), key, busy, leaving, waker });
     while !daemon.leaving.load(SeqCst) {
         let idle = (!stay && daemon.busy.load(SeqCst) == 0).then_some(IDLE);
-        let ready = sys::poll(&[listener.as_fd(), nudged.as_fd()], None, idle)
-            .cannot("wait for clients")?;
+        let ready =
+            sys::poll(&[listener.as_fd(), woken.as_fd()], None, idle).cannot("wait for clients")?;
         match ready[..] {
             [true, _] => daemon.accept(&listener),
-            [_, true] => drop(std::io::Read::read(&mut &nudged, &mut [0; 256])),
-            _ if idle.is_some() && !crate::store::service::is_up(home) => break,
+            [_, true] => drop(std::io::Read::read(&mut &woken, &mut [0; 256])),
+            _ if idle.is_some() && !service::is_up(home) => break,
             _ => {}
         }
     }
@@ -65,6 +67,7 @@ fn listen(home: &Home) -> Result<(tenure_lock::Guard, UnixListener, String)> {
     let lock = super::lock(home).acquire_within(HANDOVER).cannot("take the daemon's lock")?;
     let lock =
         lock.map_err(|holder| Error::busy(format!("a daemon is already there: {holder}")))?;
+    release::announce(Service::Daemon, home);
     let key = crate::base::random::name()?;
     let bind = || {
         fs::set_permissions(&dir, fs::Permissions::from_mode(0o700))?;
@@ -90,22 +93,22 @@ impl Daemon {
         let daemon = Arc::clone(self);
         let thread = listener.accept().and_then(|(stream, _)| {
             std::thread::Builder::new().spawn(move || {
-                daemon.converse(stream);
+                daemon.serve_connection(stream);
                 daemon.busy.fetch_sub(1, SeqCst);
-                let _ = (&daemon.nudge).write(&[0]);
+                let _ = (&daemon.waker).write(&[0]);
             })
         });
         if let Err(cause) = thread {
             self.busy.fetch_sub(1, SeqCst);
             log::warn!("the daemon cannot take a connection: {cause}");
-            // Out of descriptors or threads. Silent clients are about to give some back.
+            // Out of descriptors or threads. Silent clients will soon time out and free some.
             std::thread::sleep(Duration::from_millis(100));
         }
     }
 
-    fn converse(&self, stream: UnixStream) {
+    fn serve_connection(&self, stream: UnixStream) {
         let mut started = None;
-        let reply = match self.hear(&stream) {
+        let reply = match self.read_request(&stream) {
             Ok(Request::Launch { worker, environment, job }) => {
                 crate::base::fault::point("received");
                 let launched = launch(&environment, job);
@@ -126,13 +129,13 @@ impl Daemon {
         if let Some((mut child, worker, environment)) = started
             && !child.wait().is_ok_and(|status| status.success())
         {
-            // Its agent may still be running, with nobody to enforce the deadline.
+            // The worker's agent may still be running, with nobody to enforce the deadline.
             let _ = own_process("recover", &environment).arg(worker.to_string()).status();
         }
     }
 
-    /// The request, if this client may make it.
-    fn hear(&self, stream: &UnixStream) -> Result<Request, Reply> {
+    /// Reads the request, and refuses it unless this client may make it.
+    fn read_request(&self, stream: &UnixStream) -> Result<Request, Reply> {
         let unreadable =
             |cause| Reply::Failed(format!("the daemon cannot read the request: {cause}"));
         let (pid, user) = sys::peer(stream).map_err(unreadable)?;
@@ -143,14 +146,14 @@ impl Daemon {
         if nested == Some(true) {
             return Err(Reply::Refused(Refusal::nested()));
         }
-        stream.set_read_timeout(Some(SILENCE)).map_err(unreadable)?;
+        stream.set_read_timeout(Some(READ_TIMEOUT)).map_err(unreadable)?;
         let mut reader = BufReader::new(stream);
         let hello: Hello =
             protocol::read(&mut reader, protocol::LONGEST_HELLO).map_err(unreadable)?;
         if hello.key != self.key {
             return Err(Reply::Failed("the daemon was given the wrong control key".into()));
         }
-        if hello.version != protocol::VERSION {
+        if hello.version != release::VERSION {
             return Err(Reply::Leaving);
         }
         let request = protocol::read(&mut reader, protocol::LONGEST_MESSAGE).map_err(unreadable)?;
@@ -161,15 +164,16 @@ impl Daemon {
         }
     }
 
-    /// A client that has exited cannot be asked where it came from. The broker did ask the process
-    /// that made the reservation, so that one alone is believed.
+    /// For a client that has exited, the daemon cannot check whether it ran under a worker. The
+    /// broker checked that for the process that made the reservation, so only that one is trusted.
     fn was_reserved_by(&self, worker: WorkerId, pid: u32) -> bool {
         let row = Ledger::look(&self.home).and_then(|ledger| ledger.known(worker));
         row.is_ok_and(|row| row.dispatcher.pid() == pid)
     }
 }
 
-/// Starts a worker and passes on its answer, which it gives once it has tried its ticket.
+/// Starts a worker and passes on its answer, which it gives once it has tried to take the
+/// reservation.
 fn launch(environment: &[(OsString, OsString)], job: String) -> Result<(Option<Child>, Reply)> {
     let mut command = own_process("worker", environment);
     let mut child =

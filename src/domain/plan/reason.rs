@@ -48,10 +48,12 @@ pub fn show_tally(tally: &BTreeMap<State, usize>) -> String {
 impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Reason::NothingReady(rest) if rest.is_empty() => {
+            Reason::NothingReady(remaining) if remaining.is_empty() => {
                 f.write_str("nothing else is in the backlog")
             }
-            Reason::NothingReady(rest) => write!(f, "nothing else is ready ({})", show_tally(rest)),
+            Reason::NothingReady(remaining) => {
+                write!(f, "nothing else is ready ({})", show_tally(remaining))
+            }
             Reason::Jobs(jobs) => write!(f, "jobs is {jobs}"),
             Reason::Role { name, max } => write!(f, "the role {name} has max = {max}"),
             Reason::Urgent { name, others_max } => {

@@ -21,7 +21,7 @@ pub struct Remembered {
 }
 
 impl Remembered {
-    /// Fails if its path no longer leads to it.
+    /// Fails if the repository is no longer at its path.
     pub fn check(&self) -> Result<()> {
         let root = self.repo.root.display();
         let forget = format!("tenure up --forget {}", crate::base::quote::word(&root.to_string()));

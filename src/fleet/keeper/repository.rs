@@ -1,10 +1,10 @@
-//! Staffing one remembered repository, with the dispatcher that `run` uses.
+//! Works one remembered repository, with the dispatcher that `run` uses.
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use super::duty::{Duty, Lull, Turn};
 use super::remembered::{self, Remembered};
+use super::runner::{Runner, Turn, TurnResult};
 use crate::admit::broker::Broker;
 use crate::base::error::{Error, Result};
 use crate::domain::config::{self, Config};
@@ -12,29 +12,29 @@ use crate::domain::plan::Reason;
 use crate::domain::worker::Task;
 use crate::fleet::dispatcher::{Dispatcher, Event};
 
-/// A base check can fail for a passing cause, such as a registry that is down.
+/// A base check can fail for a temporary cause, such as a registry that is down.
 const RECHECK_BASE: Duration = Duration::from_secs(15 * 60);
-/// Plans that were out of date at once, in a row, before it takes a breath.
+/// After this many plans in a row that were out of date at once, the runner pauses for a second.
 const REPLANS: u32 = 20;
 
-pub struct Staffing {
+pub struct RepositoryRunner {
     root: PathBuf,
-    /// With what it was opened for: the roster's entry and the lease store.
+    /// The dispatcher, with the remembered entry and the lease store that it was opened for.
     open: Option<(Dispatcher, Remembered, String)>,
     /// The backlog's paths as last read.
     watched: Vec<PathBuf>,
     base_failed: Option<Instant>,
     replans: u32,
-    /// The last turn ran to its end.
-    sound: bool,
-    /// An item whose prompt cannot be made.
+    /// The last turn ended without an error.
+    last_turn_ok: bool,
+    /// An item whose prompt cannot be rendered.
     bad_prompt: Option<(tenure_lease::ItemId, Error)>,
 }
 
-impl Staffing {
-    pub fn new(root: PathBuf) -> Staffing {
-        let (open, watched, base_failed, replans, sound, bad_prompt) = Default::default();
-        Staffing { root, open, watched, base_failed, replans, sound, bad_prompt }
+impl RepositoryRunner {
+    pub fn new(root: PathBuf) -> RepositoryRunner {
+        let (open, watched, base_failed, replans, last_turn_ok, bad_prompt) = Default::default();
+        RepositoryRunner { root, open, watched, base_failed, replans, last_turn_ok, bad_prompt }
     }
 
     fn dispatcher(&mut self, broker: &Broker, entry: Remembered) -> Result<&mut Dispatcher> {
@@ -64,18 +64,19 @@ impl Staffing {
     }
 }
 
-impl Duty for Staffing {
-    fn turn(&mut self, broker: &Broker, turn: &mut Turn<'_>) -> Result<Lull> {
+impl Runner for RepositoryRunner {
+    fn turn(&mut self, broker: &Broker, turn: &mut Turn<'_>) -> Result<TurnResult> {
         let mut remembered = remembered::read(&broker.ledger)?.into_iter();
         let Some(entry) = remembered.find(|entry| entry.repo.root == self.root) else {
-            return Ok(Lull::default());
+            return Ok(TurnResult::default());
         };
         turn.watch.add(&self.root.join(config::FILE));
         self.watched.iter().for_each(|path| turn.watch.add(path));
-        let sound = std::mem::take(&mut self.sound);
+        let last_turn_ok = std::mem::take(&mut self.last_turn_ok);
         let dispatcher = self.dispatcher(broker, entry)?;
-        if !sound {
-            // A cycle on a full host tries no start, and would take a missing agent or guard for mended.
+        if !last_turn_ok {
+            // A cycle on a full host tries no start, so it would not notice that the agent or the
+            // guard is still missing.
             dispatcher.preflight(&dispatcher.project.config()?)?;
             crate::guard::preflight(
                 &broker.config,
@@ -96,19 +97,20 @@ impl Duty for Staffing {
         let checks_base = (broker.ledger.live()?.iter())
             .any(|row| row.task == Task::Baseline && dispatcher.own().contains(&row.id));
 
-        let mut lull = match (&cycle.refusal, &cycle.plan.reason) {
+        let mut result = match (&cycle.refusal, &cycle.plan.reason) {
             (Some(refusal), _) | (None, Reason::Host(refusal)) => {
-                Lull::refused(broker, refusal.clone())?
+                TurnResult::refused(broker, refusal.clone())?
             }
-            (None, _) => Lull::default(),
+            (None, _) => TurnResult::default(),
         };
-        lull.hungry |= cycle.refusal.is_none() && cycle.plan.start.len() > most;
-        // It could not use a place before the check has ended, so it keeps none from others.
-        lull.held |= lull.hungry && checks_base;
-        lull.hungry &= !checks_base;
-        lull.unproven =
-            checks_base || cycle.again || (dispatcher.base_fails() && (lull.held || lull.hungry));
-        self.sound = true;
+        result.wants_capacity |= cycle.refusal.is_none() && cycle.plan.start.len() > most;
+        // No agent can start before the base check ends, so the capacity is left to others.
+        result.blocked |= result.wants_capacity && checks_base;
+        result.wants_capacity &= !checks_base;
+        result.inconclusive = checks_base
+            || cycle.again
+            || (dispatcher.base_fails() && (result.blocked || result.wants_capacity));
+        self.last_turn_ok = true;
 
         let still_waits = |(id, _): &(tenure_lease::ItemId, Error)| {
             let mut items = cycle.survey.backlog.items.iter().zip(&cycle.standings);
@@ -116,16 +118,16 @@ impl Duty for Staffing {
             items.any(|(item, at)| item.id == *id && matches!(at.state, Ready | Waiting))
         };
         self.bad_prompt = bad_prompt.or(self.bad_prompt.take()).filter(still_waits);
-        lull.problem = self.bad_prompt.as_ref().map(|(_, error)| error.clone());
+        result.problem = self.bad_prompt.as_ref().map(|(_, error)| error.clone());
 
         let again = cycle.again || self.watched != cycle.survey.backlog.paths;
         self.watched.clone_from(&cycle.survey.backlog.paths);
         self.replans = if again && !started { self.replans + 1 } else { 0 };
-        lull.wake = match again {
+        result.wake = match again {
             true if self.replans < REPLANS => Some(Duration::ZERO),
             true => Some(Duration::from_secs(1)),
             false => cycle.wake,
         };
-        Ok(lull)
+        Ok(result)
     }
 }

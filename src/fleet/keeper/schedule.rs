@@ -9,9 +9,10 @@ use crate::base::sys::Moment;
 use crate::domain::config::Schedule;
 
 /// A firing further in the future than this was recorded by a clock that was simply wrong.
-const LONGEST_SETBACK: Duration = Duration::from_secs(25 * 3600);
+const LARGEST_CLOCK_STEP: Duration = Duration::from_secs(25 * 3600);
 
-/// One instant by both clocks. The wall's counts sleep and reboots; the other cannot be set.
+/// One instant on both clocks. The wall clock counts sleep and reboots, and the steady clock cannot
+/// be set.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Time {
     pub wall: Timestamp,
@@ -23,12 +24,12 @@ impl Time {
         Time { wall: Timestamp::now(), steady: Moment::now() }
     }
 
-    pub fn is_absurd(&self, now: &Time) -> bool {
-        self.wall > now.wall + LONGEST_SETBACK
+    pub fn is_far_ahead_of(&self, now: &Time) -> bool {
+        self.wall > now.wall + LARGEST_CLOCK_STEP
     }
 }
 
-/// Zero if a firing is due. `last` is when the timer last fired, which covers every firing due by
+/// Returns zero if a firing is due. `last` is when the timer last fired, which covers every firing due by
 /// then: so missed ones collapse into one, and a clock that is set back repeats none.
 pub fn wait(schedule: &Schedule, last: &Time, now: &Time) -> Duration {
     let until = |time: Timestamp| time.duration_since(now.wall).try_into().unwrap_or_default();

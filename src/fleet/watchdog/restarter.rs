@@ -39,13 +39,13 @@ impl Restarter {
         self.alive.as_ref()
     }
 
-    /// Readable when the service has died.
+    /// Becomes readable when the service dies.
     pub fn process(&self) -> Option<&Process> {
         self.alive.as_ref().map(|(_, process)| process)
     }
 
-    /// Starts the service if it is provably not there. Returns when to call again, if that is
-    /// before its next death.
+    /// Starts the service if it is provably not there. Returns when to call again, unless
+    /// waiting for the service's death is enough.
     pub fn keep_alive(&mut self, broker: &Broker) -> Option<Duration> {
         let (home, name) = (broker.ledger.home(), self.service.into_str());
         let found = self.service.find(home);
@@ -54,7 +54,7 @@ impl Restarter {
         self.alive = found.ok()?;
         let (now, subject) = (Instant::now(), format!("{name} restarts"));
         if self.alive.is_some() {
-            if self.restarts.is_calm(now) {
+            if self.restarts.is_stable(now) {
                 broker.ledger.flag(&subject, None);
             }
             return None;
@@ -80,7 +80,7 @@ impl Restarter {
 /// Returns once the new process has the lock or has lost it to another.
 pub fn start(service: Service, home: &Home, timeout: Duration) -> Result<()> {
     if service == Service::Daemon {
-        return daemon::summon(home, timeout);
+        return daemon::ensure_running(home, timeout);
     }
     let mut command = family::tenure(service.into_str());
     service::background(command.arg("--detached"), home);
@@ -117,7 +117,7 @@ impl Restarts {
         backoff.saturating_sub(now - *self.dead.get_or_insert(now))
     }
 
-    /// Notes a start, and says whether this is a crash loop. The first start is no restart.
+    /// Records a start, and says whether this is a crash loop. The first start is no restart.
     fn note(&mut self, now: Instant) -> bool {
         self.dead = None;
         self.times.push_back(now);
@@ -125,8 +125,8 @@ impl Restarts {
         self.times.len() > LOOP && now - self.times[1] < WINDOW
     }
 
-    /// Told of a service that is alive, perhaps by another's doing.
-    fn is_calm(&mut self, now: Instant) -> bool {
+    /// Call it when the service is alive, whoever started it. Returns whether no crash loop is on.
+    fn is_stable(&mut self, now: Instant) -> bool {
         self.dead = None;
         self.times.len() <= LOOP || self.times.back().is_some_and(|start| now - *start > WINDOW)
     }

@@ -3,6 +3,7 @@
 mod services;
 mod staffing;
 mod timers;
+mod upgrade;
 mod watchdog;
 
 use std::time::SystemTime;

@@ -20,7 +20,7 @@ pub(super) enum Judged {
 
 impl Project {
     /// Replaces `entry` if the store turns out to have a newer version of it.
-    pub(super) fn judge(
+    pub(super) fn read_holder(
         &self,
         entry: &mut Entry,
         ledger: &Ledger,
@@ -43,7 +43,7 @@ impl Project {
             *entry = newer;
             return match entry.record().and_then(|newer| plan::claimed_since(&record, newer)) {
                 Some(taken) => Ok(Judged::Other(taken)),
-                None => self.judge(entry, ledger, survey),
+                None => self.read_holder(entry, ledger, survey),
             };
         }
         Ok(match plan::judge_holder(&record, facts) {

@@ -142,7 +142,7 @@ impl Project {
             items.map(|item| (&item.id, &item.status)).collect();
         for mut entry in entries {
             let status = statuses.get(&entry.item).copied();
-            let (mut lease, result) = match self.judge(&mut entry, ledger, survey)? {
+            let (mut lease, result) = match self.read_holder(&mut entry, ledger, survey)? {
                 Judged::Other(lease) => (lease, None),
                 Judged::Settled(mut record, mut history) => {
                     if let Some(question) = plan::question(&record, &history, status)

@@ -1,9 +1,9 @@
-//! Agents that show neither output nor CPU use in any process.
+//! Ends agents that show neither output nor CPU use in any of their processes.
 
 use std::collections::{BTreeSet, HashMap};
 use std::time::{Duration, Instant, SystemTime};
 
-use super::stillness::Stillness;
+use super::stall_timer::StallTimer;
 use crate::admit::broker::Broker;
 use crate::base::error::{Context, Result};
 use crate::base::family::MARK_VARIABLE;
@@ -15,47 +15,49 @@ use crate::domain::worker::{Worker, WorkerId, WorkerState};
 use crate::store::log;
 
 /// The log's length and time, and each process with the CPU time that it has used.
-type Signs = (Option<(u64, SystemTime)>, Vec<(u32, Option<u64>)>);
+type Activity = (Option<(u64, SystemTime)>, Vec<(u32, Option<u64>)>);
 
 #[derive(Default)]
-pub struct Silence {
-    agents: HashMap<WorkerId, Stillness<Signs>>,
-    looked: Option<Instant>,
+pub struct SilentAgents {
+    agents: HashMap<WorkerId, StallTimer<Activity>>,
+    last_observed: Option<Instant>,
 }
 
-impl Silence {
-    /// Ends the agents that have been silent for too long, and returns when to look again. An
-    /// agent that cannot be probed is left alone, and its silence starts afresh.
-    pub fn look(&mut self, broker: &Broker) -> (Duration, Option<Result<()>>) {
+impl SilentAgents {
+    /// Ends the agents that have been silent for too long. Returns when to call again, and the
+    /// result of the probes if it was time for them. An agent that cannot be probed is left alone,
+    /// and its silence is counted from zero again.
+    pub fn check(&mut self, broker: &Broker) -> (Duration, Option<Result<()>>) {
         let limit = broker.config.max_silence;
         let period = (limit / 8).clamp(Duration::from_millis(20), Duration::from_secs(60));
-        let rest = self.looked.map_or(Duration::ZERO, |at| period.saturating_sub(at.elapsed()));
+        let wait =
+            self.last_observed.map_or(Duration::ZERO, |at| period.saturating_sub(at.elapsed()));
         if limit.is_zero() {
             return (Duration::MAX, Some(Ok(())));
-        } else if !rest.is_zero() {
-            return (rest, None);
+        } else if !wait.is_zero() {
+            return (wait, None);
         }
-        self.looked = Some(Instant::now());
+        self.last_observed = Some(Instant::now());
         (period, Some(self.sweep(broker, limit, period)))
     }
 
     fn sweep(&mut self, broker: &Broker, limit: Duration, period: Duration) -> Result<()> {
-        let (mut known, mut verdict) = (std::mem::take(&mut self.agents), Ok(()));
+        let (mut known, mut probed) = (std::mem::take(&mut self.agents), Ok(()));
         // Setups and checks have their own deadline.
         let has_agent = |w: &Worker| w.state == WorkerState::Running && w.progress.launched;
         let workers = Vec::from_iter(broker.ledger.live()?.into_iter().filter(has_agent));
         for (worker, family) in workers.iter().zip(families(&workers)?) {
-            let signs = match signs(broker.ledger.home(), worker, family) {
-                Ok(Some(signs)) => signs,
+            let activity = match activity(broker.ledger.home(), worker, family) {
+                Ok(Some(activity)) => activity,
                 unknown => {
-                    verdict = verdict.and(unknown.map(drop));
+                    probed = probed.and(unknown.map(drop));
                     continue;
                 }
             };
             let now = Instant::now();
-            let mut stillness = known.remove(&worker.id).unwrap_or_else(|| Stillness::new(now));
-            if stillness.look(signs, now, period) < limit {
-                self.agents.insert(worker.id, stillness);
+            let mut stall = known.remove(&worker.id).unwrap_or_else(|| StallTimer::new(now));
+            if stall.observe(activity, now, period) < limit {
+                self.agents.insert(worker.id, stall);
                 continue;
             }
             // Like a deadline, this uses an attempt and the item is tried again.
@@ -63,14 +65,15 @@ impl Silence {
                 "the agent showed neither output nor CPU use for {} (max_silence)",
                 show_duration(limit)
             ));
-            verdict = verdict.and(broker.stop(worker.id, &why));
+            probed = probed.and(broker.stop(worker.id, &why));
         }
-        verdict
+        probed
     }
 }
 
 /// The processes of each worker, from one pass over the machine's, however many workers there are.
-/// Parents lead back to a worker that lives, and where they do not, as on macOS, its variable does.
+/// A process belongs to a worker if it descends from it, or, as an orphan on macOS, has its mark in
+/// the environment.
 fn families(workers: &[Worker]) -> Result<Vec<BTreeSet<u32>>> {
     let mut families = vec![BTreeSet::new(); workers.len()];
     if workers.is_empty() {
@@ -93,15 +96,15 @@ fn families(workers: &[Worker]) -> Result<Vec<BTreeSet<u32>>> {
     Ok(families)
 }
 
-/// `None` if the worker is dead, which is for its recovery to see to.
-fn signs(home: &Home, worker: &Worker, family: BTreeSet<u32>) -> Result<Option<Signs>> {
+/// Returns `None` if the worker is dead, because recovery then deals with its agent.
+fn activity(home: &Home, worker: &Worker, family: BTreeSet<u32>) -> Result<Option<Activity>> {
     let Some(owner) = &worker.process else { return Ok(None) };
     if owner.process().cannot(format_args!("probe worker {}", worker.id))?.is_none() {
         return Ok(None);
     }
     let log = log::path(home, worker.id).metadata().ok();
     let log = log.and_then(|log| Some((log.len(), log.modified().ok()?)));
-    // The worker's own renewals of the lease are no sign of its agent's life.
+    // The worker's own renewals of the lease do not show that its agent is working.
     let pids = family.into_iter().filter(|pid| *pid != owner.pid());
     Ok(Some((log, pids.map(|pid| (pid, sys::cpu_time(pid))).collect())))
 }

@@ -6,7 +6,7 @@ const NOW: Timestamp = Timestamp::UNIX_EPOCH;
 fn after(health: Health, sign: Sign, worker: u32, newest: u32) -> Health {
     let [worker, newest] = [worker, newest].map(|n| format!("w-{n}").parse().unwrap());
     let backoff = Duration::from_secs(10);
-    health.after(&sign, &Witness { worker, agent: "a", item: None, backoff, newest, now: NOW })
+    health.after(&sign, &Report { worker, agent: "a", item: None, backoff, newest, now: NOW })
 }
 
 fn pause(health: &Health) -> Option<u64> {
@@ -46,7 +46,7 @@ fn a_reset_is_waited_for_unless_it_is_past_or_absurd() {
 }
 
 #[test]
-fn runs_from_before_a_rest_neither_end_it_nor_double_it() {
+fn runs_from_before_a_cooldown_neither_end_it_nor_double_it() {
     let cooling_down = after(Health::default(), limit(None), 1, 4);
     for sign in [Sign::Worked, Sign::Answered, limit(None), failed("A")] {
         assert_eq!(after(cooling_down.clone(), sign, 2, 4), cooling_down);
@@ -70,7 +70,20 @@ fn a_trial_after_quick_failures_has_to_last() {
 }
 
 #[test]
-fn a_clock_that_is_set_back_does_not_stretch_a_rest() {
+fn a_clock_that_is_set_back_does_not_lengthen_a_cooldown() {
     let cooldown = after(Health::default(), limit(None), 1, 1).cooldown.unwrap();
     assert_eq!(cooldown.left(Timestamp::from_second(-8 * 3600).unwrap()), Duration::ZERO);
+}
+
+#[test]
+fn the_stored_names_are_those_of_release_1() {
+    let time = "1970-01-01T00:00:00Z";
+    let stored = serde_json::json!({
+        "rest": {
+            "agent": "a", "cause": "outage", "message": "m", "since": time, "until": time,
+            "after": "w-4",
+        },
+        "strikes": 2, "failed": ["A"], "choked": ["B"], "alerted": true, "changed": time,
+    });
+    assert_eq!(serde_json::to_value(Health::deserialize(&stored).unwrap()).unwrap(), stored);
 }

@@ -1,0 +1,45 @@
+//! Makes `tenure up` replace the services that another release started.
+//!
+//! On Linux a service starts its own executable even after the file was replaced, so the keeper and
+//! the watchdog of an old release would restart each other for ever. Workers depend on none of the
+//! services, and go on.
+
+use crate::admit::broker::Broker;
+use crate::admit::{daemon, release};
+use crate::base::error::{Error, Result};
+use crate::base::sys;
+use crate::store::service::{self, Service};
+
+/// Ends the services if any of them is of another release. Call it with the lock that `up` and
+/// `down` share, and switch the services on afterwards.
+#[expect(dead_code, reason = "`up` has yet to call it")]
+pub fn end_other_releases(broker: &Broker) -> Result<()> {
+    let (home, config) = (broker.ledger.home(), &broker.config);
+    if release::differs(Service::Watchdog, home)? || release::differs(Service::Keeper, home)? {
+        refuse_under_systemd(broker)?;
+        // With the switch off, neither of the two restarts the other.
+        service::set_up(home, false)?;
+        for service in [Service::Watchdog, Service::Keeper] {
+            service.find(home)?.map_or(Ok(()), |(_, process)| service.end(&process, config))?;
+        }
+    }
+    if release::differs(Service::Daemon, home)?
+        && daemon::dismiss(home, config.dispatch_timeout.min(config.stop_grace)).is_err()
+        && let Some((_, stuck)) = Service::Daemon.find(home)?
+    {
+        Service::Daemon.end(&stuck, config)?;
+    }
+    Ok(())
+}
+
+/// When a unit's main process ends, systemd runs `tenure down`, which would end the new services.
+fn refuse_under_systemd(broker: &Broker) -> Result<()> {
+    let pid = Service::Watchdog.owner(broker.ledger.home())?.map(|owner| owner.pid());
+    match pid.is_some_and(|pid| sys::variable(pid, "SYSTEMD_EXEC_PID") == Some(pid.to_string())) {
+        true => Err(Error::failed("systemd runs the services of another release of Tenure").hint(
+            "make sure that its unit names this binary (`tenure unit` prints one), then run \
+             `systemctl --user restart tenure`; workers go on meanwhile",
+        )),
+        false => Ok(()),
+    }
+}
