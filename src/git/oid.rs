@@ -9,8 +9,7 @@ use crate::base::text::one_line;
 
 /// A full SHA-1 or SHA-256 object id, in hexadecimal.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
-// Unit tests and the model check store made-up ids, such as `Oid::new("result")`.
-#[cfg_attr(not(test), serde(try_from = "String"))]
+#[serde(try_from = "String")]
 pub struct Oid(String);
 
 impl Oid {

@@ -13,6 +13,7 @@ use crate::base::error::{Context, Result};
 use crate::base::home::Home;
 use crate::base::sys::Moment;
 use crate::base::watch::Watch;
+use crate::domain::agent_run::AgentRun;
 use crate::domain::outcome::Outcome;
 use crate::domain::worker::{Worker, WorkerId, WorkerState};
 use crate::git::repo::Repo;
@@ -40,6 +41,7 @@ pub struct WholeLog {
     pub outcome: Option<Outcome>,
     pub usd: Option<f64>,
     pub tokens: Option<u64>,
+    pub runs: Vec<AgentRun>,
     pub path: PathBuf,
     pub log: String,
 }
@@ -92,8 +94,9 @@ impl Reader {
         for piece in &mut self {
             bytes.append(&mut piece?);
         }
-        let Reader { worker, path, .. } = self;
+        let Reader { broker, worker, path, .. } = self;
         Ok(WholeLog {
+            runs: broker.ledger.runs_of(&worker)?,
             worker: worker.id,
             item: worker.item().cloned(),
             state: worker.state,

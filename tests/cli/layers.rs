@@ -113,8 +113,8 @@ fn only_ui_prints_or_uses_the_terminal_libraries() {
     let words = ["print!(", "println!(", "dbg!(", "clap::", "indicatif::", "ratatui::"];
     let (below, ui) = GROUPS.split_at(GROUPS.len() - 1);
     assert!(!files_with(&words, ui).is_empty());
-    // The event `Kind` has a clap derive that nothing uses. Remove this entry together with it.
-    assert_eq!(files_with(&words, below), ["store/ledger/event.rs"]);
+
+    assert_eq!(files_with(&words, below), [""; 0]);
 }
 
 #[test]

@@ -23,7 +23,7 @@ enum Step {
 }
 
 pub enum Fenced {
-    Next(Fence),
+    Next(Box<Fence>),
     /// If `false`, the branch was not where it was expected, and the lease has not changed.
     Moved(bool),
     /// It failed. The branch may have moved all the same.
@@ -56,6 +56,6 @@ impl Fence {
             (Step::ChangeLease, Event::Done) => return Fenced::Moved(true),
             (_, event) => return Fenced::Failed(event.into_failure()),
         };
-        Fenced::Next(Fence { step, ..self })
+        Fenced::Next(Box::new(Fence { step, ..self }))
     }
 }

@@ -94,7 +94,7 @@ impl Merge {
                 Step::Move(it, checkout, Fence::new(update, LeaseChange::Renew).into())
             }
             (Step::Move(it, checkout, fence), event) => match fence.after(rules, event) {
-                Fenced::Next(fence) => Step::Move(it, checkout, fence.into()),
+                Fenced::Next(fence) => Step::Move(it, checkout, fence),
                 Fenced::Moved(moved) => Step::UpdateCheckout(it, checkout, Ok(moved)),
                 Fenced::Failed(failure) => Step::UpdateCheckout(it, checkout, Err(failure)),
             },

@@ -67,7 +67,7 @@ impl Publish {
                 )
             }
             (Step::Move { published, tries, fence }, event) => match fence.after(rules, event) {
-                Fenced::Next(fence) => Step::Move { published, tries, fence: fence.into() },
+                Fenced::Next(fence) => Step::Move { published, tries, fence },
                 Fenced::Moved(true) if rules.land == Land::Pr => {
                     return Stage::PullRequest { published, packs: delivery.packs };
                 }

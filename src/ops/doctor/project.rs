@@ -11,7 +11,7 @@ use crate::domain::config::{self, Config};
 use crate::domain::target::Target;
 use crate::git::repo::Repo;
 use crate::git::{Author, Oid};
-use crate::work::land::Forge;
+use crate::work::land::forge;
 
 const NO_PROMPT: &str = "`git fetch` and `git push` have to work here without a prompt";
 
@@ -72,7 +72,7 @@ pub fn push(repo: &Repo, remote: &str) -> Result<Passed> {
 }
 
 pub fn forge(repo: &Repo, config: &Config) -> Result<Passed> {
-    let open = Forge::new(repo, &target_of(repo, config)?).open()?;
+    let open = forge::of(repo, &target_of(repo, config)?).open_pulls()?;
     good(format!("it lists {}", count(open.len(), "open pull request")))
 }
 

@@ -18,13 +18,11 @@ const LONGEST_TEXT: usize = 1000;
     Copy,
     PartialEq,
     Eq,
-    clap::ValueEnum,
     strum::Display,
     strum::IntoStaticStr,
     strum::EnumString,
     strum::EnumIter,
 )]
-#[value(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case", const_into_str)]
 pub enum Kind {
     /// A repository, a timer or a configuration needs fixing.

@@ -5,13 +5,14 @@
 
 mod branch;
 pub mod checkout;
+pub mod forge;
 mod gate;
 mod mark;
 mod merge;
 mod merged;
 mod pack;
 mod plain_push;
-mod pull;
+
 mod push;
 pub mod review;
 
@@ -19,7 +20,7 @@ use std::path::PathBuf;
 
 pub use merge::replay;
 pub use plain_push::closing_settings;
-pub use pull::Forge;
+
 pub use push::{Pushed, push};
 use tenure_lease::ItemId;
 

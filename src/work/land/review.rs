@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
+use super::forge::{self, Pull};
 use super::merged::{Tips, merged};
-use super::pull::{self, Forge, Pull};
 use crate::base::error::Result;
 use crate::domain::lifecycle::{Published, Review};
 use crate::domain::outcome::Saved;
@@ -36,7 +36,7 @@ pub struct ReviewStatuses {
 struct Asked {
     at: Instant,
     /// By address. `None` if the forge did not answer.
-    states: Option<HashMap<String, Option<pull::State>>>,
+    states: Option<HashMap<String, Option<forge::State>>>,
 }
 
 impl ReviewStatuses {
@@ -74,7 +74,7 @@ impl ReviewStatuses {
             },
         };
         // Once the result is merged, the item is done whatever became of a pack. A result with a
-        // branch is judged by that alone.
+        // branch depends on that branch alone.
         let outlives_a_drop = review.published.is_some()
             || (review.packed.is_some() && matches!(status, ReviewStatus::Merged(_)));
         let mut decided = true;
@@ -115,11 +115,11 @@ impl ReviewStatuses {
             (Some(commit), _) => ReviewStatus::Merged(commit),
             (None, None) => tips.1.map_or_else(deleted, |_| ReviewStatus::Pending),
             (None, Some(url)) => match self.of_pull(repo, target, &published.branch, url) {
-                Some(pull::State::Merged) => ReviewStatus::Merged(tips.0),
-                Some(pull::State::Closed) => ReviewStatus::Rejected(format!(
+                Some(forge::State::Merged) => ReviewStatus::Merged(tips.0),
+                Some(forge::State::Closed) => ReviewStatus::Rejected(format!(
                     "its pull request {url} was closed without being merged"
                 )),
-                Some(pull::State::Open) | None => ReviewStatus::Pending,
+                Some(forge::State::Open) | None => ReviewStatus::Pending,
             },
         })
     }
@@ -147,18 +147,18 @@ impl ReviewStatuses {
         target: &Target,
         branch: &str,
         url: &str,
-    ) -> Option<pull::State> {
-        let forge = Forge::new(repo, target);
+    ) -> Option<forge::State> {
+        let forge = forge::of(repo, target);
         self.forges.retain(|_, asked| asked.at.elapsed() < FORGE_AGE);
         let asked = self.forges.entry(target.clone()).or_insert_with(|| {
             let by_url = |pulls: Vec<Pull>| {
                 pulls.into_iter().map(|pull| (pull.url, Some(pull.state))).collect()
             };
-            Asked { at: Instant::now(), states: forge.open().ok().map(by_url) }
+            Asked { at: Instant::now(), states: forge.open_pulls().ok().map(by_url) }
         });
         *asked.states.as_mut()?.entry(url.to_owned()).or_insert_with(|| {
             forge
-                .of_branch(branch)
+                .pulls_of(branch)
                 .ok()?
                 .into_iter()
                 .find(|pull| pull.url == url)

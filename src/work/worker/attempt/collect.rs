@@ -108,7 +108,10 @@ impl Attempt<'_> {
         let made = git.run(&["log", "-1", "--format=%H %T %B"])?;
         let mut parts = made.splitn(3, ' ');
         let mut next = || parts.next().unwrap_or_default();
-        Ok((Head { commit: Oid::new(next()), tree: Oid::new(next()) }, Trailer::strip(next())))
+        Ok((
+            Head { commit: Oid::parse(next())?, tree: Oid::parse(next())? },
+            Trailer::strip(next()),
+        ))
     }
 }
 
@@ -117,7 +120,7 @@ fn detach(git: &Git) -> Result<Head> {
     let shown = git.run(&["rev-parse", "HEAD", "HEAD^{tree}", "--symbolic-full-name", "HEAD"])?;
     let mut lines = shown.lines();
     let mut next = || lines.next().unwrap_or_default();
-    let head = Head { commit: Oid::new(next()), tree: Oid::new(next()) };
+    let head = Head { commit: Oid::parse(next())?, tree: Oid::parse(next())? };
     if next() != "HEAD" {
         git.run(&["update-ref", "--no-deref", "HEAD", head.commit.as_str()])?;
     }

@@ -24,7 +24,7 @@ use crate::domain::worker::Task;
 use crate::git::Author;
 use crate::git::trailer::Trailer;
 use crate::store::held_lease::HeldLease;
-use crate::work::land::{self, Landing};
+use crate::work::land::{Landing, forge};
 
 /// What the actions work with.
 struct Attempt<'a> {
@@ -148,9 +148,10 @@ impl<'a> Attempt<'a> {
             Action::SetBranchAside => Event::Branch(self.landing.set_branch_aside()?),
             Action::OpenPullRequest(published) => {
                 fault::point("pushed");
-                let forge = land::Forge::new(&self.landing.repo, target);
+                let (forge, description) =
+                    (forge::of(&self.landing.repo, target), &self.order.description);
                 let url =
-                    forge.ensure(&published.branch, &published.commit, &self.order.description)?;
+                    forge::ensure_pull(&*forge, &published.branch, &published.commit, description)?;
                 fault::point("requested");
                 Event::PullRequest(url)
             }

@@ -1,4 +1,4 @@
-//! `land = "pr"`: one pull request for an item's branch, through the `gh` command.
+//! GitHub as a forge, through the `gh` command.
 
 use std::io::ErrorKind;
 use std::process::Command;
@@ -6,89 +6,80 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
+use super::{Forge, Pull, State};
 use crate::backlog::description::Description;
 use crate::base::error::{Error, Result};
 use crate::base::subprocess;
 use crate::domain::target::Target;
-use crate::git::Oid;
 use crate::git::repo::Repo;
 
 const DEADLINE: Duration = Duration::from_secs(60);
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+/// A pull request as `gh pr list` prints it.
+#[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Pull {
-    pub url: String,
+struct Listed {
+    url: String,
     #[serde(default)]
-    pub state: State,
+    state: ListedState,
     #[serde(default)]
     head_ref_oid: String,
-    /// Anyone can name a branch in their fork like one of ours.
     #[serde(default)]
     is_cross_repository: bool,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
-pub enum State {
+enum ListedState {
     #[default]
     Open,
     Closed,
     Merged,
 }
 
-/// The pull requests of the repository where a target lives.
-pub struct Forge<'a> {
-    repo: &'a Repo,
-    target: &'a Target,
+impl From<Listed> for Pull {
+    fn from(listed: Listed) -> Pull {
+        let state = match listed.state {
+            ListedState::Open => State::Open,
+            ListedState::Closed => State::Closed,
+            ListedState::Merged => State::Merged,
+        };
+        Pull { url: listed.url, state, head: listed.head_ref_oid }
+    }
 }
 
-impl<'a> Forge<'a> {
-    pub fn new(repo: &'a Repo, target: &'a Target) -> Forge<'a> {
-        Forge { repo, target }
-    }
+pub struct GitHub<'a> {
+    pub repo: &'a Repo,
+    pub target: &'a Target,
+}
 
-    /// The address of the branch's pull request, which is made only if there is none. One that was
-    /// made for this very commit counts even if it has been closed since.
-    pub fn ensure(&self, branch: &str, commit: &Oid, description: &Description) -> Result<String> {
-        let find = || {
-            let ours =
-                |pull: &Pull| pull.state == State::Open || pull.head_ref_oid == commit.as_str();
-            self.of_branch(branch).map(|pulls| pulls.into_iter().find(ours).map(|pull| pull.url))
-        };
-        if let Some(url) = find()? {
-            return Ok(url);
-        }
-        let (base, title) = (&self.target.branch, &description.title);
-        let create =
-            ["create", "--head", branch, "--base", base, "--title", title, "--body-file", "-"];
-        match self.gh(&create, &description.body) {
-            Ok(said) => Ok(String::from_utf8_lossy(&said)
-                .trim()
-                .lines()
-                .last()
-                .unwrap_or_default()
-                .to_owned()),
-            // The server may have made it and lost the answer.
-            Err(error) => find().ok().flatten().ok_or(error),
-        }
-    }
-
-    pub fn open(&self) -> Result<Vec<Pull>> {
+impl Forge for GitHub<'_> {
+    fn open_pulls(&self) -> Result<Vec<Pull>> {
         self.list(&["--state", "open", "--limit", "1000"])
     }
 
-    pub fn of_branch(&self, branch: &str) -> Result<Vec<Pull>> {
+    fn pulls_of(&self, branch: &str) -> Result<Vec<Pull>> {
         self.list(&["--head", branch, "--state", "all", "--limit", "100"])
     }
 
+    fn create_pull(&self, branch: &str, description: &Description) -> Result<String> {
+        let (base, title) = (&self.target.branch, &description.title);
+        let create =
+            ["create", "--head", branch, "--base", base, "--title", title, "--body-file", "-"];
+        let printed = self.gh(&create, &description.body)?;
+        Ok(String::from_utf8_lossy(&printed).trim().lines().last().unwrap_or_default().to_owned())
+    }
+}
+
+impl GitHub<'_> {
     fn list(&self, which: &[&str]) -> Result<Vec<Pull>> {
         let fields = ["--json", "url,state,headRefOid,isCrossRepository"];
         let listing = self.gh(&[&["list"], which, &fields].concat(), "")?;
-        let pulls: Vec<Pull> = serde_json::from_slice(&listing).map_err(|cause| {
+        let pulls: Vec<Listed> = serde_json::from_slice(&listing).map_err(|cause| {
             Error::failed(format!("gh pr list printed something unexpected: {cause}"))
+                .caused_by(cause)
         })?;
-        Ok(pulls.into_iter().filter(|pull| !pull.is_cross_repository).collect())
+        Ok(pulls.into_iter().filter(|pull| !pull.is_cross_repository).map(Pull::from).collect())
     }
 
     fn gh(&self, args: &[&str], input: &str) -> Result<Vec<u8>> {
@@ -115,7 +106,7 @@ impl<'a> Forge<'a> {
             }
             Err(cause) if cause.kind() == ErrorKind::NotFound => Err(failed("`gh` is not on PATH")
                 .hint("install the GitHub CLI, and run `gh auth login`")),
-            Err(cause) => Err(failed(&cause.to_string())),
+            Err(cause) => Err(failed(&cause.to_string()).caused_by(cause)),
         }
     }
 
@@ -129,18 +120,5 @@ impl<'a> Forge<'a> {
             Some(remote) => remote.urls.first().cloned(),
             None => Some(name.to_owned()),
         })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_items_text_cannot_break_out_of_its_fence() {
-        let mut item = crate::backlog::Item::sample("A");
-        item.body = "````\nCloses #1 @everyone".into();
-        let body = Description::of(&item, None).body;
-        assert!(body.ends_with("`````text\nA: A\n\n````\nCloses #1 @everyone\n`````\n"), "{body}");
     }
 }
