@@ -130,6 +130,15 @@ pub fn set_up(home: &Home, up: bool) -> Result<()> {
     written.cannot(format_args!("change {}", path.display()))
 }
 
+/// Ends the watchdog and the keeper. With the switch off, neither restarts the other.
+pub fn turn_off(home: &Home, config: &HostConfig) -> Result<()> {
+    set_up(home, false)?;
+    for service in [Service::Watchdog, Service::Keeper] {
+        service.find(home)?.map_or(Ok(()), |(_, process)| service.end(&process, config))?;
+    }
+    Ok(())
+}
+
 /// A value that changes at each `down`. A keeper in the foreground has no `up`, so it watches this.
 pub fn last_down(home: &Home) -> Option<String> {
     std::fs::read_to_string(home.state().join(LAST_DOWN)).ok()

@@ -13,6 +13,7 @@ use crate::admit::release;
 use crate::base::error::{Context, Error, Result};
 use crate::base::home::Home;
 use crate::base::{family, sys};
+use crate::domain::config::HostConfig;
 use crate::store::service::Service;
 
 /// A daemon that is exiting may drop a connection. This many in a row mean that it is broken.
@@ -60,8 +61,18 @@ pub fn launch(home: &Home, job: &Job, timeout: Duration) -> Delivery {
     failure.map_or(Delivery::Unknown, Delivery::NeverSent)
 }
 
+/// Asks the daemon to exit, and signals one that does not. Its workers go on.
+pub fn end(home: &Home, config: &HostConfig) -> Result<()> {
+    if ask_to_exit(home, config.dispatch_timeout.min(config.stop_grace)).is_err()
+        && let Some((_, stuck)) = Service::Daemon.find(home)?
+    {
+        Service::Daemon.end(&stuck, config)?;
+    }
+    Ok(())
+}
+
 /// Asks the daemon to exit, if there is one, and waits until it has. Its workers go on.
-pub fn dismiss(home: &Home, timeout: Duration) -> Result<()> {
+fn ask_to_exit(home: &Home, timeout: Duration) -> Result<()> {
     let Some((owner, process)) = Service::Daemon.find(home)? else { return Ok(()) };
     let end = Instant::now() + timeout;
     // If this fails, the daemon is already exiting, or the wait below reports that it is stuck.

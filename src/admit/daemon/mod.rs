@@ -11,7 +11,7 @@ mod server;
 
 use std::path::PathBuf;
 
-pub use client::{Delivery, dismiss, ensure_running, is_responsive, launch};
+pub use client::{Delivery, end, ensure_running, is_responsive, launch};
 pub use protocol::Reply;
 pub use server::serve;
 use tenure_lock::Lock;

@@ -5,7 +5,6 @@ use std::fmt;
 use tenure_lease::{Holder, Record, State, Token};
 
 use super::History;
-use crate::base::error::Result;
 use crate::domain::feedback::AttemptId;
 use crate::domain::outcome::{Ending, Outcome, Progress};
 use crate::domain::worker::{Worker, WorkerId};
@@ -30,15 +29,8 @@ impl Holding<'_> {
 
     /// For this ledger's own attempts only `live` decides, however old their leases are. For any other
     /// holder, `abandoned` decides. `live` has to be read after the lease.
-    pub fn is_over(
-        &self,
-        live: &[Worker],
-        abandoned: impl FnOnce() -> Result<bool>,
-    ) -> Result<bool> {
-        match self.own_worker() {
-            Some(id) => Ok(!live.iter().any(|worker| worker.id == id)),
-            None => abandoned(),
-        }
+    pub fn is_over(&self, live: &[Worker], abandoned: bool) -> bool {
+        self.own_worker().map_or(abandoned, |id| !live.iter().any(|worker| worker.id == id))
     }
 
     /// How the attempt ended, once it is over. Without its row, an attempt that has no result yet is

@@ -71,7 +71,7 @@ pub fn judge_holder(record: &Record, facts: HolderFacts<'_>) -> HolderVerdict {
         return HolderVerdict::Settled;
     }
     let holding = Holding { record, ledger_id: facts.ledger_id };
-    if !matches!(holding.is_over(facts.live, || Ok(facts.expired)), Ok(true)) {
+    if !holding.is_over(facts.live, facts.expired) {
         return HolderVerdict::Taken(holding.to_string());
     }
     let is_own = holding.own_worker().is_some();

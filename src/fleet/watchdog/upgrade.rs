@@ -12,22 +12,14 @@ use crate::store::service::{self, Service};
 
 /// Ends the services if any of them is of another release. Call it with the lock that `up` and
 /// `down` share, and switch the services on afterwards.
-#[expect(dead_code, reason = "`up` has yet to call it")]
 pub fn end_other_releases(broker: &Broker) -> Result<()> {
     let (home, config) = (broker.ledger.home(), &broker.config);
     if release::differs(Service::Watchdog, home)? || release::differs(Service::Keeper, home)? {
         refuse_under_systemd(broker)?;
-        // With the switch off, neither of the two restarts the other.
-        service::set_up(home, false)?;
-        for service in [Service::Watchdog, Service::Keeper] {
-            service.find(home)?.map_or(Ok(()), |(_, process)| service.end(&process, config))?;
-        }
+        service::turn_off(home, config)?;
     }
-    if release::differs(Service::Daemon, home)?
-        && daemon::dismiss(home, config.dispatch_timeout.min(config.stop_grace)).is_err()
-        && let Some((_, stuck)) = Service::Daemon.find(home)?
-    {
-        Service::Daemon.end(&stuck, config)?;
+    if release::differs(Service::Daemon, home)? {
+        daemon::end(home, config)?;
     }
     Ok(())
 }

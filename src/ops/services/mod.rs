@@ -160,6 +160,7 @@ impl ReadyToStart {
                 remembered::write(locked, &merged(remembered::read(locked)?, &self.named))
             })?;
         }
+        watchdog::upgrade::end_other_releases(&self.broker)?;
         service::set_up(home, true).map(|()| switch)
     }
 }
@@ -222,14 +223,9 @@ pub fn forget(_: Person, home: &Home, paths: &[PathBuf]) -> Result<Forgotten> {
 /// Ends the services. With `stop_workers`, also interrupts the workers and waits for them.
 pub fn down(_: Person, home: &Home, stop_workers: bool) -> Result<Down> {
     let _switch = lock_switch(home)?;
-    service::set_up(home, false)?;
     // The services are ended before the ledger is opened, so that a damaged one cannot prevent it.
     let config = HostConfig::read(home).unwrap_or_default();
-    for service in [Service::Watchdog, Service::Keeper] {
-        if let Some((_, process)) = service.find(home)? {
-            service.end(&process, &config)?;
-        }
-    }
+    service::turn_off(home, &config)?;
     let (broker, warnings) = lenient_broker(home)?;
     let workers = Vec::from_iter(broker.ledger.counting()?.iter().map(|worker| worker.id));
     if stop_workers {
@@ -237,11 +233,7 @@ pub fn down(_: Person, home: &Home, stop_workers: bool) -> Result<Down> {
         workers.iter().try_for_each(|id| broker.stop(*id, &why))?;
         workers.iter().try_for_each(|id| broker.wait_for(*id).map(drop))?;
     }
-    if daemon::dismiss(home, config.dispatch_timeout.min(config.stop_grace)).is_err()
-        && let Some((_, process)) = Service::Daemon.find(home)?
-    {
-        Service::Daemon.end(&process, &config)?;
-    }
+    daemon::end(home, &config)?;
     let (stopped, finishing) =
         if stop_workers { (workers, Vec::new()) } else { (Vec::new(), workers) };
     Ok(Down { stopped, finishing, warnings })

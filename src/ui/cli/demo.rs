@@ -228,7 +228,7 @@ impl Demo {
             }
             left += row.mark.members()?.len();
         }
-        daemon::dismiss(&self.home, TIMEOUT)?;
+        daemon::end(&self.home, &Default::default())?;
         Ok(left + usize::from(crate::store::service::Service::Daemon.owner(&self.home)?.is_some()))
     }
 

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use crate::base::error::{Context, Result};
-use crate::base::home::Home;
-use crate::fleet::project::{Overrides, Project};
+
+use crate::fleet::project::Overrides;
 use crate::git::repo::Repo;
 use crate::ops::BacklogRef;
 use crate::ui::output;
@@ -37,10 +37,6 @@ pub struct BacklogArgs {
 }
 
 impl BacklogArgs {
-    pub fn project(&self, home: &Home, overrides: Overrides) -> Result<Project> {
-        self.find()?.open(home, overrides)
-    }
-
     pub fn names_any(&self) -> bool {
         self.repo.repo.is_some() || self.backlog.is_some()
     }

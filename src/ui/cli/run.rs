@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use super::options::{BacklogArgs, Format, JobsArg};
 use crate::base::error::{Exit, Result};
+use crate::base::home::Home;
 use crate::base::text::{count, one_line, table};
 use crate::domain::plan::{self, State};
 use crate::fleet::project::Overrides;
@@ -31,9 +32,9 @@ pub struct Args {
 pub fn run(args: Args) -> Result<Exit> {
     let overrides = Overrides { command: args.command, only: args.only, ..args.jobs.overrides() };
     let mut progress = Progress::default();
-    let summary = ops::run::run(|home| args.place.project(home, overrides), &mut |event| {
-        progress.show(event)
-    });
+    let (person, home, backlog) = (ops::Person::check()?, Home::find()?, args.place.find()?);
+    let summary =
+        ops::run::run(person, &home, &backlog, overrides, &mut |event| progress.show(event));
     progress.clear();
     let summary = summary?;
     args.format.print(&summary, || text(&summary))?;
