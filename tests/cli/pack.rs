@@ -168,7 +168,7 @@ fn the_guarded_push_takes_only_the_workers_own_branch_and_only_forwards() {
 }
 
 #[test]
-fn the_guarded_push_refuses_any_commit_in_the_range_that_touches_a_judge() {
+fn the_guarded_push_refuses_any_commit_in_the_range_that_touches_a_protected_file() {
     let s = with_origin("[guard]\nprotect = ['ci/**']");
     s.git(&["branch", "before"]);
     s.write("ci/test", "");

@@ -1,4 +1,4 @@
-//! The presets, and resting an agent. Most tests use stand-ins that print what the CLIs print.
+//! The presets, and cooldowns. Most tests use stand-ins that print what the CLIs print.
 
 mod model;
 mod presets;

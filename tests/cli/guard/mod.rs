@@ -37,7 +37,7 @@ impl Scratch {
     }
 }
 
-/// On the branch `work`, beside `main`, with a judge of each kind.
+/// On the branch `work`, beside `main`, with a protected file of each kind.
 fn tree() -> Scratch {
     let s = Scratch::new();
     s.write(
@@ -100,14 +100,14 @@ fn edits_and_patches_of_all_three_agents_are_judged() {
     let s = tree();
     for tool in ["Write", "Edit", "MultiEdit", "write_file", "replace"] {
         s.call(tool, json!({ "file_path": s.repo.join("src/new.rs") })).ok();
-        for judge in [
+        for protected in [
             "tenure.toml",
             "alias",
             "src/../tools/agent.sh",
             ".claude/settings.json",
             ".git/hooks/x",
         ] {
-            s.call(tool, json!({ "file_path": judge })).exits(2).says("tenure pack propose");
+            s.call(tool, json!({ "file_path": protected })).exits(2).says("tenure pack propose");
         }
         s.call(tool, json!({ "file_path": "up/elsewhere" })).exits(2).says("denied (outside)");
     }
