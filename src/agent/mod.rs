@@ -12,7 +12,7 @@ pub use environment::Environment;
 pub use prompt::{EarlierWork, feedback_text, prompt};
 use serde::{Deserialize, Serialize};
 
-use crate::base::error::{Context, Error, Result};
+use crate::base::error::{Error, Result};
 use crate::base::home::Home;
 use crate::base::script::{self, file_name};
 use crate::domain::config::{self, AgentConfig, HostConfig};
@@ -40,13 +40,31 @@ pub struct Identity {
     pub key: String,
 }
 
+/// An agent's command as a person typed it after `--`.
+#[derive(Debug, Clone)]
+pub struct TypedCommand {
+    words: Vec<String>,
+    /// Where it was typed. Its relative paths start here.
+    dir: PathBuf,
+}
+
+impl TypedCommand {
+    /// `None` if there are no words.
+    pub fn new(words: Vec<String>, dir: PathBuf) -> Option<TypedCommand> {
+        (!words.is_empty()).then_some(TypedCommand { words, dir })
+    }
+}
+
 impl Agent {
     /// The command typed after `--`, else the configured one. Its program and script are fixed to
     /// where the operator keeps them, so that no copy in an attempt's tree is ever run.
-    pub fn resolve(config: &AgentConfig, typed: &[String], root: &Path) -> Result<Agent> {
-        if !typed.is_empty() {
-            let here = std::env::current_dir().cannot("find the current directory")?;
-            return Agent::of(typed, &here, "the command after `--`");
+    pub fn resolve(
+        config: &AgentConfig,
+        typed: Option<&TypedCommand>,
+        root: &Path,
+    ) -> Result<Agent> {
+        if let Some(TypedCommand { words, dir }) = typed {
+            return Agent::of(words, dir, "the command after `--`");
         }
         let file = root.join(config::FILE);
         if let Some(preset) = config.preset {

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 /// Escapes characters that could control a terminal or reorder its text. Line feeds and tabs stay.
-pub fn harmless(text: &str) -> Cow<'_, str> {
+pub fn escape_controls(text: &str) -> Cow<'_, str> {
     let is_unsafe = |c: char| {
         (c.is_control() && c != '\n' && c != '\t')
             || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
@@ -60,7 +60,7 @@ mod tests {
 
     #[test]
     fn control_sequences_are_shown_not_obeyed() {
-        assert_eq!(harmless("a\x1b[2J\r\u{202e}b\n"), "a\\u{1b}[2J\\r\\u{202e}b\n");
+        assert_eq!(escape_controls("a\x1b[2J\r\u{202e}b\n"), "a\\u{1b}[2J\\r\\u{202e}b\n");
     }
 
     #[test]

@@ -26,12 +26,12 @@ impl Author {
                 || value(&key).or(value(&general)).is_some_and(|value| !value.is_empty())
         };
         let mut author =
-            Author { gpg: value("commit.gpgsign") == Some("true"), ..Author::nobody() };
+            Author { gpg: value("commit.gpgsign") == Some("true"), ..Author::fallback() };
         author.unset.retain(|(variable, _)| !is_set(variable));
         Ok(author)
     }
 
-    pub fn nobody() -> Author {
+    pub fn fallback() -> Author {
         let (name, email) = ("Tenure", "tenure@localhost");
         let unset = vec![
             ("GIT_AUTHOR_NAME", name),
@@ -43,11 +43,11 @@ impl Author {
     }
 
     /// The environment variables that supply the missing parts of the identity.
-    pub fn stand_ins(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
+    pub fn fallback_variables(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
         self.unset.iter().copied()
     }
 
     pub fn applied_to(&self, git: Git) -> Git {
-        self.stand_ins().fold(git, |git, (variable, value)| git.with(variable, value))
+        self.fallback_variables().fold(git, |git, (variable, value)| git.with(variable, value))
     }
 }

@@ -139,7 +139,7 @@ mod tests {
     fn repository() -> (tempfile::TempDir, Git) {
         let dir = tempfile::tempdir().unwrap();
         let git = Git::at(dir.path()).with("GIT_CONFIG_GLOBAL", "/dev/null");
-        let git = Author::nobody().applied_to(git);
+        let git = Author::fallback().applied_to(git);
         git.run(&["init", "-q"]).unwrap();
         git.run(&["commit", "-q", "--allow-empty", "-m", "First"]).unwrap();
         fs::write(dir.path().join("file"), "").unwrap();

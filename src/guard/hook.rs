@@ -93,7 +93,7 @@ pub fn judge(call: &Call, rules: impl FnOnce(&Path) -> Result<Rules>) -> Verdict
 pub fn shell(walk: &mut Walk<'_>, command: &str) -> Verdict {
     Rule::Limit.denies_if(command.len() > LONGEST_COMMAND, "the command is longer than 1MB")?;
     Rule::Unparsed.denies_if(command.contains('\0'), "the command holds a NUL byte")?;
-    walk.apart(|walk| walk.source(command, UNKNOWN)).map(drop)
+    walk.in_subshell(|walk| walk.source(command, UNKNOWN)).map(drop)
 }
 
 impl Call {
@@ -120,6 +120,6 @@ impl Denied {
         let tree = call.and_then(|call| crate::git::repo::tree_of(call.cwd.as_ref()?));
         let repo = tree.map(|(root, _)| root);
         // On a host with no ledger yet, `look` gives one in memory, so the hook creates no state.
-        self.report().record(&Ledger::look(home)?, |event| Event { repo, ..event })
+        self.report().record(&Ledger::open_read_only(home)?, |event| Event { repo, ..event })
     }
 }

@@ -117,7 +117,7 @@ impl<'a> Walk<'a> {
     }
 
     /// Runs `walk` as if in a subshell: its changes to the shell's state are undone afterwards.
-    pub fn apart<T>(&mut self, walk: impl FnOnce(&mut Self) -> Verdict<T>) -> Verdict<T> {
+    pub fn in_subshell<T>(&mut self, walk: impl FnOnce(&mut Self) -> Verdict<T>) -> Verdict<T> {
         let traps = std::mem::take(&mut self.shell.traps);
         let locals = std::mem::take(&mut self.shell.locals);
         let before = Shell { traps, locals, ..self.copy_of_shell()? };
@@ -140,7 +140,7 @@ impl<'a> Walk<'a> {
 
     fn run_traps(&mut self) -> Verdict {
         for trap in std::mem::take(&mut self.shell.traps) {
-            self.deeper(|walk| walk.apart(|walk| walk.source(&trap, UNKNOWN)))?;
+            self.deeper(|walk| walk.in_subshell(|walk| walk.source(&trap, UNKNOWN)))?;
         }
         Ok(())
     }
@@ -162,9 +162,9 @@ impl<'a> Walk<'a> {
         match node {
             Node::Simple(words, redirects) => self.simple(words, redirects, input),
             Node::Pipeline(stages) => stages.iter().try_fold(input.to_owned(), |input, stage| {
-                self.apart(|walk| walk.node(stage, &input))
+                self.in_subshell(|walk| walk.node(stage, &input))
             }),
-            Node::Subshell(script) => self.apart(|walk| walk.script(script, input)),
+            Node::Subshell(script) => self.in_subshell(|walk| walk.script(script, input)),
             Node::Group(script) => self.script(script, input),
             Node::ExitingBranch(script) => self.exiting_branch(script, input),
             Node::EachLine(script) if (2..=MOST_LINES).contains(&input.lines().count()) => {
@@ -184,7 +184,7 @@ impl<'a> Walk<'a> {
             }
             Node::Function(name, body) => {
                 // The body is checked at its definition too, because a later tool call may run it.
-                self.apart(|walk| {
+                self.in_subshell(|walk| {
                     walk.shell.defining = true;
                     walk.shell.arguments = vec![format!("./{UNKNOWN}"); 9];
                     walk.deeper(|walk| walk.node(body, UNKNOWN))
@@ -329,7 +329,7 @@ impl<'a> Walk<'a> {
     }
 
     pub fn output(&mut self, script: &[Node]) -> Verdict<String> {
-        let output = self.apart(|walk| walk.script(script, UNKNOWN))?;
+        let output = self.in_subshell(|walk| walk.script(script, UNKNOWN))?;
         Ok(output.trim_end_matches('\n').to_owned())
     }
 }

@@ -67,7 +67,7 @@ pub struct Row {
 }
 
 impl Row {
-    /// `false` if a rival's step came first.
+    /// `false` if another process changed the row first.
     pub fn advance(&mut self, step: Transition) -> bool {
         self.state.after(step).map(|state| self.state = state).is_some()
     }

@@ -31,7 +31,7 @@ pub struct CheckedOut {
 
 /// Oldest first. `only` names an item or a worker.
 pub fn list(home: &Home, repo: &Repo, only: Option<&ItemId>) -> Result<Vec<SavedAttempt>> {
-    let (all, ledger) = (matching(repo, only)?, Ledger::look(home)?);
+    let (all, ledger) = (matching(repo, only)?, Ledger::open_read_only(home)?);
     let describe = |saved: Listed| {
         let row = saved_by(&ledger, &saved);
         let item = row.as_ref().and_then(Worker::item).map_or(&*saved.encoded, ItemId::as_str);

@@ -81,7 +81,7 @@ pub fn resume(_: Person, home: &Home) -> Result<Resumed> {
         if was_paused {
             locked.set_pause(None)?;
         }
-        Ok(Resumed { paused: false, woken: cooldown::cut_short(locked)?, was_paused, warnings })
+        Ok(Resumed { paused: false, woken: cooldown::end_all(locked)?, was_paused, warnings })
     })
 }
 
@@ -114,7 +114,7 @@ mod tests {
     #[test]
     fn a_second_pause_keeps_the_first_ones_time_and_reason() {
         let s = Scratch::new("");
-        let stored = || Ledger::look(&s.home).unwrap().pause().unwrap();
+        let stored = || Ledger::open_read_only(&s.home).unwrap().pause().unwrap();
         pause(&s.home, Some("lunch".into())).unwrap();
         let first = stored().unwrap();
         pause(&s.home, None).unwrap();

@@ -3,9 +3,9 @@
 use serde::Serialize;
 
 use super::Person;
-use crate::admit::broker::{Ask, Broker};
+use crate::admit::broker::{Broker, ReservationRequest};
 use crate::admit::job::Work;
-use crate::agent::Agent;
+use crate::agent::{Agent, TypedCommand};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::home::Home;
 use crate::domain::config::Config;
@@ -17,7 +17,7 @@ use crate::git::repo::Repo;
 pub struct Request {
     pub repo: Repo,
     /// The agent's command. Empty for the one in `tenure.toml`.
-    pub command: Vec<String>,
+    pub command: Option<TypedCommand>,
     /// What the agent reads on standard input.
     pub prompt: Vec<u8>,
 }
@@ -33,10 +33,14 @@ pub struct Dispatched {
 pub fn dispatch(_: Person, home: &Home, request: Request) -> Result<Result<Dispatched, Refusal>> {
     let Request { repo, command, prompt } = request;
     let config = Config::read(&repo.root)?;
-    let agent = Agent::resolve(&config.agent, &command, &repo.root)?;
+    let agent = Agent::resolve(&config.agent, command.as_ref(), &repo.root)?;
     let broker = Broker::open(home)?;
-    let ask =
-        Ask { task: Task::Dispatch, repo, agent: Some(agent.identity(&config.agent)), spare: None };
+    let ask = ReservationRequest {
+        task: Task::Dispatch,
+        repo,
+        agent: Some(agent.identity(&config.agent)),
+        spare: None,
+    };
     let mut reserved = broker.reserve(&ask)?;
     // A dead worker may be what holds the tree or the slot. Probing every worker is slow, so it is
     // done only after a refusal.

@@ -61,7 +61,7 @@ impl Query {
 
 /// Oldest first.
 pub fn list(home: &Home, query: Query) -> Result<Vec<Recorded>> {
-    Ledger::look(home)?.events(&query.into_filter())
+    Ledger::open_read_only(home)?.events(&query.into_filter())
 }
 
 /// Follows the history: call [`Follower::read`] and [`Follower::wait`] in turn.
@@ -88,7 +88,7 @@ impl Follower {
         self.watch.add(&wake_file);
         self.longest_wait = if watchable { LONGEST_WAIT } else { WAIT_WITHOUT_HOME };
         // The ledger is opened each time, because it may have been created or replaced meanwhile.
-        let ledger = Ledger::look(&self.home)?;
+        let ledger = Ledger::open_read_only(&self.home)?;
         let id = ledger.id()?;
         if self.ledger.replace(id.clone()) != Some(id) {
             self.filter.after = 0;

@@ -48,7 +48,7 @@ impl ItemSummary {
 
 pub fn list(home: &Home, backlog: &BacklogRef) -> Result<Items> {
     let mut project = backlog.open(home, Overrides::default())?;
-    let survey = project.survey(&Ledger::look(home)?, SurveyMode::View)?;
+    let survey = project.survey(&Ledger::open_read_only(home)?, SurveyMode::View)?;
     let standings = plan::standings(&survey.facts(&HashMap::new()));
     Ok(Items {
         counts: plan::tally(&standings),

@@ -75,7 +75,7 @@ enum Position {
 /// `id` names a worker, or an item for its latest worker.
 pub fn open(home: &Home, repo: Option<&Repo>, id: &str, options: Options) -> Result<Reader> {
     // The host's configuration is not read, so that a log can be read while it is broken.
-    let broker = Broker { config: Default::default(), ledger: Ledger::look(home)? };
+    let broker = Broker { config: Default::default(), ledger: Ledger::open_read_only(home)? };
     let worker = lookup::worker(&broker.ledger, repo, id, "its log is there")?;
     let path = log::path(home, worker.id);
     let mut watch = options.follow.then(Watch::new);
@@ -157,12 +157,12 @@ pub struct Tail {
 }
 
 pub fn tail_of_worker(home: &Home, id: WorkerId) -> Result<Option<Tail>> {
-    Ok(Ledger::look(home)?.worker(id)?.map(|worker| tail(home, &worker)))
+    Ok(Ledger::open_read_only(home)?.worker(id)?.map(|worker| tail(home, &worker)))
 }
 
 /// Of the item's latest worker that started.
 pub fn tail_of_item(home: &Home, repo: Option<&Repo>, item: &ItemId) -> Result<Option<Tail>> {
-    let workers = Ledger::look(home)?.attempts(item, repo)?;
+    let workers = Ledger::open_read_only(home)?.attempts(item, repo)?;
     Ok(workers.iter().rfind(|worker| worker.process.is_some()).map(|worker| tail(home, worker)))
 }
 

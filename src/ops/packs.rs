@@ -5,7 +5,7 @@ use serde::Serialize;
 use tenure_lease::ItemId;
 
 use super::Person;
-use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::error::{Error, Result};
 use crate::base::home::Home;
 use crate::domain::pack_id::PackId;
 use crate::domain::worker::WorkerId;
@@ -69,6 +69,9 @@ pub struct Decided {
     /// Whether this call changed files and left committing them to the person.
     #[serde(skip)]
     pub uncommitted: bool,
+    /// Why the patch could not be committed.
+    #[serde(skip)]
+    pub warning: Option<Error>,
 }
 
 /// The packs that wait. With `all`, also those that were applied or dropped.
@@ -79,7 +82,7 @@ pub fn list(repo: &Repo, all: bool) -> Result<Vec<PackSummary>> {
 
 pub fn show(repo: &Repo, id: &PackId) -> Result<PackContent> {
     let packs = Packs::of(repo);
-    let pack = packs.get(id).map_err(|error| classify(error, repo, id))?;
+    let pack = packs.get(id)?;
     let patch = packs.patch(&pack)?;
     let (paths, patch) = (packs.paths(&patch)?, String::from_utf8_lossy(&patch).into_owned());
     Ok(PackContent { pack: PackSummary::from(&pack), paths, patch })
@@ -99,22 +102,19 @@ pub fn decide(
         Choice::Drop => State::Dropped,
     };
     let applied = decision::make(&Ledger::open(home)?, repo, id, state, why);
-    let (commit, uncommitted) = match applied.map_err(|error| classify(error, repo, id))? {
-        Some(Applied::Committed(commit)) => (Some(commit), false),
-        Some(Applied::InFiles) => (None, true),
-        None => (None, false),
+    let (commit, uncommitted, warning) = match applied? {
+        Some(Applied::Committed(commit)) => (Some(commit), false, None),
+        Some(Applied::InFiles) => (None, true, None),
+        Some(Applied::CommitFailed(error)) => (None, true, Some(error)),
+        None => (None, false, None),
     };
-    Ok(Decided { id: id.clone(), state, commit, uncommitted })
-}
-
-fn classify(error: Error, repo: &Repo, id: &PackId) -> Error {
-    let unknown = error.kind == ErrorKind::Usage && Packs::of(repo).state(id) == Ok(None);
-    if unknown { error.with_kind(ErrorKind::NotFound) } else { error }
+    Ok(Decided { id: id.clone(), state, commit, uncommitted, warning })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::base::error::ErrorKind;
     use crate::ops::scratch::Scratch;
 
     #[test]

@@ -33,7 +33,7 @@ pub struct PlannedItem {
 /// `jobs` replaces the setting of that name.
 pub fn preview(home: &Home, backlog: &BacklogRef, jobs: Option<usize>) -> Result<Preview> {
     let mut project = backlog.open(home, Overrides { jobs, ..Overrides::default() })?;
-    let broker = Broker::look(home)?;
+    let broker = Broker::open_read_only(home)?;
     let survey = project.survey(&broker.ledger, SurveyMode::View)?;
     let postponed = HashMap::new();
     let facts = survey.facts(&postponed);

@@ -157,7 +157,7 @@ pub enum Scope {
 }
 
 pub fn report(home: &Home, since: Timestamp, scope: Scope) -> Result<Report> {
-    let ledger = Ledger::look(home)?;
+    let ledger = Ledger::open_read_only(home)?;
     let (only, here) = match scope {
         Scope::Repository(repo) => (Some(repo), None),
         Scope::Host { here } => (None, here),

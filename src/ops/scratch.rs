@@ -22,7 +22,7 @@ impl Scratch {
         let dir = tempfile::tempdir().unwrap();
         let root = dir.path().join("repo");
         std::fs::create_dir(&root).unwrap();
-        let git = Author::nobody().applied_to(Git::at(&root));
+        let git = Author::fallback().applied_to(Git::at(&root));
         git.run(&["init", "-q", "-b", "main"]).unwrap();
         git.run(&["commit", "-q", "--no-gpg-sign", "--allow-empty", "-m", "Start"]).unwrap();
         let (home, repo) = (Home::at(dir.path().join("home")), Repo::find(Some(&root)).unwrap());

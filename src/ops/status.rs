@@ -92,7 +92,7 @@ pub struct HostProblem {
 
 /// The backlogs are those of `here`, of the remembered repositories, and of those with workers.
 pub fn status(home: &Home, here: Option<Repo>) -> Result<Status> {
-    let ledger = Ledger::look(home)?;
+    let ledger = Ledger::open_read_only(home)?;
     let remembered = Vec::from_iter(remembered::read(&ledger)?.into_iter().map(|it| it.repo));
     let repositories = remembered.iter().map(|repo| repo.root.clone()).collect();
     let working = ledger.live()?.into_iter().filter(|it| it.item().is_some()).map(|it| it.repo);
@@ -151,13 +151,13 @@ fn timers(ledger: &Ledger, problems: &mut Problems) -> Result<Vec<TimerStatus>> 
     let mut timers = Vec::new();
     for table in &tables {
         let name = table.name().to_string();
-        let (next, state) = match table.judge(&tables, &ledger.home().config_file()) {
+        let (next, state) = match table.validate(&tables, &ledger.home().config_file()) {
             Err(error) => {
                 problems.add(format!("timer {name}"), error);
                 (None, TimerState::Broken)
             }
             Ok(timer) => {
-                let firing = keeper::outlook(ledger, &timer, &now)?;
+                let firing = keeper::timer_status(ledger, &timer, &now)?;
                 let state = match firing.running {
                     true => TimerState::Running,
                     false => TimerState::Waiting(firing.wait),

@@ -93,7 +93,7 @@ pub struct Activity {
 }
 
 pub fn activity(home: &Home) -> Result<Activity> {
-    let ledger = Ledger::look(home)?;
+    let ledger = Ledger::open_read_only(home)?;
     let mut workers = Vec::from_iter(current(&ledger)?.iter().map(WorkerSummary::of));
     workers.sort_by_key(|worker| !worker.died);
     Ok(Activity { pause: ledger.pause()?, workers })

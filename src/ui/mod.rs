@@ -2,6 +2,6 @@
 
 pub mod cli;
 pub mod console;
-pub mod doctor;
+
 mod output;
 mod progress;

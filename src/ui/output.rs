@@ -9,11 +9,11 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use crate::base::error::{Context, Error, ErrorKind, Result};
-use crate::base::text::harmless;
+use crate::base::text::escape_controls;
 
 /// Prints a result.
 pub fn say(text: impl Display) -> Result<()> {
-    raw(format!("{}\n", harmless(&text.to_string())).as_bytes())
+    raw(format!("{}\n", escape_controls(&text.to_string())).as_bytes())
 }
 
 /// Prints a result as one line of JSON.
@@ -39,7 +39,7 @@ pub fn stream(bytes: &[u8]) -> Result<bool> {
 
 /// Prints progress. It is one write, so lines of processes that share a terminal do not mix.
 pub fn note(text: impl Display) {
-    let line = format!("{}\n", harmless(&text.to_string()));
+    let line = format!("{}\n", escape_controls(&text.to_string()));
     // If standard error is closed, the failure cannot be reported anywhere.
     let _ = std::io::stderr().write_all(line.as_bytes());
 }

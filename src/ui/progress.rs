@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
-use crate::base::text::{count, harmless};
+use crate::base::text::{count, escape_controls};
 use crate::domain::worker::WorkerId;
 use crate::fleet::dispatcher::{self, RepeatFilter, worker_line};
 use crate::ops::run::Event;
@@ -78,7 +78,7 @@ impl Progress {
         let spinner = ProgressBar::new_spinner()
             .with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()))
             .with_prefix(worker.to_string())
-            .with_message(harmless(text).into_owned());
+            .with_message(escape_controls(text).into_owned());
         let spinner = self.screen.add(spinner);
         spinner.enable_steady_tick(Duration::from_millis(200));
         self.spinners.insert(worker, spinner);

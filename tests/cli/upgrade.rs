@@ -153,6 +153,9 @@ fn what_release_1_stored_is_taken_up_where_it_stopped() {
     assert_eq!(s.states(), "GOOD-1:done FAIL-1:review PACK-1:done");
     assert_eq!(s.launches(), "FAIL-1 FAIL-1 GOOD-1 PACK-1");
     assert_eq!(s.tenure(&["report", "--json"]).json()["cost"]["runs"], 4);
+    let exit_codes = ["w-2", "w-4"]
+        .map(|worker| s.tenure(&["logs", "--json", worker]).json()["runs"][0]["exit_code"].take());
+    assert_eq!(exit_codes, [3, 0]);
 }
 
 #[test]

@@ -34,8 +34,8 @@ impl Fixture {
         Broker { config, ledger: Ledger::open(&self.home).unwrap() }
     }
 
-    fn ask(&self, task: Task) -> Ask {
-        Ask { task, repo: self.repo.clone(), agent: None, spare: None }
+    fn ask(&self, task: Task) -> ReservationRequest {
+        ReservationRequest { task, repo: self.repo.clone(), agent: None, spare: None }
     }
 
     fn live(&self) -> Vec<Worker> {
@@ -43,12 +43,12 @@ impl Fixture {
     }
 }
 
-fn real(broker: &Broker, ask: &Ask, gap: Gap<'_>) {
+fn real(broker: &Broker, ask: &ReservationRequest, gap: Gap<'_>) {
     let _ = broker.reserve(ask).unwrap();
     gap();
 }
 
-fn write(locked: &Locked<'_>, broker: &Broker, ask: &Ask) -> Result<Worker> {
+fn write(locked: &Locked<'_>, broker: &Broker, ask: &ReservationRequest) -> Result<Worker> {
     let (me, mark) = (Owner::current().unwrap(), Mark::new()?);
     locked.reserve(|id| broker.reservation(id, ask, ask.repo.root.clone(), mark, me))
 }
@@ -56,14 +56,14 @@ fn write(locked: &Locked<'_>, broker: &Broker, ask: &Ask) -> Result<Worker> {
 fn admits(
     locked: &Locked<'_>,
     broker: &Broker,
-    ask: &Ask,
+    ask: &ReservationRequest,
     tree: Option<&std::path::Path>,
 ) -> Result<bool> {
     let host = broker.host(locked, Some(&ask.repo), locked.live()?, None)?;
     Ok(admission::decide(&broker.config, &host, tree, None, false).is_ok())
 }
 
-fn capacity_without_occupancy(broker: &Broker, ask: &Ask, gap: Gap<'_>) {
+fn capacity_without_occupancy(broker: &Broker, ask: &ReservationRequest, gap: Gap<'_>) {
     broker
         .locked(|locked| {
             admits(locked, broker, ask, None)?.then(|| write(locked, broker, ask)).transpose()
@@ -72,7 +72,7 @@ fn capacity_without_occupancy(broker: &Broker, ask: &Ask, gap: Gap<'_>) {
     gap();
 }
 
-fn reserve_after_unlocking(broker: &Broker, ask: &Ask, gap: Gap<'_>) {
+fn reserve_after_unlocking(broker: &Broker, ask: &ReservationRequest, gap: Gap<'_>) {
     let admitted =
         broker.locked(|locked| admits(locked, broker, ask, Some(&ask.repo.root))).unwrap();
     gap();
@@ -82,7 +82,11 @@ fn reserve_after_unlocking(broker: &Broker, ask: &Ask, gap: Gap<'_>) {
 }
 
 /// How many get in when a second dispatcher runs in the first one's gap.
-fn admitted(design: fn(&Broker, &Ask, Gap<'_>), task: &Task, max_workers: usize) -> usize {
+fn admitted(
+    design: fn(&Broker, &ReservationRequest, Gap<'_>),
+    task: &Task,
+    max_workers: usize,
+) -> usize {
     let fixture = Fixture::new();
     let dispatch =
         |gap: Gap<'_>| design(&fixture.broker(max_workers), &fixture.ask(task.clone()), gap);

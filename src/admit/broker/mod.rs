@@ -40,19 +40,19 @@ pub struct Broker {
 }
 
 /// A request for a reservation.
-pub struct Ask {
+pub struct ReservationRequest {
     pub task: Task,
     pub repo: Repo,
     pub agent: Option<Identity>,
     /// Set if a role's `max` or `max_review` applies to this start.
-    pub spare: Option<Spare>,
+    pub spare: Option<SpareCapacity>,
 }
 
 /// The spare capacity that a plan recorded, which admission checks again. The plan was made when
 /// `since` was the newest worker. It is valid as long as other dispatchers have started at most
 /// `starts` workers in the repository after that. This makes role caps and `max_review` exact.
 #[derive(Debug, Clone, Copy)]
-pub struct Spare {
+pub struct SpareCapacity {
     pub since: WorkerId,
     pub starts: usize,
 }
@@ -63,8 +63,8 @@ impl Broker {
     }
 
     /// Opens a broker for a view. It can say what would be admitted, and creates no files.
-    pub fn look(home: &Home) -> Result<Broker> {
-        Ok(Broker { config: HostConfig::read(home)?, ledger: Ledger::look(home)? })
+    pub fn open_read_only(home: &Home) -> Result<Broker> {
+        Ok(Broker { config: HostConfig::read(home)?, ledger: Ledger::open_read_only(home)? })
     }
 
     /// Refuses if this process runs under a worker. Call it first, even before looking for a home.
@@ -91,14 +91,14 @@ impl Broker {
     }
 
     /// Decides and writes the reservation in one transaction.
-    pub fn reserve(&self, ask: &Ask) -> Result<Result<Worker, Refusal>> {
+    pub fn reserve(&self, ask: &ReservationRequest) -> Result<Result<Worker, Refusal>> {
         self.reserve_with(ask, |_, _| Ok(()))
     }
 
     /// What `also` writes is committed with the reservation or not at all.
     pub fn reserve_with(
         &self,
-        ask: &Ask,
+        ask: &ReservationRequest,
         also: impl FnOnce(&Locked<'_>, &Worker) -> Result<()>,
     ) -> Result<Result<Worker, Refusal>> {
         if let Err(refusal) = Broker::refuse_nested() {
@@ -145,7 +145,7 @@ impl Broker {
     fn reservation(
         &self,
         id: WorkerId,
-        ask: &Ask,
+        ask: &ReservationRequest,
         tree: PathBuf,
         mark: Mark,
         dispatcher: Owner,
@@ -224,7 +224,12 @@ impl Broker {
 }
 
 /// Whether another dispatcher has reserved this item, or used up the spare capacity of its plan.
-fn lost_race(locked: &Locked<'_>, ask: &Ask, live: &[Worker], me: &Owner) -> Result<bool> {
+fn lost_race(
+    locked: &Locked<'_>,
+    ask: &ReservationRequest,
+    live: &[Worker],
+    me: &Owner,
+) -> Result<bool> {
     let Task::Item { item, .. } = &ask.task else { return Ok(false) };
     let here = |worker: &&Worker| worker.repo.git_dir == ask.repo.git_dir;
     if live.iter().any(|worker| worker.works_on(item, &ask.repo)) {

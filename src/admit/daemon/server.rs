@@ -167,7 +167,7 @@ impl Daemon {
     /// For a client that has exited, the daemon cannot check whether it ran under a worker. The
     /// broker checked that for the process that made the reservation, so only that one is trusted.
     fn was_reserved_by(&self, worker: WorkerId, pid: u32) -> bool {
-        let row = Ledger::look(&self.home).and_then(|ledger| ledger.known(worker));
+        let row = Ledger::open_read_only(&self.home).and_then(|ledger| ledger.known(worker));
         row.is_ok_and(|row| row.dispatcher.pid() == pid)
     }
 }

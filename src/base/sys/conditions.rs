@@ -48,7 +48,7 @@ impl Conditions {
 
     /// Applies the conditions to this process. `false` if it has stricter limits that it may not
     /// raise.
-    pub fn take_on(&self) -> bool {
+    pub fn apply(&self) -> bool {
         process::umask(Mode::from_bits_truncate(self.umask as _));
         let set = |(resource, &(current, maximum)): (Resource, &(Option<u64>, Option<u64>))| {
             // A lower hard limit does no harm as long as the soft limit fits under it.

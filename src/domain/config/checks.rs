@@ -23,8 +23,11 @@ pub fn config(input: &[u8]) {
     }
     if let Some(host) = read_or_refused::<HostConfig>(text) {
         reaches_a_worker(&host);
-        assert!(!host.pulse().is_zero() && host.pulse() < host.stuck_after());
-        for error in host.timer.iter().flat_map(|it| it.judge(&host.timer, NAME.as_ref()).err()) {
+        assert!(
+            !host.heartbeat_interval().is_zero() && host.heartbeat_interval() < host.stuck_after()
+        );
+        for error in host.timer.iter().flat_map(|it| it.validate(&host.timer, NAME.as_ref()).err())
+        {
             assert!(error.message.starts_with(NAME) && error.hint.is_some(), "{error}");
         }
     }

@@ -81,7 +81,7 @@ impl HostConfig {
     }
 
     /// How often the keeper writes its heartbeat, and the watchdog checks it.
-    pub fn pulse(&self) -> Duration {
+    pub fn heartbeat_interval(&self) -> Duration {
         self.tick.min(self.stuck_after() / 4)
     }
 

@@ -54,7 +54,7 @@ impl TimerTable {
     }
 
     /// Validates this table. `all` are the tables of `file`, including this one.
-    pub fn judge(&self, all: &[TimerTable], file: &Path) -> Result<Timer> {
+    pub fn validate(&self, all: &[TimerTable], file: &Path) -> Result<Timer> {
         let wrong = |value: &Spanned<String>, cause: &str, hint: &str| {
             let text = std::fs::read_to_string(file).unwrap_or_default();
             let before = text.trim_start_matches('\u{feff}').bytes().take(value.span().start);

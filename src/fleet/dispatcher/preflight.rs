@@ -18,7 +18,7 @@ impl Dispatcher {
         target.check_usable(&self.project.repo.git(), config.work.land)?;
         let agent = Agent::resolve(
             &config.agent,
-            &self.project.overrides.command,
+            self.project.overrides.command.as_ref(),
             &self.project.repo.root,
         )?;
         if let Some(path) =

@@ -8,7 +8,7 @@ use tenure_lease::{Change, Holder, Record, Swap};
 
 use super::base_check::{BaseCheck, Verdict};
 use super::{Cycle, Dispatcher, Event};
-use crate::admit::broker::{Ask, Broker, Spare};
+use crate::admit::broker::{Broker, ReservationRequest, SpareCapacity};
 use crate::admit::job::{Order, Work};
 use crate::agent::{self, Agent};
 use crate::backlog::description::Description;
@@ -66,7 +66,7 @@ impl Dispatcher {
         report: &mut dyn FnMut(Event),
     ) -> Result<()> {
         let (config, root) = (&cycle.survey.config, &self.project.repo.root);
-        let agent = Agent::resolve(&config.agent, &self.project.overrides.command, root)?;
+        let agent = Agent::resolve(&config.agent, self.project.overrides.command.as_ref(), root)?;
         let target = self.project.target(config)?;
         let tip = self.project.tip(&target)?;
         let context = StartContext { broker, survey: &cycle.survey, agent, target };
@@ -119,8 +119,12 @@ impl Dispatcher {
             Verdict::Wait => Ok(Started::Yes),
             Verdict::Failed(error) => Err(error),
             Verdict::StartCheck => {
-                let ask =
-                    Ask { task: Task::Baseline, repo: repo.clone(), agent: None, spare: None };
+                let ask = ReservationRequest {
+                    task: Task::Baseline,
+                    repo: repo.clone(),
+                    agent: None,
+                    spare: None,
+                };
                 let row = match context.broker.reserve(&ask)? {
                     Ok(row) => row,
                     Err(refusal) => return Ok(Started::Refused(refusal)),
@@ -167,7 +171,7 @@ impl Dispatcher {
                 return Ok(Started::Replan);
             }
         };
-        let ask = Ask {
+        let ask = ReservationRequest {
             task: Task::Item {
                 item: item.id.clone(),
                 role: start.role.clone(),
@@ -175,7 +179,7 @@ impl Dispatcher {
             },
             repo: self.project.repo.clone(),
             agent: start.launches.then(|| agent.identity(&config.agent)),
-            spare: start.spare.map(|starts| Spare { since: survey.since, starts }),
+            spare: start.spare.map(|starts| SpareCapacity { since: survey.since, starts }),
         };
         let row = match broker.reserve(&ask)? {
             Ok(row) => row,

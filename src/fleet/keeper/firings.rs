@@ -26,7 +26,7 @@ pub(super) struct Firings {
 }
 
 /// A timer's current state.
-pub struct Outlook {
+pub struct TimerStatus {
     /// The time until the next firing, or zero if one is due.
     pub wait: Duration,
     pub running: bool,
@@ -62,7 +62,7 @@ fn failure(row: &Worker) -> Option<Error> {
     )
 }
 
-pub fn outlook(ledger: &Ledger, timer: &Timer, now: &Time) -> Result<Outlook> {
+pub fn timer_status(ledger: &Ledger, timer: &Timer, now: &Time) -> Result<TimerStatus> {
     let mut record: Firings = ledger.fact(&key(timer))?.unwrap_or_default();
     let (mut running, mut misfired, mut problem) = (false, false, None);
     if let Some((time, id)) = record.newest.clone() {
@@ -87,5 +87,12 @@ pub fn outlook(ledger: &Ledger, timer: &Timer, now: &Time) -> Result<Outlook> {
     record.pattern = pattern;
     let last = record.newest.as_ref().filter(|_| running).map(|(time, _)| time);
     let wait = last.or(record.last.as_ref()).map(|last| schedule::wait(&timer.schedule, last, now));
-    Ok(Outlook { wait: wait.unwrap_or_default(), running, misfired, record, restarted, problem })
+    Ok(TimerStatus {
+        wait: wait.unwrap_or_default(),
+        running,
+        misfired,
+        record,
+        restarted,
+        problem,
+    })
 }

@@ -22,7 +22,7 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant, SystemTime};
 
-pub use firings::outlook;
+pub use firings::timer_status;
 pub use schedule::Time;
 
 use self::remembered::Remembered;
@@ -150,7 +150,7 @@ impl Keeper {
         }
 
         let longest = recheck.into_iter().chain(restart).chain(deferred);
-        let longest = longest.fold(self.broker.config.pulse(), Duration::min);
+        let longest = longest.fold(self.broker.config.heartbeat_interval(), Duration::min);
         // Descriptors are limited. The ledger's wake file announces the end of the other workers.
         live.truncate(200);
         let mut fds = vec![stops.as_fd(), self.threads.waker.as_fd()];

@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use super::firings::{Firings, Outlook, key, outlook};
+use super::firings::{Firings, TimerStatus, key, timer_status};
 use super::runner::{Runner, Turn, TurnResult};
 use super::schedule::Time;
-use crate::admit::broker::{Ask, Broker};
+use crate::admit::broker::{Broker, ReservationRequest};
 use crate::admit::job::Work;
 use crate::agent::Agent;
 use crate::base::error::Result;
@@ -34,10 +34,10 @@ impl Runner for TimerRunner {
         let Some(table) = tables.iter().find(|table| table.name() == self.name) else {
             return Ok(TurnResult::default());
         };
-        let timer = table.judge(tables, &broker.ledger.home().config_file())?;
+        let timer = table.validate(tables, &broker.ledger.home().config_file())?;
         let now = Time::now();
-        let Outlook { wait, running, misfired, record, restarted, problem } =
-            outlook(&broker.ledger, &timer, &now)?;
+        let TimerStatus { wait, running, misfired, record, restarted, problem } =
+            timer_status(&broker.ledger, &timer, &now)?;
         if restarted {
             broker.locked(|locked| locked.set_fact(&key(&timer), Some(&record)))?;
         }
@@ -60,7 +60,7 @@ impl Runner for TimerRunner {
 
         let repo = Repo::find(Some(&timer.repo))?;
         let config = Config::read(&repo.root)?;
-        let agent = Agent::resolve(&config.agent, &[], &repo.root)?;
+        let agent = Agent::resolve(&config.agent, None, &repo.root)?;
         if turn.share(broker)? == 0 {
             return Ok(TurnResult {
                 wants_capacity: true,
@@ -69,7 +69,12 @@ impl Runner for TimerRunner {
             });
         }
         let task = Task::Timer { name: timer.name.clone(), publish: timer.publish.clone() };
-        let ask = Ask { task, repo, agent: Some(agent.identity(&config.agent)), spare: None };
+        let ask = ReservationRequest {
+            task,
+            repo,
+            agent: Some(agent.identity(&config.agent)),
+            spare: None,
+        };
         let reserved = broker.reserve_with(&ask, |locked, row| {
             locked.set_fact(&key(&timer), Some(&Firings { newest: Some((now, row.id)), ..record }))
         })?;

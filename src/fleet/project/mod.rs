@@ -15,7 +15,7 @@ use tenure_lease::{ItemId, Leases, Store};
 use self::branch_tips::BranchTips;
 use self::cached_backlog::CachedBacklog;
 use self::version_ages::VersionAges;
-use crate::agent::{Agent, Identity};
+use crate::agent::{Agent, Identity, TypedCommand};
 use crate::backlog::Backlog;
 use crate::base::error::{Error, Result};
 use crate::base::home::Home;
@@ -31,7 +31,7 @@ pub struct Overrides {
     /// An absolute path.
     pub backlog: Option<PathBuf>,
     pub jobs: Option<usize>,
-    pub command: Vec<String>,
+    pub command: Option<TypedCommand>,
     /// The items to work. If it is empty, all are worked.
     pub only: Vec<ItemId>,
 }
@@ -94,7 +94,7 @@ impl Project {
 
     /// `None` if there is no usable agent. `Dispatcher::preflight` reports why.
     pub fn agent(&self, config: &Config) -> Option<Identity> {
-        let agent = Agent::resolve(&config.agent, &self.overrides.command, &self.repo.root);
+        let agent = Agent::resolve(&config.agent, self.overrides.command.as_ref(), &self.repo.root);
         Some(agent.ok()?.identity(&config.agent))
     }
 

@@ -41,7 +41,7 @@ pub fn serve(home: &Home, ready: impl FnOnce()) -> Result<()> {
         if let Ok(config) = HostConfig::read(home) {
             (broker.config, configured) = (config, true);
         }
-        let mut longest = broker.config.pulse();
+        let mut longest = broker.config.heartbeat_interval();
         for monitor in &mut monitors {
             longest = longest.min(monitor.keep_alive(&broker).unwrap_or(longest));
         }

@@ -39,8 +39,10 @@ impl Monitor {
         let Some((owner, process)) = self.restarter.alive() else { return again };
         let shown = match self.service {
             Service::Daemon => {
-                let answers =
-                    daemon::is_responsive(home, config.pulse().min(Duration::from_secs(2)));
+                let answers = daemon::is_responsive(
+                    home,
+                    config.heartbeat_interval().min(Duration::from_secs(2)),
+                );
                 self.answered = answers.then(SystemTime::now).or(self.answered);
                 self.answered
             }
@@ -48,8 +50,11 @@ impl Monitor {
                 service::heartbeat(home).metadata().and_then(|file| file.modified()).ok()
             }
         };
-        let stalled =
-            self.progress.observe((owner.clone(), shown), Instant::now(), 2 * config.pulse());
+        let stalled = self.progress.observe(
+            (owner.clone(), shown),
+            Instant::now(),
+            2 * config.heartbeat_interval(),
+        );
         if stalled < config.stuck_after() {
             return None;
         }

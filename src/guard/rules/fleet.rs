@@ -12,7 +12,7 @@ impl Walk<'_> {
             _ if args.has("-h --help") => true,
             ("lock", _) => {
                 let command = words.splitn(2, |word| word == "--").nth(1).unwrap_or_default();
-                return self.apart(|walk| walk.deeper(|walk| walk.run(command, input)));
+                return self.in_subshell(|walk| walk.deeper(|walk| walk.run(command, input)));
             }
             ("attempts", _) => !args.has("--checkout"),
             ("pack", verb) => among(verb, "propose list show"),

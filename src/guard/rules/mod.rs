@@ -21,7 +21,7 @@ impl Walk<'_> {
             // The function is removed while it runs, so a recursive one is checked only once. The
             // program of the same name is checked too, because `command`, `env`, `sh -c` and
             // `unset` all bypass the function.
-            let hidden = self.apart(|walk| walk.deeper(|walk| walk.run(argv, input)));
+            let hidden = self.in_subshell(|walk| walk.deeper(|walk| walk.run(argv, input)));
             let output = hidden.and_then(|_| self.call(&body, words, input));
             self.shell.functions.entry(program.clone()).or_insert(body);
             return output;

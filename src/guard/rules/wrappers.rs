@@ -41,7 +41,7 @@ impl Walk<'_> {
             }
             "parallel" => self.deeper(|walk| walk.parallel(words, input)),
             "sh" | "bash" | "dash" | "zsh" | "ksh" | "ash" | "fish" | "source" | "." => {
-                self.apart(|walk| walk.interpreter(words, input))
+                self.in_subshell(|walk| walk.interpreter(words, input))
             }
             "xargs" => self.deeper(|walk| walk.xargs(words, input)),
             "uv" | "poetry" | "pipenv" | "bundle" | "pnpm" | "npm" | "yarn"
@@ -63,9 +63,9 @@ impl Walk<'_> {
                     "command" | "builtin" => walk.run(rest, input),
                     "su" | "runuser" | "script" => {
                         let scripts = Args::of(words, valued).values("-c --command").join("\n");
-                        walk.apart(|walk| walk.source(&scripts, input))
+                        walk.in_subshell(|walk| walk.source(&scripts, input))
                     }
-                    _ => walk.apart(|walk| walk.unwrap(name, &args, rest, input)),
+                    _ => walk.in_subshell(|walk| walk.unwrap(name, &args, rest, input)),
                 })
             }
         };
@@ -157,7 +157,7 @@ impl Walk<'_> {
             script += " \"$1\"";
         }
         let run = |value: &str| {
-            self.apart(|walk| {
+            self.in_subshell(|walk| {
                 walk.shell.arguments = vec![value.into()];
                 walk.source(if command.is_empty() { value } else { &script }, "")
             })
@@ -177,6 +177,6 @@ impl Walk<'_> {
         )?;
         let argv: Vec<String> =
             command.iter().map(|word| word.replace(placeholder, value)).collect();
-        self.apart(|walk| walk.deeper(|walk| walk.run(&argv, "")))
+        self.in_subshell(|walk| walk.deeper(|walk| walk.run(&argv, "")))
     }
 }

@@ -110,7 +110,7 @@ fn require_free(free: u64, floor: u64, place: &str, key: &str) -> Result<u64> {
 }
 
 pub fn ledger(home: &Home) -> Result<Passed> {
-    let ledger = Ledger::look(home)?;
+    let ledger = Ledger::open_read_only(home)?;
     let workers = count(ledger.counting()?.len(), "worker");
     if ledger.pause()?.is_some() {
         return doubtful("this host is paused, so nothing starts", "run `tenure resume`");

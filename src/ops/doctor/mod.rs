@@ -30,7 +30,7 @@ pub struct Subject {
     /// This and the next two fields override `tenure.toml`.
     pub backlog: Option<std::path::PathBuf>,
     pub store: Option<String>,
-    pub agent: Vec<String>,
+    pub agent: Option<crate::agent::TypedCommand>,
 }
 
 #[derive(Debug, serde::Serialize)]
@@ -88,7 +88,7 @@ fn repository(subject: &Subject, repo: &Repo, host: Option<&HostConfig>, finding
     if config.work.land == Land::Pr {
         findings.probe("gh", project::forge(repo, &config));
     }
-    findings.probe("agent", programs::agent(repo, &config, &subject.agent));
+    findings.probe("agent", programs::agent(repo, &config, subject.agent.as_ref()));
     findings.probe("check", programs::check(repo, &config));
     if let Some(host) = host {
         findings.probe("guard", programs::guard(host, &subject.home, repo));

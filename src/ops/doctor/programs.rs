@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::finding::{Passed, doubtful, good};
 use super::race::or_hint;
-use crate::agent::{Agent, Environment};
+use crate::agent::{Agent, Environment, TypedCommand};
 use crate::base::error::{Context, Error, Result};
 use crate::base::home::Home;
 use crate::base::subprocess;
@@ -49,9 +49,9 @@ pub fn git() -> Result<Passed> {
     good(format!("version {}", dotted(&found)))
 }
 
-pub fn agent(repo: &Repo, config: &Config, typed: &[String]) -> Result<Passed> {
+pub fn agent(repo: &Repo, config: &Config, typed: Option<&TypedCommand>) -> Result<Passed> {
     let config = &config.agent;
-    if typed.is_empty() && *config == AgentConfig::default() {
+    if typed.is_none() && *config == AgentConfig::default() {
         let hint = "set `use` or `command` under [agent] in tenure.toml; `tenure init` writes one";
         return doubtful("none is set, so `run` needs one after `--`, and `up` cannot work", hint);
     }

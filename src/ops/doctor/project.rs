@@ -78,7 +78,7 @@ pub fn forge(repo: &Repo, config: &Config) -> Result<Passed> {
 
 /// A commit with no files and no parents, so that pushing it publishes nothing of the user's.
 pub fn scratch_commit(repo: &Repo) -> Result<Oid> {
-    let git = Author::nobody().applied_to(repo.git());
+    let git = Author::fallback().applied_to(repo.git());
     let empty = git.oid(&["mktree"])?;
     git.oid(&["commit-tree", "--no-gpg-sign", "-m", "A probe by tenure doctor", empty.as_str()])
 }

@@ -64,7 +64,7 @@ impl Found {
         let tracked = listing.split_terminator('\0').map(String::from).collect();
         let installed = |preset: &Preset| {
             let config = AgentConfig { preset: Some(*preset), ..AgentConfig::default() };
-            Agent::resolve(&config, &[], &repo.root).is_ok()
+            Agent::resolve(&config, None, &repo.root).is_ok()
         };
         let mut found = Found {
             agent: Preset::ALL.into_iter().find(installed),

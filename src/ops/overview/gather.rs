@@ -34,7 +34,8 @@ const MONITOR_STORE_TIMEOUT: Duration = Duration::from_secs(10);
 pub fn of_all(home: &Home, repos: &[Repo], timeout: Duration) -> Vec<Overview> {
     sys::allow_many_descriptors();
     // If the ledger cannot be read, each overview reports that.
-    let counting = Ledger::look(home).and_then(|ledger| ledger.counting()).unwrap_or_default();
+    let counting =
+        Ledger::open_read_only(home).and_then(|ledger| ledger.counting()).unwrap_or_default();
     let alive: HashSet<WorkerId> = counting.iter().map(|worker| worker.id).collect();
     let (cancel, (sender, receiver)) = (Cancel::default(), mpsc::channel());
     let start = |(at, repo): (usize, Repo)| {
@@ -90,7 +91,7 @@ pub struct Monitor {
 impl Monitor {
     /// Watches `repo`, or else the first repository that `up` remembers. `None` if there is neither.
     pub fn start(home: &Home, repo: Option<Repo>) -> Result<Option<Monitor>> {
-        let first = remembered::read(&Ledger::look(home)?)?.into_iter().next();
+        let first = remembered::read(&Ledger::open_read_only(home)?)?.into_iter().next();
         let Some(repo) = repo.or(first.map(|entry| entry.repo)) else { return Ok(None) };
         let ((sender, overviews), (refresh, requests)) = (mpsc::channel(), mpsc::channel());
         let (home, cancel) = (home.clone(), Cancel::default());

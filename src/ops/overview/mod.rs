@@ -106,7 +106,8 @@ impl Overview {
     ) -> Result<()> {
         let mut project = Project::open(home, repo.clone(), Overrides::default())?;
         project.leases.store().set_deadline(Some(deadline));
-        let survey = project.survey_given(&Ledger::look(home)?, SurveyMode::View, alive)?;
+        let survey =
+            project.survey_with_probed(&Ledger::open_read_only(home)?, SurveyMode::View, alive)?;
         let postponed = HashMap::new();
         let facts = survey.facts(&postponed);
         let standings = plan::standings(&facts);
@@ -114,7 +115,7 @@ impl Overview {
         if self.counts.contains_key(&State::Ready) {
             // `status` reports a broken host configuration by itself. It must not hide the items.
             let obstacle = |broker| obstacle(&broker, &project, &survey, &standings);
-            self.obstacle = Broker::look(home).and_then(obstacle).ok().flatten();
+            self.obstacle = Broker::open_read_only(home).and_then(obstacle).ok().flatten();
         }
         self.needs.extend(unlisted_results(&facts));
         self.needs.extend(item_needs(&facts, &standings));

@@ -95,8 +95,8 @@ pub fn timers(broker: &Broker) -> Vec<Result<()>> {
     let (tables, file) = (&broker.config.timer, broker.ledger.home().config_file());
     let results = tables.iter().map(|table| {
         let check = || {
-            let repo = Repo::find(Some(&table.judge(tables, &file)?.repo))?;
-            Agent::resolve(&Config::read(&repo.root)?.agent, &[], &repo.root)?;
+            let repo = Repo::find(Some(&table.validate(tables, &file)?.repo))?;
+            Agent::resolve(&Config::read(&repo.root)?.agent, None, &repo.root)?;
             guard::preflight(&broker.config, broker.ledger.home(), &repo).map_err(Error::from)
         };
         check().map_err(|error| error.reworded(|cause| format!("timer {}: {cause}", table.name())))

@@ -54,7 +54,7 @@ pub struct Attempt {
 /// `id` names an item or one of its workers.
 pub fn why(home: &Home, backlog: &BacklogRef, id: &str) -> Result<Why> {
     let project = &mut backlog.open(home, Overrides::default())?;
-    let broker = &Broker::look(home)?;
+    let broker = &Broker::open_read_only(home)?;
     let survey = project.survey(&broker.ledger, SurveyMode::View)?;
     let postponed = HashMap::new();
     let facts = survey.facts(&postponed);

@@ -206,7 +206,7 @@ impl Context<'_> {
         let recent = broker.ledger.latest(Some(repo), RECENT)?;
         obstacles.extend(base_check(&recent).filter(|_| config.work.check_base));
         obstacles.extend(project.target(config).err().map(misconfigured));
-        let agent = Agent::resolve(&config.agent, &[], &repo.root);
+        let agent = Agent::resolve(&config.agent, None, &repo.root);
         let dispatches = |worker: &Worker| {
             !worker.task.in_users_tree() && worker.dispatcher.local_verdict() == Verdict::Alive
         };

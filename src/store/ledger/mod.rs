@@ -76,7 +76,7 @@ impl Ledger {
 
     /// For views. It takes no lock, so it does not create or upgrade the ledger, and does not
     /// checkpoint on closing.
-    pub fn look(home: &Home) -> Result<Ledger> {
+    pub fn open_read_only(home: &Home) -> Result<Ledger> {
         let path = home.state().join("ledger.sqlite");
         let failed = |cause| schema::failure(&path, cause);
         let exists = path.try_exists().unwrap_or(true);
@@ -191,7 +191,7 @@ pub fn attempt_verdicts(home: &Home) -> impl Fn(&Holder) -> Verdict + Send + Syn
             let Holder::Attempt { ledger: ledger_id, worker, .. } = holder else { return None };
             let mut opened = opened.lock().ok()?;
             if opened.is_none() {
-                *opened = Ledger::look(&home).ok().filter(|ledger| ledger.path.exists());
+                *opened = Ledger::open_read_only(&home).ok().filter(|ledger| ledger.path.exists());
             }
             let ledger = opened.as_ref().filter(|l| l.id().is_ok_and(|id| id == *ledger_id))?;
             let row = ledger.worker(worker.parse().ok()?).ok()?;

@@ -12,6 +12,8 @@ pub enum Applied {
     Committed(Oid),
     /// The files have other changes, or git does not track them, so the commit is left to a person.
     InFiles,
+    /// The patch is in the files, and git refused to commit it.
+    CommitFailed(Error),
 }
 
 impl Packs<'_> {
@@ -98,9 +100,6 @@ fn commit(git: &Git, pack: &Pack, paths: &[&str], decision: &str) -> Result<Appl
     let signed = Author::of(git)?.applied_to(git.clone());
     match signed.call(&args).input(message.as_bytes()).run_retrying() {
         Ok(_) => Ok(Applied::Committed(git.oid(&["rev-parse", "HEAD"])?)),
-        Err(error) => {
-            log::warn!("{error}");
-            Ok(Applied::InFiles)
-        }
+        Err(error) => Ok(Applied::CommitFailed(error)),
     }
 }

@@ -146,7 +146,7 @@ impl<'a> Packs<'a> {
         );
         let tree = self.git.call(&["mktree"]).input(entries.as_bytes()).oid()?;
         let commit = ["commit-tree", "--no-gpg-sign", "-m", "A pack of Tenure's", tree.as_str()];
-        let commit = Author::nobody().applied_to(self.git.clone()).oid(&commit)?;
+        let commit = Author::fallback().applied_to(self.git.clone()).oid(&commit)?;
         let id = PackId::of(&commit);
         self.git.run(&["update-ref", &State::Waiting.ref_of(&id), commit.as_str()])?;
         Ok(Pack { id, state: State::Waiting, origin: stored.origin, commit })
@@ -191,7 +191,7 @@ impl<'a> Packs<'a> {
 
     pub fn get(&self, id: &PackId) -> Result<Pack> {
         let missing = || {
-            Error::usage(format!("{} has no pack {id}", self.repo.root.display()))
+            Error::not_found(format!("{} has no pack {id}", self.repo.root.display()))
                 .hint("`tenure pack list --all` lists them")
         };
         self.read(self.refs(&format!("{PREFIX}/*/{id}"))?.pop().ok_or_else(missing)?)

@@ -150,7 +150,7 @@ impl Demo {
             .try_for_each(|(path, text)| std::fs::write(path, text))
             .cannot("fill the scratch repository")?;
         let git =
-            Author::nobody().applied_to(Git::at(&repo)).with("GIT_CONFIG_GLOBAL", "/dev/null");
+            Author::fallback().applied_to(Git::at(&repo)).with("GIT_CONFIG_GLOBAL", "/dev/null");
         git.run(&["init", "-q", "-b", "main"])?;
         git.run(&["add", "-A"])?;
         git.run(&["commit", "-q", "--no-gpg-sign", "-m", "Start"])?;

@@ -55,7 +55,7 @@ fn request(args: &Args) -> Result<Request> {
         Some(file) => read_prompt(file)?,
         None => args.prompt.clone().unwrap_or_default().into_vec(),
     };
-    Ok(Request { repo, command: args.command.clone(), prompt })
+    Ok(Request { repo, command: super::options::typed_agent(args.command.clone())?, prompt })
 }
 
 fn read_prompt(file: &Path) -> Result<Vec<u8>> {

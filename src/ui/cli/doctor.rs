@@ -29,7 +29,7 @@ pub fn run(args: Args) -> Result<Exit> {
         Err(error) if args.place.names_any() || args.store.is_some() => return Err(error),
         Err(_) => (None, None),
     };
-    let (store, agent) = (args.store, args.command);
+    let (store, agent) = (args.store, super::options::typed_agent(args.command)?);
     let subject = Subject { home: Home::find()?, repo, backlog, store, agent };
     let diagnosis = doctor::examine(person, &subject, &mut |finding| {
         if !args.format.json {

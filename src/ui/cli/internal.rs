@@ -36,7 +36,9 @@ pub enum Command {
 pub fn run(command: Command) -> Result<Exit> {
     match command {
         Command::Daemon { stay } => daemon::serve(&Home::find()?, stay),
-        Command::Contend => crate::ui::doctor::contend(),
+        Command::Contend => {
+            crate::ops::doctor::contend(std::io::stdin().lock(), crate::ui::output::json)
+        }
         Command::Worker => worker::run(),
         Command::Watchdog { .. } => {
             sys::detach();

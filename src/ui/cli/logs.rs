@@ -37,7 +37,7 @@ pub fn run(args: Args) -> Result<Exit> {
     for piece in reader {
         let mut piece = piece?;
         if terminal {
-            piece = text::harmless(&String::from_utf8_lossy(&piece)).as_bytes().to_vec();
+            piece = text::escape_controls(&String::from_utf8_lossy(&piece)).as_bytes().to_vec();
         }
         if !output::stream(&piece)? {
             break;

@@ -2,12 +2,21 @@
 
 use std::path::PathBuf;
 
+use crate::agent::TypedCommand;
 use crate::base::error::{Context, Result};
-
 use crate::fleet::project::Overrides;
 use crate::git::repo::Repo;
 use crate::ops::BacklogRef;
 use crate::ui::output;
+
+/// The agent that was typed after `--`, if any.
+pub fn typed_agent(words: Vec<String>) -> Result<Option<TypedCommand>> {
+    let here = (!words.is_empty())
+        .then(std::env::current_dir)
+        .transpose()
+        .cannot("find the current directory")?;
+    Ok(here.and_then(|here| TypedCommand::new(words, here)))
+}
 
 #[derive(clap::Args)]
 pub struct RepoArg {

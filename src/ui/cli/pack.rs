@@ -7,7 +7,7 @@ use crate::base::text::{one_line, table};
 use crate::domain::pack_id::PackId;
 use crate::ops::Person;
 use crate::ops::packs::{self, Choice, PackContent, PackSummary};
-use crate::store::pack::{Pack, State};
+use crate::store::pack::State;
 use crate::ui::console::words;
 
 #[derive(clap::Args)]
@@ -112,6 +112,7 @@ fn decide(Decision { id, why, options }: &Decision, choice: Choice) -> Result<()
     })?;
     let (home, repo) = (Home::find()?, options.repo.find()?);
     let decided = packs::decide(person, &home, &repo, id, choice, why.as_deref())?;
+    decided.warning.iter().for_each(crate::ui::output::warn);
     options.format.print(&decided, || match &decided.commit {
         Some(commit) => {
             let commit = commit.short();
@@ -122,11 +123,6 @@ fn decide(Decision { id, why, options }: &Decision, choice: Choice) -> Result<()
         }
         None => format!("{id} is {}.", decided.state),
     })
-}
-
-/// What `--json` prints for a pack.
-pub fn json(pack: &Pack) -> PackSummary {
-    pack.into()
 }
 
 fn state(pack: &PackSummary) -> String {

@@ -3,11 +3,11 @@
 use std::io::{self, IsTerminal};
 
 use super::options::RepoFormat;
-use super::pack::json;
 use crate::base::error::Result;
 use crate::base::family::Mark;
 use crate::base::home::Home;
 use crate::ops;
+use crate::ops::packs::PackSummary;
 use crate::store::pack;
 use crate::work::channel::{OwnWorker, Proposal};
 
@@ -21,5 +21,5 @@ pub fn run(why: String, halt: bool, options: &RepoFormat) -> Result<()> {
         Some(mark) => OwnWorker::of(mark)?.propose(proposal, &patch)?,
         None => ops::propose::propose(&Home::find()?, proposal, &patch)?,
     };
-    options.format.print(&json(&pack), || pack.id.to_string())
+    options.format.print(&PackSummary::from(&pack), || pack.id.to_string())
 }

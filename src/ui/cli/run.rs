@@ -30,7 +30,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Exit> {
-    let overrides = Overrides { command: args.command, only: args.only, ..args.jobs.overrides() };
+    let command = super::options::typed_agent(args.command)?;
+    let overrides = Overrides { command, only: args.only, ..args.jobs.overrides() };
     let mut progress = Progress::default();
     let (person, home, backlog) = (ops::Person::check()?, Home::find()?, args.place.find()?);
     let summary =

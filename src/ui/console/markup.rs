@@ -1,7 +1,7 @@
 //! A [`Page`] as Markdown or HTML. All text is escaped, so none of it is read as markup.
 
 use super::page::{Block, Page, Span, Tone};
-use crate::base::text::{harmless, one_line};
+use crate::base::text::{escape_controls, one_line};
 
 impl Tone {
     pub fn class(self) -> &'static str {
@@ -20,7 +20,9 @@ impl Tone {
 /// For an element's text or a quoted attribute.
 pub fn escape(text: &str) -> String {
     let pairs = [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('"', "&quot;"), ('\'', "&#39;")];
-    pairs.iter().fold(harmless(text).into_owned(), |text, (from, to)| text.replace(*from, to))
+    pairs
+        .iter()
+        .fold(escape_controls(text).into_owned(), |text, (from, to)| text.replace(*from, to))
 }
 
 fn literal(text: &str) -> String {

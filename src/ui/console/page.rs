@@ -6,7 +6,7 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use crate::base::error::Result;
 use crate::base::text;
-use crate::base::text::harmless;
+use crate::base::text::escape_controls;
 use crate::ui::output;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -22,7 +22,7 @@ pub enum Tone {
 
 impl Tone {
     pub fn on(self, text: impl ToString) -> Span {
-        Span { text: harmless(&text.to_string()).into_owned(), tone: self }
+        Span { text: escape_controls(&text.to_string()).into_owned(), tone: self }
     }
 
     fn code(self) -> Option<&'static str> {

@@ -40,7 +40,9 @@ impl Release1Worker {
     pub fn find(homes: impl Iterator<Item = Home>, mark: Mark) -> Result<Option<Release1Worker>> {
         let mut not_found = Ok(None);
         for home in homes.filter(Ledger::exists) {
-            match Ledger::look(&home).and_then(|ledger| Ok((ledger.marked(mark)?, ledger))) {
+            match Ledger::open_read_only(&home)
+                .and_then(|ledger| Ok((ledger.marked(mark)?, ledger)))
+            {
                 Ok((Some(row), ledger)) => {
                     return Ok(row.is_from_release_1().then_some(Release1Worker { ledger, row }));
                 }

@@ -188,7 +188,7 @@ impl Server {
         }
         let ledger = match &mut self.ledger {
             Some(ledger) => ledger,
-            unopened => unopened.insert(Ledger::look(&self.home)?),
+            unopened => unopened.insert(Ledger::open_read_only(&self.home)?),
         };
         let write = |locked: &Locked<'_>| self.unrecorded.iter().try_for_each(|e| locked.record(e));
         let written = match window {

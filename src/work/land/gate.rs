@@ -20,7 +20,7 @@ impl fmt::Display for Touch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(
             f,
-            "commit {} touches {}, a judge ({})",
+            "commit {} touches {}, a protected file ({})",
             self.commit.short(),
             self.path.display(),
             self.rule

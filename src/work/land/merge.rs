@@ -36,7 +36,7 @@ pub fn replay(git: &Git, saved: &Saved, onto: &Oid) -> Result<Result<Oid, String
     // Git 2.39 cannot be told the merge base. A throwaway child of it makes it the only choice, so
     // commits that a person dropped from the target do not come back with the result.
     let tree = git.tree_of(onto)?;
-    let stand_in = crate::git::Author::nobody().applied_to(git.clone()).commit_tree(
+    let stand_in = crate::git::Author::fallback().applied_to(git.clone()).commit_tree(
         &tree,
         &saved.base,
         "onto",

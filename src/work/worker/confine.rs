@@ -7,7 +7,7 @@ use crate::base::error::Result;
 use crate::domain::worker::PushRules;
 use crate::guard::Rules;
 use crate::store::pack::{self, Pack, Packs, State};
-use crate::work::channel::{self, Server};
+use crate::work::channel::Server;
 use crate::work::land;
 
 /// Makes a plain `git push` to the repository's remotes fail in every step.
@@ -44,15 +44,12 @@ fn fix_push_rules(job: &Job, own_row: &mut OwnRow) -> Result<()> {
         target: work.target.clone(),
         own: own_row.row.repo.branch()?.into_iter().collect(),
     };
-    own_row.note(|row| row.push = Some(rules))
+    own_row.update(|row| row.push = Some(rules))
 }
 
 /// The waiting packs of this worker. It announces them, in case the process that stored one was
-/// killed before it could. For a worker that died, it also removes the channel.
+/// killed before it could.
 pub fn proposals(own_row: &OwnRow) -> Result<Vec<Pack>> {
-    if let Err(error) = channel::remove_if_abandoned(own_row.ledger.home(), own_row.row.mark) {
-        log::warn!("{error}");
-    }
     let mut packs = Packs::of(&own_row.row.repo).readable(State::Waiting)?;
     packs.retain(|pack| pack.origin.mark == Some(own_row.row.mark));
     packs.iter().try_for_each(|pack| pack::announce(&own_row.ledger, &own_row.row.repo, pack))?;

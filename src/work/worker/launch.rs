@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::own_row::OwnRow;
 use super::supervisor::{Attention, Finished, Observer, Supervisor, Tail};
-use crate::admit::broker::cooldown::{self, QUICK, Sign};
+use crate::admit::broker::cooldown::{self, Observation, QUICK_FAILURE};
 use crate::admit::job::Job;
 use crate::agent::Agent;
 use crate::base::error::Result;
@@ -75,7 +75,7 @@ struct Run<'a> {
     tail: Tail,
     result_at: Option<Instant>,
     /// The signs that have been reported to the cooldown.
-    reported: Vec<Sign>,
+    reported: Vec<Observation>,
 }
 
 impl<'a> Run<'a> {
@@ -113,32 +113,44 @@ impl<'a> Run<'a> {
     }
 
     /// Writes the run's row, and what the run showed about the agent, in one transaction.
-    fn save(&self, locked: &Locked<'_>, record: &AgentRun, sign: Option<&Sign>) -> Result<Worker> {
+    fn save(
+        &self,
+        locked: &Locked<'_>,
+        record: &AgentRun,
+        observation: Option<&Observation>,
+    ) -> Result<Worker> {
         let (row, backoff) = (locked.save_run(record)?, self.job.config.work.backoff);
-        sign.map_or(Ok(()), |sign| cooldown::report(locked, &row, sign, backoff)).map(|()| row)
+        observation
+            .map_or(Ok(()), |observation| cooldown::report(locked, &row, observation, backoff))
+            .map(|()| row)
     }
 
     /// Ends a cooldown as soon as this run shows that the agent works. Records the session and the
     /// cost as soon as they are known, so that they count even if this worker is killed. Returns
     /// `false` if the ledger was busy.
     fn save_progress(&mut self) -> Result<bool> {
-        let lasted = self.exited.is_none() && self.began.elapsed() >= QUICK;
-        let signs = [(self.report.answered, Sign::Answered), (lasted, Sign::Lasted)];
-        let sign = signs.into_iter().find(|(seen, sign)| *seen && !self.reported.contains(sign));
-        let sign = sign.map(|(_, sign)| sign);
+        let lasted = self.exited.is_none() && self.began.elapsed() >= QUICK_FAILURE;
+        let observations =
+            [(self.report.answered, Observation::Answered), (lasted, Observation::Lasted)];
+        let observation = observations
+            .into_iter()
+            .find(|(seen, observation)| *seen && !self.reported.contains(observation));
+        let observation = observation.map(|(_, observation)| observation);
         let OwnRow { ledger, row } = &self.own_row;
-        let matters =
-            sign.as_ref().map_or(Ok(false), |sign| cooldown::matters(ledger, row, sign))?;
+        let matters = observation
+            .as_ref()
+            .map_or(Ok(false), |observation| cooldown::needs_report(ledger, row, observation))?;
         let usage = self.result_at.map_or(self.record.usage, |_| self.report.usage());
         if matters || (usage, &self.report.session) != (self.record.usage, &self.record.session) {
             let record =
                 AgentRun { usage, session: self.report.session.clone(), ..self.record.clone() };
-            let save =
-                |locked: &Locked<'_>| self.save(locked, &record, sign.as_ref().filter(|_| matters));
+            let save = |locked: &Locked<'_>| {
+                self.save(locked, &record, observation.as_ref().filter(|_| matters))
+            };
             let Some(row) = ledger.lock_within(LEDGER_WINDOW, save)? else { return Ok(false) };
             (self.own_row.row, self.record) = (row, record);
         }
-        self.reported.extend(sign);
+        self.reported.extend(observation);
         Ok(true)
     }
 
@@ -158,7 +170,7 @@ impl<'a> Run<'a> {
             let event = Event::new(Kind::Unguarded, UNGUARDED).of(&self.own_row.row);
             self.own_row.ledger.lock(|locked| locked.record(&event))?;
         }
-        let (code, ended, sign) = self.interpret(finished);
+        let (code, ended, observation) = self.interpret(finished);
         let record = AgentRun {
             session: self.report.session.clone(),
             usage: self.report.usage(),
@@ -167,17 +179,19 @@ impl<'a> Run<'a> {
             ..self.record.clone()
         };
         let OwnRow { ledger, row } = &self.own_row;
-        let matters =
-            sign.as_ref().map_or(Ok(false), |sign| cooldown::matters(ledger, row, sign))?;
-        let sign = sign.filter(|_| matters);
-        self.own_row.row = ledger.lock(|locked| self.save(locked, &record, sign.as_ref()))?;
+        let matters = observation
+            .as_ref()
+            .map_or(Ok(false), |observation| cooldown::needs_report(ledger, row, observation))?;
+        let observation = observation.filter(|_| matters);
+        self.own_row.row =
+            ledger.lock(|locked| self.save(locked, &record, observation.as_ref()))?;
         self.own_row.drain(Some(code))?;
         ended
     }
 
     /// The exit code, corrected by what the agent reported; the outcome; and what the run shows
     /// about whether the agent works.
-    fn interpret(&self, mut finished: Finished) -> (u8, Result<(), Outcome>, Option<Sign>) {
+    fn interpret(&self, mut finished: Finished) -> (u8, Result<(), Outcome>, Option<Observation>) {
         // The watchdog's limit on an agent's silence is a deadline too.
         let silenced =
             self.own_row.stop_request().is_some_and(|stop| stop.ending == Ending::TimedOut);
@@ -199,7 +213,7 @@ impl<'a> Run<'a> {
                 return (
                     code,
                     Err(Ending::Interrupted.because(why)),
-                    Some(Sign::Prevented(trouble)),
+                    Some(Observation::Prevented(trouble)),
                 );
             }
             (Some(Verdict::Failed(message)), Err(outcome)) => {
@@ -207,15 +221,15 @@ impl<'a> Run<'a> {
             }
             (Some(Verdict::Failed(_) | Verdict::Succeeded) | None, _) => {}
         }
-        let quick = self.exited.unwrap_or_else(Instant::now) < self.began + QUICK;
+        let quick = self.exited.unwrap_or_else(Instant::now) < self.began + QUICK_FAILURE;
         let failed = ended.as_ref().is_err_and(|outcome| outcome.ending == Ending::AgentFailed);
-        let sign = match failed && quick {
+        let observation = match failed && quick {
             // KILL and TERM are someone else's doing.
             true if matches!(code, 137 | 143) => None,
-            true => self.own_row.row.item().cloned().map(Sign::FailedQuickly),
-            false => (!halted).then_some(Sign::Worked),
+            true => self.own_row.row.item().cloned().map(Observation::FailedQuickly),
+            false => (!halted).then_some(Observation::Worked),
         };
-        (code, ended, sign)
+        (code, ended, observation)
     }
 }
 
@@ -230,7 +244,8 @@ impl Observer for Run<'_> {
     fn attend(&mut self) -> Attention {
         let now = Instant::now();
         let retry = (!self.save_progress().unwrap_or(false)).then(|| now + 5 * LEDGER_WINDOW);
-        let lasting = (!self.reported.contains(&Sign::Lasted)).then(|| self.began + QUICK);
+        let lasting =
+            (!self.reported.contains(&Observation::Lasted)).then(|| self.began + QUICK_FAILURE);
         let times = if self.report.background > 0 { BACKGROUND_LINGER } else { 1 };
         let grace = self.job.host.stop_grace.max(SHORTEST_LINGER) * times;
         let lingering = self.result_at.map(|at| at + grace);

@@ -62,7 +62,7 @@ pub fn run() -> Result<()> {
 fn start() -> Result<Started, Reply> {
     let failed = |error: Error| Reply::Failed(error.message);
     let job = read_job().map_err(failed)?;
-    if !job.conditions.take_on() {
+    if !job.conditions.apply() {
         // The daemon was started under stricter limits, so this dispatcher has to start its own.
         return Err(Reply::Leaving);
     }

@@ -59,7 +59,7 @@ impl OwnRow {
         Ok(row.map(|row| OwnRow { ledger, row }))
     }
 
-    pub fn note(&mut self, change: impl FnOnce(&mut Worker)) -> Result<()> {
+    pub fn update(&mut self, change: impl FnOnce(&mut Worker)) -> Result<()> {
         self.row = self.ledger.lock(|locked| locked.amend(self.row.id, change))?;
         Ok(())
     }

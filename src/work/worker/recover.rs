@@ -20,7 +20,7 @@ use crate::domain::worker::{Task, Worker, WorkerId};
 use crate::git::Author;
 use crate::store::log::Log;
 use crate::store::saved;
-use crate::work::land;
+use crate::work::{channel, land};
 
 /// Closes standard output once the row is taken over or lost to another recovery.
 pub fn recover(home: &Home, id: WorkerId) -> Result<()> {
@@ -41,7 +41,7 @@ pub fn recover(home: &Home, id: WorkerId) -> Result<()> {
     outcome = outcome.unless_stopped(own_row.stop_request());
     let git = own_row.row.repo.git();
     match own_row.row.checkout.as_ref().map(land::checkout::complete) {
-        Some(Ok(())) => own_row.note(|row| row.checkout = None)?,
+        Some(Ok(())) => own_row.update(|row| row.checkout = None)?,
         Some(Err(error)) => outcome.cause += &format!("; {error}"),
         None => {}
     }
@@ -55,7 +55,10 @@ pub fn recover(home: &Home, id: WorkerId) -> Result<()> {
         }
     }
     crate::base::fault::point("salvaged");
-    let _ = super::confine::proposals(&own_row);
+    let removed = channel::remove_if_abandoned(home, own_row.row.mark);
+    for error in [removed.err(), super::confine::proposals(&own_row).err()].into_iter().flatten() {
+        log::warn!("{error}");
+    }
     if let Ok(mut log) = Log::open(home, id, config.max_log) {
         log.note(&outcome);
     }
@@ -68,7 +71,7 @@ pub fn save_work(own_row: &mut OwnRow, tree: &Tree) -> Result<()> {
         && let Some(saved) = save_tree(tree, &own_row.row)?
     {
         crate::base::fault::point("salvaging");
-        own_row.note(|row| row.progress.saved = Some(saved))?;
+        own_row.update(|row| row.progress.saved = Some(saved))?;
     }
     Ok(())
 }

@@ -82,6 +82,9 @@ fn an_item_is_committed_in_a_linked_worktree_and_its_cost_recorded(cli: &str) {
     assert_eq!(usage["tokens"], 2 * TOKENS);
     assert_eq!(usage["usd"].is_number(), cli == "claude", "{usage}");
     assert_eq!(events(&p.s, "unguarded").len(), 0);
+    let [run] = &usage["runs"].as_array().unwrap()[..] else { panic!("{usage}") };
+    assert_eq!((&run["agent"], &run["usage"]["tokens"]), (&cli.into(), &usage["tokens"]));
+    assert_eq!(run["session"].as_str().map(str::len), Some(36), "{run}");
 }
 
 fn several_commit_in_one_repository_at_once(cli: &str) {

@@ -29,17 +29,17 @@ use crate::presets::{Cause, Trouble};
 use crate::store::ledger::{Event, Kind, Ledger, Locked};
 
 /// An agent that exits with an error sooner than this has hardly looked at its item.
-pub const QUICK: Duration = Duration::from_secs(30);
+pub const QUICK_FAILURE: Duration = Duration::from_secs(30);
 /// What is known of an agent that nobody runs is dropped after this.
 const FORGET_AFTER: Duration = Duration::from_secs(86_400);
 const FACT: &str = "rests";
 
 /// What a worker saw of its agent.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Sign {
+pub enum Observation {
     /// The model answered.
     Answered,
-    /// The agent is still running after [`QUICK`].
+    /// The agent is still running after [`QUICK_FAILURE`].
     Lasted,
     /// The agent ended in a way that suggests no fault of the agent itself.
     Worked,
@@ -115,13 +115,18 @@ pub fn active(ledger: &Ledger) -> Result<Vec<Cooldown>> {
 }
 
 /// Whether [`report`] could change anything. Most runs need not take the lock for it.
-pub fn matters(ledger: &Ledger, row: &Worker, sign: &Sign) -> Result<bool> {
+pub fn needs_report(ledger: &Ledger, row: &Worker, sign: &Observation) -> Result<bool> {
     let Some(key) = &row.agent_key else { return Ok(false) };
-    Ok(matches!(sign, Sign::FailedQuickly(_) | Sign::Prevented(_))
+    Ok(matches!(sign, Observation::FailedQuickly(_) | Observation::Prevented(_))
         || all(ledger)?.contains_key(key))
 }
 
-pub fn report(locked: &Locked<'_>, row: &Worker, sign: &Sign, backoff: Duration) -> Result<()> {
+pub fn report(
+    locked: &Locked<'_>,
+    row: &Worker,
+    sign: &Observation,
+    backoff: Duration,
+) -> Result<()> {
     let (Some(agent), Some(key)) = (&row.agent, &row.agent_key) else { return Ok(()) };
     let (mut all, now) = (all(locked)?, Timestamp::now());
     let old = all.remove(key).unwrap_or_default();
@@ -150,7 +155,7 @@ pub fn report(locked: &Locked<'_>, row: &Worker, sign: &Sign, backoff: Duration)
 }
 
 /// Ends every cooldown, so that each agent has its trial run now. Returns the agents' names.
-pub fn cut_short(locked: &Locked<'_>) -> Result<Vec<String>> {
+pub fn end_all(locked: &Locked<'_>) -> Result<Vec<String>> {
     let (mut all, now, mut agents) = (all(locked)?, Timestamp::now(), Vec::new());
     let cooldowns = all.values_mut().filter_map(|health| health.cooldown.as_mut());
     for cooldown in cooldowns.filter(|cooldown| !cooldown.left(now).is_zero()) {

@@ -80,12 +80,12 @@ impl Survey {
 
 impl Project {
     pub fn survey(&mut self, ledger: &Ledger, mode: SurveyMode) -> Result<Survey> {
-        self.survey_given(ledger, mode, &HashSet::new())
+        self.survey_with_probed(ledger, mode, &HashSet::new())
     }
 
     /// For a view of many repositories, which probes the workers only once. Those in `probed` were
     /// just found alive, and are not probed again.
-    pub fn survey_given(
+    pub fn survey_with_probed(
         &mut self,
         ledger: &Ledger,
         mode: SurveyMode,

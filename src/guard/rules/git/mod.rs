@@ -76,7 +76,7 @@ impl<'a> Call<'a> {
 impl Walk<'_> {
     pub fn git(&mut self, words: &[String], input: &str) -> Verdict<String> {
         let Some(call) = &Call::of(words, input) else { return Ok(UNKNOWN.into()) };
-        self.apart(|walk| {
+        self.in_subshell(|walk| {
             for dir in call.global.values("-C") {
                 walk.shell.cwd = walk.path(dir);
             }

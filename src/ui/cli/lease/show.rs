@@ -18,7 +18,7 @@ const MOST_NAMED: usize = 5;
 pub fn lines<'a>(pairs: impl Iterator<Item = (&'a ItemId, &'a str)>) -> Result<()> {
     let text: String = pairs.map(|(id, word)| format!("{id}\t{word}\n")).collect();
     let shown =
-        if std::io::stdout().is_terminal() { text::harmless(&text) } else { (&text).into() };
+        if std::io::stdout().is_terminal() { text::escape_controls(&text) } else { (&text).into() };
     output::raw(shown.as_bytes())
 }
 

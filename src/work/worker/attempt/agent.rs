@@ -30,7 +30,7 @@ impl Attempt<'_> {
         self.supervisor
             .log
             .note(format_args!("attempt {number} at {item}, from {}", start.short()));
-        self.own_row.note(|row| row.base = Some(start.clone()))?;
+        self.own_row.update(|row| row.base = Some(start.clone()))?;
         self.set_up_tree(start, Ending::NotStarted)?;
         if self.job.config.work.setup.is_none() {
             return Ok(Vec::new());

@@ -59,7 +59,7 @@ impl Attempt<'_> {
     pub(super) fn record_checkout(&mut self, checkout: Option<Checkout>) -> Result<(), Outcome> {
         fault::point("intending");
         if checkout.is_some() {
-            self.own_row.note(|row| row.checkout = checkout)?;
+            self.own_row.update(|row| row.checkout = checkout)?;
         }
         fault::point("fencing");
         Ok(())
@@ -69,7 +69,7 @@ impl Attempt<'_> {
         fault::point("moved");
         if let Some(checkout) = checkout {
             checkout::complete(&checkout)?;
-            self.own_row.note(|row| row.checkout = None)?;
+            self.own_row.update(|row| row.checkout = None)?;
         }
         self.checkout_lock = None;
         fault::point("followed");

@@ -90,7 +90,7 @@ impl Attempt<'_> {
             true => save(&self.tree.also_reaching(&head.commit, &abandoned)?)?,
             false => result.clone(),
         };
-        self.own_row.note(|row| {
+        self.own_row.update(|row| {
             (row.progress.saved, row.progress.result) = (Some(saved), Some(result.clone()))
         })?;
         Ok(result)

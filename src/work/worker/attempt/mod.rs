@@ -63,7 +63,9 @@ impl<'a> Attempt<'a> {
         };
         let lease = HeldLease::take(&repo.root, &store, &item, &order.token)?;
         let author = Author::of(&repo.git())?;
-        author.stand_ins().for_each(|(name, value)| supervisor.environment.set(name, value));
+        author
+            .fallback_variables()
+            .for_each(|(name, value)| supervisor.environment.set(name, value));
         let git = author.applied_to(repo.git());
         let tree = Tree::of(&own_row.row, &git);
         super::confine::close_push(own_row, supervisor)?;

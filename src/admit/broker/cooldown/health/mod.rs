@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tenure_lease::ItemId;
 
-use super::{Cooldown, Sign};
+use super::{Cooldown, Observation};
 use crate::base::text::one_line;
 use crate::domain::admission::Limit;
 use crate::domain::refusal::{Reason, Refusal};
@@ -75,18 +75,18 @@ impl Health {
             .map_or_else(Vec::new, |_| [&self.failed[..], &self.outage_items].concat())
     }
 
-    pub(super) fn after(mut self, sign: &Sign, run: &Report<'_>) -> Health {
+    pub(super) fn after(mut self, sign: &Observation, run: &Report<'_>) -> Health {
         // A run that began before the cooldown says nothing about whether its cause is over.
         let current = self.cooldown.as_ref().is_none_or(|cooldown| run.worker > cooldown.after);
         let prevented =
             self.cooldown.as_ref().is_some_and(|cooldown| cooldown.cause != Cause::Failing);
         match sign {
-            Sign::Answered if current && prevented => self.cooldown = None,
-            Sign::Lasted if current && !prevented && self.cooldown.is_some() => {
+            Observation::Answered if current && prevented => self.cooldown = None,
+            Observation::Lasted if current && !prevented && self.cooldown.is_some() => {
                 return Health::default();
             }
-            Sign::Worked if current || !prevented => return Health::default(),
-            Sign::FailedQuickly(item) if current || !prevented => {
+            Observation::Worked if current || !prevented => return Health::default(),
+            Observation::FailedQuickly(item) if current || !prevented => {
                 if !self.failed.contains(item) && self.failed.len() < FAILURES_KEPT {
                     self.failed.push(item.clone());
                 }
@@ -100,7 +100,7 @@ impl Health {
                     self.begin(Cause::Failing, &message, pause, run);
                 }
             }
-            Sign::Prevented(Trouble { cause, message, reset }) => {
+            Observation::Prevented(Trouble { cause, message, reset }) => {
                 let ahead =
                     |reset: Timestamp| Duration::try_from(reset.duration_since(run.now)).ok();
                 let until_reset = reset.and_then(ahead).map(|wait| wait.min(LONGEST_WAIT));
@@ -121,7 +121,10 @@ impl Health {
                     self.begin(*cause, message, wait, run);
                 }
             }
-            Sign::Answered | Sign::Lasted | Sign::Worked | Sign::FailedQuickly(_) => {}
+            Observation::Answered
+            | Observation::Lasted
+            | Observation::Worked
+            | Observation::FailedQuickly(_) => {}
         }
         self
     }

@@ -3,7 +3,7 @@ use super::*;
 const NOW: Timestamp = Timestamp::UNIX_EPOCH;
 
 /// Worker number `worker` reports, while `newest` is the last that was admitted.
-fn after(health: Health, sign: Sign, worker: u32, newest: u32) -> Health {
+fn after(health: Health, sign: Observation, worker: u32, newest: u32) -> Health {
     let [worker, newest] = [worker, newest].map(|n| format!("w-{n}").parse().unwrap());
     let backoff = Duration::from_secs(10);
     health.after(&sign, &Report { worker, agent: "a", item: None, backoff, newest, now: NOW })
@@ -14,7 +14,7 @@ fn pause(health: &Health) -> Option<u64> {
 }
 
 /// The pause after each of these runs, one at a time.
-fn pauses(signs: impl IntoIterator<Item = Sign>) -> Vec<Option<u64>> {
+fn pauses(signs: impl IntoIterator<Item = Observation>) -> Vec<Option<u64>> {
     let mut health = Health::default();
     let next = |(sign, n)| {
         health = after(std::mem::take(&mut health), sign, n, n);
@@ -23,18 +23,25 @@ fn pauses(signs: impl IntoIterator<Item = Sign>) -> Vec<Option<u64>> {
     signs.into_iter().zip(1..).map(next).collect()
 }
 
-fn limit(reset: Option<i64>) -> Sign {
+fn limit(reset: Option<i64>) -> Observation {
     let reset = reset.map(|second| Timestamp::from_second(second).unwrap());
-    Sign::Prevented(Trouble { cause: Cause::Limit, message: String::new(), reset })
+    Observation::Prevented(Trouble { cause: Cause::Limit, message: String::new(), reset })
 }
 
-fn failed(item: &str) -> Sign {
-    Sign::FailedQuickly(item.parse().unwrap())
+fn failed(item: &str) -> Observation {
+    Observation::FailedQuickly(item.parse().unwrap())
 }
 
 #[test]
 fn probes_back_off_until_a_run_works_to_its_end() {
-    let signs = [limit(None), limit(None), Sign::Answered, limit(None), Sign::Worked, limit(None)];
+    let signs = [
+        limit(None),
+        limit(None),
+        Observation::Answered,
+        limit(None),
+        Observation::Worked,
+        limit(None),
+    ];
     assert_eq!(pauses(signs), [Some(10), Some(20), None, Some(40), None, Some(10)]);
     assert_eq!(pauses(vec![limit(None); 40])[39], Some(900));
 }
@@ -48,7 +55,7 @@ fn a_reset_is_waited_for_unless_it_is_past_or_absurd() {
 #[test]
 fn runs_from_before_a_cooldown_neither_end_it_nor_double_it() {
     let cooling_down = after(Health::default(), limit(None), 1, 4);
-    for sign in [Sign::Worked, Sign::Answered, limit(None), failed("A")] {
+    for sign in [Observation::Worked, Observation::Answered, limit(None), failed("A")] {
         assert_eq!(after(cooling_down.clone(), sign, 2, 4), cooling_down);
     }
     assert_eq!(pause(&after(cooling_down, limit(Some(5000)), 2, 4)), Some(5000));
@@ -60,12 +67,12 @@ fn the_pause_after_quick_failures_grows_with_the_items_and_not_with_their_retrie
     assert_eq!(grown[..4], [None; 4]);
     assert_eq!(grown[4..], [10, 15, 22, 22, 22].map(Some));
     assert_eq!(pauses((0..99).map(|n| failed(&format!("T-{n}"))))[98], Some(600));
-    assert_eq!(pauses([failed("A"), failed("B"), Sign::Worked, failed("C")]), [None; 4]);
+    assert_eq!(pauses([failed("A"), failed("B"), Observation::Worked, failed("C")]), [None; 4]);
 }
 
 #[test]
 fn a_trial_after_quick_failures_has_to_last() {
-    let signs = [failed("A"), failed("B"), failed("C"), Sign::Answered, Sign::Lasted];
+    let signs = [failed("A"), failed("B"), failed("C"), Observation::Answered, Observation::Lasted];
     assert_eq!(pauses(signs)[2..], [Some(10), Some(10), None]);
 }
 
