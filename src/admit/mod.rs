@@ -4,4 +4,3 @@ pub mod broker;
 pub mod daemon;
 pub mod job;
 pub mod notify;
-pub mod release;

@@ -10,13 +10,15 @@ use serde::{Deserialize, Serialize};
 const MOST_STARS: usize = 60;
 const EVERYTHING: &str = "**";
 
-/// Letter case is ignored throughout, because some file systems ignore it.
+/// A path matches in any letter case, because some file systems ignore it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Pattern {
     text: String,
     /// In lower case, and relative to the root. The pattern matches if any of these does.
     globs: Vec<String>,
+    /// Globs that are also tried with their letter case: without it, `[^a-z]` would miss `C`.
+    cased: Vec<String>,
 }
 
 impl Pattern {
@@ -25,7 +27,7 @@ impl Pattern {
         let escape = |glob: String, c: char| glob.replace(c, &format!("\\{c}"));
         let glob = ['\\', '*', '?', '['].into_iter().fold(folded_path(path), escape);
         let glob = if glob.is_empty() { EVERYTHING.into() } else { glob };
-        Pattern { text: path.to_string_lossy().into_owned(), globs: vec![glob] }
+        Pattern { text: path.to_string_lossy().into_owned(), globs: vec![glob], cased: vec![] }
     }
 
     pub fn as_str(&self) -> &str {
@@ -34,23 +36,28 @@ impl Pattern {
 
     /// Git's pathspecs for the paths that the pattern covers.
     pub fn pathspecs(&self) -> Vec<String> {
-        let specs = |glob| ["", "/**"].map(|below| format!(":(glob,icase){glob}{below}"));
-        self.globs.iter().flat_map(specs).collect()
+        let folded = self.globs.iter().map(|glob| format!(":(glob,icase){glob}"));
+        let specs = folded.chain(self.cased.iter().map(|glob| format!(":(glob){glob}")));
+        specs.flat_map(|spec| [format!("{spec}/**"), spec]).collect()
     }
 
     /// Whether the pattern matches the path, or a directory that the path lies in.
     pub fn covers(&self, path: &Path) -> bool {
-        let path = folded_path(path);
-        let candidates = || parents(&path).chain([&*path]).filter(|path| !path.is_empty());
-        let covers = |glob: &String| glob == EVERYTHING || candidates().any(|it| matches(glob, it));
-        self.globs.iter().any(covers)
+        let covers = |glob: &str, path: &str, mode| {
+            let mut candidates = parents(path).chain([path]).filter(|path| !path.is_empty());
+            glob == EVERYTHING || candidates.any(|it| matches(glob, it, mode))
+        };
+        let folded = folded_path(path);
+        self.globs.iter().any(|glob| covers(glob, &folded, Mode::IGNORE_CASE))
+            || self.cased.iter().any(|glob| covers(glob, &joined_names(path), Mode::empty()))
     }
 
     /// Whether the pattern names the path, without wildcards, as a directory above what it matches.
     pub fn leads_through(&self, path: &Path) -> bool {
         let path = folded_path(path);
         let mut dirs = self.globs.iter().flat_map(|glob| parents(glob));
-        dirs.any(|dir| !mask_escapes(dir).contains(['*', '?', '[']) && matches(dir, &path))
+        let is_plain = |dir| !mask_escapes(dir).contains(['*', '?', '[']);
+        dirs.any(|dir| is_plain(dir) && matches(dir, &path, Mode::IGNORE_CASE))
     }
 }
 
@@ -63,7 +70,10 @@ impl TryFrom<String> for Pattern {
         // A backslash or a trailing space may be meant as git reads it, or as part of a name.
         let as_written = glob_of(&text.replace('\\', r"\\")).ok_or_else(|| wrong("it is empty"))?;
         let as_in_git = glob_of(trim_trailing_spaces(&text)).filter(|glob| *glob != as_written);
-        Ok(Pattern { globs: as_in_git.into_iter().chain([as_written]).collect(), text })
+        let mut cased = Vec::from_iter(as_in_git.into_iter().chain([as_written]));
+        let globs = cased.iter().map(|glob| fold_case(glob)).collect();
+        cased.retain(|glob| has_negated_class(glob));
+        Ok(Pattern { text, globs, cased })
     }
 }
 
@@ -103,7 +113,12 @@ fn glob_of(text: &str) -> Option<String> {
     if let [_, .., EVERYTHING] = parts[..] {
         parts.pop();
     }
-    Some(fold_case(&parts.join("/")))
+    Some(parts.join("/"))
+}
+
+/// Only such a pattern can match less when letter case is ignored.
+pub fn has_negated_class(text: &str) -> bool {
+    text.contains("[^") || text.contains("[!")
 }
 
 /// A space after a backslash stays.
@@ -121,7 +136,7 @@ fn mask_escapes(text: &str) -> String {
 
 /// Git's matcher works on bytes, so `?` or `[éè]` would match half of an `é`. Each character outside
 /// ASCII therefore becomes one byte: its rank among those in the glob, which keeps ranges valid.
-fn matches(glob: &str, path: &str) -> bool {
+fn matches(glob: &str, path: &str, case: Mode) -> bool {
     let mut ranked: Vec<char> = glob.chars().filter(|c| !c.is_ascii()).collect();
     ranked.sort_unstable();
     ranked.dedup();
@@ -130,7 +145,7 @@ fn matches(glob: &str, path: &str) -> bool {
         u8::try_from(if c.is_ascii() { c as usize } else { 128 + rank() }).unwrap_or(u8::MAX)
     };
     let [glob, path] = [glob, path].map(|text| Vec::from_iter(text.chars().map(byte)));
-    let mode = Mode::NO_MATCH_SLASH_LITERAL | Mode::IGNORE_CASE;
+    let mode = Mode::NO_MATCH_SLASH_LITERAL | case;
     gix_glob::wildmatch(glob.as_slice().into(), path.as_slice().into(), mode)
 }
 
@@ -140,8 +155,12 @@ fn parents(path: &str) -> impl Iterator<Item = &str> {
 }
 
 fn folded_path(path: &Path) -> String {
+    fold_case(&joined_names(path))
+}
+
+fn joined_names(path: &Path) -> String {
     let names = path.components().filter(|part| matches!(part, Component::Normal(_)));
-    fold_case(&Vec::from_iter(names.map(|name| name.as_os_str().to_string_lossy())).join("/"))
+    Vec::from_iter(names.map(|name| name.as_os_str().to_string_lossy())).join("/")
 }
 
 /// Going through upper case also joins letters such as `ſ` and `s`.
@@ -187,14 +206,14 @@ mod tests {
 
     #[test]
     fn patterns_agree_with_git_check_ignore() {
-        let patterns = r"tests/[^_]*.py|tests/[!_]*.py|[!a]|[^a]|[!a-c]*|[a-c]|[A-C]?|[]]|[!]]|[[]|[a-]|[*]
+        let patterns = r"tests/[^_]*.py|tests/[!_]*.py|tests/[^a-z]*.py|[!A-Z]|[!a]|[^a]|[!a-c]*|[a-c]|[A-C]?|[]]|[!]]|[[]|[a-]|[*]
             |[[:digit:]]*|*[[:space:]]*|[[:upper:]]|[![:alpha:]]|[[:alpha:][:digit:]][[:punct:]]*|[[:no:]]
             |\*|\?|a\[|\[id\].ts|\#x|\!x|a\ b|a\ |a\  |\a|a\/b|[\]]|\*\*x|a |a/  |*.py  | a
             |**|/**|**/|**/a|**/a/b|/**/b|a/**/b|a/**/**/b|**/b/**/c|a/**/*.py|**/*|*/**/c|a/**/
             |*|/*|*/|*/*|/a|a|a/|/a/|a/b|a/b/|a/*|a/*/c|?|??|*.py|*.*|.*|a*b|*a*|A/B|x#|$a|é|{a}";
         let paths =
             "a|b|c|d|A|ab|a b|a | a|a[|a/b|a/b/c|a/x/b|a/x/y/b/c|a/x.py|a/b/x.py|b/a|b/a/b|x/b/y/c
-            |tests/core.py|tests/_h.py|tests/^.py|tests/sub/core.py|x/tests/core.py|TESTS/Core.PY
+            |tests/core.py|tests/Big.py|tests/_h.py|tests/^.py|tests/sub/core.py|x/tests/core.py|TESTS/Core.PY
             |1|1.txt|a-b|]|[|-|*|?|**x|#x|!x|x#|$a|.env|[id].ts|i.ts|axxb|{a}|café/é/x";
         let list = |text: &'static str| {
             text.lines()
@@ -204,7 +223,7 @@ mod tests {
         let git = |args: &[&str]| {
             let mut git = std::process::Command::new("git");
             git.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).current_dir(&dir);
-            git.env("GIT_CONFIG_NOSYSTEM", "1").args(["-c", "core.ignoreCase=true"]).args(args);
+            git.env("GIT_CONFIG_NOSYSTEM", "1").args(args);
             git
         };
         assert!(git(&["init", "-q"]).status().unwrap().success());
@@ -216,11 +235,15 @@ mod tests {
         let (mut covered, mut wrong) = (0, Vec::new());
         for text in list(patterns) {
             std::fs::write(dir.path().join(".gitignore"), format!("{text}\n")).unwrap();
-            let mut check = git(&["check-ignore", "--no-index", "-z", "--stdin"]);
-            let output =
-                crate::base::subprocess::output(&mut check, input.as_bytes(), None).unwrap();
-            assert!(matches!(output.status.code(), Some(0 | 1)), "{output:?}");
-            let ignored = String::from_utf8(output.stdout).unwrap();
+            let ignored = ["core.ignoreCase=true", "core.ignoreCase=false"].map(|case| {
+                let mut check = git(&["-c", case, "check-ignore", "--no-index", "-z", "--stdin"]);
+                let output =
+                    crate::base::subprocess::output(&mut check, input.as_bytes(), None).unwrap();
+                assert!(matches!(output.status.code(), Some(0 | 1)), "{output:?}");
+                String::from_utf8(output.stdout).unwrap()
+            });
+            let ignored = ignored.concat();
+
             for path in list(paths).filter(|path| !covers_more.contains(&(text, path))) {
                 let in_git = ignored.split('\0').any(|it| it.strip_prefix("./") == Some(path));
                 // Git counts bytes where Tenure counts characters.
@@ -248,7 +271,7 @@ mod tests {
             (r"a\", r"a\", "a"),
             ("caf?", "café", "cafée"),
             ("[éè]", "è", "ê"),
-            ("[!é]", "è", "É"),
+            ("[!é]", "è", "é"),
             ("[а-я]*", "Жук", "ёж"),
         ] {
             assert!(pattern(text).covers(covered.as_ref()), "{text} on {covered}");

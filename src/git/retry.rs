@@ -80,6 +80,12 @@ impl Call<'_> {
             ("apply", _) if !self.args.contains(&"--index") => Contention::None,
             // A fetch ends by walking from every worktree's HEAD, and exits 1 if one is broken.
             ("fetch", Some(1)) => worktrees(&common, started),
+            // It always makes a lock of its own, and a new try would ask the signer again.
+            ("commit", Some(FATAL)) => match locks(&[&own, &common], started) {
+                Contention::Present => Contention::Present,
+                Contention::Possible | Contention::None => Contention::None,
+            },
+
             (_, Some(FATAL)) if started.elapsed() < EARLY_FAILURE => {
                 locks(&[&own, &common], started).max(worktrees(&common, started))
             }

@@ -115,7 +115,7 @@ impl<'a> Scene<'a> {
             if let Some(rule) = rule {
                 let inside = inside.display();
                 return Rule::Protected
-                    .denies(format_args!("{inside} judges your work (`{rule}`)"));
+                    .denies(format_args!("{inside} is a protected file (`{rule}`)"));
             }
             let state = resolve(self.rules.home.state(), true);
             if !state.starts_with(&self.tree) || !path.starts_with(state) {

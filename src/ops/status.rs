@@ -21,6 +21,7 @@ use crate::fleet::keeper::{self, Time, remembered};
 use crate::git::repo::Repo;
 use crate::presets::Cause;
 use crate::store::ledger::{Ledger, Problem};
+use crate::store::release;
 use crate::store::service::{self, Service};
 
 /// How long backlogs and remotes may take to answer.
@@ -109,6 +110,10 @@ pub fn status(home: &Home, here: Option<Repo>) -> Result<Status> {
     let mut problems = Problems(ledger.problems()?);
     problems.check_services(&services, service::is_up(home));
     problems.check_workers(&rows);
+    if release::keeper_differs(home)? {
+        problems.add("release", release::other_keeper());
+    }
+
     Ok(Status {
         paused: pause.is_some(),
         pause,

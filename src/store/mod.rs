@@ -4,6 +4,7 @@ pub mod held_lease;
 pub mod ledger;
 pub mod log;
 pub mod pack;
+pub mod release;
 pub mod renewal;
 pub mod saved;
 pub mod service;

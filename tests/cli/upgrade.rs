@@ -135,11 +135,11 @@ fn what_release_1_stored_is_taken_up_where_it_stopped() {
         &["pack", "list", "--json"],
         &["attempts", "--json"],
     ];
-    let before = views.map(|view| s.old(view).ok().stdout);
-    assert_eq!(views.map(|view| s.tenure(view).ok().stdout), before);
+    let before = views.map(|view| s.old(view).ok().json());
+    assert_eq!(views.map(|view| s.tenure(view).ok().json()), before);
     assert_eq!(s.ledger_version(), 1, "a view changes nothing");
     s.tenure(&["resume"]).ok();
-    assert_eq!((views.map(|view| s.tenure(view).ok().stdout), s.ledger_version()), (before, 2));
+    assert_eq!((views.map(|view| s.tenure(view).ok().json()), s.ledger_version()), (before, 2));
 
     s.write("../fixed", "");
     s.tenure(&["retry", "FAIL-1"]).ok();

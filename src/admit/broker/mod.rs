@@ -85,7 +85,7 @@ impl Broker {
         Ok(Room { last: Health::of(&self.ledger, agent)?.failed_items(), ..room })
     }
 
-    /// The same, without what holds back only one repository or agent.
+    /// Counts only the host-wide limits, and none that is for one repository or agent.
     pub fn host_room(&self, workers: &[Worker]) -> Result<Room> {
         Ok(Room::of(&self.config, &self.host(&self.ledger, None, workers.to_vec(), None)?))
     }

@@ -9,11 +9,11 @@ use tenure_lock::Lock;
 
 use super::protocol::{self, Hello, Reply, Request};
 use crate::admit::job::Job;
-use crate::admit::release;
 use crate::base::error::{Context, Error, Result};
 use crate::base::home::Home;
 use crate::base::{family, sys};
 use crate::domain::config::HostConfig;
+use crate::store::release;
 use crate::store::service::Service;
 
 /// A daemon that is exiting may drop a connection. This many in a row mean that it is broken.

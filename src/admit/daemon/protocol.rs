@@ -16,7 +16,7 @@ pub const LONGEST_MESSAGE: u64 = 128_000_000;
 /// daemon. This and [`Reply::Leaving`] are therefore the same in every release.
 #[derive(Serialize, Deserialize)]
 pub struct Hello {
-    /// The client's [`crate::admit::release::VERSION`].
+    /// The client's [`crate::store::release::VERSION`].
     pub version: String,
     pub key: String,
 }

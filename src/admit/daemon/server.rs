@@ -12,13 +12,13 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use super::protocol::{self, Hello, Reply, Request};
-use crate::admit::release;
 use crate::base::error::{Context, Error, Result};
 use crate::base::home::Home;
 use crate::base::{family, sys};
 use crate::domain::refusal::Refusal;
 use crate::domain::worker::WorkerId;
 use crate::store::ledger::Ledger;
+use crate::store::release;
 use crate::store::service::{self, Service};
 
 /// With no connection and no worker for this long, the daemon exits, unless the fleet is up.

@@ -78,7 +78,8 @@ fn pattern(text: &str, path: &Path) {
         return;
     }
     let shouted = path.as_os_str().to_ascii_uppercase();
-    assert_eq!(pattern.covers(path), pattern.covers(shouted.as_ref()), "letter case matters");
+    let same = pattern.covers(path) == pattern.covers(shouted.as_ref());
+    assert!(same || crate::base::pattern::has_negated_class(text), "letter case matters");
     assert!(!pattern.covers(path) || pattern.covers(&path.join("below")));
     assert!(text.contains('[') || pattern.covers(text.as_ref()), "it misses its own spelling");
 }

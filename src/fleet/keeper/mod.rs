@@ -29,7 +29,7 @@ use self::remembered::Remembered;
 use self::threads::{CAPACITY_HOLD, Subject, ThreadState, Threads};
 use self::waker::Waker;
 use crate::admit::broker::Broker;
-use crate::admit::{notify, release};
+use crate::admit::notify;
 use crate::base::awake::Awake;
 use crate::base::error::{Context, Error, Result};
 use crate::base::home::Home;
@@ -38,6 +38,7 @@ use crate::base::watch::{Signals, Watch};
 use crate::domain::config::HostConfig;
 use crate::fleet::watchdog::Restarter;
 use crate::store::ledger::{Ledger, WakeFile};
+use crate::store::release;
 use crate::store::service::{self, Service, ServiceLock};
 
 /// How long a keeper that is told to end waits for the starts that are under way.

@@ -17,12 +17,13 @@ pub use restarter::{Restarter, start};
 use self::monitor::Monitor;
 use self::silent_agents::SilentAgents;
 use crate::admit::broker::Broker;
-use crate::admit::{notify, release};
+use crate::admit::notify;
 use crate::base::error::Result;
 use crate::base::home::Home;
 use crate::base::watch::Watch;
 use crate::domain::config::HostConfig;
 use crate::store::ledger::Ledger;
+use crate::store::release;
 use crate::store::service::{self, Service, ServiceLock};
 
 /// Calls `ready` after its first try at starting the daemon and the keeper. Returns after `down`.

@@ -5,16 +5,17 @@
 //! services, and go on.
 
 use crate::admit::broker::Broker;
-use crate::admit::{daemon, release};
+use crate::admit::daemon;
 use crate::base::error::{Error, Result};
 use crate::base::sys;
+use crate::store::release;
 use crate::store::service::{self, Service};
 
 /// Ends the services if any of them is of another release. Call it with the lock that `up` and
 /// `down` share, and switch the services on afterwards.
 pub fn end_other_releases(broker: &Broker) -> Result<()> {
     let (home, config) = (broker.ledger.home(), &broker.config);
-    if release::differs(Service::Watchdog, home)? || release::differs(Service::Keeper, home)? {
+    if release::keeper_differs(home)? {
         refuse_under_systemd(broker)?;
         service::turn_off(home, config)?;
     }

@@ -20,6 +20,7 @@ use crate::base::units::show_size;
 use crate::domain::config::{self, HostConfig};
 use crate::git::repo::Repo;
 use crate::store::ledger::Ledger;
+use crate::store::release;
 
 const LOCAL_DISK: &str = "set TENURE_HOME to a directory on a local disk";
 
@@ -117,6 +118,10 @@ pub fn ledger(home: &Home) -> Result<Passed> {
     }
     if let Some(cooldown) = cooldown::active(&ledger)?.first() {
         return doubtful(cooldown.describe(Timestamp::now()), cooldown.hint());
+    }
+    if release::keeper_differs(home)? {
+        let Error { message, hint, .. } = release::other_keeper();
+        return doubtful(message, hint.unwrap_or_default());
     }
     match ledger.problems()?.into_values().next() {
         Some(problem) => doubtful(

@@ -70,7 +70,7 @@ impl Ledger {
             schema::create(home, &path)?;
         }
         let db = schema::open(&path)?;
-        schema::upgrade(&db).map_err(|cause| schema::failure(&path, cause))?;
+        schema::upgrade(&db, home).map_err(|cause| schema::failure(&path, cause))?;
         Ok(Ledger { db, home: home.clone(), path })
     }
 

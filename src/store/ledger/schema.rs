@@ -7,6 +7,7 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavio
 use crate::base::error::{Context, Error, Result};
 use crate::base::home::Home;
 use crate::domain::worker::WorkerId;
+use crate::store::release;
 
 /// Step N takes a ledger from version N to N + 1. A released step never changes.
 /// A worker's `record` is its JSON; the other columns repeat what queries select by.
@@ -120,12 +121,15 @@ pub fn open(path: &Path) -> Result<Connection> {
 /// Brings an older ledger to the newest format.
 ///
 /// Release 1 refuses a ledger with a newer version, and a running worker of that release opens it
-/// again for each tool call of its agent. So while such a worker is live, the new tables are added
-/// and the version stays at 1. Until it moves, every live row has to be one that release 1 can read.
-pub fn upgrade(db: &Connection) -> rusqlite::Result<()> {
+/// again for each tool call of its agent, as its keeper does for each start. So while either is
+/// alive, the new tables are added and the version stays at 1. Until it moves, every live row has to
+/// be one that release 1 can read.
+pub fn upgrade(db: &Connection, home: &Home) -> rusqlite::Result<()> {
     let exists = |rows: &str| db.prepare(&format!("SELECT 1 FROM {rows}"))?.exists([]);
     let release_1_runs = || -> rusqlite::Result<bool> {
-        Ok(version(db)? == 1 && exists("workers WHERE live AND record ->> 'format' IS NULL")?)
+        Ok(version(db)? == 1
+            && (exists("workers WHERE live AND record ->> 'format' IS NULL")?
+                || release::keeper_differs(home).unwrap_or(true)))
     };
     if version(db)? == MIGRATIONS.len()
         || (release_1_runs()? && db.table_exists(None, "agent_runs")?)

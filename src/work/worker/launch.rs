@@ -74,7 +74,7 @@ struct Run<'a> {
     report: Report,
     tail: Tail,
     result_at: Option<Instant>,
-    /// The signs that have been reported to the cooldown.
+    /// The rate limits and login failures in the output that were already reported to the cooldown.
     reported: Vec<Observation>,
 }
 
@@ -202,7 +202,7 @@ impl<'a> Run<'a> {
         let verdict = self.result_when_ended.as_ref().unwrap_or(&self.report.verdict).clone();
         let verdict = verdict.or(waited.map(Verdict::Prevented)).filter(|_| !halted);
         if let Some(verdict) = &verdict {
-            finished.take_its_word(*verdict == Verdict::Succeeded);
+            finished.use_reported_result(*verdict == Verdict::Succeeded);
         }
         let code = finished.code;
         let mut ended = finished.verdict("the agent", Ending::AgentFailed, Ending::TimedOut);
@@ -255,7 +255,7 @@ impl Observer for Run<'_> {
         retry.or(lasting).into_iter().chain(lingering).min().map_or(Attention::None, Attention::At)
     }
 
-    fn wants_last_words(&self) -> bool {
+    fn needs_final_output(&self) -> bool {
         self.agent.preset.is_some_and(|preset| preset.profile().reports_cost_on_interrupt)
             && self.report.verdict.is_none()
     }

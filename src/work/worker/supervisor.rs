@@ -89,7 +89,7 @@ pub trait Observer {
     }
 
     /// Whether a step that is ended early gets SIGINT, and a moment to report, before SIGTERM.
-    fn wants_last_words(&self) -> bool {
+    fn needs_final_output(&self) -> bool {
         false
     }
 
@@ -309,7 +309,7 @@ impl Step<'_> {
     fn begin_ending(&mut self, reason: Reason, mut drain: Drain, observer: &mut dyn Observer) {
         let code = self.processes.exit_code();
         // Signal before the observer writes to the ledger, which may be busy or broken.
-        if code.is_none() && observer.wants_last_words() {
+        if code.is_none() && observer.needs_final_output() {
             // The process has not been reaped, so the pid is still its own.
             let _ = kill_process(self.pid, Signal::INT);
             drain.delay_first_round();
@@ -351,7 +351,7 @@ impl Finished {
 
     /// For a step that reported its own result. The report replaces an exit code that Tenure's
     /// signals caused, and a reported failure replaces exit code 0.
-    pub fn take_its_word(&mut self, succeeded: bool) {
+    pub fn use_reported_result(&mut self, succeeded: bool) {
         let reason = std::mem::replace(&mut self.reason, Reason::Exited);
         if reason != Reason::Exited || self.code == 0 {
             self.code = u8::from(!succeeded);

@@ -65,17 +65,23 @@ fn up_replaces_a_foreground_watchdog_of_release_1_unless_systemd_runs_it() {
 
 #[test]
 #[ignore = "needs the binary of release 1; .ci/release-1 runs it"]
-fn up_replaces_idle_services_of_release_1_that_can_no_longer_open_the_ledger() {
+fn idle_services_of_release_1_keep_working_until_up_replaces_them() {
     let s = project();
     s.release("all");
     s.sh("../installed up .").ok();
     let old_status = || s.sh("../installed status --json");
     s.started(2);
     until("release 1 is idle", || old_status().ok().json()["workers"] == serde_json::json!([]));
-    let up = s.tenure(&["up", "--json"]).ok().json();
-    assert!(SERVICES.iter().all(|name| runs(pid(&up[name]), Path::new(TENURE))));
-    assert!(old_status().stderr.contains("schema version"));
+    s.tenure(&["resume"]).ok();
+    s.tenure(&["status"]).prints("of another release").prints("tenure up");
     s.checklist("A-1 A-2 A-3");
     s.await_states("A-1:review A-2:review A-3:review");
-    assert_eq!(s.launches(), "A-1 A-2 A-3");
+    until("release 1 is idle", || old_status().ok().json()["workers"] == serde_json::json!([]));
+
+    let up = s.tenure(&["up", "--json"]).ok().json();
+    assert!(SERVICES.iter().all(|name| runs(pid(&up[name]), Path::new(TENURE))));
+    s.checklist("A-1 A-2 A-3 A-4");
+    s.await_states("A-1:review A-2:review A-3:review A-4:review");
+    assert_eq!(s.launches(), "A-1 A-2 A-3 A-4");
+    assert!(old_status().stderr.contains("schema version"));
 }

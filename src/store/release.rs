@@ -5,7 +5,7 @@
 
 use std::path::PathBuf;
 
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::home::Home;
 use crate::store::service::Service;
 
@@ -22,6 +22,17 @@ pub fn announce(service: Service, home: &Home) {
 pub fn differs(service: Service, home: &Home) -> Result<bool> {
     let announced = || std::fs::read_to_string(file(service, home)).unwrap_or_default();
     Ok(service.owner(home)?.is_some_and(|owner| announced() != line(owner.pid())))
+}
+
+/// Whether the keeper or the watchdog is of another release.
+pub fn keeper_differs(home: &Home) -> Result<bool> {
+    Ok(differs(Service::Watchdog, home)? || differs(Service::Keeper, home)?)
+}
+
+/// What `status` and `doctor` report if [`keeper_differs`].
+pub fn other_keeper() -> Error {
+    Error::failed("the keeper is of another release of Tenure")
+        .hint("run `tenure up` to replace it")
 }
 
 fn file(service: Service, home: &Home) -> PathBuf {
