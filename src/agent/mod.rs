@@ -125,15 +125,18 @@ impl Agent {
     pub fn command(&self, host: &HostConfig, home: &Home, row: &Worker) -> Result<Command> {
         let (repo, tree) = (&row.repo, &row.tree);
         let mut command = Command::new(&self.program);
-        command.current_dir(tree);
+        command.current_dir(repo.project_dir_in(tree));
         let Some(preset) = self.preset else {
             command.args(&self.args);
             return Ok(command);
         };
-        // Codex's sandbox keeps a linked worktree's own directory read-only unless it is named too.
+        // Codex's sandbox keeps a tree's own git directory read-only unless it is named too.
         let own = repo::tree_of(tree).map(|(_, own)| own).filter(|own| *own != repo.git_dir);
-        let shared = [repo.git_dir.clone(), row.mark.calls_dir(home)];
-        let writable = shared.into_iter().chain(own).collect();
+        // An attempt writes to the user's git directory only where Git LFS keeps its files.
+        let users =
+            if row.task.in_users_tree() { repo.git_dir.clone() } else { repo.git_dir.join("lfs") };
+        let shared = [users, row.mark.calls_dir(home)];
+        let writable = shared.into_iter().filter(|dir| dir.exists()).chain(own).collect();
         let hook = crate::base::quote::line(&crate::guard::hook_command(host)?);
         command.args(preset.arguments(&Launch { hook, writable }, &self.args));
         let login =

@@ -5,6 +5,7 @@ pub mod backoff;
 pub mod error;
 pub mod family;
 pub mod fault;
+pub mod files;
 pub mod foreground;
 pub mod home;
 pub mod pattern;

@@ -11,5 +11,6 @@ pub mod outcome;
 pub mod pack_id;
 pub mod plan;
 pub mod refusal;
+pub mod slot;
 pub mod target;
 pub mod worker;

@@ -13,6 +13,7 @@ use crate::base::family::Mark;
 use crate::base::sys::Moment;
 use crate::base::usage::Usage;
 use crate::domain::outcome::{Ending, Outcome, Progress};
+use crate::domain::slot::Slot;
 use crate::git::Oid;
 use crate::git::repo::Repo;
 
@@ -177,6 +178,9 @@ pub struct Worker {
     pub task: Task,
     pub repo: Repo,
     pub tree: PathBuf,
+    /// Unset for a release 1 worker, whose tree is a linked worktree.
+    #[serde(default)]
+    pub slot: Option<Slot>,
     /// The agent that it is to run. Unset for a worker that only checks or lands.
     pub agent: Option<String>,
     /// Agents with the same key share a cooldown.
@@ -221,8 +225,9 @@ impl Worker {
             state: WorkerState::Reserved,
             mark: Mark::new().unwrap(),
             task: Task::Dispatch,
-            repo: Repo { root: "/repo".into(), git_dir: "/repo/.git".into() },
+            repo: Repo::at("/repo".into(), "/repo/.git".into()),
             tree: "/repo".into(),
+            slot: None,
             agent: None,
             agent_key: None,
             dispatcher: Owner::current().unwrap(),

@@ -5,6 +5,7 @@ mod author;
 pub mod checks;
 mod diff;
 mod oid;
+pub mod private;
 mod remotes;
 pub mod repo;
 mod retry;

@@ -14,10 +14,19 @@ pub struct Repo {
     pub root: PathBuf,
     /// The git directory that all trees of the repository share. It identifies the repository.
     pub git_dir: PathBuf,
+    /// The directory that has the project's `tenure.toml`, relative to `root`. Empty unless the
+    /// project is one part of a monorepo.
+    #[serde(default, skip_serializing_if = "is_empty")]
+    pub subdir: PathBuf,
+}
+
+fn is_empty(path: &Path) -> bool {
+    path.as_os_str().is_empty()
 }
 
 impl Repo {
-    /// The innermost tree that holds `path`, or the current directory.
+    /// The innermost tree that holds `path`, or the current directory. Inside a tree that Tenure
+    /// made, it is the user's tree that this one was made from.
     pub fn find(path: Option<&Path>) -> Result<Repo> {
         let typed = path.unwrap_or(Path::new("."));
         let next_step = "go to a git repository, or name one with `--repo PATH`";
@@ -28,12 +37,30 @@ impl Repo {
             let message = format!("{} is not in a git repository's working tree", start.display());
             return Err(Error::usage(message).hint(next_step));
         };
+        if let Some(repo) = super::private::owner(&own) {
+            return Ok(repo);
+        }
         let git_dir = common_dir(&own);
         if root.to_str().is_none() || git_dir.to_str().is_none() {
             let message = format!("the path of {} is not UTF-8", root.display());
             return Err(Error::usage(message).hint("rename the directory"));
         }
-        Ok(Repo { root, git_dir })
+        Ok(Repo::at(root, git_dir))
+    }
+
+    /// A project at the top of its tree.
+    pub fn at(root: PathBuf, git_dir: PathBuf) -> Repo {
+        Repo { root, git_dir, subdir: PathBuf::new() }
+    }
+
+    /// Where `tenure.toml` is. The paths in that file start here.
+    pub fn project_dir(&self) -> PathBuf {
+        self.project_dir_in(&self.root)
+    }
+
+    /// The same directory in another tree of the repository. Steps run there.
+    pub fn project_dir_in(&self, tree: &Path) -> PathBuf {
+        tree.join(&self.subdir).components().collect()
     }
 
     pub fn git(&self) -> Git {

@@ -68,7 +68,7 @@ impl Rules {
     pub fn outside_worker(home: Home, cwd: &Path) -> Result<Rules> {
         let root = super::scene::resolve(cwd, true);
         let repo = Repo::find(root.ancestors().find(|dir| dir.exists()));
-        let repo = repo.unwrap_or_else(|_| Repo { git_dir: root.join(".git"), root });
+        let repo = repo.unwrap_or_else(|_| Repo::at(root.clone(), root.join(".git")));
         Ok(Rules {
             tree: repo.root.clone(),
             policy: Policy::read(&home, &repo.root)?,

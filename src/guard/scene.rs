@@ -178,7 +178,7 @@ impl<'a> Scene<'a> {
     pub fn owns_branch(&self, name: &str) -> bool {
         let current = || {
             let (root, git_dir) = repo::tree_of(&self.tree)?;
-            Repo { root, git_dir }.branch().ok()?
+            Repo::at(root, git_dir).branch().ok()?
         };
         self.rules.own_branches.iter().any(|own| own == name) || current().as_deref() == Some(name)
     }

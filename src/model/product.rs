@@ -95,7 +95,7 @@ impl Product {
         Product {
             rules: Rules::of(&config, &target, &item.id),
             item,
-            repo: Repo { root: "/repo".into(), git_dir: "/repo/.git".into() },
+            repo: Repo::at("/repo".into(), "/repo/.git".into()),
             config,
             now: Moment::now(),
             records: Mutex::default(),

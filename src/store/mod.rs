@@ -8,3 +8,4 @@ pub mod release;
 pub mod renewal;
 pub mod saved;
 pub mod service;
+pub mod slots;

@@ -4,4 +4,5 @@ pub mod channel;
 pub mod clean;
 pub mod decision;
 pub mod land;
+pub mod tree;
 pub mod worker;

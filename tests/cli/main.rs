@@ -25,12 +25,14 @@ mod lease;
 mod lock;
 mod machines;
 mod pack;
+mod private_git;
 mod pull;
 mod released;
 mod retry;
 mod run;
 #[path = "../../crates/tenure-lease/tests/it/servers.rs"]
 mod servers;
+mod slots;
 mod stored;
 mod tree;
 mod upgrade;

@@ -107,10 +107,11 @@ fn clean_loses_nothing_keeps_the_live_tree_and_has_a_dry_run() {
     let dry =
         s.tenure(&["clean", "--dry-run"]).ok().prints("worker w-1 is at work on A-1").prints("2MB");
     dry.prints("not committed").prints("no ref reaches").prints("reachable from a ref");
-    assert_eq!((s.git(&["worktree", "list"]).lines().count(), s.refs("refs/tenure").len()), (5, 0));
+    let worktrees = || s.git(&["worktree", "list"]).lines().count();
+    assert_eq!((worktrees(), s.refs("refs/tenure/attempts").len()), (4, 0));
 
     s.tenure(&["clean"]).ok();
-    assert_eq!(s.git(&["worktree", "list"]).lines().count(), 2);
+    assert_eq!(worktrees(), 1);
     assert_eq!(
         s.git(&["log", "--all", "--format=%s", "--", "untracked"]),
         "Unfinished work of w-7"

@@ -33,6 +33,7 @@ use crate::domain::refusal::{Reason, Refusal};
 use crate::domain::worker::{Task, Worker, WorkerId, WorkerState};
 use crate::git::repo::Repo;
 use crate::store::ledger::{Ledger, Locked};
+use crate::store::slots;
 
 pub struct Broker {
     pub config: HostConfig,
@@ -133,10 +134,12 @@ impl Broker {
                 return Ok(Err(Refusal::new(Reason::Raced, "another dispatcher came first", "")));
             }
             crate::base::fault::point("admitting");
-            // Git names a worktree after its directory, and other homes have a w-41 too.
-            let own_tree =
-                |id| tree.map_or_else(|| trees.join(format!("{id}-{mark:.6}")), PathBuf::from);
-            let row = |id| self.reservation(id, ask, own_tree(id), mark, dispatcher);
+            let (slot, own_tree) = slots::allocate(&trees, &locked.id()?, &ask.repo, &host.workers);
+            let tree = tree.map_or(own_tree.root, PathBuf::from);
+            let row = |id| Worker {
+                slot: Some(slot),
+                ..self.reservation(id, ask, tree, mark, dispatcher)
+            };
             let row = locked.reserve(row)?;
             also(locked, &row).map(|()| Ok(row))
         })
@@ -158,6 +161,7 @@ impl Broker {
             task: ask.task.clone(),
             repo: ask.repo.clone(),
             tree,
+            slot: None,
             agent: ask.agent.as_ref().map(|agent| agent.name.clone()),
             agent_key: ask.agent.as_ref().map(|agent| agent.key.clone()),
             dispatcher,

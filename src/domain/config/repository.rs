@@ -113,8 +113,14 @@ pub struct WorkConfig {
     #[serde(deserialize_with = "values::inner_paths")]
     pub copy: Vec<std::path::PathBuf>,
     pub setup: Option<String>,
+    /// Ignored paths that survive in a slot from one attempt to the next.
+    pub cache: Vec<Pattern>,
+    /// With `cache`, `setup` runs again only when one of these files has changed.
+    pub setup_inputs: Vec<Pattern>,
     pub check: Option<String>,
     pub check_base: bool,
+    /// The subject of a result's commit, in place of the agent's or the project's usual one.
+    pub commit_subject: Option<Template>,
     #[serde(deserialize_with = "values::at_least_one")]
     pub attempts: usize,
     #[serde(with = "values::duration")]
@@ -136,8 +142,11 @@ impl Default for WorkConfig {
             remote: None,
             copy: Vec::new(),
             setup: None,
+            cache: Vec::new(),
+            setup_inputs: Vec::new(),
             check: None,
             check_base: true,
+            commit_subject: None,
             attempts: 3,
             backoff: Duration::from_secs(10),
             timeout: Duration::from_secs(3600),

@@ -65,7 +65,7 @@ impl Dispatcher {
         most: usize,
         report: &mut dyn FnMut(Event),
     ) -> Result<()> {
-        let (config, root) = (&cycle.survey.config, &self.project.repo.root);
+        let (config, root) = (&cycle.survey.config, &self.project.repo.project_dir());
         let agent = Agent::resolve(&config.agent, self.project.overrides.command.as_ref(), root)?;
         let target = self.project.target(config)?;
         let tip = self.project.tip(&target)?;

@@ -136,7 +136,7 @@ mod tests {
         let check = |good: bool| if good { Ok(()) } else { Err(Error::usage("broken")) };
         let forecast = || Forecast { ready: 0, waiting: 0, can_run: 0, cap: None, metered: false };
         let checked = |letter: char| Checked {
-            repo: Repo { root: "/r".into(), git_dir: "/r/.git".into() },
+            repo: Repo::at("/r".into(), "/r/.git".into()),
             named: letter.is_uppercase(),
             forecast: check("gG".contains(letter)).map(|()| forecast()),
             obstacle: None,

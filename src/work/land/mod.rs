@@ -20,7 +20,6 @@ use std::path::PathBuf;
 
 pub use merge::replay;
 pub use plain_push::closing_settings;
-
 pub use push::{Pushed, push};
 use tenure_lease::ItemId;
 
@@ -66,11 +65,16 @@ impl Landing<'_> {
         Ok((tip, landed.map(Earlier::Landed)))
     }
 
-    /// Where an agent's commits leave the target. It may have rebased since it started.
-    pub fn fork_point(&self, head: &Oid, start: &Oid) -> Result<Oid> {
-        let newest = self.git.commit(&self.target.local_name())?.unwrap_or_else(|| start.clone());
-        let found =
-            self.git.ask(&["merge-base", head.as_str(), start.as_str(), newest.as_str()])?;
-        Ok(found.map_or_else(|| start.clone(), |oid| Oid::new(&oid)))
+    /// Where an agent's commits leave the target. It may have rebased since it started. `tree` runs in
+    /// its tree, whose refs it could move, so they only say whether to look at the real target again.
+    pub fn fork_point(&self, tree: &Git, head: &Oid, start: &Oid) -> Result<Oid> {
+        let name = self.target.local_name();
+        let mut newest = self.git.commit(&name)?;
+        if self.target.remote.is_some() && (newest.is_none() || tree.commit(&name)? != newest) {
+            newest = self.target.tip(&self.git).ok().or(newest);
+        }
+        let newest = newest.unwrap_or_else(|| start.clone());
+        let found = tree.ask(&["merge-base", head.as_str(), start.as_str(), newest.as_str()])?;
+        found.map_or(Ok(start.clone()), |oid| Oid::parse(&oid))
     }
 }

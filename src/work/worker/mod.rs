@@ -12,12 +12,11 @@ mod launch;
 mod own_row;
 mod recover;
 
+mod setup;
 mod step;
 mod supervisor;
-mod tree;
 
 pub use recover::recover;
-pub use tree::Tree;
 
 use self::launch::launch;
 use self::own_row::OwnRow;

@@ -8,18 +8,17 @@ use tenure_lease::{Content, Holder, State, Store};
 
 use super::drain::Drain;
 use super::own_row::OwnRow;
-use super::tree::Tree;
 use crate::base::error::{Context, Result};
 use crate::base::family::{MARK_VARIABLE, Mark, Member};
 use crate::base::home::Home;
 use crate::base::sys;
 use crate::domain::config::HostConfig;
 use crate::domain::lifecycle::History;
-use crate::domain::outcome::{Ending, Outcome, Saved};
-use crate::domain::worker::{Task, Worker, WorkerId};
+use crate::domain::outcome::{Ending, Outcome};
+use crate::domain::worker::{Task, WorkerId};
 use crate::git::Author;
 use crate::store::log::Log;
-use crate::store::saved;
+use crate::work::tree::Tree;
 use crate::work::{channel, land};
 
 /// Closes standard output once the row is taken over or lost to another recovery.
@@ -46,12 +45,13 @@ pub fn recover(home: &Home, id: WorkerId) -> Result<()> {
         None => {}
     }
     if !own_row.row.task.in_users_tree() {
-        let tree = Tree::of(
-            &own_row.row,
-            &Author::of(&git).map_or(git.clone(), |author| author.applied_to(git)),
-        );
+        let git = Author::of(&git).map_or(git.clone(), |author| author.applied_to(git));
+        let (tree, for_check) = (Tree::of(&own_row.row, &git), Tree::for_check(&own_row.row, &git));
         if let Err(error) = save_work(&mut own_row, &tree).and_then(|()| tree.remove()) {
             outcome = outcome.with_kept_tree(&tree.root, &error.message);
+        }
+        if let Some(Err(error)) = (for_check.root != tree.root).then(|| for_check.remove()) {
+            outcome = outcome.with_kept_tree(&for_check.root, &error.message);
         }
     }
     crate::base::fault::point("salvaged");
@@ -67,27 +67,16 @@ pub fn recover(home: &Home, id: WorkerId) -> Result<()> {
 
 /// After this has succeeded, the tree may go.
 pub fn save_work(own_row: &mut OwnRow, tree: &Tree) -> Result<()> {
-    if own_row.row.progress.saved.is_none()
-        && let Some(saved) = save_tree(tree, &own_row.row)?
+    let row = &own_row.row;
+    if let Some(start) =
+        row.base.as_ref().filter(|_| row.progress.launched && row.progress.saved.is_none())
+        && tree.may_hold_work()
+        && let Some(saved) = tree.save_all(row.item(), row.id, start)?
     {
         crate::base::fault::point("salvaging");
         own_row.update(|row| row.progress.saved = Some(saved))?;
     }
     Ok(())
-}
-
-/// Saves a tree as it is. `None` if the agent changed nothing. After an error the tree must be kept.
-fn save_tree(tree: &Tree, row: &Worker) -> Result<Option<Saved>> {
-    let Some(base) = row.base.as_ref().filter(|_| row.progress.launched && tree.exists()) else {
-        return Ok(None);
-    };
-    let head = tree.git.commit("HEAD")?.unwrap_or_else(|| base.clone());
-    let (commit, all) = tree.commit_all(&head, row.id)?;
-    let saved = (commit != *base)
-        .then(|| saved::save(&tree.git, row.item(), row.id, base, &commit))
-        .transpose()?;
-    tree.refuse_nested_work(base, &all)?;
-    Ok(saved)
 }
 
 fn end_family(mark: Mark, grace: Duration) -> Result<()> {

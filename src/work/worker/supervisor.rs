@@ -45,6 +45,8 @@ pub struct Supervisor {
     children: Signals,
     stops: Signals,
     stopped: bool,
+    /// Some step did not end by itself.
+    has_cut_a_step: bool,
     /// Set within [`Supervisor::serving`].
     channel: Option<Server>,
 }
@@ -114,8 +116,13 @@ impl Supervisor {
             children: Signals::catch(&[libc::SIGCHLD])?,
             stops: Signals::catch(&[libc::SIGTERM, libc::SIGINT, libc::SIGHUP])?,
             stopped: false,
+            has_cut_a_step: false,
             channel: None,
         })
+    }
+
+    pub fn has_cut_a_step(&self) -> bool {
+        self.has_cut_a_step
     }
 
     /// Sets the `TENURE_*` variables for child processes.
@@ -127,6 +134,11 @@ impl Supervisor {
         self.environment.set("TENURE_ITEM", item);
         self.environment.set("TENURE_ROLE", role);
         self.environment.set("TENURE_WORKER", row.id.to_string());
+        if let Some(slot) = row.slot {
+            let host = crate::base::home::stable_hash(home.state().as_os_str().as_encoded_bytes());
+            self.environment.set("TENURE_SLOT", slot.0.to_string());
+            self.environment.set("TENURE_PORT", slot.port(host).to_string());
+        }
         self.environment.set(MARK_VARIABLE, row.mark.to_string());
         if let Some(dir) = home.variable() {
             self.environment.set("TENURE_HOME", dir);
@@ -235,6 +247,8 @@ impl Supervisor {
                 }
                 Action::KeepEnding => step.keep_ending(&mut self.log),
                 Action::Finish { reason, code } => {
+                    self.has_cut_a_step |=
+                        code > 128 || matches!(reason, Reason::Deadline(_) | Reason::Halt(_));
                     self.channel.iter_mut().for_each(Server::end_step);
                     return Ok(Finished { code, reason, tail: step.tail });
                 }

@@ -17,7 +17,8 @@ use crate::base::error::{Context, Error, ErrorKind, Exit, Result};
 use crate::base::home::Home;
 use crate::base::units::parse_duration;
 use crate::domain::config::Config;
-use crate::git::repo::Repo;
+use crate::git::private;
+use crate::git::repo::{self, Repo};
 use crate::ops::lease::record_override;
 use crate::store::ledger::attempt_verdicts;
 use crate::ui::output;
@@ -145,6 +146,9 @@ pub fn run(args: Args) -> Result<Exit> {
         || ".".into(),
         |repo| if repo.as_os_str() == "." { "./".into() } else { repo },
     );
+    // A tree that Tenure made has refs of its own, and the leases are in the user's repository.
+    let owner = repo.canonicalize().ok().and_then(|dir| private::owner(&repo::tree_of(&dir)?.1));
+    let repo = owner.map_or(repo, |owner| owner.project_dir());
     let store = Store::open(&repo, &args.store.map_or_else(|| configured_store(&repo), Ok)?)?;
     let mut leases = args.logbook.into_iter().fold(Leases::new(store), Leases::with_logbook);
     // With no home there is no ledger to ask, so an attempt's lease is held until its TTL ends.

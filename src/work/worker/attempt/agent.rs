@@ -31,7 +31,8 @@ impl Attempt<'_> {
             .log
             .note(format_args!("attempt {number} at {item}, from {}", start.short()));
         self.own_row.update(|row| row.base = Some(start.clone()))?;
-        self.set_up_tree(start, Ending::NotStarted)?;
+        let tree = self.tree.clone();
+        self.filled = Some(self.steps().set_up(&tree, start, Ending::NotStarted)?);
         if self.job.config.work.setup.is_none() {
             return Ok(Vec::new());
         }

@@ -10,7 +10,7 @@ use crate::domain::outcome::{Ending, Outcome, Saved};
 use crate::git::trailer::Trailer;
 use crate::git::{Entry, Git, Oid, repo};
 use crate::store::saved;
-use crate::work::worker::Tree;
+use crate::work::tree::Tree;
 
 /// What is in a tree but is not the agent's result.
 struct LeftOut<'a> {
@@ -33,7 +33,8 @@ impl Attempt<'_> {
         start: &Oid,
         by_setup: &SetupChanges,
     ) -> Result<Saved, Outcome> {
-        let paths = [&self.order.backlog_paths[..], &self.job.config.work.copy].concat();
+        let copied = self.filled.iter().flat_map(|filled| &filled.copied);
+        let paths = self.order.backlog_paths.iter().chain(copied).cloned().collect();
         let left_out = &LeftOut { paths, by_setup };
         if let Some(command) = repo::unfinished(&self.tree.root) {
             return Err(
@@ -43,10 +44,13 @@ impl Attempt<'_> {
         let git = self.tree.git.clone();
         let all = self.tree.snapshot()?;
         let mut head = detach(&git)?;
-        let abandoned = self.tree.abandoned_commits(&head.commit)?;
+        let abandoned = self.tree.other_commits(&head.commit)?;
         let committed = head.commit != *start;
-        let base =
-            if committed { self.landing.fork_point(&head.commit, start)? } else { start.clone() };
+        let base = if committed {
+            self.landing.fork_point(&git, &head.commit, start)?
+        } else {
+            start.clone()
+        };
         let mut messages =
             if committed { messages(&git, &base, &head.commit)? } else { Vec::new() };
         self.tree.refuse_nested_work(&base, &all)?;
@@ -68,7 +72,13 @@ impl Attempt<'_> {
         }
         let message =
             self.landing.trailer.append_to(&fold(&self.order.description.title, &messages));
-        let commit = git.commit_tree(&own, &base, &message, self.landing.sign)?;
+        let has_more = committed || own != head.tree || !abandoned.is_empty();
+        let as_left =
+            has_more.then(|| self.tree.also_reaching(&head.commit, &abandoned)).transpose()?;
+        self.tree.export(&Vec::from_iter(as_left.iter().chain([&own])), start)?;
+        // This is made in the user's repository, with the user's key and none of the agent's settings.
+        let repository = &self.landing.git;
+        let commit = repository.commit_tree(&own, &base, &message, self.landing.sign)?;
         if own != head.tree {
             let paths: Vec<String> = git
                 .differences(&own, &head.tree)?
@@ -82,14 +92,12 @@ impl Attempt<'_> {
             ));
         }
         crate::base::fault::point("committed");
-        let save =
-            |commit: &Oid| saved::save(&git, Some(&self.item), self.own_row.row.id, &base, commit);
+        let save = |commit: &Oid| {
+            saved::save(repository, Some(&self.item), self.own_row.row.id, &base, commit)
+        };
         let result = save(&commit)?;
         crate::base::fault::point("referenced");
-        let saved = match committed || own != head.tree || !abandoned.is_empty() {
-            true => save(&self.tree.also_reaching(&head.commit, &abandoned)?)?,
-            false => result.clone(),
-        };
+        let saved = as_left.as_ref().map_or(Ok(result.clone()), save)?;
         self.own_row.update(|row| {
             (row.progress.saved, row.progress.result) = (Some(saved), Some(result.clone()))
         })?;

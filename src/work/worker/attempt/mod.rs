@@ -3,17 +3,18 @@
 //! The order of the steps is in [`crate::domain::attempt`]. Nothing here decides what comes next.
 
 mod agent;
-mod check;
+
 mod checkout;
 mod collect;
 mod lease;
+mod wanted;
 
 use tenure_lease::ItemId;
 use tenure_lock::Guard;
 
 use super::own_row::OwnRow;
+use super::setup::Steps;
 use super::supervisor::Supervisor;
-use super::tree::Tree;
 use crate::admit::job::{Job, Order};
 use crate::base::error::Error;
 use crate::base::fault;
@@ -25,6 +26,7 @@ use crate::git::Author;
 use crate::git::trailer::Trailer;
 use crate::store::held_lease::HeldLease;
 use crate::work::land::{Landing, forge};
+use crate::work::tree::{Filled, Tree};
 
 /// What the actions work with.
 struct Attempt<'a> {
@@ -36,6 +38,8 @@ struct Attempt<'a> {
     supervisor: &'a mut Supervisor,
     lease: HeldLease,
     tree: Tree,
+    /// Set once the agent's tree is ready.
+    filled: Option<Filled>,
     /// Held while this worker lands its result.
     turn: Option<Guard>,
     /// Held while the user's tree has to follow the target.
@@ -89,6 +93,7 @@ impl<'a> Attempt<'a> {
             supervisor,
             lease,
             tree,
+            filled: None,
             turn,
             checkout_lock,
         })
@@ -139,7 +144,10 @@ impl<'a> Attempt<'a> {
                 let OwnRow { ledger, row } = &self.own_row;
                 Event::Packed(self.landing.pack(ledger, row, &result, &path)?)
             }
-            Action::Check(commit) => done(self.check(&commit)?),
+            Action::Check(commit) => {
+                let git = git.clone();
+                done(self.steps().check(&git, &commit)?)
+            }
             Action::ConfirmWanted => done(self.confirm_wanted()?),
 
             Action::ComputePatchId(result) => {
@@ -200,9 +208,21 @@ impl<'a> Attempt<'a> {
                     Event::NotSaved { tree: self.tree.root.clone(), cause: error.message }
                 }
             },
-            Action::RemoveTree => done(self.tree.remove()?),
+            Action::RemoveTree => {
+                let (tree, filled) = (self.tree.clone(), self.filled.take());
+                done(self.steps().put_away(&tree, filled)?)
+            }
             Action::End(_) => Event::Done,
         })
+    }
+
+    fn steps(&mut self) -> Steps<'_> {
+        Steps {
+            row: &self.own_row.row,
+            work: &self.job.config.work,
+            supervisor: self.supervisor,
+            lease: Some(&mut self.lease),
+        }
     }
 
     /// Taking turns only saves checks whose result would be useless. The compare-and-swap on the

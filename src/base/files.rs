@@ -1,0 +1,69 @@
+//! Copying and removing files and directories.
+
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use super::error::{Context, Result};
+
+/// Turns "not found" into `None`.
+pub fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+/// Copies a file, or a directory with all in it. What exists at the destination is not replaced.
+/// Links inside a directory are copied as links.
+pub fn copy_missing(from: &Path, to: &Path) -> io::Result<()> {
+    let make_parent = |path: &Path| fs::create_dir_all(path.parent().unwrap_or(path));
+    if from.metadata()?.is_dir() {
+        return from.read_dir()?.try_for_each(|entry| {
+            let entry = entry?;
+            let to = to.join(entry.file_name());
+            match fs::read_link(entry.path()) {
+                Ok(link) if to.symlink_metadata().is_err() => {
+                    make_parent(&to).and_then(|()| std::os::unix::fs::symlink(link, to))
+                }
+                Ok(_) => Ok(()),
+                Err(_) => copy_missing(&entry.path(), &to),
+            }
+        });
+    }
+    if to.symlink_metadata().is_err() {
+        make_parent(to)?;
+        fs::copy(from, to)?;
+    }
+    Ok(())
+}
+
+/// Removes a file, a link, or a directory with all in it, if it exists.
+pub fn remove(path: &Path) -> Result<()> {
+    let remove = || match path.symlink_metadata()?.is_dir() {
+        true => fs::remove_dir_all(path),
+        false => fs::remove_file(path),
+    };
+    // Some tools, such as Go's module cache, make directories read-only.
+    let forced = |_| {
+        make_writable(path);
+        unless_missing(remove())
+    };
+    unless_missing(remove())
+        .or_else(forced)
+        .map(drop)
+        .cannot(format_args!("remove {}", path.display()))
+}
+
+fn make_writable(path: &Path) {
+    if path.symlink_metadata().is_ok_and(|file| file.is_dir()) {
+        // If this fails, so does the removal, and that is reported.
+        let _ = fs::set_permissions(path, fs::Permissions::from_mode(0o700));
+        path.read_dir()
+            .into_iter()
+            .flatten()
+            .flatten()
+            .for_each(|entry| make_writable(&entry.path()));
+    }
+}

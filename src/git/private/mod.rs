@@ -1,0 +1,130 @@
+//! A private git directory: a repository of its own that borrows the objects of the user's.
+//!
+//! It starts with copies of the user's refs and configuration, so git behaves in it as it does for
+//! the user, and whatever git changes in it stays there. The files are written directly, by
+//! gitrepository-layout(5), because `git clone` would take longer than all the rest of an item.
+
+mod config;
+mod hooks;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+pub use hooks::Hooks;
+
+use self::config::UserConfig;
+use super::repo::Repo;
+use super::{Git, Oid};
+use crate::base::error::{Context, Result};
+use crate::base::files::{copy_missing, unless_missing};
+
+/// Names the user's repository, for Tenure's own commands that are typed in the tree.
+const OWNER: &str = "tenure-repository";
+/// The commits that the copied refs pointed at, each on a line with a `^`.
+const COPIED_TIPS: &str = "tenure-copied-tips";
+const COPIED_REFS: [&str; 5] =
+    ["refs/heads", "refs/notes", "refs/remotes", "refs/replace", "refs/tags"];
+/// What git, git-crypt and transcrypt look for in the git directory.
+const COPIED_FILES: [&str; 6] =
+    ["shallow", "info/grafts", "info/attributes", "info/exclude", "git-crypt", "crypt"];
+
+/// Makes `dir` the git directory of `tree`, with `branch` at `commit` and no index. `git` runs in
+/// the user's repository. Returns the user's hooks, which are not installed yet.
+pub fn create(
+    dir: &Path,
+    tree: &Path,
+    repo: &Repo,
+    git: &Git,
+    branch: &str,
+    commit: &Oid,
+) -> Result<Hooks> {
+    let config = UserConfig::read(git)?;
+    let format = "--format=%(objectname) %(refname) %(symref)";
+    let refs = git.call(&[&["for-each-ref", format][..], &COPIED_REFS].concat()).bytes()?;
+    let branch = format!("refs/heads/{branch}");
+    let hooks = Hooks::of(repo, config.get("core.hookspath"));
+    let write = |name: &str, content: &[u8]| {
+        let path = dir.join(name);
+        fs::create_dir_all(path.parent().unwrap_or(dir))?;
+        fs::write(path, content)
+    };
+    let path = |path: &Path| [path.as_os_str().as_encoded_bytes(), b"\n"].concat();
+    let make = || {
+        write("objects/info/alternates", &path(&repo.git_dir.join("objects")))?;
+        write(
+            "config",
+            config.for_private_dir(repo, tree, hooks.private_dir(dir).as_deref()).as_bytes(),
+        )?;
+        let (mut packed, mut tips) = (String::from("# pack-refs with: sorted \n"), String::new());
+        // A ref whose name is not UTF-8 is left out.
+        for line in refs.split(|byte| *byte == b'\n').filter_map(|line| str::from_utf8(line).ok()) {
+            match line.split(' ').collect::<Vec<_>>()[..] {
+                // Git cannot have a branch `a` beside `a/b`.
+                [_, name, _] if branch.starts_with(&format!("{name}/")) => {}
+                [oid, name, ""] => {
+                    packed += &format!("{oid} {name}\n");
+                    tips += &format!("^{oid}\n");
+                }
+                [_, name, target] => write(name, format!("ref: {target}\n").as_bytes())?,
+                _ => {}
+            }
+        }
+        write("packed-refs", packed.as_bytes())?;
+        write(COPIED_TIPS, tips.as_bytes())?;
+        write(&branch, format!("{commit}\n").as_bytes())?;
+        write("HEAD", format!("ref: {branch}\n").as_bytes())?;
+        write(OWNER, &serde_json::to_vec(repo)?)?;
+        for name in COPIED_FILES {
+            unless_missing(copy_missing(&repo.git_dir.join(name), &dir.join(name)))?;
+        }
+        ["hooks", "info", "objects/pack"]
+            .iter()
+            .try_for_each(|name| fs::create_dir_all(dir.join(name)))?;
+        fs::create_dir_all(tree)?;
+        fs::write(tree.join(".git"), [&b"gitdir: "[..], &path(dir)].concat())
+    };
+    make().cannot(format_args!("make the git directory {}", dir.display())).map(|()| hooks)
+}
+
+/// The user's repository, if `dir` is a private git directory.
+pub fn owner(dir: &Path) -> Option<Repo> {
+    serde_json::from_slice(&fs::read(dir.join(OWNER)).ok()?).ok()
+}
+
+/// Input for `git rev-list --stdin` that excludes all that the user had when `dir` was made.
+pub fn copied_tips(dir: &Path) -> Result<Vec<u8>> {
+    let path = dir.join(COPIED_TIPS);
+    fs::read(&path).cannot(format_args!("read {}", path.display()))
+}
+
+/// Copies these commits and tree objects, with all that they reach beyond `base`, from `dir` into the
+/// user's repository. Both programs run there, so nothing that was configured in `dir` has a say.
+pub fn export(dir: &Path, git: &Git, objects: &[&Oid], base: &Oid) -> Result<()> {
+    let wanted: String = objects.iter().map(|object| format!("{object}\n")).collect();
+    let wanted = format!("{wanted}^{base}\n^{base}^{{tree}}\n");
+    let reader = git.clone().with("GIT_ALTERNATE_OBJECT_DIRECTORIES", quoted(dir.join("objects")));
+    let pack = reader.call(&["pack-objects", "-q", "--revs", "--window=0", "--stdout"]);
+    let unpack = git.call(&["unpack-objects", "-q"]);
+    let run = || {
+        let (from, to) = std::io::pipe()?;
+        let mut input = tempfile::tempfile_in(dir)?;
+        std::io::Write::write_all(&mut input, wanted.as_bytes())?;
+        std::io::Seek::rewind(&mut input)?;
+        let packing = pack.command().stdin(input).stdout(to).stderr(Stdio::piped()).spawn()?;
+        let unpacked = unpack.command().stdin(from).output();
+        std::io::Result::Ok((packing.wait_with_output()?, unpacked?))
+    };
+    let (packed, unpacked) = run().cannot("copy the work into the repository")?;
+    match (packed.status.success(), unpacked.status.success()) {
+        (true, true) => Ok(()),
+        // If the reader fails first, the writer dies of SIGPIPE and has no exit code.
+        (false, _) if packed.status.code().is_some() => Err(pack.failure(&packed)),
+        _ => Err(unpack.failure(&unpacked)),
+    }
+}
+
+/// As git reads a list of directories, in which a bare `:` would separate two.
+fn quoted(path: PathBuf) -> String {
+    format!("\"{}\"", config::escaped(&path.to_string_lossy()))
+}

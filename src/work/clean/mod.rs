@@ -1,0 +1,88 @@
+//! Removing what workers left: trees whose work is saved, and attempts and logs past their retention.
+
+mod trees;
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::Serialize;
+use tenure_lease::{Content, State, Store};
+
+pub use self::trees::trees;
+use crate::base::error::Result;
+use crate::base::units::show_duration;
+use crate::domain::config::Config;
+use crate::domain::lifecycle::History;
+use crate::git::repo::Repo;
+use crate::store::ledger::Ledger;
+use crate::store::saved;
+
+const LOGS_KEPT: Duration = Duration::from_secs(30 * 86_400);
+
+#[derive(Debug, Serialize)]
+pub struct Finding {
+    /// A tree, a log or a ref.
+    pub path: PathBuf,
+    /// Whether it was removed, or in a dry run would be.
+    pub removed: bool,
+    pub reason: String,
+    pub bytes: u64,
+}
+
+/// Saved attempts that are older than `keep_attempts`, unless their item is still unfinished.
+pub fn attempts(repo: &Repo, config: &Config, dry_run: bool) -> Result<Vec<Finding>> {
+    let (git, keep, now) = (repo.git(), config.work.keep_attempts, Timestamp::now());
+    let mut old = saved::list(&git)?;
+    old.retain(|saved| saved.at.checked_add(keep).is_ok_and(|end| end <= now));
+    if old.is_empty() {
+        return Ok(Vec::new());
+    }
+    let leases = Store::open(&repo.root, &config.lease.store)?.list()?;
+    let finished = |content: &Content| match content {
+        Content::Record(record) => {
+            record.state == State::Done || History::of(record).closed.is_some()
+        }
+        Content::Foreign | Content::Unreadable(_) => false,
+    };
+    let unfinished: HashSet<String> = leases
+        .iter()
+        .filter(|entry| !finished(&entry.content))
+        .map(|entry| entry.item.encoded())
+        .collect();
+    old.retain(|saved| !unfinished.contains(&saved.encoded));
+    if !dry_run {
+        let deletions: String =
+            old.iter().map(|saved| format!("delete {} {}\n", saved.name, saved.commit)).collect();
+        git.call(&["update-ref", "--stdin"]).input(deletions.as_bytes()).run_retrying()?;
+    }
+    let reason = format!("older than keep_attempts ({})", show_duration(keep));
+    Ok(old
+        .into_iter()
+        .map(|saved| Finding {
+            path: saved.name.into(),
+            removed: true,
+            reason: reason.clone(),
+            bytes: 0,
+        })
+        .collect())
+}
+
+pub fn logs(ledger: &Ledger, dry_run: bool) -> Result<Vec<Finding>> {
+    let live: HashSet<PathBuf> =
+        ledger.live()?.iter().map(|row| crate::store::log::path(ledger.home(), row.id)).collect();
+    let mut findings = Vec::new();
+    for entry in ledger.home().state().join("logs").read_dir().into_iter().flatten().flatten() {
+        let (path, Ok(file)) = (entry.path(), entry.metadata()) else { continue };
+        let age = file.modified().ok().and_then(|time| time.elapsed().ok()).unwrap_or_default();
+        if age > LOGS_KEPT
+            && !live.contains(&path)
+            && (dry_run || std::fs::remove_file(&path).is_ok())
+        {
+            let reason = format!("older than {}", show_duration(LOGS_KEPT));
+            findings.push(Finding { path, removed: true, reason, bytes: file.len() });
+        }
+    }
+    Ok(findings)
+}

@@ -1,0 +1,76 @@
+//! Making a tree ready for an agent, and running a check in a tree of its own.
+
+use super::supervisor::Supervisor;
+use crate::domain::config::WorkConfig;
+use crate::domain::outcome::{Ending, Outcome};
+use crate::domain::worker::Worker;
+use crate::git::{Git, Oid};
+use crate::store::held_lease::HeldLease;
+use crate::work::tree::{Filled, Tree};
+
+/// What running `setup` and `check` needs.
+pub struct Steps<'a> {
+    pub row: &'a Worker,
+    pub work: &'a WorkConfig,
+    pub supervisor: &'a mut Supervisor,
+    pub lease: Option<&'a mut HeldLease>,
+}
+
+impl Steps<'_> {
+    /// Fills the tree with the commit and runs `setup`, unless the cache makes that unnecessary. If
+    /// `setup` fails, the outcome has the ending `failure`.
+    pub fn set_up(
+        &mut self,
+        tree: &Tree,
+        commit: &Oid,
+        failure: Ending,
+    ) -> Result<Filled, Outcome> {
+        let mut filled = tree.fill(self.row, commit, self.work)?;
+        if filled.is_set_up {
+            self.supervisor
+                .log
+                .note("setup: skipped, because its inputs have not changed in this slot");
+        } else {
+            self.shell("setup", self.work.setup.as_ref(), tree, failure)?;
+        }
+        tree.finish_setup(&mut filled, self.work)?;
+        Ok(filled)
+    }
+
+    /// Runs `setup` and `check` on exactly this commit, in a tree that no agent has ever had. `git`
+    /// runs in the user's repository.
+    pub fn check(&mut self, git: &Git, commit: &Oid) -> Result<(), Outcome> {
+        let tree = Tree::for_check(self.row, git);
+        let (filled, checked) = match self.set_up(&tree, commit, Ending::CheckFailed) {
+            Ok(filled) => (
+                Some(filled),
+                self.shell("check", self.work.check.as_ref(), &tree, Ending::CheckFailed),
+            ),
+            Err(failure) => (None, Err(failure)),
+        };
+        if let Err(error) = self.put_away(&tree, filled) {
+            self.supervisor.log.note(error);
+        }
+        checked
+    }
+
+    /// Leaves a tree whose work is saved for the next worker. One whose `setup` did not pass, or in
+    /// which a step was cut short, may have half a cache and is removed.
+    pub fn put_away(&self, tree: &Tree, filled: Option<Filled>) -> crate::base::error::Result<()> {
+        match filled.filter(|_| !self.supervisor.has_cut_a_step()) {
+            Some(filled) => tree.leave(filled, self.work).or_else(|_| tree.remove()),
+            None => tree.remove(),
+        }
+    }
+
+    fn shell(
+        &mut self,
+        name: &str,
+        script: Option<&String>,
+        tree: &Tree,
+        failure: Ending,
+    ) -> Result<(), Outcome> {
+        let dir = self.row.repo.project_dir_in(&tree.root);
+        self.supervisor.shell(name, script, &dir, failure, self.lease.as_deref_mut())
+    }
+}
