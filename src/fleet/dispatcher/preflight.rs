@@ -62,11 +62,7 @@ impl Dispatcher {
                 agent.name
             ));
         }
-        for name in
-            survey.config.agent.pass_env.iter().filter(|name| std::env::var_os(name).is_none())
-        {
-            warnings.push(format!("`pass_env` names {name}, which is not set here"));
-        }
+        warnings.extend(crate::agent::unset_warnings(&survey.config.agent.pass_env));
         let metered = counted.iter().any(|(_, set, reported)| *set && *reported);
         Ok((plan::forecast(&facts, &plan::standings(&facts), &room, metered), warnings))
     }
