@@ -4,15 +4,17 @@ use serde::{Deserialize, Serialize};
 
 use crate::backlog::Item;
 use crate::base::text::one_line;
+use crate::domain::message::{self, Subject};
 
 /// GitHub takes 65,536 characters.
 const LONGEST_BODY: usize = 60_000;
 
-/// What a pull request says.
+/// What a pull request and a commit say.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Description {
     pub title: String,
     pub body: String,
+    pub subject: Subject,
 }
 
 impl Description {
@@ -28,20 +30,32 @@ impl Description {
         if let Some(number) = item.issue_number() {
             body += &format!("\nCloses {}#{number}\n", issues.unwrap_or_default());
         }
-        Description { title, body }
+        Description {
+            title,
+            body,
+            subject: Subject {
+                id: item.id.to_string(),
+                title: one_line(&safe_title(item), 200),
+                configured: None,
+            },
+        }
     }
 }
 
-/// The title of the pull request, and the subject of commits. Anyone can write a GitHub issue's
-/// title, so references in it are put in brackets: otherwise "fixes #9" would close issue 9.
+/// The title of the pull request.
 pub fn title_of(item: &Item) -> String {
+    message::titled(item.id.as_str(), &safe_title(item))
+}
+
+/// Anyone can write a GitHub issue's title, so references in it are put in brackets: otherwise
+/// "fixes #9" would close issue 9.
+fn safe_title(item: &Item) -> String {
     let refers = |word: &str| {
         word.contains('#') || word.contains("/issues/") || word.to_lowercase().starts_with("gh-")
     };
     let bracketed = |word: &str| if refers(word) { format!("({word})") } else { word.to_owned() };
-    let title = match item.issue_number() {
-        Some(_) => &Vec::from_iter(item.title.split_whitespace().map(bracketed)).join(" "),
-        None => &item.title,
-    };
-    one_line(&format!("{}: {title}", item.id), 200)
+    match item.issue_number() {
+        Some(_) => Vec::from_iter(item.title.split_whitespace().map(bracketed)).join(" "),
+        None => item.title.clone(),
+    }
 }

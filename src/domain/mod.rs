@@ -7,6 +7,7 @@ pub mod attempt;
 pub mod config;
 pub mod feedback;
 pub mod lifecycle;
+pub mod message;
 pub mod outcome;
 pub mod pack_id;
 pub mod plan;

@@ -143,6 +143,34 @@ pub struct Saved {
     pub base: Oid,
 }
 
+/// A change in the agent's tree that is not in its result.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LeftOut {
+    pub path: String,
+    pub reason: LeftOutReason,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+pub enum LeftOutReason {
+    #[strum(to_string = "it is the backlog")]
+    Backlog,
+    #[strum(to_string = "it was copied from your checkout")]
+    Copied,
+    #[strum(to_string = "setup changed it, and the agent did not")]
+    Setup,
+    #[strum(to_string = "only git's line-ending rules or filters changed it")]
+    Converted,
+    #[strum(to_string = "it is a link in place of an ignored directory")]
+    IgnoredLink,
+}
+
+impl fmt::Display for LeftOut {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "not included in the result: {} ({})", self.path, self.reason)
+    }
+}
+
 /// What an attempt has made so far.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]

@@ -1,4 +1,4 @@
-//! Whose name goes on commits.
+//! Whose name goes on commits, and what else git's configuration says about making them.
 
 use super::Git;
 use crate::base::error::Result;
@@ -8,11 +8,13 @@ pub struct Author {
     unset: Vec<(&'static str, &'static str)>,
     /// Whether `commit.gpgsign` is set.
     pub gpg: bool,
+    /// The events, such as `pre-commit`, for which git's configuration defines a hook.
+    pub hook_events: Vec<String>,
 }
 
 impl Author {
     pub fn of(git: &Git) -> Result<Author> {
-        let keys = r"^((user|author|committer)\.(name|email)|commit\.gpgsign)$";
+        let keys = r"^((user|author|committer)\.(name|email)|commit\.gpgsign|hook\..*\.event)$";
         let found = git
             .ask(&["config", "-z", "--type=bool-or-str", "--get-regexp", keys])?
             .unwrap_or_default();
@@ -25,8 +27,12 @@ impl Author {
             std::env::var_os(variable).is_some_and(|value| !value.is_empty())
                 || value(&key).or(value(&general)).is_some_and(|value| !value.is_empty())
         };
-        let mut author =
-            Author { gpg: value("commit.gpgsign") == Some("true"), ..Author::fallback() };
+        let hooks = found.split('\0').filter_map(|it| it.strip_prefix("hook.")?.split_once('\n'));
+        let mut author = Author {
+            gpg: value("commit.gpgsign") == Some("true"),
+            hook_events: hooks.map(|(_, event)| event.to_owned()).collect(),
+            ..Author::fallback()
+        };
         author.unset.retain(|(variable, _)| !is_set(variable));
         Ok(author)
     }
@@ -39,7 +45,7 @@ impl Author {
             ("GIT_COMMITTER_NAME", name),
             ("GIT_COMMITTER_EMAIL", email),
         ];
-        Author { unset, gpg: false }
+        Author { unset, gpg: false, hook_events: Vec::new() }
     }
 
     /// The environment variables that supply the missing parts of the identity.

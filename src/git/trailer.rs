@@ -34,10 +34,6 @@ impl Trailer {
     /// Appends this trailer. If the message ends with trailers, it joins their paragraph, so that
     /// git still recognises them.
     pub fn append_to(&self, message: &str) -> String {
-        let is_trailer = |line: &str| {
-            let key = line.split_once(": ").map(|(key, _)| key);
-            key.is_some_and(|key| key.chars().all(|c| c.is_ascii_alphanumeric() || c == '-'))
-        };
         let last = message.rsplit_once("\n\n").map(|(_, paragraph)| paragraph);
         let gap = if last.is_some_and(|last| last.lines().all(is_trailer)) { "" } else { "\n" };
         format!("{message}\n{gap}{}\n", self.0)
@@ -54,6 +50,12 @@ impl Trailer {
         Ok(!lines_starting_with(git, &format!("{KEY}: "), &["--no-walk", commit.as_str()])?
             .is_empty())
     }
+}
+
+/// Whether the line has the form of any trailer, `Key: value`.
+pub fn is_trailer(line: &str) -> bool {
+    let key = line.split_once(": ").map(|(key, _)| key);
+    key.is_some_and(|key| key.chars().all(|c| c.is_ascii_alphanumeric() || c == '-'))
 }
 
 /// The message lines that start with `text`, with their commits. Lines are trimmed, because a

@@ -6,6 +6,7 @@
 
 mod attempt;
 mod baseline;
+mod commit;
 mod confine;
 mod drain;
 mod launch;

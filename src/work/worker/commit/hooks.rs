@@ -1,0 +1,145 @@
+//! Finding and running the hooks of a commit.
+//!
+//! Each is run by itself, with `git hook run`. Unlike `git commit`, that tells which one failed, and
+//! lets several messages be tried after one run of `pre-commit`.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use super::{Committer, Failure};
+use crate::base::error::Context;
+use crate::domain::message;
+use crate::domain::outcome::Ending;
+use crate::git::Author;
+use crate::git::trailer::Trailer;
+
+/// The files by which a project configures a hook manager, and the command that installs its hooks.
+const MANAGERS: [(&str, &str); 6] = [
+    (".pre-commit-config.yaml", "pre-commit install"),
+    (".husky", "npx husky"),
+    ("lefthook.yml", "lefthook install"),
+    ("lefthook.yaml", "lefthook install"),
+    (".lefthook.yml", "lefthook install"),
+    ("lefthook.toml", "lefthook install"),
+];
+
+#[derive(Debug, Clone, Copy, PartialEq, strum::Display)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Hook {
+    PreCommit,
+    PrepareCommitMsg,
+    CommitMsg,
+    PostCommit,
+}
+
+impl Hook {
+    pub const ALL: [Hook; 4] =
+        [Hook::PreCommit, Hook::PrepareCommitMsg, Hook::CommitMsg, Hook::PostCommit];
+}
+
+/// The hooks of one tree.
+pub struct Hooks {
+    git_dir: PathBuf,
+    dir: PathBuf,
+    /// The events for which git's configuration defines a hook.
+    configured: Vec<String>,
+    /// The last hook did not end in time.
+    pub timed_out: bool,
+}
+
+impl Hooks {
+    pub fn find(git_dir: PathBuf, dir: PathBuf, author: &Author) -> Hooks {
+        // `setup` may have defined some in the tree's own configuration.
+        let config = fs::read_to_string(git_dir.join("config")).unwrap_or_default();
+        let events = config.lines().filter_map(|line| line.trim().strip_prefix("event = "));
+        let configured = events.map(String::from).chain(author.hook_events.clone()).collect();
+        Hooks { git_dir, dir, configured, timed_out: false }
+    }
+
+    pub fn has(&self, hook: Hook) -> bool {
+        let name = hook.to_string();
+        let runs = |it: fs::Metadata| it.is_file() && it.permissions().mode() & 0o111 != 0;
+        self.dir.join(&name).metadata().is_ok_and(runs) || self.configured.contains(&name)
+    }
+
+    /// A sentence for each hook that the project seems to expect, and that git would pass over.
+    pub fn skipped(&self, root: &Path) -> Vec<String> {
+        let dir = self.dir.strip_prefix(root).unwrap_or(&self.dir).display();
+        let is_there = |hook: &&Hook| self.dir.join(hook.to_string()).symlink_metadata().is_ok();
+        let unusable = Hook::ALL.iter().filter(|hook| !self.has(**hook)).filter(is_there);
+        let mut warnings = Vec::from_iter(unusable.map(|hook| {
+            format!("the {hook} hook did not run, because {dir}/{hook} is not an executable file")
+        }));
+        let has_any = fs::read_dir(&self.dir).is_ok_and(|mut it| it.next().is_some());
+        if !has_any && self.configured.is_empty() {
+            let manager = MANAGERS.iter().find(|(file, _)| root.join(file).exists());
+            if let Some((file, install)) = manager {
+                warnings.push(format!(
+                    "the hooks in {file} did not run, because they are not installed; run `{install}`, or add that to `setup`"
+                ));
+            } else if self.dir.starts_with(root) && !self.dir.exists() {
+                warnings.push(format!(
+                    "no hook ran, because core.hooksPath names {dir}, which does not exist; have `setup` make it"
+                ));
+            }
+        }
+        warnings
+    }
+}
+
+impl Committer<'_> {
+    /// Passes a message through the hooks, and returns it as it is to be published.
+    pub(super) fn offer(
+        &mut self,
+        candidate: &str,
+        trailer: &Trailer,
+        is_new: bool,
+    ) -> Result<String, Failure> {
+        let mut message = trailer.append_to(candidate);
+        if is_new {
+            message = self.edit(Hook::PrepareCommitMsg, &message, trailer)?;
+        }
+        let edited = self.edit(Hook::CommitMsg, &message, trailer)?;
+        if edited != message {
+            // Tenure has moved its trailer to the end, so the hook has not seen this very text.
+            self.edit(Hook::CommitMsg, &edited, trailer)?;
+        }
+        Ok(edited)
+    }
+
+    /// The message as the hook leaves it, with Tenure's trailer last and nothing added twice.
+    fn edit(&mut self, hook: Hook, message: &str, trailer: &Trailer) -> Result<String, Failure> {
+        if !self.hooks.has(hook) {
+            return Ok(message.to_owned());
+        }
+        let file = self.hooks.git_dir.join("COMMIT_EDITMSG");
+        crate::base::files::remove(&file)?;
+        fs::write(&file, message).cannot("write the commit message")?;
+        let subject = message.lines().next().unwrap_or_default();
+        self.steps.supervisor.log.note(format_args!("{hook}: {subject}"));
+        let name = file.to_string_lossy();
+        let source = (hook == Hook::PrepareCommitMsg).then_some("message");
+        self.run(hook, &Vec::from_iter([&*name].into_iter().chain(source)))?;
+        let edited = fs::read(&file).cannot("read the commit message")?;
+        let edited = Trailer::strip(&String::from_utf8_lossy(&edited));
+        Ok(trailer.append_to(&message::without_repeats(message, &edited)))
+    }
+
+    pub(super) fn run(&mut self, hook: Hook, args: &[&str]) -> Result<(), Failure> {
+        let (name, root) = (hook.to_string(), &self.tree.root);
+        let args = [&["hook", "run", "--ignore-missing", &name, "--"], args].concat();
+        let mut command = self.tree.git.call(&args).with_hooks().command();
+        // Hooks are the project's own tools, and expect the environment of `git commit`.
+        command.env_remove("LC_ALL").env_remove("GIT_DIR").env_remove("GIT_WORK_TREE");
+        command.env("GIT_CEILING_DIRECTORIES", root.parent().unwrap_or(root));
+        command.env("GIT_INDEX_FILE", self.hooks.git_dir.join("index")).env("GIT_EDITOR", ":");
+        let lease = self.steps.lease.as_deref_mut();
+        let finished =
+            self.steps.supervisor.run(&mut command, &[], lease).map_err(Failure::Other)?;
+        self.hooks.timed_out = finished.timed_out();
+        let failure = if finished.halted() { Failure::Other } else { Failure::Hook };
+        let what = format!("the {hook} hook");
+        finished.verdict(&what, Ending::CommitFailed, Ending::CommitFailed).map_err(failure)
+    }
+}
