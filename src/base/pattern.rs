@@ -24,10 +24,19 @@ pub struct Pattern {
 impl Pattern {
     /// Exactly this path from the root, whatever characters it holds.
     pub fn literal(path: &Path) -> Pattern {
-        let escape = |glob: String, c: char| glob.replace(c, &format!("\\{c}"));
-        let glob = ['\\', '*', '?', '['].into_iter().fold(folded_path(path), escape);
+        let glob = escaped(folded_path(path));
         let glob = if glob.is_empty() { EVERYTHING.into() } else { glob };
         Pattern { text: path.to_string_lossy().into_owned(), globs: vec![glob], cased: vec![] }
+    }
+
+    /// The pattern from the root that means what this one would in a `.gitignore` in `dir`. A bare
+    /// name still matches anywhere.
+    pub fn starting_at(&self, dir: &Path) -> Result<Pattern, String> {
+        if dir.as_os_str().is_empty() || is_bare_name(&self.text) {
+            return Ok(self.clone());
+        }
+        let rest = self.text.trim_start_matches("./").trim_start_matches('/');
+        format!("/{}/{rest}", escaped(dir.to_string_lossy().into_owned())).try_into()
     }
 
     pub fn as_str(&self) -> &str {
@@ -105,7 +114,7 @@ fn glob_of(text: &str) -> Option<String> {
     if parts.is_empty() {
         return None;
     }
-    if !text.trim_end_matches('/').contains('/') {
+    if is_bare_name(text) {
         parts.insert(0, EVERYTHING);
     }
     parts.dedup_by(|next, part| *next == EVERYTHING && *part == EVERYTHING);
@@ -119,6 +128,16 @@ fn glob_of(text: &str) -> Option<String> {
 /// Only such a pattern can match less when letter case is ignored.
 pub fn has_negated_class(text: &str) -> bool {
     text.contains("[^") || text.contains("[!")
+}
+
+fn is_bare_name(text: &str) -> bool {
+    !text.trim_end_matches('/').contains('/')
+}
+
+/// The glob that matches exactly this path.
+fn escaped(path: String) -> String {
+    let escape = |glob: String, c: char| glob.replace(c, &format!("\\{c}"));
+    ['\\', '*', '?', '['].into_iter().fold(path, escape)
 }
 
 /// A space after a backslash stays.
@@ -276,6 +295,24 @@ mod tests {
         ] {
             assert!(pattern(text).covers(covered.as_ref()), "{text} on {covered}");
             assert!(!pattern(text).covers(not_covered.as_ref()), "{text} on {not_covered}");
+        }
+    }
+
+    #[test]
+    fn only_a_pattern_with_a_slash_starts_at_the_projects_directory() {
+        for (text, covered, not_covered) in [
+            ("ci/*.sh", "apps/[id]/ci/a.sh", "ci/a.sh"),
+            ("./Makefile", "apps/[id]/Makefile", "apps/i/Makefile"),
+            ("/dist/", "apps/[id]/dist/a", "apps/[id]/src/dist"),
+            ("**/a", "apps/[id]/b/a", "apps/api/a"),
+            ("node_modules/", "node_modules/a", "apps/[id]"),
+        ] {
+            let moved = pattern(text).starting_at("apps/[id]".as_ref()).unwrap();
+            assert_eq!(moved, pattern(moved.as_str()));
+            assert!(
+                moved.covers(covered.as_ref()) && !moved.covers(not_covered.as_ref()),
+                "{text}"
+            );
         }
     }
 

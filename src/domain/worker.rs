@@ -270,13 +270,13 @@ impl Worker {
         }
     }
 
-    /// Whether it is an attempt at any item of this repository.
+    /// Whether it is an attempt at any item of this project.
     pub fn is_attempt_in(&self, repo: &Repo) -> bool {
-        self.item().is_some() && self.repo.git_dir == repo.git_dir
+        self.item().is_some() && self.repo.is_same_project(repo)
     }
 
     pub fn works_on(&self, item: &ItemId, repo: &Repo) -> bool {
-        self.is_attempt_in(repo) && self.item() == Some(item)
+        self.repo.git_dir == repo.git_dir && self.item() == Some(item)
     }
 
     /// What it works on, in a word or two.

@@ -7,7 +7,10 @@ use serde::{Deserialize, Serialize};
 use crate::base::error::{Error, Result};
 use crate::git::Git;
 
-/// One tree of a repository. Both paths are resolved, so they can be compared.
+/// The file that makes a directory a project.
+pub const PROJECT_FILE: &str = "tenure.toml";
+
+/// One project in one tree of a repository. Both paths are resolved, so they can be compared.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Repo {
     /// The top of the tree.
@@ -25,8 +28,9 @@ fn is_empty(path: &Path) -> bool {
 }
 
 impl Repo {
-    /// The innermost tree that holds `path`, or the current directory. Inside a tree that Tenure
-    /// made, it is the user's tree that this one was made from.
+    /// The innermost tree that holds `path`, or the current directory, and in it the nearest project
+    /// at or above that path. Inside a tree that Tenure made, it is the user's project that this
+    /// tree was made for.
     pub fn find(path: Option<&Path>) -> Result<Repo> {
         let typed = path.unwrap_or(Path::new("."));
         let next_step = "go to a git repository, or name one with `--repo PATH`";
@@ -37,15 +41,49 @@ impl Repo {
             let message = format!("{} is not in a git repository's working tree", start.display());
             return Err(Error::usage(message).hint(next_step));
         };
-        if let Some(repo) = super::private::owner(&own) {
+        let git_dir = common_dir(&own);
+        if let Some(repo) = super::private::owner(&git_dir) {
             return Ok(repo);
         }
-        let git_dir = common_dir(&own);
-        if root.to_str().is_none() || git_dir.to_str().is_none() {
-            let message = format!("the path of {} is not UTF-8", root.display());
+        let project = Repo::at(root, git_dir).nearest_project(&start);
+        let dir = project.project_dir();
+        if dir.to_str().is_none() || project.git_dir.to_str().is_none() {
+            let message = format!("the path of {} is not UTF-8", dir.display());
             return Err(Error::usage(message).hint("rename the directory"));
         }
-        Ok(Repo::at(root, git_dir))
+        Ok(project)
+    }
+
+    /// The innermost tree that holds a resolved path, as git sees it, even if Tenure made it.
+    pub fn holding(path: &Path) -> Option<Repo> {
+        tree_of(path).map(|(root, own)| Repo::at(root, common_dir(&own)))
+    }
+
+    fn nearest_project(self, start: &Path) -> Repo {
+        let mut dirs = start.strip_prefix(&self.root).into_iter().flat_map(Path::ancestors);
+        let subdir = dirs.find(|dir| self.has_project_file(dir)).map(PathBuf::from);
+        Repo { subdir: subdir.unwrap_or_default(), ..self }
+    }
+
+    /// A broken link counts, so that it is reported and not passed over.
+    fn has_project_file(&self, subdir: &Path) -> bool {
+        self.root.join(subdir).join(PROJECT_FILE).symlink_metadata().is_ok()
+    }
+
+    /// The projects in the directories above this one, nearest first.
+    pub fn enclosing_projects(&self) -> impl Iterator<Item = Repo> {
+        let dirs = self.subdir.ancestors().skip(1).filter(|dir| self.has_project_file(dir));
+        dirs.map(|dir| Repo { subdir: dir.into(), ..self.clone() })
+    }
+
+    /// The project's directory and each one above it, up to the root.
+    pub fn dirs_up_to_root(&self) -> impl Iterator<Item = PathBuf> {
+        self.subdir.ancestors().map(|dir| self.root.join(dir).components().collect())
+    }
+
+    /// Whether both are one project, in whichever trees of its repository.
+    pub fn is_same_project(&self, other: &Repo) -> bool {
+        self.git_dir == other.git_dir && self.subdir == other.subdir
     }
 
     /// A project at the top of its tree.

@@ -1,5 +1,7 @@
 //! `Tenure-Item: <id> <generation>`, the line by which a target shows that an item has landed.
 
+use std::path::Path;
+
 use tenure_lease::ItemId;
 
 use crate::base::error::Result;
@@ -19,6 +21,23 @@ impl Trailer {
             "{KEY}: {} {generation}",
             if plain { id.to_owned() } else { item.encoded() }
         ))
+    }
+
+    /// For an item of the project in `subdir`, so that another project's work never counts as its own.
+    pub fn in_project(self, subdir: &Path) -> Trailer {
+        match self.0.split_once(' ').filter(|_| !subdir.as_os_str().is_empty()) {
+            Some((key, rest)) => {
+                let dir = subdir.to_string_lossy().replace(char::is_control, "?");
+                Trailer(format!("{key} {dir}:{rest}"))
+            }
+            None => self,
+        }
+    }
+
+    /// The trailer that ends a result's message.
+    pub fn ending(message: &str) -> Option<Trailer> {
+        let last = message.trim_end().lines().next_back()?;
+        Trailer::is_line(last).then(|| Trailer(last.to_owned()))
     }
 
     /// Removes every line that could be read as a trailer of ours. Only Tenure may write one.

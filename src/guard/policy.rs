@@ -1,6 +1,6 @@
 //! The operator's own rules, from the repository's and the host's policy files.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
@@ -8,6 +8,7 @@ use super::denial::{Denial, Verdict};
 use super::protected::POLICY_FILE;
 use crate::base::error::Result;
 use crate::base::home::Home;
+use crate::git::repo::Repo;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -41,7 +42,8 @@ struct Written {
 }
 
 impl Policy {
-    pub fn read(home: &Home, operators_tree: &Path) -> Result<Policy> {
+    /// The rules of the project, of the directories above it in the operator's tree, and of the host.
+    pub fn read(home: &Home, repo: &Repo) -> Result<Policy> {
         let read = |path: PathBuf| {
             crate::domain::config::read::<Policy>(&path).map_err(|error| {
                 let hint = error.hint.clone().unwrap_or_default();
@@ -51,10 +53,13 @@ impl Policy {
                 })
             })
         };
-        let mut policy = read(operators_tree.join(POLICY_FILE))?;
-        let of_host = read(home.config_file().with_file_name("guard.toml"))?;
-        policy.writable.extend(of_host.writable);
-        policy.deny.extend(of_host.deny);
+        let of_host = home.config_file().with_file_name("guard.toml");
+        let mut policy = Policy::default();
+        for file in repo.dirs_up_to_root().map(|dir| dir.join(POLICY_FILE)).chain([of_host]) {
+            let more = read(file)?;
+            policy.writable.extend(more.writable);
+            policy.deny.extend(more.deny);
+        }
         Ok(policy)
     }
 

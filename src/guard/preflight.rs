@@ -39,7 +39,8 @@ pub fn preflight(config: &HostConfig, home: &Home, repo: &Repo) -> Result<(), Re
     let words = hook_command(config).map_err(|error| refuse(error.message))?;
     let shell =
         |what, denied| Probe { what, tool: "Bash", input: json!({ "command": what }), denied };
-    let write = json!({ "file_path": repo.root.join(crate::domain::config::FILE), "content": "" });
+    let dir = repo.project_dir();
+    let write = json!({ "file_path": dir.join(crate::domain::config::FILE), "content": "" });
     let probes = [
         shell("git status", false),
         shell("ls", false),
@@ -49,11 +50,11 @@ pub fn preflight(config: &HostConfig, home: &Home, repo: &Repo) -> Result<(), Re
     let end = Instant::now() + LIMIT;
     let check = |probe: &Probe| {
         let call = json!({
-            "session_id": SESSION, "cwd": repo.root, "hook_event_name": "PreToolUse",
+            "session_id": SESSION, "cwd": dir, "hook_event_name": "PreToolUse",
             "tool_name": probe.tool, "tool_input": probe.input,
         });
         let mut command = Command::new(&words[0]);
-        command.args(&words[1..]).current_dir(&repo.root);
+        command.args(&words[1..]).current_dir(&dir);
         home.pass_on(&mut command);
         let asked = |fault: &str| {
             let fault = crate::base::text::one_line(fault, 800);

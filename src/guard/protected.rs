@@ -10,17 +10,18 @@ use crate::domain::config::{self, Config, HostConfig};
 use crate::git::repo::Repo;
 use crate::presets::footprint;
 
-/// A repository's own rules, at its root.
+/// A project's own rules, beside its `tenure.toml`.
 pub const POLICY_FILE: &str = "tenure-guard.toml";
 
-const BUILT_IN: [&str; 3] = [config::FILE, POLICY_FILE, ".git"];
+/// Protected in every directory, since any directory becomes a project by having them.
+const PROJECT_FILES: [&str; 2] = [config::FILE, POLICY_FILE];
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ProtectedFiles {
     /// The files that Tenure protects by itself, each as a literal path.
     #[serde(deserialize_with = "literals")]
     built_in: Vec<Pattern>,
-    /// The `protect` setting.
+    /// The `protect` setting, and the names in [`PROJECT_FILES`].
     configured: Vec<Pattern>,
 }
 
@@ -37,8 +38,12 @@ impl ProtectedFiles {
         let program = words.first().filter(|program| program.contains('/'));
         let script = crate::base::script::position(words).map(|at| &words[at]);
         let of_agents = footprint::all().flat_map(|cli| cli.project_settings);
-        let mut files: Vec<PathBuf> = BUILT_IN.iter().chain(of_agents).map(PathBuf::from).collect();
-        files.extend(program.into_iter().chain(script).map(PathBuf::from));
+        let names: Vec<&&str> = PROJECT_FILES.iter().chain(of_agents).collect();
+        let mut files = vec![PathBuf::from(".git")];
+        for dir in repo.dirs_up_to_root() {
+            files.extend(names.iter().map(|name| dir.join(name)));
+        }
+        files.extend(program.into_iter().chain(script).map(|file| repo.project_dir().join(file)));
         files.extend_from_slice(extra);
         files.extend(of_git(repo)?);
         let mut patterns = Vec::new();
@@ -54,14 +59,16 @@ impl ProtectedFiles {
             }
         }
         patterns.dedup();
-        Ok(ProtectedFiles { built_in: patterns, configured: config.guard.protect.clone() })
+        let anywhere = PROJECT_FILES.iter().flat_map(|name| Pattern::try_from(name.to_string()));
+        let configured = config.guard.protect.iter().cloned().chain(anywhere).collect();
+        Ok(ProtectedFiles { built_in: patterns, configured })
     }
 
     fn patterns(&self) -> impl Iterator<Item = &Pattern> {
         self.built_in.iter().chain(&self.configured)
     }
 
-    /// Git's pathspecs for the files that the `protect` setting covers.
+    /// Git's pathspecs for the files that are protected by a pattern.
     pub fn configured_pathspecs(&self) -> Vec<String> {
         self.configured.iter().flat_map(Pattern::pathspecs).collect()
     }
@@ -180,7 +187,9 @@ mod tests {
             ("[a].sh", Some("[a].sh")),
             ("a.sh", None),
             ("tools/other.sh", None),
-            ("examples/tenure.toml", None),
+            ("examples/tenure.toml", Some("tenure.toml")),
+            ("examples/tenure-guard.toml", Some("tenure-guard.toml")),
+            ("examples", None),
             (".claude/commands/x.md", None),
             (".gitignore", None),
         ] {

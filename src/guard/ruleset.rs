@@ -45,7 +45,7 @@ pub(super) struct Protection {
 }
 
 impl Rules {
-    /// `scripts` are the agent's own files. This reads both policy files.
+    /// `scripts` are the agent's own files. This reads the policy files.
     pub fn of_worker(
         home: &Home,
         row: &Worker,
@@ -57,7 +57,7 @@ impl Rules {
             home: home.clone(),
             tree: row.tree.clone(),
             repo: row.repo.clone(),
-            policy: Policy::read(home, &row.repo.root)?,
+            policy: Policy::read(home, &row.repo)?,
             worker_pid: row.process.as_ref().map(|process| process.pid()),
             own_branches: row.push.iter().flat_map(|push| push.own.clone()).collect(),
             protection: Source::Fixed(Protection::find(&row.repo, config, host, scripts)?),
@@ -70,11 +70,11 @@ impl Rules {
         let repo = Repo::find(root.ancestors().find(|dir| dir.exists()));
         let repo = repo.unwrap_or_else(|_| Repo::at(root.clone(), root.join(".git")));
         Ok(Rules {
-            tree: repo.root.clone(),
-            policy: Policy::read(&home, &repo.root)?,
+            tree: Repo::holding(&root).map_or(root, |own| own.root),
+            policy: Policy::read(&home, &repo)?,
             worker_pid: None,
             own_branches: Vec::new(),
-            protection: Source::OnDemand(Box::new(Config::read(&repo.root)?), OnceCell::new()),
+            protection: Source::OnDemand(Box::new(Config::of(&repo)?), OnceCell::new()),
             home,
             repo,
         })

@@ -6,8 +6,8 @@ use std::path::{Component, Path, PathBuf};
 use super::denial::{Rule, Verdict};
 use super::policy::Policy;
 use super::{ProtectedFiles, Rules};
-use crate::git::Git;
-use crate::git::repo::{self, Repo};
+use crate::git::repo::Repo;
+use crate::git::{Git, private};
 use crate::presets::footprint;
 
 /// The most protected paths that the expression of a `find` is tried on.
@@ -145,7 +145,7 @@ impl<'a> Scene<'a> {
         protected.extend(footprint::all().flat_map(|cli| cli.user_settings));
         protected.extend(
             [crate::domain::config::FILE, super::protected::POLICY_FILE]
-                .map(|f| self.repo.root.join(f)),
+                .map(|f| self.repo.project_dir().join(f)),
         );
         protected.extend_from_slice(&self.rules.protection()?.programs);
         Ok(protected.into_iter().filter(|file| file.is_absolute()))
@@ -173,13 +173,17 @@ impl<'a> Scene<'a> {
         })
     }
 
+    /// Whether git, at this resolved path, works in the private git directory of the agent's tree.
+    pub fn is_in_private_git_dir(&self, path: &Path) -> bool {
+        let git_dir = |path| Repo::holding(path).map(|repo| repo.git_dir);
+        let own = git_dir(&self.tree).filter(|own| private::owner(own).is_some());
+        own.is_some() && own == git_dir(path)
+    }
+
     /// Whether `name` is the branch that the tree is on, the one that the worker was started on, or
-    /// one that it has pushed. An attempt starts on no branch.
+    /// one that it has pushed.
     pub fn owns_branch(&self, name: &str) -> bool {
-        let current = || {
-            let (root, git_dir) = repo::tree_of(&self.tree)?;
-            Repo::at(root, git_dir).branch().ok()?
-        };
+        let current = || Repo::holding(&self.tree)?.branch().ok()?;
         self.rules.own_branches.iter().any(|own| own == name) || current().as_deref() == Some(name)
     }
 }

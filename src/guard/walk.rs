@@ -64,6 +64,8 @@ pub struct Walk<'a> {
     pub shell: Shell,
     /// Whether an earlier part of the command has checked something out.
     pub switched: bool,
+    /// Whether the git command being checked has refs of its own, which nobody else uses.
+    pub private_refs: bool,
     /// The repositories that earlier parts of the command have made.
     pub made: Vec<PathBuf>,
     /// How many times a `return`, `break` or `continue` was met.
@@ -78,6 +80,7 @@ impl<'a> Walk<'a> {
             scene,
             shell: Shell { cwd: Some(cwd.into()), ..Shell::default() },
             switched: false,
+            private_refs: false,
             made: Vec::new(),
             jumps: 0,
             depth: 0,

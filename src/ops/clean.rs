@@ -11,7 +11,7 @@ pub use crate::work::clean::Finding;
 
 /// Saved attempts are looked at only in `repo`. A dry run reports the same, and changes nothing.
 pub fn clean(_: Person, home: &Home, repo: Option<&Repo>, dry_run: bool) -> Result<Vec<Finding>> {
-    let config = repo.map(|repo| Config::read(&repo.root)).transpose()?;
+    let config = repo.map(Config::of).transpose()?;
     let broker = if dry_run { Broker::open_read_only(home)? } else { Broker::open(home)? };
     // Recovering a dead worker removes its tree, so the trees are listed before that too.
     let mut findings = clean::trees(&broker.ledger, true)?;

@@ -32,8 +32,8 @@ pub struct Dispatched {
 /// Returns as soon as the worker has started, or with the broker's refusal.
 pub fn dispatch(_: Person, home: &Home, request: Request) -> Result<Result<Dispatched, Refusal>> {
     let Request { repo, command, prompt } = request;
-    let config = Config::read(&repo.root)?;
-    let agent = Agent::resolve(&config.agent, command.as_ref(), &repo.root)?;
+    let config = Config::of(&repo)?;
+    let agent = Agent::resolve(&config.agent, command.as_ref(), &repo.project_dir())?;
     let broker = Broker::open(home)?;
     let ask = ReservationRequest {
         task: Task::Dispatch,

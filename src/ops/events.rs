@@ -50,7 +50,7 @@ impl Query {
             kinds: self.kinds.iter().map(|kind| kind.into_str()).collect(),
             item: self.item,
             worker: self.worker,
-            repo: self.repo.map(|repo| repo.root.to_string_lossy().into_owned()),
+            repo: self.repo.map(|repo| repo.project_dir().to_string_lossy().into_owned()),
             since: self.since,
             until: self.until,
             after: 0,

@@ -18,7 +18,7 @@ pub fn record_override(home: &Home, repo: Option<Repo>, item: &ItemId, text: &st
     if !Ledger::exists(home) {
         return Ok(());
     }
-    let (repo, item) = (repo.map(|repo| repo.root), Some(item.clone()));
+    let (repo, item) = (repo.map(|repo| repo.project_dir()), Some(item.clone()));
     let event = Event { repo, item, ..Event::new(Kind::Override, text) };
     let recorded = Ledger::open(home)?.lock_within(LOCK_TIMEOUT, |locked| {
         locked.make_room();

@@ -35,8 +35,9 @@ pub fn refuse_if_held_elsewhere(ledger: &Ledger, worker: &Worker, hint: &str) ->
 /// The error that says why no worker was found.
 fn missing(ledger: &Ledger, repo: Option<&Repo>, id: &str, hint: &str) -> Error {
     let ask = || {
-        let (Some(Repo { root, .. }), Ok(item)) = (repo, id.parse()) else { return Ok(None) };
-        held_elsewhere(ledger, &Store::open(root, &Config::read_store(root)?)?, &item, hint)
+        let (Some(repo), Ok(item)) = (repo, id.parse()) else { return Ok(None) };
+        let store = Config::read_store(&repo.project_dir())?;
+        held_elsewhere(ledger, &Store::open(&repo.root, &store)?, &item, hint)
     };
     let unknown = format!("{id} is no worker, and no item that has had one");
     match ask() {

@@ -110,7 +110,7 @@ impl Attempt {
         let outcome = worker.outcome.as_ref().filter(|_| !worker.state.is_live());
         Attempt {
             worker: worker.id,
-            repo: worker.repo.root.clone(),
+            repo: worker.repo.project_dir(),
             item: worker.item().map(ToString::to_string),
             task: worker.subject().to_owned(),
             title: String::new(),
@@ -165,7 +165,7 @@ pub fn report(home: &Home, since: Timestamp, scope: Scope) -> Result<Report> {
     let (mut attempts, mut slots, mut worked) = (Vec::new(), Slots::default(), IndexMap::new());
     let mut outcomes = BTreeMap::new();
     ledger.workers_since(since, |worker| {
-        let elsewhere = only.as_ref().is_some_and(|repo| repo.git_dir != worker.repo.git_dir);
+        let elsewhere = only.as_ref().is_some_and(|repo| !repo.is_same_project(&worker.repo));
         // A base check is not an attempt. If it fails, the repository's overview says so.
         if elsewhere || worker.state == WorkerState::Revoked || worker.task == Task::Baseline {
             return;
@@ -176,7 +176,7 @@ pub fn report(home: &Home, since: Timestamp, scope: Scope) -> Result<Report> {
         let name = ending.as_ref().and_then(|name| name.as_str());
         *outcomes.entry(name.unwrap_or(worker.state.into_str()).to_owned()).or_default() += 1;
         attempts.push(attempt);
-        worked.entry(worker.repo.root.clone().into_os_string()).or_insert(worker.repo);
+        worked.entry(worker.repo.project_dir().into_os_string()).or_insert(worker.repo);
     })?;
     let events = |kinds: &[Kind]| {
         let (kinds, repo) = (kinds.to_vec(), only.clone());

@@ -53,7 +53,7 @@ pub fn retry(
             }
         }
         fault::point("retried");
-        let (repo, item) = (Some(project.repo.root.clone()), Some(id.clone()));
+        let (repo, item) = (Some(project.repo.project_dir()), Some(id.clone()));
         ledger.lock(|locked| {
             locked.make_room();
             locked.record(&Event { repo, item, ..Event::new(Kind::Retried, "") })
@@ -99,6 +99,7 @@ fn next_record(
     }
     let record = match lease {
         Some(Lease::Unreadable(cause)) => return Err(plan::unreadable(id, cause)),
+        Some(Lease::OfOtherProject(owner)) => return Err(plan::id_in_use(id, owner)),
         Some(Lease::Settled(record)) => Some(record),
         Some(Lease::Taken { .. } | Lease::Free | Lease::ClosedElsewhere) | None => None,
     };

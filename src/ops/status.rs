@@ -95,7 +95,7 @@ pub struct HostProblem {
 pub fn status(home: &Home, here: Option<Repo>) -> Result<Status> {
     let ledger = Ledger::open_read_only(home)?;
     let remembered = Vec::from_iter(remembered::read(&ledger)?.into_iter().map(|it| it.repo));
-    let repositories = remembered.iter().map(|repo| repo.root.clone()).collect();
+    let repositories = remembered.iter().map(|repo| repo.project_dir()).collect();
     let working = ledger.live()?.into_iter().filter(|it| it.item().is_some()).map(|it| it.repo);
     let repos = overview::distinct(here.into_iter().chain(remembered).chain(working));
     // The slow part comes first, so that the rest is fresh.

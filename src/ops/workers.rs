@@ -70,7 +70,7 @@ impl WorkerSummary {
             state: worker.state,
             tree: worker.tree.clone(),
             item: worker.item().cloned(),
-            repo: worker.repo.root.clone(),
+            repo: worker.repo.project_dir(),
             pid: worker.process.as_ref().map(|process| process.pid()),
             since: worker.reserved_at,
             died: condition == Condition::Died,

@@ -24,6 +24,7 @@ mod layers;
 mod lease;
 mod lock;
 mod machines;
+mod monorepo;
 mod pack;
 mod private_git;
 mod pull;

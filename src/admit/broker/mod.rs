@@ -235,7 +235,7 @@ fn lost_race(
     me: &Owner,
 ) -> Result<bool> {
     let Task::Item { item, .. } = &ask.task else { return Ok(false) };
-    let here = |worker: &&Worker| worker.repo.git_dir == ask.repo.git_dir;
+    let here = |worker: &&Worker| worker.repo.is_same_project(&ask.repo);
     if live.iter().any(|worker| worker.works_on(item, &ask.repo)) {
         return Ok(true);
     }

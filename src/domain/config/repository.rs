@@ -8,11 +8,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{Template, values};
 use crate::backlog::{self, Filter};
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::pattern::Pattern;
+use crate::git::repo::{self, Repo};
 use crate::presets::Preset;
 
-pub const FILE: &str = "tenure.toml";
+pub const FILE: &str = repo::PROJECT_FILE;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -27,9 +28,33 @@ pub struct Config {
 }
 
 impl Config {
-    /// Reads the file in the user's own tree, never an attempt's copy.
-    pub fn read(root: &Path) -> Result<Config> {
-        let mut config: Config = super::file::read(&root.join(FILE))?;
+    /// A project's settings, from the user's own tree and never an attempt's copy. Its patterns start
+    /// at the root. What a project above it protects is protected too.
+    pub fn of(repo: &Repo) -> Result<Config> {
+        let mut config = Config::with_patterns_from_root(repo)?;
+        for outer in repo.enclosing_projects() {
+            config.guard.protect.extend(Config::with_patterns_from_root(&outer)?.guard.protect);
+        }
+        Ok(config)
+    }
+
+    fn with_patterns_from_root(repo: &Repo) -> Result<Config> {
+        let dir = repo.project_dir();
+        let mut config = Config::read(&dir)?;
+        let Config { work, guard, .. } = &mut config;
+        for pattern in work.cache.iter_mut().chain(&mut work.setup_inputs).chain(&mut guard.protect)
+        {
+            *pattern = pattern.starting_at(&repo.subdir).map_err(|cause| {
+                Error::usage(format!("{}: {cause}", dir.join(FILE).display()))
+                    .hint("rename the project's directory, or use a pattern without a slash")
+            })?;
+        }
+        Ok(config)
+    }
+
+    /// The file in `dir`, as it is written.
+    pub fn read(dir: &Path) -> Result<Config> {
+        let mut config: Config = super::file::read(&dir.join(FILE))?;
         if config.work.land == Land::Pr {
             config.work.remote.get_or_insert_with(|| "origin".into());
         }
@@ -38,7 +63,7 @@ impl Config {
 
     /// Reads only the store, so that a mistake elsewhere in the file does not stop a script from
     /// releasing its leases.
-    pub fn read_store(root: &Path) -> Result<String> {
+    pub fn read_store(dir: &Path) -> Result<String> {
         #[derive(Default, Deserialize)]
         #[serde(default)]
         struct Part {
@@ -46,10 +71,10 @@ impl Config {
             #[serde(flatten)]
             rest: toml::Table,
         }
-        let Part { lease, rest } = super::file::read(&root.join(FILE))?;
+        let Part { lease, rest } = super::file::read(&dir.join(FILE))?;
         // A misspelt or misplaced `store` must not read as unset. Reading everything reports it.
         Ok(if has_stray_lease_key(&[], &rest) {
-            Config::read(root)?.lease.store
+            Config::read(dir)?.lease.store
         } else {
             lease.store
         })
@@ -109,7 +134,7 @@ pub struct WorkConfig {
     pub land: Land,
     pub target: Option<String>,
     pub remote: Option<String>,
-    /// Untracked files and directories, relative to the root, that each tree gets a copy of.
+    /// Untracked files and directories, relative to the project, that each tree gets a copy of.
     #[serde(deserialize_with = "values::inner_paths")]
     pub copy: Vec<std::path::PathBuf>,
     pub setup: Option<String>,

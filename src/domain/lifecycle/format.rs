@@ -55,6 +55,11 @@ pub fn read(detail: &Map<String, Value>) -> Result<History, String> {
     history.map_err(|cause| format!("its history is damaged, or is a newer Tenure's: {cause}"))
 }
 
+/// [`History::project`], without reading the rest.
+pub fn project(detail: &Value) -> Option<&str> {
+    detail.get(VERSION_KEY).and(detail.get("project"))?.as_str()
+}
+
 /// Other keys are another program's, as they were for release 1.
 fn read_format_1(detail: &Map<String, Value>) -> serde_json::Result<History> {
     let mut history = read_keys(detail, |key| FROM_FORMAT_1.contains(&key))?;

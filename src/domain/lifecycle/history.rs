@@ -1,6 +1,7 @@
 //! An item's history, as it is stored in its lease.
 
 use std::fmt;
+use std::path::PathBuf;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -17,6 +18,9 @@ use crate::git::Oid;
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct History {
+    /// The directory of the project whose item this is, from the root. Unset for the root itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project: Option<PathBuf>,
     /// What the item was called when it was last worked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub title: Option<String>,
@@ -96,9 +100,10 @@ impl History {
         History::read(record).unwrap_or_default()
     }
 
-    /// The record that follows `old`. The title and a reopening are carried along.
+    /// The record that follows `old`. The project, the title and a reopening are carried along.
     pub(super) fn into_record(mut self, old: &Record, state: State, now: Timestamp) -> Record {
-        let History { title, reopened, .. } = History::of(old);
+        let History { project, title, reopened, .. } = History::of(old);
+        self.project = self.project.or(project);
         self.title = self.title.or(title);
         self.reopened = self.reopened.or(reopened).filter(|_| self.closed.is_none());
         let mut record = old.clone();

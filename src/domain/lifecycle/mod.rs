@@ -13,6 +13,7 @@
 mod format;
 mod history;
 mod holding;
+mod project;
 mod retry_policy;
 #[cfg(test)]
 mod tests;
@@ -20,6 +21,7 @@ mod tests;
 pub use history::{Closed, History, Published, Review};
 pub use holding::{Holding, is_held_by};
 use jiff::Timestamp;
+pub use project::{in_project, project_of};
 pub use retry_policy::RetryPolicy;
 use tenure_lease::{Record, State};
 

@@ -1,6 +1,7 @@
 //! Leases as the planner sees them.
 
 use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tenure_lease::{ItemId, Record, State};
@@ -26,6 +27,8 @@ pub enum Lease {
     /// Marked done in a newer state of the backlog than this tree has.
     ClosedElsewhere,
     Unreadable(String),
+    /// Another project of the repository uses the id. Holds its directory, from the root.
+    OfOtherProject(PathBuf),
 }
 
 impl Lease {
@@ -57,12 +60,31 @@ pub fn unreadable(item: &ItemId, cause: &str) -> Error {
     ))
 }
 
+/// A [`Lease::OfOtherProject`], with the next step.
+pub fn id_in_use(item: &ItemId, owner: &Path) -> Error {
+    let release = format!("tenure lease release --force {}", crate::base::quote::typed(item));
+    Error::usage(format!("the id {item} is in use by {}", project_name(owner))).hint(format!(
+        "give the item an id that no other project of this repository has; if the item has moved \
+         here from there, run `{release}`"
+    ))
+}
+
+pub(super) fn project_name(subdir: &Path) -> String {
+    match subdir.as_os_str().is_empty() {
+        true => "the project at the repository's root".into(),
+        false => format!("the project in {}", subdir.display()),
+    }
+}
+
 /// Marks the items of live workers as taken. A worker's row exists from before its claim until
 /// after its lease is settled, so the leases alone would miss some.
 pub fn add_workers(leases: &mut HashMap<ItemId, Lease>, live: &[Worker], repo: &Repo) {
     for worker in live.iter().filter(|worker| worker.repo.git_dir == repo.git_dir) {
         let Task::Item { item, role, .. } = &worker.task else { continue };
-        if !leases.get(item).is_some_and(Lease::is_finished) {
+        if worker.repo.subdir != repo.subdir {
+            let other = || Lease::OfOtherProject(worker.repo.subdir.clone());
+            leases.entry(item.clone()).or_insert_with(other);
+        } else if !leases.get(item).is_some_and(Lease::is_finished) {
             let taken = Lease::Taken { role: role.clone(), by: format!("worker {}", worker.id) };
             leases.insert(item.clone(), taken);
         }

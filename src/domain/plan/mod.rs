@@ -23,14 +23,15 @@ pub use holder::{
     HolderFacts, HolderVerdict, Parsed, claimed_since, judge_holder, parse, script_lease,
 };
 use jiff::Timestamp;
-pub use lease::{Lease, add_workers, unreadable};
+pub use lease::{Lease, add_workers, id_in_use, unreadable};
 pub use other_hosts::{OtherHosts, SharedFacts};
 pub use reason::{Reason, show_tally, tally};
 pub use saved_result::{FirstStep, first_step, kept_for_result, waiting_result};
 pub use standing::{Next, Standing, State, standings};
 use tenure_lease::ItemId;
 
-use crate::backlog::Item;
+use crate::backlog::{Item, Status};
+use crate::base::error::Error;
 use crate::domain::admission::Room;
 use crate::domain::config::{Config, Land, Role};
 
@@ -45,6 +46,17 @@ pub struct Facts<'a> {
     pub postponed: &'a HashMap<ItemId, String>,
     pub config: &'a Config,
     pub now: Timestamp,
+}
+
+impl Facts<'_> {
+    /// An error for each open item whose id another project of the repository uses.
+    pub fn clashing_ids(&self) -> impl Iterator<Item = Error> {
+        let open = self.items.iter().filter(|item| item.status == Status::Open);
+        open.filter_map(|item| match self.leases.get(&item.id)? {
+            Lease::OfOtherProject(owner) => Some(id_in_use(&item.id, owner)),
+            _ => None,
+        })
+    }
 }
 
 #[derive(Debug, PartialEq)]

@@ -64,6 +64,7 @@ impl OtherHosts {
             | Lease::Settled(_)
             | Lease::Free
             | Lease::ClosedElsewhere
+            | Lease::OfOtherProject(_)
             | Lease::Unreadable(_) => {}
         }
         lease

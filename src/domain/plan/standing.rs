@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use tenure_lease::{ItemId, Record, State as LeaseState};
 
+use super::lease::project_name;
 use super::{Facts, Lease};
 use crate::backlog::{Item, Status};
 use crate::base::text::count;
@@ -101,6 +102,9 @@ fn own_standing(item: &Item, facts: &Facts<'_>) -> Standing {
             of_record(item, record, RetryPolicy::of(&facts.config.work), facts.now)
         }
         Some(Lease::ClosedElsewhere) => idle(State::Done, "a newer state of the backlog says done"),
+        Some(Lease::OfOtherProject(owner)) => {
+            idle(State::Waiting, format!("its id is in use by {}", project_name(owner)))
+        }
         Some(Lease::Unreadable(cause)) => {
             idle(State::Waiting, format!("its lease cannot be read: {cause}"))
         }

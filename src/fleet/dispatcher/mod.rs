@@ -113,7 +113,11 @@ impl Dispatcher {
             facts.items.iter().zip(&standings).filter(|(_, standing)| standing.doubtful);
         let renamed_items = renamed_items
             .map(|(item, standing)| format!("{} is taken for done: it {}", item.id, standing.why));
+        let clashes = facts
+            .clashing_ids()
+            .map(|error| format!("{}; give the item another id", error.message));
         renamed_items
+            .chain(clashes)
             .filter(|warning| self.warned.insert(warning.clone()))
             .for_each(|warning| report(Event::Warning(warning)));
         let room = broker.room(
@@ -203,7 +207,7 @@ impl Dispatcher {
             crate::base::fault::point("tidied");
             survey.versions.insert(item.clone(), version);
             if let Some(setback) = history.setback.filter(|_| parked) {
-                let (repo, about) = (Some(self.project.repo.root.clone()), Some(item.clone()));
+                let (repo, about) = (Some(self.project.repo.project_dir()), Some(item.clone()));
                 broker.locked(|locked| {
                     let event = ledger::Event::new(Kind::Parked, setback);
                     locked.record(&ledger::Event { repo, item: about, ..event })

@@ -19,10 +19,13 @@ impl Dispatcher {
         let agent = Agent::resolve(
             &config.agent,
             self.project.overrides.command.as_ref(),
-            &self.project.repo.root,
+            &self.project.repo.project_dir(),
         )?;
-        if let Some(path) =
-            config.work.copy.iter().find(|path| !self.project.repo.root.join(path).exists())
+        if let Some(path) = config
+            .work
+            .copy
+            .iter()
+            .find(|path| !self.project.repo.project_dir().join(path).exists())
         {
             let message = format!(
                 "`copy` in {} names {}, which does not exist",

@@ -192,6 +192,7 @@ impl Dispatcher {
             Record::new(item.id.clone(), &start.role, holder, config.lease.ttl),
             old,
         );
+        let record = lifecycle::in_project(record, &self.project.repo.subdir);
         let token = record.token.clone();
         let claim = Change::put(survey.versions.get(&item.id), record);
         let issues = config.backlog.github.as_ref().and_then(|github| github.repo.as_deref());

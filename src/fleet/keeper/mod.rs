@@ -186,7 +186,7 @@ impl Keeper {
     fn sync_threads(&mut self) -> Result<()> {
         let timers = self.broker.config.timer.iter().map(|t| Subject::Timer(t.name().to_owned()));
         let repos =
-            self.remembered.iter().map(|entry| Subject::Repository(entry.repo.root.clone()));
+            self.remembered.iter().map(|entry| Subject::Repository(entry.repo.project_dir()));
         let wanted: BTreeSet<Subject> = timers.chain(repos).collect();
         for (subject, thread) in self.handles.extract_if(.., |_, thread| thread.is_finished()) {
             self.threads.states().remove(&subject);

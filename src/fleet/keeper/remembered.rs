@@ -21,13 +21,15 @@ pub struct Remembered {
 }
 
 impl Remembered {
-    /// Fails if the repository is no longer at its path.
+    /// Fails if the repository, or the `tenure.toml` of a project in it, is no longer at its path.
     pub fn check(&self) -> Result<()> {
-        let root = self.repo.root.display();
+        let dir = self.repo.project_dir();
+        let (root, noun) =
+            (dir.display(), if dir == self.repo.root { "repository" } else { "project" });
         let forget = format!("tenure up --forget {}", crate::base::quote::word(&root.to_string()));
-        match Repo::find(Some(&self.repo.root)) {
+        match Repo::find(Some(&dir)) {
             Ok(found) if found == self.repo => Ok(()),
-            Ok(_) | Err(_) => Err(Error::usage(format!("the repository at {root} is gone"))
+            Ok(_) | Err(_) => Err(Error::usage(format!("the {noun} at {root} is gone"))
                 .hint(format!("put it back, or run `{forget}`"))),
         }
     }

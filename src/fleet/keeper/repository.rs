@@ -18,7 +18,7 @@ const RECHECK_BASE: Duration = Duration::from_secs(15 * 60);
 const REPLANS: u32 = 20;
 
 pub struct RepositoryRunner {
-    root: PathBuf,
+    dir: PathBuf,
     /// The dispatcher, with the remembered entry and the lease store that it was opened for.
     open: Option<(Dispatcher, Remembered, String)>,
     /// The backlog's paths as last read.
@@ -32,14 +32,14 @@ pub struct RepositoryRunner {
 }
 
 impl RepositoryRunner {
-    pub fn new(root: PathBuf) -> RepositoryRunner {
+    pub fn new(dir: PathBuf) -> RepositoryRunner {
         let (open, watched, base_failed, replans, last_turn_ok, bad_prompt) = Default::default();
-        RepositoryRunner { root, open, watched, base_failed, replans, last_turn_ok, bad_prompt }
+        RepositoryRunner { dir, open, watched, base_failed, replans, last_turn_ok, bad_prompt }
     }
 
     fn dispatcher(&mut self, broker: &Broker, entry: Remembered) -> Result<&mut Dispatcher> {
         entry.check()?;
-        let store = Config::read(&self.root)?.lease.store;
+        let store = Config::of(&entry.repo)?.lease.store;
         let live = broker.ledger.live()?;
         // Claims in two stores do not exclude each other, so a change waits for the workers.
         self.open.take_if(|(dispatcher, known, old)| {
@@ -67,10 +67,10 @@ impl RepositoryRunner {
 impl Runner for RepositoryRunner {
     fn turn(&mut self, broker: &Broker, turn: &mut Turn<'_>) -> Result<TurnResult> {
         let mut remembered = remembered::read(&broker.ledger)?.into_iter();
-        let Some(entry) = remembered.find(|entry| entry.repo.root == self.root) else {
+        let Some(entry) = remembered.find(|entry| entry.repo.project_dir() == self.dir) else {
             return Ok(TurnResult::default());
         };
-        turn.watch.add(&self.root.join(config::FILE));
+        turn.watch.add(&self.dir.join(config::FILE));
         self.watched.iter().for_each(|path| turn.watch.add(path));
         let last_turn_ok = std::mem::take(&mut self.last_turn_ok);
         let dispatcher = self.dispatcher(broker, entry)?;

@@ -27,8 +27,8 @@ impl Subject {
     fn has(&self, worker: &Worker) -> bool {
         match (self, &worker.task) {
             (Subject::Timer(own), Task::Timer { name, .. }) => own == name,
-            (Subject::Repository(root), Task::Item { .. } | Task::Baseline) => {
-                worker.repo.root == *root
+            (Subject::Repository(dir), Task::Item { .. } | Task::Baseline) => {
+                worker.repo.project_dir() == *dir
             }
             _ => false,
         }

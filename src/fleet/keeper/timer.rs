@@ -59,8 +59,8 @@ impl Runner for TimerRunner {
         }
 
         let repo = Repo::find(Some(&timer.repo))?;
-        let config = Config::read(&repo.root)?;
-        let agent = Agent::resolve(&config.agent, None, &repo.root)?;
+        let config = Config::of(&repo)?;
+        let agent = Agent::resolve(&config.agent, None, &repo.project_dir())?;
         if turn.share(broker)? == 0 {
             return Ok(TurnResult {
                 wants_capacity: true,

@@ -52,7 +52,7 @@ pub struct Project {
 
 impl Project {
     pub fn open(home: &Home, repo: Repo, overrides: Overrides) -> Result<Project> {
-        let store = Config::read(&repo.root)?.lease.store;
+        let store = Config::of(&repo)?.lease.store;
         let leases = Leases::new(Store::open(&repo.root, &store)?);
         Ok(Project {
             default_target: repo.branch()?,
@@ -68,11 +68,11 @@ impl Project {
     }
 
     pub fn config_file(&self) -> PathBuf {
-        self.repo.root.join(config::FILE)
+        self.repo.project_dir().join(config::FILE)
     }
 
     pub fn config(&self) -> Result<Config> {
-        let mut config = Config::read(&self.repo.root)?;
+        let mut config = Config::of(&self.repo)?;
         if config.lease.store != self.store {
             let message =
                 format!("`store` in {} changed while Tenure ran", self.config_file().display());
@@ -94,7 +94,11 @@ impl Project {
 
     /// `None` if there is no usable agent. `Dispatcher::preflight` reports why.
     pub fn agent(&self, config: &Config) -> Option<Identity> {
-        let agent = Agent::resolve(&config.agent, self.overrides.command.as_ref(), &self.repo.root);
+        let agent = Agent::resolve(
+            &config.agent,
+            self.overrides.command.as_ref(),
+            &self.repo.project_dir(),
+        );
         Some(agent.ok()?.identity(&config.agent))
     }
 

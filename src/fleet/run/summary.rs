@@ -189,9 +189,11 @@ impl Summary {
         self.counts = plan::tally(&cycle.standings);
         let unreadable = |item: &crate::backlog::Item| match cycle.survey.leases.get(&item.id)? {
             Lease::Unreadable(cause) => Some(plan::unreadable(&item.id, cause)),
+
             _ => None,
         };
-        self.error = cycle.survey.backlog.items.iter().find_map(unreadable);
+        let clash = || cycle.survey.facts(&Default::default()).clashing_ids().next();
+        self.error = cycle.survey.backlog.items.iter().find_map(unreadable).or_else(clash);
         let reason = cycle.refusal.map_or(cycle.plan.reason, Reason::Host);
         self.reason = if self.interrupted { "interrupted".into() } else { reason.to_string() };
         self.hint = match reason {

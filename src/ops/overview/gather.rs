@@ -67,7 +67,7 @@ pub fn of_all(home: &Home, repos: &[Repo], timeout: Duration) -> Vec<Overview> {
     let late = |repo: &Repo| {
         let limit = show_duration(timeout);
         let error = Error::failed(format!("no answer within {limit}; `tenure items` waits longer"));
-        Overview { repo: repo.root.clone(), error: Some(error), ..Overview::default() }
+        Overview { repo: repo.project_dir(), error: Some(error), ..Overview::default() }
     };
     let overview = |(at, repo)| answers.remove(&at).unwrap_or_else(|| late(repo));
     repos.iter().enumerate().map(overview).collect()

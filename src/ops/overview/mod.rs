@@ -80,15 +80,23 @@ impl Overview {
 
     /// `alive` are workers that were just probed. The lease store is given up on at `deadline`.
     fn read(home: &Home, repo: &Repo, alive: &HashSet<WorkerId>, deadline: Instant) -> Overview {
-        let mut overview = Overview { repo: repo.root.clone(), ..Overview::default() };
-        let packs = overview.add_packs(repo);
+        let mut overview = Overview { repo: repo.project_dir(), ..Overview::default() };
+        let packs = overview.add_packs(home, repo);
         overview.error = overview.add_items(home, repo, alive, deadline).and(packs).err();
         overview.needs.sort_by_key(|need| need.kind);
         overview
     }
 
-    fn add_packs(&mut self, repo: &Repo) -> Result<()> {
+    /// Leaves out the packs of other projects, unless they halt the whole repository.
+    fn add_packs(&mut self, home: &Home, repo: &Repo) -> Result<()> {
+        let author = |id| Ledger::open_read_only(home).ok()?.worker(id).ok()?;
         for pack in Packs::of(repo).readable(pack::State::Waiting)? {
+            let author = pack.origin.worker.filter(|_| !pack.origin.halt).and_then(author);
+            if author
+                .is_some_and(|it| it.repo.git_dir == repo.git_dir && it.repo.subdir != repo.subdir)
+            {
+                continue;
+            }
             let halts = if pack.origin.halt { "it halts the repository: " } else { "" };
             let (id, title) = (pack.id.to_string(), pack.origin.why);
             let detail = format!("{halts}tenure pack show {id}");
@@ -191,9 +199,11 @@ pub(super) fn obstacle(
     })
 }
 
-/// Each repository once, in the order given, without those whose tree no longer exists.
+/// Each project once, in the order given, without those whose directory no longer exists.
 pub(super) fn distinct(repos: impl IntoIterator<Item = Repo>) -> Vec<Repo> {
     let mut seen = HashSet::new();
-    let new = |repo: &Repo| repo.root.exists() && seen.insert(repo.git_dir.clone());
+    let new = |repo: &Repo| {
+        repo.project_dir().exists() && seen.insert((repo.git_dir.clone(), repo.subdir.clone()))
+    };
     repos.into_iter().filter(new).collect()
 }

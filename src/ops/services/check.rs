@@ -59,7 +59,8 @@ impl Checked {
     }
 
     fn fault(&self) -> Option<Error> {
-        let (error, root) = (self.forecast.as_ref().err()?, self.repo.root.display());
+        let (error, root) = (self.forecast.as_ref().err()?, self.repo.project_dir());
+        let root = root.display();
         let message = format!("nothing can start in {root}: {}", error.message);
         Some(error.clone().reworded(|_| message))
     }
@@ -83,7 +84,8 @@ pub fn verdict(checked: &[Checked], timers: Vec<Result<()>>, despite_faults: boo
     faults.extend(timers.into_iter().filter_map(Result::err).map(Fault::Error));
     if !refused {
         faults.extend(checked.iter().filter_map(|Checked { repo, obstacle, .. }| {
-            let (root, why) = (repo.root.display(), obstacle.as_ref()?);
+            let (root, why) = (repo.project_dir(), obstacle.as_ref()?);
+            let root = root.display();
             let message = format!("as things stand nothing starts in {root}: {why}");
             Some(Fault::Warning(Error::busy(message)))
         }));
@@ -96,7 +98,7 @@ pub fn timers(broker: &Broker) -> Vec<Result<()>> {
     let results = tables.iter().map(|table| {
         let check = || {
             let repo = Repo::find(Some(&table.validate(tables, &file)?.repo))?;
-            Agent::resolve(&Config::read(&repo.root)?.agent, None, &repo.root)?;
+            Agent::resolve(&Config::of(&repo)?.agent, None, &repo.project_dir())?;
             guard::preflight(&broker.config, broker.ledger.home(), &repo).map_err(Error::from)
         };
         check().map_err(|error| error.reworded(|cause| format!("timer {}: {cause}", table.name())))
@@ -107,7 +109,7 @@ pub fn timers(broker: &Broker) -> Vec<Result<()>> {
 /// A keeper that an earlier `up` started gives workers its own environment, and not the one that was
 /// just checked. Warns if the two differ in a variable that matters.
 pub fn environment_warning(keeper: &Owner, checked: &[Checked]) -> Option<Error> {
-    let configs = checked.iter().filter_map(|it| Config::read(&it.repo.root).ok());
+    let configs = checked.iter().filter_map(|it| Config::of(&it.repo).ok());
     let mut names: BTreeSet<String> = configs.flat_map(|config| config.agent.pass_env).collect();
     let own = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
     names.extend(own.filter(|n| {

@@ -99,7 +99,7 @@ pub fn check_up(_: Person, home: &Home, request: UpRequest) -> Result<UpCheck> {
     let (broker, warnings) =
         if despite_faults { lenient_broker(home)? } else { (Broker::open(home)?, Vec::new()) };
     if repos.is_empty() && broker.config.timer.is_empty() && !remembered::exists(&broker.ledger)? {
-        repos.extend(here.filter(|repo| repo.root.join(config::FILE).exists()));
+        repos.extend(here.filter(|repo| repo.project_dir().join(config::FILE).exists()));
     }
     let entry =
         |repo: Repo| Ok(Remembered { target: repo.branch()?, repo, since: Timestamp::now() });
@@ -131,7 +131,7 @@ impl ReadyToStart {
         let can_run: usize =
             self.checked.iter().flat_map(|it| &it.forecast).map(|it| it.can_run).sum();
         let describe = |Checked { repo, forecast, .. }| RepositoryForecast {
-            repo: repo.root,
+            repo: repo.project_dir(),
             error: forecast.as_ref().err().map(|error| error.message.clone()),
             forecast: forecast.ok(),
         };
@@ -170,12 +170,13 @@ fn lock_switch(home: &Home) -> Result<Guard> {
     Lock::new(home.dir("run")?.join("switch.lock")).acquire().cannot("wait for another `up`")
 }
 
-/// Two trees of one repository share their leases, so only the one named last is kept.
+/// One project in two trees has one set of leases, so only the one named last is kept.
 fn merged(mut remembered: Vec<Remembered>, named: &[Remembered]) -> Vec<Remembered> {
     remembered.iter_mut().for_each(|old| old.since = Timestamp::now());
     for new in named {
-        remembered
-            .retain(|old| old.repo.git_dir != new.repo.git_dir && old.repo.root != new.repo.root);
+        remembered.retain(|old| {
+            !old.repo.is_same_project(&new.repo) && old.repo.project_dir() != new.repo.project_dir()
+        });
         remembered.push(new.clone());
     }
     remembered
@@ -209,12 +210,13 @@ pub fn forget(_: Person, home: &Home, paths: &[PathBuf]) -> Result<Forgotten> {
     let (broker, warnings) = lenient_broker(home)?;
     broker.locked(|locked| {
         let mut remembered = remembered::read(locked)?;
-        let is_unknown = |root: &&PathBuf| !remembered.iter().any(|it| it.repo.root == **root);
+        let is_unknown =
+            |root: &&PathBuf| !remembered.iter().any(|it| it.repo.project_dir() == **root);
         if let Some(root) = roots.iter().find(is_unknown) {
             return Err(Error::not_found(format!("{} is not remembered", root.display()))
                 .hint("`tenure status` lists the repositories that are"));
         }
-        remembered.retain(|entry| !roots.contains(&entry.repo.root));
+        remembered.retain(|entry| !roots.contains(&entry.repo.project_dir()));
         remembered::write(locked, &remembered)
     })?;
     Ok(Forgotten { forgotten: roots, warnings })

@@ -63,7 +63,9 @@ pub fn why(home: &Home, backlog: &BacklogRef, id: &str) -> Result<Why> {
     let context = Context { project, broker, survey: &survey, facts, standings, index };
     let (item, standing) = (context.item(), &context.standings[index]);
     let mut workers = broker.ledger.attempts(&item.id, Some(&project.repo))?;
-    workers.retain(|worker| worker.state != WorkerState::Revoked);
+    workers.retain(|worker| {
+        worker.state != WorkerState::Revoked && worker.is_attempt_in(&project.repo)
+    });
     let obstacles = context.obstacles(&workers)?;
     let attempt = |worker: &Worker| Attempt {
         worker: worker.id,
@@ -94,7 +96,7 @@ pub fn why(home: &Home, backlog: &BacklogRef, id: &str) -> Result<Why> {
 fn find(items: &[Item], broker: &Broker, project: &Project, id: &str) -> Result<usize> {
     let position = |id: &str| items.iter().position(|item| item.id.as_str() == id);
     let worker = id.parse().ok().map(|id| broker.ledger.worker(id)).transpose()?.flatten();
-    let worker = worker.filter(|worker| worker.repo.git_dir == project.repo.git_dir);
+    let worker = worker.filter(|worker| worker.repo.is_same_project(&project.repo));
     position(id).or_else(|| position(worker.as_ref()?.item()?.as_str())).ok_or_else(|| {
         let distance = |item: &&Item| {
             strsim::levenshtein(&item.id.as_str().to_lowercase(), &id.to_lowercase())

@@ -157,6 +157,10 @@ impl Context<'_> {
                     (_, Status::Waiting(_)) => {
                         Some(obstacle(Cause::Backlog, why, "reopen it there"))
                     }
+                    (Some(Lease::OfOtherProject(owner)), _) => Some(Obstacle {
+                        cause: Cause::Lease,
+                        ..misconfigured(plan::id_in_use(&item.id, owner))
+                    }),
                     (Some(Lease::Unreadable(cause)), _) => Some(Obstacle {
                         cause: Cause::Lease,
                         ..misconfigured(plan::unreadable(&item.id, cause))
@@ -206,15 +210,17 @@ impl Context<'_> {
         let recent = broker.ledger.latest(Some(repo), RECENT)?;
         obstacles.extend(base_check(&recent).filter(|_| config.work.check_base));
         obstacles.extend(project.target(config).err().map(misconfigured));
-        let agent = Agent::resolve(&config.agent, None, &repo.root);
+        let agent = Agent::resolve(&config.agent, None, &repo.project_dir());
         let dispatches = |worker: &Worker| {
             !worker.task.in_users_tree() && worker.dispatcher.local_verdict() == Verdict::Alive
         };
         let keeper = Service::Keeper.owner(broker.ledger.home())?;
         let is_remembered = keeper.is_some()
-            && remembered::read(&broker.ledger)?.iter().any(|e| e.repo.git_dir == repo.git_dir);
-        let problem =
-            broker.ledger.problems()?.remove(&format!("repository {}", repo.root.display()));
+            && remembered::read(&broker.ledger)?.iter().any(|e| e.repo.is_same_project(repo));
+        let problem = broker
+            .ledger
+            .problems()?
+            .remove(&format!("repository {}", repo.project_dir().display()));
         let problem = problem.filter(|_| is_remembered);
         obstacles.extend(problem.map(|p| Obstacle {
             cause: Cause::Problem,

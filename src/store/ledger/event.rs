@@ -102,7 +102,7 @@ impl Event {
 
     #[must_use]
     pub fn of(self, worker: &Worker) -> Event {
-        let repo = Some(worker.repo.root.clone());
+        let repo = Some(worker.repo.project_dir());
         Event { worker: Some(worker.id), repo, item: worker.item().cloned(), ..self }
     }
 }

@@ -89,12 +89,15 @@ impl Ledger {
         Ok(self.checked(at)?.and_then(|at| Timestamp::from_millisecond(at).ok()))
     }
 
-    /// The newest workers, oldest first, in one repository or in any.
+    /// The newest workers, oldest first, in one project or in any.
     pub fn latest(&self, repo: Option<&Repo>, most: u32) -> Result<Vec<Worker>> {
         let newest =
             |among| format!("id IN (SELECT id FROM workers {among} ORDER BY id DESC LIMIT ?)");
-        match repo.map(|repo| repo.git_dir.to_string_lossy()) {
-            Some(repo) => self.workers(&newest("WHERE repo = ?"), (repo, most)),
+        match repo.map(|repo| (repo.git_dir.to_string_lossy(), repo.subdir.to_string_lossy())) {
+            Some((repo, subdir)) => {
+                let among = "WHERE repo = ? AND coalesce(record ->> '$.repo.subdir', '') = ?";
+                self.workers(&newest(among), (repo, subdir, most))
+            }
             None => self.workers(&newest(""), [most]),
         }
     }

@@ -115,10 +115,9 @@ impl From<Proposed> for Pack {
 }
 
 impl Pack {
-    /// The trailer of the result that the pack holds. A result's message ends with the generation.
+    /// The trailer of the result that the pack holds.
     fn trailer(&self) -> Option<Trailer> {
-        let generation = self.origin.message.as_ref()?.split_whitespace().next_back()?;
-        Some(Trailer::new(self.origin.item.as_ref()?, generation.parse().ok()?))
+        Trailer::ending(self.origin.message.as_ref()?)
     }
 }
 

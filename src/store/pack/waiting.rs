@@ -47,7 +47,7 @@ pub fn announce(ledger: &Ledger, repo: &Repo, pack: &Pack) -> Result<()> {
         locked.record(&Event {
             worker,
             item,
-            repo: Some(repo.root.clone()),
+            repo: Some(repo.project_dir()),
             ..Event::new(Kind::Pack, text)
         })
     })
@@ -60,7 +60,7 @@ pub fn decided(ledger: &Ledger, repo: &Repo, id: &PackId, event: Event) -> Resul
         waiting.retain(|known| known.id != *id);
         locked.set_fact(FACT, Some(&waiting))?;
         locked.make_room();
-        locked.record(&Event { repo: Some(repo.root.clone()), ..event })
+        locked.record(&Event { repo: Some(repo.project_dir()), ..event })
     })
 }
 

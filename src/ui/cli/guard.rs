@@ -9,6 +9,7 @@ use crate::base::error::{Context, Exit, Result};
 use crate::base::family::Mark;
 use crate::base::home::Home;
 use crate::base::{quote, sys};
+use crate::git::repo::Repo;
 use crate::guard::{self, Denial, Rule, Rules};
 use crate::ui::output;
 use crate::work::channel::OwnWorker;
@@ -48,7 +49,8 @@ pub fn run(args: Args) -> Result<Exit> {
         });
     }
     let here = std::env::current_dir().cannot("find the current directory")?;
-    let cwd = repo.find_if_any()?.map(|repo| repo.root).filter(|root| !here.starts_with(root));
+    let elsewhere = repo.find_if_any()?.filter(|repo| Repo::find(None).as_ref() != Ok(repo));
+    let cwd = elsewhere.map(|repo| repo.project_dir());
 
     let line = match &command[..] {
         [line] => line.clone(),

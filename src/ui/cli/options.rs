@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use crate::agent::TypedCommand;
 use crate::base::error::{Context, Result};
+use crate::domain::config;
 use crate::fleet::project::Overrides;
 use crate::git::repo::Repo;
 use crate::ops::BacklogRef;
@@ -18,6 +19,14 @@ pub fn typed_agent(words: Vec<String>) -> Result<Option<TypedCommand>> {
     Ok(here.and_then(|here| TypedCommand::new(words, here)))
 }
 
+/// A `tenure.toml` below another one replaces its limits, which must not go unnoticed.
+pub fn note_if_nested(repo: &Repo) {
+    if let Some(outer) = repo.enclosing_projects().next() {
+        let [own, outer] = [repo, &outer].map(|it| it.project_dir().join(config::FILE));
+        output::note(format_args!("using {}, not {}", own.display(), outer.display()));
+    }
+}
+
 #[derive(clap::Args)]
 pub struct RepoArg {
     /// The repository [default: the one you are in]
@@ -27,7 +36,7 @@ pub struct RepoArg {
 
 impl RepoArg {
     pub fn find(&self) -> Result<Repo> {
-        Repo::find(self.repo.as_deref())
+        Repo::find(self.repo.as_deref()).inspect(note_if_nested)
     }
 
     /// For commands that also work outside any repository.
@@ -53,9 +62,9 @@ impl BacklogArgs {
     pub fn find(&self) -> Result<BacklogRef> {
         let repo = self.repo.find()?;
         // A relative path starts at the current directory. If nothing is there and --repo is given,
-        // it starts at the repository.
+        // it starts at the project.
         let resolve = |path: &PathBuf| match self.repo.repo.is_some() && !path.exists() {
-            true => Ok(repo.root.join(path)),
+            true => Ok(repo.project_dir().join(path)),
             false => std::path::absolute(path).cannot("resolve --backlog"),
         };
         let path = self.backlog.as_ref().map(resolve).transpose()?;

@@ -60,6 +60,8 @@ pub fn up(args: UpArgs) -> Result<Exit> {
         here: Repo::find(None).ok(),
         despite_faults: args.foreground,
     };
+    let here = request.here.iter().filter(|_| request.repos.is_empty());
+    request.repos.iter().chain(here).for_each(super::options::note_if_nested);
     let UpCheck { faults, ready } = services::check_up(person, &home, request)?;
     let mut exit = Exit::Done;
     for fault in faults {

@@ -47,7 +47,7 @@ pub fn next_step(overviews: &[Overview]) -> Option<String> {
     let (repo, mut id) = overviews.iter().find_map(|Overview { repo, needs, .. }| {
         Some((repo, typed(&needs.iter().find(|need| need.kind == NeedKind::Parked)?.id)))
     })?;
-    if !Repo::find(None).is_ok_and(|here| here.root == *repo) {
+    if !Repo::find(None).is_ok_and(|here| here.project_dir() == *repo) {
         id = format!("--repo {} {id}", typed(repo.to_string_lossy()));
     }
     Some(format!("`tenure why {id}` explains, and `tenure retry {id}` gives new attempts"))

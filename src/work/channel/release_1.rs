@@ -56,7 +56,7 @@ impl Release1Worker {
     pub fn rules(&self) -> Result<Rules> {
         let (home, row) = (self.ledger.home(), &self.row);
         let host = HostConfig::read(home).unwrap_or_default();
-        Rules::of_worker(home, row, &Config::read(&row.repo.root)?, &host, &row.scripts)
+        Rules::of_worker(home, row, &Config::of(&row.repo)?, &host, &row.scripts)
     }
 
     pub fn record_denial(&self, report: &DenialReport) -> Result<()> {

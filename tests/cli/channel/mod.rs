@@ -102,7 +102,7 @@ fn a_denial_does_not_wait_for_a_busy_ledger_and_is_recorded_when_that_is_free() 
 
 #[test]
 fn the_channel_is_private_is_served_in_every_step_and_goes_with_its_worker() {
-    let steps = "setup = '. $S/tools; hook \"git stash\"'\ncheck = '. $S/tools; propose check'";
+    let steps = "setup = '. $S/tools; hook \"git push\"'\ncheck = '. $S/tools; propose check'";
     let s = project(&format!("{WAITS}\n{WRITES}"), steps);
     s.write("../tools", TOOLS);
     s.write("../commit-hook", "#!/bin/sh\n. $S/tools; hook reboot\n");
@@ -114,7 +114,7 @@ fn the_channel_is_private_is_served_in_every_step_and_goes_with_its_worker() {
     s.release("all");
     run.wait().ok();
     let denied = events(&s, "denied").join("\n");
-    assert!(denied.contains("[git stash]") && denied.contains("[reboot]"), "{denied}");
+    assert!(denied.contains("[git push]") && denied.contains("[reboot]"), "{denied}");
     assert!(events(&s, "pack").last().unwrap().ends_with("waits: check"));
     assert_eq!(channels(&s).len(), 0);
 }

@@ -46,7 +46,8 @@ impl Project {
         if self.is_in_another_clone(record, &review, &survey.ledger_id)? {
             return Ok(None);
         }
-        let (git, trailer) = (self.repo.git(), Trailer::new(&record.item, record.generation));
+        let git = self.repo.git();
+        let trailer = Trailer::new(&record.item, record.generation).in_project(&self.repo.subdir);
         // The result's target may have been deleted or renamed since. The current one replaces it.
         if !self.tips.of(&git, &review.target)?.contains_key(&review.target.branch)
             && let Ok(current) = self.target(&survey.config)

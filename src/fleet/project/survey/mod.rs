@@ -22,7 +22,7 @@ use crate::backlog::{Backlog, Status};
 use crate::base::error::Result;
 use crate::base::sys::Moment;
 use crate::domain::config::Config;
-use crate::domain::lifecycle::History;
+use crate::domain::lifecycle::{self, History};
 use crate::domain::plan::{self, Facts, Lease, OtherHosts};
 use crate::domain::target::Target;
 use crate::domain::worker::{Worker, WorkerId};
@@ -71,9 +71,11 @@ impl Survey {
     pub fn record(&self, item: &ItemId) -> Option<&Record> {
         match self.leases.get(item)? {
             Lease::Settled(record) => Some(record),
-            Lease::Taken { .. } | Lease::Free | Lease::ClosedElsewhere | Lease::Unreadable(_) => {
-                None
-            }
+            Lease::Taken { .. }
+            | Lease::Free
+            | Lease::ClosedElsewhere
+            | Lease::OfOtherProject(_)
+            | Lease::Unreadable(_) => None,
         }
     }
 }
@@ -105,7 +107,7 @@ impl Project {
         // If another dispatcher closed or reopened a lease, the backlog has to be read after that.
         let closed = entries.iter().filter(|it| it.record().is_some_and(|it| it.generation > 1));
         let newest = closed.filter_map(|entry| self.written_by(entry)).max();
-        let backlog = self.backlog.get(&self.repo.root, &config.backlog, newest)?;
+        let backlog = self.backlog.get(&self.repo.project_dir(), &config.backlog, newest)?;
         let backlog_paths =
             backlog.paths.iter().flat_map(|path| self.paths_in_tree(path)).collect();
         let mut survey = Survey {
@@ -141,6 +143,11 @@ impl Project {
         let statuses: HashMap<&ItemId, &Status> =
             items.map(|item| (&item.id, &item.status)).collect();
         for mut entry in entries {
+            let owner = entry.record().and_then(|record| lifecycle::project_of(record));
+            if let Some(owner) = owner.filter(|owner| *owner != self.repo.subdir) {
+                survey.leases.insert(entry.item.clone(), Lease::OfOtherProject(owner.into()));
+                continue;
+            }
             let status = statuses.get(&entry.item).copied();
             let (mut lease, result) = match self.read_holder(&mut entry, ledger, survey)? {
                 Judged::Other(lease) => (lease, None),

@@ -1,4 +1,5 @@
-//! Git. All trees of a repository share its refs, stash, configuration and objects.
+//! Git. All trees of a repository share its refs, stash, configuration and objects, except for an
+//! attempt's tree, which has a private git directory.
 
 mod refs;
 mod repository;
@@ -66,11 +67,6 @@ impl<'a> Call<'a> {
         self.is("push send-pack http-push")
             || (self.is("subtree svn lfs") && self.args.operands.iter().any(sends))
     }
-
-    fn changes_shared(&self, changes: bool) -> Verdict {
-        let why = "changes what all trees of the repository share";
-        Rule::Branch.denies_if(changes, format_args!("this `git {}` {why}", self.verb))
-    }
 }
 
 impl Walk<'_> {
@@ -88,12 +84,20 @@ impl Walk<'_> {
         })
     }
 
+    fn changes_shared(&self, call: &Call<'_>, changes: bool) -> Verdict {
+        let why = "changes what all trees of the repository share";
+        Rule::Branch.denies_if(
+            changes && !self.private_refs,
+            format_args!("this `git {}` {why}", call.verb),
+        )
+    }
+
     /// The path that the command prints, for the commands that scripts get paths from.
     fn git_prints(&self, call: &Call<'_>) -> Option<PathBuf> {
         let asks = |options| {
             call.verb == "rev-parse" && call.words.iter().any(|word| among(word, options))
         };
-        let here = || Repo::find(Some(self.shell.cwd.as_deref()?)).ok();
+        let here = || Repo::holding(&resolve(self.shell.cwd.as_deref()?, true));
         if asks("--show-toplevel") {
             Some(here()?.root)
         } else if asks("--git-dir --git-common-dir") {
@@ -120,18 +124,19 @@ impl Walk<'_> {
             "clone" => self.touch(args.operand(1), Touch::Create),
             "config" if args.has("--global --system") => self.git_config(args),
             _ if self.git_is_shared(&call.global, call.changes_a_tree())? => {
+                self.private_refs = self.git_is_private(&call.global);
                 self.git_in_shared_repository(call)
             }
             _ => Ok(()),
         }
     }
 
-    /// The rules that apply in the repository that all workers share.
+    /// The rules that apply in the operator's repository, and in an attempt's private git directory.
     fn git_in_shared_repository(&mut self, call: &Call<'_>) -> Verdict {
         let (args, first) = (&call.args, call.args.operand(0));
         let skips = args.has("--no-verify") || (call.verb == "commit" && args.has("-n"));
         settings::skips_hooks(skips && call.is(RUNS_HOOKS), "--no-verify")?;
-        let shared = |changes| call.changes_shared(changes);
+        let shared = |changes| self.changes_shared(call, changes);
         match call.verb {
             "stash" if among(first, "list show create") => Ok(()),
             "stash" => self.git_ref("refs/stash"),

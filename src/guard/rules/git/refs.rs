@@ -42,7 +42,7 @@ impl Walk<'_> {
             action => {
                 match self.path(dir).filter(|dir| among(action, "remove move") && dir.exists()) {
                     Some(dir) => self.scene.touch(&dir, Touch::Remove),
-                    None => call.changes_shared(action != "list"),
+                    None => self.changes_shared(call, action != "list"),
                 }
             }
         }
@@ -127,6 +127,9 @@ impl Walk<'_> {
             name.starts_with("refs/lease") || name == "refs/*",
             format_args!("{name} is a lease"),
         )?;
+        if self.private_refs {
+            return Ok(());
+        }
         Rule::Stash
             .denies_if(name == "refs/stash", "all trees of the repository share one stash")?;
         let short = name.strip_prefix("refs/heads/").unwrap_or(name);

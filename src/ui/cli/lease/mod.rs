@@ -131,13 +131,14 @@ impl TermsArgs {
 /// wrong store would not keep the repository's workers from taking the item.
 fn configured_store(path: &Path) -> Result<String> {
     let Ok(repo) = Repo::find(Some(path)) else { return Ok(Config::default().lease.store) };
+    super::options::note_if_nested(&repo);
     let unknown = |error: Error| {
         error
             .reworded(|cause| format!("the lease store is not known, because of {cause}"))
             .with_kind(ErrorKind::Usage)
             .hint("fix that, or name the store with `--store`")
     };
-    Config::read_store(&repo.root).map_err(unknown)
+    Config::read_store(&repo.project_dir()).map_err(unknown)
 }
 
 pub fn run(args: Args) -> Result<Exit> {

@@ -79,7 +79,8 @@ impl<'a> Attempt<'a> {
             git,
             target: &order.target,
             config: &job.config,
-            trailer: Trailer::new(&item, lease.record().generation),
+            trailer: Trailer::new(&item, lease.record().generation)
+                .in_project(&own_row.row.repo.subdir),
             item: item.clone(),
             sign: author.gpg,
             backlog_paths: &order.backlog_paths,
