@@ -76,6 +76,13 @@ impl Repo {
         dirs.map(|dir| Repo { subdir: dir.into(), ..self.clone() })
     }
 
+    /// A `tenure.toml` below another one replaces its limits, so the user is told which one is used.
+    pub fn nesting_notice(&self) -> Option<String> {
+        let outer = self.enclosing_projects().next()?;
+        let [own, outer] = [self, &outer].map(|it| it.project_dir().join(PROJECT_FILE));
+        Some(format!("using {}, not {}", own.display(), outer.display()))
+    }
+
     /// The project's directory and each one above it, up to the root.
     pub fn dirs_up_to_root(&self) -> impl Iterator<Item = PathBuf> {
         self.subdir.ancestors().map(|dir| self.root.join(dir).components().collect())

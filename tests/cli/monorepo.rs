@@ -47,6 +47,9 @@ fn a_project_in_a_subdirectory_has_its_own_backlog_agent_and_check() {
         s.at("apps/web", &format!("tenure {command}")).ok().prints("W-2");
     }
     s.at("apps/web", "tenure logs W-2 && tenure clean").ok();
+    s.write("apps/new/todo.md", "- [ ] N-1: Start\n");
+    s.write("apps/new/tenure.toml", "agent.command = ['true']");
+    s.at("apps/new", "tenure run").exits(2).says("main has no directory apps/new");
     s.sh("tenure retry --repo apps/web W-2").ok();
     assert_eq!((&*s.states_at("apps/web"), &*s.states()), ("W-1:done W-2:ready", "ROOT-1:ready"));
 }
@@ -69,6 +72,11 @@ fn patterns_with_a_slash_start_at_the_project_and_bare_names_match_anywhere() {
     let packs = s.at("apps/web", "tenure pack list --json").ok().json();
     assert_eq!(packs.as_array().unwrap().len(), 5, "{packs:#}");
     assert_eq!(s.read("setups").matches("/agent-").count(), 1);
+
+    let of_w2 = packs.as_array().unwrap().iter().find(|pack| pack["item"] == "W-2").unwrap();
+    s.at("apps/web", &format!("tenure pack apply {}", text(&of_w2["id"]))).ok();
+    assert_eq!(s.read("repo/apps/web/ci/a.sh"), "# more\n");
+    assert!(s.states_at("apps/web").contains("W-2:done"));
 }
 
 #[test]
@@ -141,7 +149,7 @@ fn the_keeper_works_two_projects_of_one_repository_at_once() {
         s.states_at("apps/web") + &s.states_at("apps/api") == "W-1:done W-2:doneA-1:done A-2:done"
     });
     assert_eq!(
-        s.at("apps/web", "tenure report --json").ok().json()["backlogs"].as_array().unwrap().len(),
+        s.tenure(&["report", "--json"]).ok().json()["backlogs"].as_array().unwrap().len(),
         2
     );
     s.tenure(&["up", "--forget", "apps/web"]).ok();
@@ -158,7 +166,8 @@ fn a_dispatch_and_a_timer_run_in_the_projects_directory() {
     s.host_config(&format!(
         "[[timer]]\nname = 'look'\nrepo = {dir:?}\nevery = '1s'\nprompt = 'Look'"
     ));
-    s.tenure(&["up"]).ok();
+    s.write("tenure.toml", "work.jobs = 1");
+    s.tenure(&["up"]).ok().says("apps/web/tenure.toml, not ");
     assert_eq!(s.lines("dirs", 2)[..2], [dir.clone(), dir]);
     s.tenure(&["down", "--now"]).ok();
 }
@@ -177,6 +186,7 @@ fn the_hook_allows_ordinary_git_in_an_attempts_tree_and_guards_its_git_directory
         ("denied (judge)", "git config core.hooksPath /dev/null"),
         ("denied (judge)", "git -C $S/linked config core.hooksPath /dev/null"),
         ("denied (judge)", "rm ../../.git"),
+        ("denied (judge)", "echo diff --git a/apps/web/agent.sh b/apps/web/agent.sh | git apply"),
         ("denied (judge)", "echo > src/tenure.toml"),
         ("denied (hooks)", "git commit -n"),
         ("denied (push)", "git push"),
@@ -198,4 +208,16 @@ fn the_hook_allows_ordinary_git_in_an_attempts_tree_and_guards_its_git_directory
         assert!(verdict.starts_with(wanted), "{command}: {verdict}");
     }
     assert!(s.read("items").contains("running"), "{}", s.read("items"));
+}
+
+#[test]
+fn clean_leaves_the_saved_attempts_of_another_project() {
+    let s = Scratch::new();
+    for (name, id) in [("web", "W-1"), ("api", "A-1")] {
+        s.app(name, id, WRITES, "land = 'merge'\nkeep_attempts = '0s'");
+        s.at(&format!("apps/{name}"), "tenure run").ok();
+    }
+    s.at("apps/web", "tenure clean").ok();
+    let left = s.refs("refs/tenure/attempts");
+    assert!(!left.is_empty() && left.iter().all(|name| name.contains("A-1")), "{left:?}");
 }

@@ -65,7 +65,7 @@ pub fn id_in_use(item: &ItemId, owner: &Path) -> Error {
     let release = format!("tenure lease release --force {}", crate::base::quote::typed(item));
     Error::usage(format!("the id {item} is in use by {}", project_name(owner))).hint(format!(
         "give the item an id that no other project of this repository has; if the item has moved \
-         here from there, run `{release}`"
+         here from there, mark it as done, or start it afresh with `{release}`"
     ))
 }
 

@@ -14,6 +14,7 @@ use crate::base::home::Home;
 use crate::base::subprocess::Cancel;
 use crate::base::sys;
 use crate::base::units::show_duration;
+use crate::domain::config;
 use crate::domain::worker::WorkerId;
 use crate::fleet::keeper::remembered;
 use crate::git::repo::Repo;
@@ -69,8 +70,18 @@ pub fn of_all(home: &Home, repos: &[Repo], timeout: Duration) -> Vec<Overview> {
         let error = Error::failed(format!("no answer within {limit}; `tenure items` waits longer"));
         Overview { repo: repo.project_dir(), error: Some(error), ..Overview::default() }
     };
-    let overview = |(at, repo)| answers.remove(&at).unwrap_or_else(|| late(repo));
-    repos.iter().enumerate().map(overview).collect()
+    let overview = |(at, repo)| {
+        let overview = answers.remove(&at).unwrap_or_else(|| late(repo));
+        let is_empty = overview.error.is_some() && overview.needs.is_empty();
+        (!is_empty || !only_holds_projects(repo, repos)).then_some(overview)
+    };
+    repos.iter().enumerate().filter_map(overview).collect()
+}
+
+/// Whether this is the root of a monorepo, and no project itself. It needs no backlog then.
+fn only_holds_projects(repo: &Repo, all: &[Repo]) -> bool {
+    let is_below = |other: &Repo| other.root == repo.root && other.subdir != repo.subdir;
+    !repo.project_dir().join(config::FILE).exists() && all.iter().any(is_below)
 }
 
 /// Discards messages until every sending thread has ended, or `timeout` has passed.

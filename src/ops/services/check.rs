@@ -93,6 +93,16 @@ pub fn verdict(checked: &[Checked], timers: Vec<Result<()>>, despite_faults: boo
     Verdict { faults, refused }
 }
 
+/// A warning for each timer whose project lies inside another.
+pub fn nested_timers(broker: &Broker) -> Vec<Error> {
+    let (tables, file) = (&broker.config.timer, broker.ledger.home().config_file());
+    let warnings = tables.iter().filter_map(|table| {
+        let repo = Repo::find(Some(&table.validate(tables, &file).ok()?.repo)).ok()?;
+        Some(Error::usage(format!("timer {}: {}", table.name(), repo.nesting_notice()?)))
+    });
+    warnings.collect()
+}
+
 pub fn timers(broker: &Broker) -> Vec<Result<()>> {
     let (tables, file) = (&broker.config.timer, broker.ledger.home().config_file());
     let results = tables.iter().map(|table| {

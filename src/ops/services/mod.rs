@@ -113,7 +113,12 @@ pub fn check_up(_: Person, home: &Home, request: UpRequest) -> Result<UpCheck> {
     let Verdict { faults, refused } =
         check::verdict(&checked, check::timers(&broker), despite_faults);
     Ok(UpCheck {
-        faults: warnings.into_iter().map(Fault::Warning).chain(faults).collect(),
+        faults: warnings
+            .into_iter()
+            .chain(check::nested_timers(&broker))
+            .map(Fault::Warning)
+            .chain(faults)
+            .collect(),
         ready: (!refused).then_some(ReadyToStart { broker, named, checked }),
     })
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use crate::agent::TypedCommand;
 use crate::base::error::{Context, Result};
-use crate::domain::config;
+
 use crate::fleet::project::Overrides;
 use crate::git::repo::Repo;
 use crate::ops::BacklogRef;
@@ -19,12 +19,8 @@ pub fn typed_agent(words: Vec<String>) -> Result<Option<TypedCommand>> {
     Ok(here.and_then(|here| TypedCommand::new(words, here)))
 }
 
-/// A `tenure.toml` below another one replaces its limits, which must not go unnoticed.
 pub fn note_if_nested(repo: &Repo) {
-    if let Some(outer) = repo.enclosing_projects().next() {
-        let [own, outer] = [repo, &outer].map(|it| it.project_dir().join(config::FILE));
-        output::note(format_args!("using {}, not {}", own.display(), outer.display()));
-    }
+    repo.nesting_notice().into_iter().for_each(output::note);
 }
 
 #[derive(clap::Args)]

@@ -14,7 +14,7 @@ pub use self::trees::trees;
 use crate::base::error::Result;
 use crate::base::units::show_duration;
 use crate::domain::config::Config;
-use crate::domain::lifecycle::History;
+use crate::domain::lifecycle::{self, History};
 use crate::git::repo::Repo;
 use crate::store::ledger::Ledger;
 use crate::store::saved;
@@ -42,7 +42,9 @@ pub fn attempts(repo: &Repo, config: &Config, dry_run: bool) -> Result<Vec<Findi
     let leases = Store::open(&repo.root, &config.lease.store)?.list()?;
     let finished = |content: &Content| match content {
         Content::Record(record) => {
-            record.state == State::Done || History::of(record).closed.is_some()
+            // Another project has a `keep_attempts` of its own.
+            lifecycle::project_of(record).is_none_or(|owner| owner == repo.subdir)
+                && (record.state == State::Done || History::of(record).closed.is_some())
         }
         Content::Foreign | Content::Unreadable(_) => false,
     };

@@ -19,7 +19,7 @@ use tenure_lease::{Entry, ItemId, Record, Version};
 use self::holders::Judged;
 use super::Project;
 use crate::backlog::{Backlog, Status};
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::sys::Moment;
 use crate::domain::config::Config;
 use crate::domain::lifecycle::{self, History};
@@ -186,11 +186,21 @@ impl Project {
         inside.filter(|path| !path.as_os_str().is_empty()).collect()
     }
 
-    /// The target's tip. Its commits are fetched if they are missing.
+    /// The target's tip. Its commits are fetched if they are missing. Fails if it lacks the project.
     pub fn tip(&mut self, target: &Target) -> Result<Oid> {
         let git = self.repo.git();
         let tip = self.tips.of(&git, target)?.get(&target.branch).cloned();
         let tip = tip.ok_or_else(|| target.missing())?;
-        target.fetch(&git, &target.branch, &tip).map(|()| tip)
+        target.fetch(&git, &target.branch, &tip)?;
+        let dir = self.repo.subdir.to_string_lossy();
+        if !dir.is_empty()
+            && git.ask(&["rev-parse", "-q", "--verify", &format!("{tip}:{dir}")])?.is_none()
+        {
+            return Err(Error::usage(format!(
+                "{target} has no directory {dir}, so no attempt can work there"
+            ))
+            .hint(format!("commit the project's files to {target}")));
+        }
+        Ok(tip)
     }
 }

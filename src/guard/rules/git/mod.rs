@@ -179,7 +179,12 @@ impl Walk<'_> {
             "mv" => self.copy("mv", call.words),
             "apply" | "am" if !args.has("--check --stat --numstat") => {
                 let files: String = args.operands.iter().map(|file| self.content(file)).collect();
-                self.patch(&(files + call.input))
+                let patch = files + call.input;
+                self.patch(&patch)?;
+                // The paths in one of git's own diffs start at the root, wherever it is applied.
+                self.shell.cwd =
+                    self.shell.cwd.as_deref().and_then(Repo::holding).map(|it| it.root);
+                self.patch(&patch)
             }
             _ if call.changes_a_tree() => Ok(()),
             _ => self.git_alias(call),
