@@ -8,7 +8,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-pub use environment::{Environment, Withheld, passes, unset_warnings};
+pub use environment::{Environment, Lookup, Withheld, passes, unset_warnings};
 pub use prompt::{EarlierWork, feedback_text, prompt};
 use serde::{Deserialize, Serialize};
 
@@ -133,8 +133,10 @@ impl Agent {
         // Codex's sandbox keeps a tree's own git directory read-only unless it is named too.
         let own = repo::tree_of(tree).map(|(_, own)| own).filter(|own| *own != repo.git_dir);
         // An attempt writes to the user's git directory only where Git LFS keeps its files.
-        let users =
-            if row.task.in_users_tree() { repo.git_dir.clone() } else { repo.git_dir.join("lfs") };
+        let users = match row.task.in_users_tree() {
+            true => repo.git_dir.clone(),
+            false => crate::git::large_files_dir(repo)?,
+        };
         let shared = [users, row.mark.calls_dir(home)];
         let writable = shared.into_iter().filter(|dir| dir.exists()).chain(own).collect();
         let hook = crate::base::quote::line(&crate::guard::hook_command(host)?);
@@ -190,13 +192,14 @@ impl Agent {
     }
 }
 
+fn is_program(path: &Path) -> bool {
+    path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+}
+
 fn find_program(name: &str, dir: &Path) -> Option<PathBuf> {
-    let runs = |path: &PathBuf| {
-        path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
-    };
     if name.contains('/') {
-        return Some(dir.join(name).components().collect()).filter(runs);
+        return Some(PathBuf::from_iter(dir.join(name).components())).filter(|it| is_program(it));
     }
     let path = std::env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
-    std::env::split_paths(&path).map(|entry| dir.join(entry).join(name)).find(runs)
+    std::env::split_paths(&path).map(|entry| dir.join(entry).join(name)).find(|it| is_program(it))
 }

@@ -116,17 +116,12 @@ impl Target {
         git: &Git,
         commit: &Oid,
     ) -> Result<()> {
-        let has_any = repo
-            .git_dir
-            .join("lfs/objects")
-            .read_dir()
-            .is_ok_and(|mut objects| objects.next().is_some());
-        match self.remote.as_ref().filter(|_| has_any) {
-            Some(remote) => {
-                git.call(&["lfs", "push", remote, commit.as_str()]).within(NETWORK).run().map(drop)
-            }
-            None => Ok(()),
+        let Some(remote) = &self.remote else { return Ok(()) };
+        let objects = crate::git::large_files_dir(repo)?.join("objects");
+        if objects.read_dir().is_ok_and(|mut objects| objects.next().is_some()) {
+            git.call(&["lfs", "push", remote, commit.as_str()]).within(NETWORK).run()?;
         }
+        Ok(())
     }
 
     /// The ref here that shows the target, as of the last fetch.
@@ -148,6 +143,7 @@ impl Target {
                     (format!("--force-with-lease={name}:{expected}"), format!("{new}:{name}"));
                 let push = [
                     "push",
+                    "--no-verify",
                     "--no-follow-tags",
                     "--recurse-submodules=no",
                     &lease,

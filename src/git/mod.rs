@@ -48,6 +48,23 @@ const SETTINGS: [&str; 6] = [
     "log.showSignature=false",
 ];
 
+/// The first switches off the hooks in files. The others switch off those that git's configuration
+/// defines, for each event that a command of Tenure's can cause.
+const NO_HOOKS: [&str; 12] = [
+    "core.hooksPath=/dev/null",
+    "hook.reference-transaction.enabled=false",
+    "hook.post-index-change.enabled=false",
+    "hook.pre-push.enabled=false",
+    "hook.post-checkout.enabled=false",
+    "hook.pre-commit.enabled=false",
+    "hook.prepare-commit-msg.enabled=false",
+    "hook.commit-msg.enabled=false",
+    "hook.post-commit.enabled=false",
+    "hook.pre-merge-commit.enabled=false",
+    "hook.post-merge.enabled=false",
+    "hook.post-rewrite.enabled=false",
+];
+
 /// Git, in one directory.
 #[derive(Debug, Clone)]
 pub struct Git {
@@ -156,7 +173,7 @@ impl<'a> Call<'a> {
     pub fn command(&self) -> Command {
         let mut command = Command::new("git");
         command.arg("-C").arg(&self.git.dir);
-        for setting in SETTINGS.iter().chain((!self.hooks).then_some(&"core.hooksPath=/dev/null")) {
+        for setting in SETTINGS.iter().chain(NO_HOOKS.iter().filter(|_| !self.hooks)) {
             command.args(["-c", setting]);
         }
         command.args(self.git.settings.iter().flat_map(|setting| ["-c", setting]));
@@ -201,6 +218,12 @@ impl<'a> Call<'a> {
     fn verb(&self) -> &str {
         self.args.first().unwrap_or(&"")
     }
+}
+
+/// Where Git LFS keeps the repository's files.
+pub fn large_files_dir(repo: &repo::Repo) -> Result<PathBuf> {
+    let storage = repo.git().ask(&["config", "lfs.storage"])?.filter(|dir| !dir.is_empty());
+    Ok(repo.git_dir.join(storage.as_deref().unwrap_or("lfs")))
 }
 
 fn text(bytes: &[u8]) -> String {

@@ -11,6 +11,7 @@ mod chaos;
 mod console;
 mod daemon;
 mod doctor;
+mod environment;
 mod faults;
 mod feedback;
 mod fleet;

@@ -59,6 +59,11 @@ pub const SETTINGS: &str = "
 
     MISE_* ASDF_* NIX_* IN_NIX_SHELL";
 
+/// Settings that are dropped if they name a directory outside the checkout. All trees would share it,
+/// and a check could run what another tree built.
+pub const BUILD_DIRS: &str =
+    "CARGO_TARGET_DIR CARGO_BUILD_TARGET_DIR CARGO_BUILD_BUILD_DIR UV_PROJECT_ENVIRONMENT";
+
 /// A name with one of these parts may hold a secret, so only `pass_env` passes it.
 pub const SECRET_WORDS: [&str; 9] =
     ["TOKEN", "SECRET", "PASS", "AUTH", "CREDENTIAL", "KEY", "USERNAME", "COOKIE", "JWT"];

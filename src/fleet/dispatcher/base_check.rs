@@ -1,5 +1,6 @@
 //! Decides about `check_base`: no agent starts while setup or check fails on the unchanged target.
 
+use crate::agent::Withheld;
 use crate::base::error::Error;
 use crate::domain::config::WorkConfig;
 use crate::domain::outcome::{Ending, Outcome};
@@ -17,6 +18,7 @@ const LINES_SHOWN: usize = 10;
 #[derive(Default)]
 pub struct BaseCheck {
     commands: (Option<String>, Option<String>),
+    pass_env: Vec<String>,
     state: State,
     undecided: u32,
 }
@@ -46,11 +48,11 @@ impl BaseCheck {
         work.check_base && (work.setup.is_some() || work.check.is_some())
     }
 
-    /// Forgets the result if it was for other commands.
-    pub fn configure(&mut self, work: &WorkConfig) {
+    /// Forgets the result if it was for other commands or variables.
+    pub fn configure(&mut self, work: &WorkConfig, pass_env: &[String]) {
         let commands = (work.setup.clone(), work.check.clone());
-        if commands != self.commands {
-            *self = BaseCheck { commands, ..BaseCheck::default() };
+        if commands != self.commands || pass_env != self.pass_env {
+            *self = BaseCheck { commands, pass_env: pass_env.to_vec(), ..BaseCheck::default() };
         }
     }
 
@@ -69,7 +71,7 @@ impl BaseCheck {
                 Verdict::StartAgent
             }
             State::Failed(at, id, outcome) if at == tip => {
-                Verdict::Failed(failure(target, *id, outcome))
+                Verdict::Failed(failure(target, *id, outcome, &self.pass_env))
             }
             State::Unknown | State::Passed(_) | State::Failed(..) => Verdict::StartCheck,
         }
@@ -100,7 +102,7 @@ impl BaseCheck {
     }
 }
 
-fn failure(target: &Target, id: WorkerId, outcome: &Outcome) -> Error {
+fn failure(target: &Target, id: WorkerId, outcome: &Outcome, pass_env: &[String]) -> Error {
     if outcome.ending != Ending::CheckFailed {
         let message =
             format!("nothing starts, because the check of {target} came to no verdict ({outcome})");
@@ -110,9 +112,11 @@ fn failure(target: &Target, id: WorkerId, outcome: &Outcome) -> Error {
     let output: String =
         outcome.output.lines().skip(earlier).map(|line| format!("\n  | {line}")).collect();
     let cause = &outcome.cause;
+    let withheld = Withheld::find(pass_env, &outcome.output);
+    let withheld = withheld.map(|it| format!(". Also, {}", it.advice())).unwrap_or_default();
     Error::failed(format!("nothing starts, because on {target} as it is, {cause}{output}")).hint(format!(
         "`tenure logs {id}` has the whole output. Fix {target}, add a `setup` command, or, if agents \
-         are meant to make it pass, set `check_base = false` under [work] in tenure.toml"
+         are meant to make it pass, set `check_base = false` under [work] in tenure.toml{withheld}"
     ))
 }
 
@@ -168,9 +172,9 @@ mod tests {
         let tips = [("a", false), ("b", true), ("b", false), ("c", false)];
         let verdicts = tips.map(|(tip, landed)| verdict(&mut check, tip, landed));
         assert_eq!(verdicts, ["StartAgent", "StartAgent", "StartAgent", "StartCheck"]);
-        check.configure(&WorkConfig::default());
+        check.configure(&WorkConfig::default(), &[]);
         assert_eq!(verdict(&mut check, "b", false), "StartAgent");
-        check.configure(&WorkConfig { check: Some("make".into()), ..WorkConfig::default() });
+        check.configure(&WorkConfig { check: Some("make".into()), ..WorkConfig::default() }, &[]);
         assert_eq!(verdict(&mut check, "b", false), "StartCheck");
     }
 

@@ -107,7 +107,7 @@ impl Dispatcher {
     ) -> Result<Started> {
         let (work, repo) = (&context.survey.config.work, &self.project.repo);
         let verdict = if start.launches && BaseCheck::applies(work) {
-            self.base_check.configure(work);
+            self.base_check.configure(work, &context.survey.config.agent.pass_env);
             let landed =
                 self.base_check.passed_on_another_tip(tip) && Trailer::is_on(&repo.git(), tip)?;
             self.base_check.verdict(&context.target, tip, landed)

@@ -13,8 +13,15 @@ pub fn obstacle(checkout: &Checkout) -> Result<Option<String>> {
         let path = path.display();
         return Ok(Some(format!("your untracked {path} is in the way; move it or commit it")));
     }
-    let refused = read_tree(checkout, &["--dry-run"]).err().map(|error| error.message);
-    Ok(refused.map(|cause| format!("your changes are in the way; commit or stash them ({cause})")))
+    let Err(refusal) = read_tree(checkout, &["--dry-run"]) else { return Ok(None) };
+    let lock = crate::git::repo::tree_of(tree).map(|(_, own)| own.join("index.lock"));
+    Ok(Some(match lock.filter(|lock| lock.exists()) {
+        Some(lock) => format!(
+            "{} is in the way; if no git command is running there, remove that file",
+            lock.display()
+        ),
+        None => format!("your changes are in the way; commit or stash them ({})", refusal.message),
+    }))
 }
 
 /// Git would silently remove an ignored file: where a file is added, where a directory is

@@ -72,6 +72,7 @@ fn start() -> Result<Started, Reply> {
     let own_row = OwnRow::redeem(&job).map_err(failed)??;
     job.mark.apply();
     supervisor.set_variables(&own_row.row, &job.home);
+    supervisor.environment.prepare_for(&own_row.row, &job.home, &job.config.agent.pass_env);
     Ok(Started { job, own_row, supervisor })
 }
 

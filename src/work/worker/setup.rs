@@ -42,16 +42,20 @@ impl Steps<'_> {
     pub fn check(&mut self, git: &Git, commit: &Oid) -> Result<(), Outcome> {
         let tree = Tree::for_check(self.row, git);
         let (filled, checked) = match self.set_up(&tree, commit, Ending::CheckFailed) {
-            Ok(filled) => (
-                Some(filled),
-                self.shell("check", self.work.check.as_ref(), &tree, Ending::CheckFailed),
-            ),
+            Ok(filled) => (Some(filled), self.run_check(&tree)),
             Err(failure) => (None, Err(failure)),
         };
         if let Err(error) = self.put_away(&tree, filled) {
             self.supervisor.log.note(error);
         }
         checked
+    }
+
+    fn run_check(&mut self, tree: &Tree) -> Result<(), Outcome> {
+        let (script, dir) = (self.work.check.as_ref(), self.row.repo.project_dir_in(&tree.root));
+        let verified = script.map(|script| self.supervisor.environment.verify_check(script, &dir));
+        verified.transpose().map_err(|error| Ending::CheckFailed.because(error))?;
+        self.shell("check", script, tree, Ending::CheckFailed)
     }
 
     /// Leaves a tree whose work is saved for the next worker. One whose `setup` did not pass, or in

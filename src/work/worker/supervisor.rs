@@ -17,7 +17,7 @@ use super::drain::{self, Drain};
 pub use super::step::Attention;
 use super::step::{Action, Facts, Processes, Reason, State};
 use crate::admit::job::Job;
-use crate::agent::Environment;
+use crate::agent::{Environment, Lookup};
 use crate::base::error::{Context, Result};
 use crate::base::family::{MARK_VARIABLE, Mark};
 use crate::base::home::Home;
@@ -193,14 +193,22 @@ impl Supervisor {
         script: Option<&String>,
         dir: &Path,
         ending: Ending,
-        lease: Option<&mut HeldLease>,
+        mut lease: Option<&mut HeldLease>,
     ) -> Result<(), Outcome> {
         let Some(script) = script else { return Ok(()) };
         self.log.note(format_args!("{name}: {script}"));
         let mut command = Command::new("/bin/sh");
         command.args(["-c", "--", script]).current_dir(dir);
         let shown = crate::base::text::one_line(script, 60);
-        self.run(&mut command, &[], lease)?.verdict(&format!("{name} `{shown}`"), ending, ending)
+        self.go_on(lease.as_deref_mut())?;
+        let notes = self.environment.apply_to_step(&mut command, Lookup::OutsideCheckout)?;
+        let step = self.spawn(&mut command, &[])?;
+        let mut finished = self.finish(step, lease, &mut Logged)?;
+        for note in notes.iter().filter(|_| finished.code != 0) {
+            self.log.note(note);
+            finished.tail.push(format!("tenure: {note}\n").as_bytes());
+        }
+        finished.verdict(&format!("{name} `{shown}`"), ending, ending)
     }
 
     pub fn run(
@@ -215,7 +223,11 @@ impl Supervisor {
     }
 
     pub fn start<'a>(&mut self, command: &mut Command, input: &'a [u8]) -> Result<Step<'a>> {
-        self.environment.apply(command);
+        self.environment.apply_to_step(command, Lookup::Anywhere)?;
+        self.spawn(command, input)
+    }
+
+    fn spawn<'a>(&mut self, command: &mut Command, input: &'a [u8]) -> Result<Step<'a>> {
         let program = Path::new(command.get_program()).display().to_string();
         let (child, pipes) = Pipes::start(command, input).cannot(format_args!("run {program}"))?;
         Ok(Step {

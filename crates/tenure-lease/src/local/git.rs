@@ -22,6 +22,10 @@ const INHERITED: &[&str] = &[
 
 const SETTINGS: &[&str] = &[
     "core.hooksPath=/dev/null",
+    // Hooks that git's configuration defines are switched off by their event.
+    "hook.reference-transaction.enabled=false",
+    "hook.pre-push.enabled=false",
+    "hook.pre-auto-gc.enabled=false",
     "core.fsmonitor=false",
     "core.fsync=objects,reference,pack-metadata",
     "core.fsyncMethod=fsync",
