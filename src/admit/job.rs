@@ -10,6 +10,7 @@ use crate::agent::Agent;
 use crate::base::family::Mark;
 use crate::base::home::Home;
 use crate::domain::config::{Config, HostConfig};
+use crate::domain::message::Subject;
 use crate::domain::target::Target;
 use crate::domain::worker::WorkerId;
 use crate::git::Oid;
@@ -31,6 +32,7 @@ pub enum Work {
     Attempt(Box<Order>),
     Dispatch { agent: Agent, prompt: Vec<u8> },
     Baseline { commit: Oid },
+    Rehearsal { commit: Oid, subject: Subject },
 }
 
 /// An attempt at the item that the reservation names.

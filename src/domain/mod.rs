@@ -12,6 +12,7 @@ pub mod outcome;
 pub mod pack_id;
 pub mod plan;
 pub mod refusal;
+pub mod rehearsal;
 pub mod slot;
 pub mod target;
 pub mod worker;

@@ -13,6 +13,7 @@ use crate::base::family::Mark;
 use crate::base::sys::Moment;
 use crate::base::usage::Usage;
 use crate::domain::outcome::{Ending, Outcome, Progress};
+use crate::domain::rehearsal::Rehearsal;
 use crate::domain::slot::Slot;
 use crate::git::Oid;
 use crate::git::repo::Repo;
@@ -133,7 +134,7 @@ pub enum Task {
         /// The branch that it may fast-forward through `tenure push`.
         publish: Option<String>,
     },
-    /// Setup and check on the target as it is.
+    /// Setup and check on the target as it is: the base check, or a [`Worker::rehearsal`].
     Baseline,
 }
 
@@ -176,6 +177,9 @@ pub struct Worker {
     /// A worker must show it to use the reservation. It then marks all of the worker's processes.
     pub mark: Mark,
     pub task: Task,
+    /// Set from its reservation on if it is a rehearsal. Release 1 reads that row as a base check.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rehearsal: Option<Rehearsal>,
     pub repo: Repo,
     pub tree: PathBuf,
     /// Unset for a release 1 worker, whose tree is a linked worktree.
@@ -225,6 +229,7 @@ impl Worker {
             state: WorkerState::Reserved,
             mark: Mark::new().unwrap(),
             task: Task::Dispatch,
+            rehearsal: None,
             repo: Repo::at("/repo".into(), "/repo/.git".into()),
             tree: "/repo".into(),
             slot: None,
@@ -270,6 +275,11 @@ impl Worker {
         }
     }
 
+    /// Whether a dispatcher started it to work a backlog: an attempt or a base check.
+    pub fn serves_backlog(&self) -> bool {
+        !self.task.in_users_tree() && self.rehearsal.is_none()
+    }
+
     /// Whether it is an attempt at any item of this project.
     pub fn is_attempt_in(&self, repo: &Repo) -> bool {
         self.item().is_some() && self.repo.is_same_project(repo)
@@ -285,6 +295,7 @@ impl Worker {
             Task::Item { item, .. } => item.as_str(),
             Task::Dispatch => "a dispatch",
             Task::Timer { name, .. } => name,
+            Task::Baseline if self.rehearsal.is_some() => "a rehearsal",
             Task::Baseline => "the base check",
         }
     }

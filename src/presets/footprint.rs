@@ -9,6 +9,20 @@ const OTHER_PROGRAMS: [&str; 9] =
     ["gemini", "aider", "cursor-agent", "opencode", "goose", "amp", "copilot", "qwen", "crush"];
 const OTHER_NPM_PACKAGES: [&str; 1] = ["@google/gemini-cli"];
 
+/// The files in a project from which agents read their instructions. People often keep their own
+/// out of git.
+pub const INSTRUCTION_FILES: [&str; 9] = [
+    "CLAUDE.md",
+    "CLAUDE.local.md",
+    ".claude/CLAUDE.md",
+    "AGENTS.md",
+    "AGENTS.override.md",
+    "GEMINI.md",
+    "QWEN.md",
+    ".cursorrules",
+    ".github/copilot-instructions.md",
+];
+
 /// Where a CLI keeps its files. A path may name a file or a directory.
 #[derive(Default)]
 pub struct Footprint {

@@ -64,7 +64,7 @@ fn a_sound_set_up_passes_and_is_left_as_it_was_with_its_live_lease() {
     s.tenure(&["lease", "claim", "A-1"]).ok();
     let state = || s.sh("git for-each-ref; git status --porcelain; ls -A ../home/run").stdout;
     let before = state();
-    let report = s.bare(&["doctor"]).ok().prints("0 warnings, 0 failures");
+    let report = s.bare(&["doctor", "--no-rehearsal"]).ok().prints("0 warnings, 0 failures");
     report.prints("8 processes raced 5 times").prints("a killed one was replaced in");
     assert_eq!((state(), s.launches(), s.processes()), (before, String::new(), vec![]));
 }

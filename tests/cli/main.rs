@@ -29,6 +29,7 @@ mod monorepo;
 mod pack;
 mod private_git;
 mod pull;
+mod rehearsal;
 mod released;
 mod retry;
 mod run;

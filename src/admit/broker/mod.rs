@@ -159,6 +159,7 @@ impl Broker {
             state: WorkerState::Reserved,
             mark,
             task: ask.task.clone(),
+            rehearsal: None,
             repo: ask.repo.clone(),
             tree,
             slot: None,

@@ -2,7 +2,9 @@
 
 use serde::Serialize;
 
+use super::Diagnosis;
 use crate::base::error::Result;
+use crate::domain::worker::WorkerId;
 
 /// For the rare error that names no next step, such as a failed system call.
 const GENERAL_HINT: &str = "remove that cause, and run `tenure doctor` again";
@@ -43,14 +45,21 @@ pub struct Finding {
     pub hint: Option<String>,
 }
 
+/// What a caller hears while the probes run.
+pub enum Progress<'a> {
+    Found(&'a Finding),
+    /// This worker has begun a rehearsal, which takes as long as `setup` and `check` do.
+    Rehearsing(WorkerId),
+}
+
 pub struct Findings<'a> {
     all: Vec<Finding>,
-    on_finding: &'a mut dyn FnMut(&Finding),
+    pub on_progress: &'a mut dyn FnMut(Progress<'_>),
 }
 
 impl<'a> Findings<'a> {
-    pub fn new(on_finding: &'a mut dyn FnMut(&Finding)) -> Findings<'a> {
-        Findings { all: Vec::new(), on_finding }
+    pub fn new(on_progress: &'a mut dyn FnMut(Progress<'_>)) -> Findings<'a> {
+        Findings { all: Vec::new(), on_progress }
     }
 
     /// Records a probe's outcome. Returns `false` if it failed.
@@ -81,11 +90,18 @@ impl<'a> Findings<'a> {
     }
 
     fn add(&mut self, finding: Finding) {
-        (self.on_finding)(&finding);
+        (self.on_progress)(Progress::Found(&finding));
         self.all.push(finding);
     }
 
-    pub fn into_all(self) -> Vec<Finding> {
-        self.all
+    /// The first of these probes that did not end with one of the verdicts.
+    pub fn first_not(&self, verdicts: &[Verdict], probes: &[&str]) -> Option<&'static str> {
+        let differs = |it: &&Finding| probes.contains(&it.probe) && !verdicts.contains(&it.verdict);
+        self.all.iter().find(differs).map(|finding| finding.probe)
+    }
+
+    pub fn into_diagnosis(self) -> Diagnosis {
+        let ok = self.all.iter().all(|finding| finding.verdict != Verdict::Failed);
+        Diagnosis { ok, findings: self.all }
     }
 }

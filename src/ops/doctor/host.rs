@@ -51,7 +51,7 @@ pub fn permissions(home: &Home, repo: Option<&Repo>) -> Result<Passed> {
     }
     // Whoever can write these chooses the commands that workers run.
     let protected = [home.state().to_owned(), home.config_file()].into_iter();
-    for path in protected.chain(repo.map(|repo| repo.root.join(config::FILE))) {
+    for path in protected.chain(repo.map(|repo| repo.project_dir().join(config::FILE))) {
         require_mode_clear(&path, 0o002, "anyone on this machine can write to", "o-w")?;
     }
     // The daemon's key and the agents' output are in there.

@@ -2,6 +2,7 @@
 //!
 //! A probe that needs what an earlier one found broken is skipped, so one fault gives one failure.
 
+mod cache;
 #[cfg(any(test, fuzzing))]
 pub mod checks;
 mod contender;
@@ -11,15 +12,18 @@ mod lock_files;
 mod programs;
 mod project;
 mod race;
+mod rehearsal;
 mod store;
 
 pub use contender::serve as contend;
-pub use finding::{Finding, Verdict};
+pub use finding::{Finding, Progress, Verdict};
 
 use self::finding::Findings;
 use super::Person;
+use crate::base::error::Result;
 use crate::base::home::Home;
 use crate::domain::config::{Config, HostConfig, Land};
+use crate::domain::rehearsal::Rehearsal;
 use crate::git::repo::Repo;
 
 /// What is to be probed.
@@ -31,6 +35,8 @@ pub struct Subject {
     pub backlog: Option<std::path::PathBuf>,
     pub store: Option<String>,
     pub agent: Option<crate::agent::TypedCommand>,
+    /// Whether to rehearse an attempt, which runs `setup`, the hooks and `check`.
+    pub rehearse: bool,
 }
 
 #[derive(Debug, serde::Serialize)]
@@ -46,9 +52,13 @@ impl Diagnosis {
     }
 }
 
-/// Calls `on_finding` after each probe, because probing a remote can take a while.
-pub fn examine(_: Person, subject: &Subject, on_finding: &mut dyn FnMut(&Finding)) -> Diagnosis {
-    let (home, mut findings) = (&subject.home, Findings::new(on_finding));
+/// Calls `on_progress` after each probe, because probing a remote can take a while.
+pub fn examine(
+    person: Person,
+    subject: &Subject,
+    on_progress: &mut dyn FnMut(Progress<'_>),
+) -> Diagnosis {
+    let (home, mut findings) = (&subject.home, Findings::new(on_progress));
     let git = findings.probe("git", programs::git());
     let host = findings.probe_for("host", host::config(home));
     let writable = findings.probe("permissions", host::permissions(home, subject.repo.as_ref()));
@@ -65,15 +75,33 @@ pub fn examine(_: Person, subject: &Subject, on_finding: &mut dyn FnMut(&Finding
         findings.skip("lock-race", "it needs the permissions to be fixed");
     }
     match &subject.repo {
-        Some(repo) if git => repository(subject, repo, host.as_ref(), &mut findings),
+        Some(repo) if git => repository(person, subject, repo, host.as_ref(), &mut findings),
         Some(_) => findings.skip("repository", "it needs git"),
         None => findings.skip("repository", "this is none; go to one, or name it with `--repo`"),
     }
-    let findings = findings.into_all();
-    Diagnosis { ok: findings.iter().all(|finding| finding.verdict != Verdict::Failed), findings }
+    findings.into_diagnosis()
 }
 
-fn repository(subject: &Subject, repo: &Repo, host: Option<&HostConfig>, findings: &mut Findings) {
+/// Only the rehearsal, with this configuration. Fails if it cannot start or does not finish.
+pub fn rehearse(
+    person: Person,
+    home: &Home,
+    repo: &Repo,
+    config: &Config,
+    on_progress: &mut dyn FnMut(Progress<'_>),
+) -> Result<(Rehearsal, Diagnosis)> {
+    let mut findings = Findings::new(on_progress);
+    let rehearsed = rehearsal::run(person, home, repo, config, &mut findings)?;
+    Ok((rehearsed, findings.into_diagnosis()))
+}
+
+fn repository(
+    person: Person,
+    subject: &Subject,
+    repo: &Repo,
+    host: Option<&HostConfig>,
+    findings: &mut Findings,
+) {
     let unlocked = findings.probe("git-locks", lock_files::probe(repo));
     let Some(config) = findings.probe_for("config", project::config(repo)) else {
         return findings.skip("repository", "it needs a tenure.toml that can be read");
@@ -90,6 +118,9 @@ fn repository(subject: &Subject, repo: &Repo, host: Option<&HostConfig>, finding
     }
     findings.probe("agent", programs::agent(repo, &config, subject.agent.as_ref()));
     findings.probe("check", programs::check(repo, &config));
+    if !config.work.cache.is_empty() || !config.work.setup_inputs.is_empty() {
+        findings.probe("cache", cache::probe(repo, &config.work));
+    }
     if let Some(host) = host {
         findings.probe("guard", programs::guard(host, &subject.home, repo));
     } else {
@@ -101,6 +132,7 @@ fn repository(subject: &Subject, repo: &Repo, host: Option<&HostConfig>, finding
         // With `packed-refs.lock` in the way, a scratch lease could be made and not removed.
         findings.skip("store", "it needs git's lock files to be gone");
     }
+    rehearsal::probe(person, subject, repo, &config, findings);
 }
 
 fn overridden(mut config: Config, subject: &Subject) -> Config {

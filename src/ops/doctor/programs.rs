@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::finding::{Passed, doubtful, good};
 use super::race::or_hint;
-use crate::agent::{Agent, Environment, TypedCommand};
+use crate::agent::{self, Agent, Environment, TypedCommand};
 use crate::base::error::{Context, Error, Result};
 use crate::base::home::Home;
 use crate::base::subprocess;
@@ -55,7 +55,7 @@ pub fn agent(repo: &Repo, config: &Config, typed: Option<&TypedCommand>) -> Resu
         let hint = "set `use` or `command` under [agent] in tenure.toml; `tenure init` writes one";
         return doubtful("none is set, so `run` needs one after `--`, and `up` cannot work", hint);
     }
-    let agent = Agent::resolve(config, typed, &repo.root)?;
+    let agent = Agent::resolve(config, typed, &repo.project_dir())?;
     let is_set = |name: &str| std::env::var_os(name).is_some_and(|value| !value.is_empty());
     // Any other program might take `--version` for a prompt, and start to work.
     let mut text = format!("{} is installed; it is no preset, so it gets no hook", agent.name);
@@ -70,25 +70,24 @@ pub fn agent(repo: &Repo, config: &Config, typed: Option<&TypedCommand>) -> Resu
             let text = format!("{text} is older than {}, which is tested", dotted(&tested));
             return doubtful(text, "upgrade it, or it may ignore the guard's hook");
         }
-        if is_set(key) && !config.pass_env.iter().any(|name| name == key) {
+        if is_set(key) && !agent::passes(&config.pass_env, key) {
             let hint = "to be billed by that key and not by your login, name it in `pass_env`";
             return doubtful(format!("{text} will not get the {key} that is set here"), hint);
         }
         text += " answers; its login was not tried";
     }
-    match config.pass_env.iter().find(|name| !is_set(name)) {
-        Some(name) => doubtful(
-            format!("`pass_env` names {name}, which is not set here"),
-            "export it before you start Tenure, or take it off the list",
-        ),
+    match agent::unset_warnings(&config.pass_env).into_iter().next() {
+        Some(warning) => {
+            doubtful(warning, "export it before you start Tenure, or take it off the list")
+        }
         None => good(text),
     }
 }
 
-/// Setup and check can take an hour, so they are only parsed. The `check_base` setting runs them.
+/// Only parses setup and check. The rehearsal runs them.
 pub fn check(repo: &Repo, config: &Config) -> Result<Passed> {
     let work = &config.work;
-    if let Some(path) = work.copy.iter().find(|path| !repo.root.join(path).exists()) {
+    if let Some(path) = work.copy.iter().find(|path| !repo.project_dir().join(path).exists()) {
         return Err(Error::failed(format!(
             "`copy` names {}, which does not exist",
             path.display()
@@ -97,20 +96,20 @@ pub fn check(repo: &Repo, config: &Config) -> Result<Passed> {
     }
     for (key, line) in [("setup", &work.setup), ("check", &work.check)] {
         let Some(line) = line else { continue };
-        if let Some(cause) = shell(&repo.root, &["-n", "-c", line])? {
+        if let Some(cause) = shell(&repo.project_dir(), &["-n", "-c", line])? {
             return Err(Error::failed(format!("/bin/sh cannot read `{key}`: {cause}"))
                 .hint("correct it in tenure.toml"));
         }
         let is_name = |word: &&str| word.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c));
         if let Some(program) = line.split_whitespace().next().filter(is_name)
-            && shell(&repo.root, &["-c", "command -v \"$0\"", program])?.is_some()
+            && shell(&repo.project_dir(), &["-c", "command -v \"$0\"", program])?.is_some()
         {
             let text = format!("`{key}` starts with `{program}`, which is not on PATH");
             return doubtful(text, "install it, or correct tenure.toml");
         }
     }
     match &work.check {
-        Some(line) => good(format!("`{}` is set, and was not run here", one_line(line, 60))),
+        Some(line) => good(format!("`{}` is set, and the shell can read it", one_line(line, 60))),
         None => doubtful(
             "none is set, so any change counts as a result",
             "set `check` under [work] in tenure.toml to the command that runs your tests",

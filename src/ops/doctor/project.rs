@@ -16,20 +16,20 @@ use crate::work::land::forge;
 const NO_PROMPT: &str = "`git fetch` and `git push` have to work here without a prompt";
 
 pub fn config(repo: &Repo) -> Result<(Config, String)> {
-    let text = match repo.root.join(config::FILE).exists() {
+    let text = match repo.project_dir().join(config::FILE).exists() {
         true => "tenure.toml is valid",
         false => "there is no tenure.toml, so the defaults hold; `tenure init` writes one",
     };
-    Ok((Config::read(&repo.root)?, text.into()))
+    Ok((Config::of(repo)?, text.into()))
 }
 
 pub fn backlog(repo: &Repo, config: &Config) -> Result<Passed> {
-    if config.backlog == Settings::default() && backlog::find(&repo.root).is_empty() {
+    if config.backlog == Settings::default() && backlog::find(&repo.project_dir()).is_empty() {
         let hint =
             "write items like `- [ ] Fix the login page` in todo.md, or set `path` under [backlog]";
         return doubtful("none was found, so only `dispatch` and timers can work", hint);
     }
-    let read = backlog::read(&repo.root, &config.backlog)?;
+    let read = backlog::read(&repo.project_dir(), &config.backlog)?;
     let open = read.items.iter().filter(|item| item.status == Status::Open).count();
     let text = format!("{}, {open} open", count(read.items.len(), "item"));
     match read.notices.is_empty() {
@@ -41,7 +41,7 @@ pub fn backlog(repo: &Repo, config: &Config) -> Result<Passed> {
     }
 }
 
-fn target_of(repo: &Repo, config: &Config) -> Result<Target> {
+pub fn target_of(repo: &Repo, config: &Config) -> Result<Target> {
     let branch = config.work.target.clone().or(repo.branch()?).ok_or_else(|| {
         Error::failed("no branch is checked out, so there is no target")
             .hint("check one out, or set `target` under [work] in tenure.toml")

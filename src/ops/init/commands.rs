@@ -1,13 +1,18 @@
 //! Guessing a project's setup and test commands from the files at its root.
 
 use std::collections::HashSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
+
+use super::cache::{Caching, Tool};
+use crate::base::error::Result;
+use crate::git::repo::Repo;
 
 /// A project's root. Only tracked files count, because an attempt's tree has no others.
 pub struct Files {
     pub root: PathBuf,
+    /// At any depth, relative to `root`.
     pub tracked: HashSet<String>,
 }
 
@@ -17,7 +22,15 @@ pub struct Commands {
     pub check: Option<String>,
     /// The file that they were guessed from.
     pub from: Option<&'static str>,
+    #[serde(flatten)]
+    pub caching: Caching,
 }
+
+/// Tools that fetch a project's dependencies in a step of their own, if it has locked them.
+const FETCHING: [(&str, &str, &str, Tool); 2] = [
+    ("Cargo.toml", "Cargo.lock", "cargo fetch", Tool::Cargo),
+    ("go.mod", "go.sum", "go mod download", Tool::Go),
+];
 
 /// Tools that need no setup, because their test command fetches the dependencies.
 const WITHOUT_SETUP: [(&str, &str); 10] = [
@@ -43,9 +56,25 @@ const TASK_FILES: [(&str, &str); 6] = [
 ];
 
 impl Files {
+    pub fn of(repo: &Repo) -> Result<Files> {
+        let root = repo.project_dir();
+        let listing = repo.git().moved_to(&root).run(&["ls-files", "-z"])?;
+        Ok(Files { root, tracked: listing.split_terminator('\0').map(String::from).collect() })
+    }
+
+    #[cfg(test)]
+    pub fn sample(files: &[(&str, &str)]) -> (tempfile::TempDir, Files) {
+        let dir = tempfile::tempdir().unwrap();
+        let root = dir.path().to_owned();
+        for (name, text) in files {
+            std::fs::create_dir_all(root.join(name).parent().unwrap()).unwrap();
+            std::fs::write(root.join(name), text).unwrap();
+        }
+        (dir, Files { root, tracked: files.iter().map(|(name, _)| name.to_string()).collect() })
+    }
+
     pub fn commands(&self) -> Commands {
-        let guesses =
-            [self.node(), self.python(), self.ruby(), self.elixir(), self.without_setup()];
+        let guesses = [self.node(), self.python(), self.ruby(), self.elixir(), self.compiled()];
         let mut guesses: Vec<Commands> = guesses.into_iter().flatten().collect();
         // A package.json with no tests is often there for a formatter, beside the real project.
         guesses.sort_by_key(|guess| guess.check.is_none());
@@ -57,13 +86,27 @@ impl Files {
         }
     }
 
-    fn has(&self, name: &str) -> bool {
+    pub fn has(&self, name: &str) -> bool {
         self.tracked.contains(name)
     }
 
     fn text(&self, name: &str) -> Option<String> {
         let bytes = self.has(name).then(|| std::fs::read(self.root.join(name)).ok())??;
         Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
+    }
+
+    /// The contents of the files with this name, in any directory.
+    pub fn texts_named(&self, name: &str) -> impl Iterator<Item = String> {
+        let named = self.tracked.iter().filter(move |path| Path::new(path).ends_with(name));
+        named.filter_map(|path| self.text(path))
+    }
+
+    fn cached(&self, tool: Option<Tool>, commands: Commands) -> Commands {
+        let mut caching = tool.map(|tool| tool.caching(self)).unwrap_or_default();
+        if commands.setup.is_none() {
+            caching.setup_inputs.clear();
+        }
+        Commands { caching, ..commands }
     }
 
     fn task(&self) -> Option<(&'static str, String)> {
@@ -76,27 +119,28 @@ impl Files {
 
     fn node(&self) -> Option<Commands> {
         let package: serde_json::Value = serde_json::from_str(&self.text("package.json")?).ok()?;
-        let (setup, check) = if self.has("pnpm-lock.yaml") {
-            ("pnpm install --frozen-lockfile", "pnpm test")
+        let (setup, check, tool) = if self.has("pnpm-lock.yaml") {
+            ("pnpm install --frozen-lockfile", "pnpm test", Some(Tool::Pnpm))
         } else if self.has("bun.lock") || self.has("bun.lockb") {
             // `bun test` is its own runner, and not the package's script.
-            ("bun install --frozen-lockfile", "bun run test")
+            ("bun install --frozen-lockfile", "bun run test", None)
         } else if let Some(lock) = self.text("yarn.lock") {
             match lock.contains("__metadata:") {
-                true => ("yarn install --immutable", "yarn test"),
-                false => ("yarn install --frozen-lockfile", "yarn test"),
+                true => ("yarn install --immutable", "yarn test", Some(Tool::Yarn)),
+                false => ("yarn install --frozen-lockfile", "yarn test", Some(Tool::YarnClassic)),
             }
         } else if self.has("package-lock.json") || self.has("npm-shrinkwrap.json") {
-            ("npm ci", "npm test")
+            ("npm ci", "npm test", Some(Tool::Npm))
         } else {
-            ("npm install --no-package-lock", "npm test")
+            ("npm install --no-package-lock", "npm test", Some(Tool::Npm))
         };
         // The test script that `npm init` writes always fails.
         let script = package["scripts"]["test"].as_str();
         let tests = script.is_some_and(|script| !script.contains("no test specified"));
         let needs = ["dependencies", "devDependencies", "workspaces"];
         let installs = needs.iter().any(|key| package.get(key).is_some());
-        Some(guess("package.json", installs.then_some(setup), tests.then_some(check)))
+        let commands = guess("package.json", installs.then_some(setup), tests.then_some(check));
+        Some(self.cached(tool.filter(|_| installs), commands))
     }
 
     fn python(&self) -> Option<Commands> {
@@ -113,7 +157,8 @@ impl Files {
             // With `-m` the tree's own code comes before a copy that is installed.
             (None, "python3 -m pytest")
         };
-        Some(guess(from, setup, pytest.then_some(check)))
+        let tool = self.has("uv.lock").then_some(Tool::Uv);
+        Some(self.cached(tool, guess(from, setup, pytest.then_some(check))))
     }
 
     fn ruby(&self) -> Option<Commands> {
@@ -129,14 +174,19 @@ impl Files {
         self.has("mix.exs").then(|| guess("mix.exs", Some("mix deps.get"), Some("mix test")))
     }
 
-    fn without_setup(&self) -> Option<Commands> {
+    fn compiled(&self) -> Option<Commands> {
         let (from, check) = WITHOUT_SETUP.into_iter().find(|(file, _)| self.has(file))?;
-        Some(guess(from, None, Some(check)))
+        let Some((_, lock, fetch, tool)) = FETCHING.into_iter().find(|it| it.0 == from) else {
+            return Some(guess(from, None, Some(check)));
+        };
+        let is_needed = self.has(lock) && !self.has("vendor/modules.txt");
+        Some(self.cached(Some(tool), guess(from, is_needed.then_some(fetch), Some(check))))
     }
 }
 
 fn guess(from: &'static str, setup: Option<&str>, check: Option<&str>) -> Commands {
-    Commands { setup: setup.map(Into::into), check: check.map(Into::into), from: Some(from) }
+    let (setup, check) = (setup.map(Into::into), check.map(Into::into));
+    Commands { setup, check, from: Some(from), caching: Caching::default() }
 }
 
 /// Whether a line of a Makefile or a justfile starts this task. `test := x` sets a variable.
@@ -157,12 +207,8 @@ mod tests {
 
     #[track_caller]
     fn assert_guess(files: &[(&str, &str)], setup: &str, check: &str) {
-        let dir = tempfile::tempdir().unwrap();
-        for (name, text) in files {
-            std::fs::write(dir.path().join(name), text).unwrap();
-        }
-        let tracked = files.iter().map(|(name, _)| name.to_string()).collect();
-        let found = Files { root: dir.path().into(), tracked }.commands();
+        let (_dir, files) = Files::sample(files);
+        let found = files.commands();
         let found = (found.setup.unwrap_or_default(), found.check.unwrap_or_default());
         assert_eq!(found, (setup.to_owned(), check.to_owned()));
     }

@@ -1,9 +1,15 @@
-//! Writing a first `tenure.toml` from what is found in a repository and on PATH. Nothing found is run.
+//! Writing a first `tenure.toml` from what is found in a repository and on PATH. Nothing found is run,
+//! unless a rehearsal is asked for.
 
+mod cache;
 #[cfg(any(test, fuzzing))]
 pub mod checks;
 mod commands;
+mod file;
+mod local_files;
+mod place;
 
+use std::collections::BTreeMap;
 use std::io::{ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -12,22 +18,36 @@ use serde::Serialize;
 
 pub use self::commands::Commands;
 use self::commands::Files;
+use self::local_files::LocalFiles;
+pub use self::place::project_at;
+use super::doctor::{self, Diagnosis, Progress};
 use super::{BacklogRef, Person};
 use crate::agent::Agent;
 use crate::backlog::{self, Settings, Status};
 use crate::base::error::{Context, Error, Result};
-use crate::domain::config::{self, AgentConfig, WorkConfig};
+use crate::base::home::Home;
+use crate::base::pattern::Pattern;
+use crate::domain::config::{self, AgentConfig, Config, WorkConfig};
+use crate::domain::rehearsal::{Rehearsal, Step};
+use crate::git::repo::Repo;
 use crate::presets::Preset;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Found {
-    /// Relative to the root, if it lies below it.
+    /// Relative to the project's directory, if it lies below it.
     pub backlog: Option<PathBuf>,
     /// Unset if the backlog cannot be read.
     pub open_items: Option<usize>,
     pub agent: Option<Preset>,
     #[serde(flatten)]
     pub commands: Commands,
+    #[serde(flatten)]
+    pub local_files: LocalFiles,
+    /// The keys that a rehearsal did not see working, each with the reason.
+    pub left_out: BTreeMap<&'static str, String>,
+    /// Without one there is nothing to rehearse on.
+    #[serde(skip)]
+    pub has_commit: bool,
     #[serde(skip)]
     pub warnings: Vec<String>,
 }
@@ -36,6 +56,7 @@ pub struct Found {
 pub struct Initialized {
     pub file: PathBuf,
     pub found: Found,
+    pub rehearsal: Option<Diagnosis>,
     pub next: Vec<NextStep>,
 }
 
@@ -49,10 +70,14 @@ pub struct NextStep {
 }
 
 /// Writes `tenure.toml`, unless there is one.
-pub fn init(_: Person, backlog: &BacklogRef) -> Result<Initialized> {
-    let (found, file) = (Found::detect(backlog)?, backlog.repo.root.join(config::FILE));
+pub fn init(
+    _: Person,
+    file: PathBuf,
+    found: Found,
+    rehearsal: Option<Diagnosis>,
+) -> Result<Initialized> {
     write_new(&file, &found.config())?;
-    Ok(Initialized { file, next: found.next_steps(), found })
+    Ok(Initialized { file, next: found.next_steps(), found, rehearsal })
 }
 
 impl Found {
@@ -60,19 +85,20 @@ impl Found {
     pub fn detect(BacklogRef { repo, path }: &BacklogRef) -> Result<Found> {
         // The path goes into the file, so `..` and links on the way to the repository are resolved.
         let named = path.clone().map(|path| path.canonicalize().unwrap_or(path));
-        let listing = repo.git().run(&["ls-files", "-z", "--", ":(glob)*"])?;
-        let tracked = listing.split_terminator('\0').map(String::from).collect();
+        let dir = repo.project_dir();
         let installed = |preset: &Preset| {
             let config = AgentConfig { preset: Some(*preset), ..AgentConfig::default() };
-            Agent::resolve(&config, None, &repo.root).is_ok()
+            Agent::resolve(&config, None, &dir).is_ok()
         };
         let mut found = Found {
             agent: Preset::ALL.into_iter().find(installed),
-            commands: Files { root: repo.root.clone(), tracked }.commands(),
+            commands: Files::of(repo)?.commands(),
+            local_files: LocalFiles::find(repo)?,
+            has_commit: repo.git().commit("HEAD")?.is_some(),
             ..Found::default()
         };
-        found.choose_backlog(&repo.root, named)?;
-        if repo.git().commit("HEAD")?.is_none() {
+        found.choose_backlog(&dir, named)?;
+        if !found.has_commit {
             let warning = "this repository has no commit yet, and every attempt starts from one";
             found.warnings.push(warning.into());
         }
@@ -101,46 +127,35 @@ impl Found {
         Ok(())
     }
 
-    /// The text of `tenure.toml`. A setting that was not found appears as a commented-out example.
-    pub fn config(&self) -> String {
-        let quoted = |text: &str| toml::Value::from(text).to_string();
-        let line = |setting: String, comment: &str| format!("{setting:<32} # {comment}");
-        let guessed = |key: &str, value: Option<&str>, example: &str, comment: &str| match value {
-            Some(value) => line(format!("{key} = {}", quoted(value)), comment),
-            None => line(format!("# {key} = {}", quoted(example)), comment),
+    /// Tries the settings in an attempt with no agent, and leaves out those that were not seen to work.
+    pub fn rehearse(
+        &mut self,
+        person: Person,
+        home: &Home,
+        repo: &Repo,
+        on_progress: &mut dyn FnMut(Progress<'_>),
+    ) -> Result<Diagnosis> {
+        let Commands { setup, check, caching, .. } = &self.commands;
+        let from_root = |patterns: &[Pattern]| {
+            let moved =
+                patterns.iter().map(|it| it.starting_at(&repo.subdir).map_err(Error::usage));
+            moved.collect::<Result<Vec<_>>>()
         };
-        let path = self.backlog.as_ref().map(|path| path.to_string_lossy());
-        let Commands { setup, check, .. } = &self.commands;
-        let defaults = WorkConfig::default();
-        let timeout = crate::base::units::show_duration(defaults.timeout);
-        let lines = [
-            "# How Tenure works this repository. Every key is optional.".into(),
-            "# `tenure doctor` checks this file, and `tenure plan` shows what would start.".into(),
-            "\n[backlog]".into(),
-            guessed("path", path.as_deref(), "todo.md", "YAML, JSON, CSV or a checklist"),
-            line("# skip = { kind = [\"ops\"] }".into(), "items that are left for people"),
-            "\n[agent]".into(),
-            guessed(
-                "use",
-                self.agent.map(Preset::name),
-                Preset::ALL[0].name(),
-                &Preset::ALL.map(|preset| format!("\"{}\"", preset.name())).join(" or "),
-            ),
-            line("# command = [\"my-agent\"]".into(), "instead: any that reads a prompt on stdin"),
-            line("# pass_env = [\"MY_API_KEY\"]".into(), "no API key is passed unless it is named"),
-            "\n[work]".into(),
-            guessed("setup", setup.as_deref(), "npm ci", "prepares each fresh tree"),
-            guessed("check", check.as_deref(), "make test", "a result counts only if this passes"),
-            line(format!("jobs = {}", defaults.jobs), "agents at once"),
-            line("land = \"branch\"".into(), "tenure/<id>, for review; or \"merge\", \"pr\""),
-            line(format!("attempts = {}", defaults.attempts), "then an item is parked"),
-            line(format!("timeout = {}", quoted(&timeout)), "for each attempt"),
-            line(
-                format!("max_review = {}", defaults.max_review),
-                "nothing starts while so many await you",
-            ),
-        ];
-        lines.join("\n") + "\n"
+        let work = WorkConfig {
+            copy: self.local_files.copy.clone(),
+            setup: setup.clone(),
+            cache: from_root(&caching.cache)?,
+            setup_inputs: from_root(&caching.setup_inputs)?,
+            check: check.clone(),
+            ..WorkConfig::default()
+        };
+        let backlog =
+            self.backlog.clone().map(|path| Settings::default().only(path)).unwrap_or_default();
+        let config = Config { backlog, work, ..Config::default() };
+        let (seen, diagnosis) = doctor::rehearse(person, home, repo, &config, on_progress)
+            .map_err(|error| error.reworded(|cause| format!("nothing was written: {cause}")))?;
+        self.left_out = not_seen_working(&seen, &config.work);
+        Ok(diagnosis)
     }
 
     fn next_steps(&self) -> Vec<NextStep> {
@@ -161,6 +176,47 @@ impl Found {
     }
 }
 
+/// The keys of the settings that failed, or that could not be tried, each with the reason.
+fn not_seen_working(seen: &Rehearsal, work: &WorkConfig) -> BTreeMap<&'static str, String> {
+    let is_cached = !work.cache.is_empty();
+    // Each setting with the step that tries it, and the others that must pass for it to be proven.
+    let settings: [(&str, bool, Step, &[Step]); 5] = [
+        ("copy", !work.copy.is_empty(), Step::Tree, &[]),
+        ("setup", work.setup.is_some(), Step::Setup, &[Step::Tree]),
+        ("check", work.check.is_some(), Step::Check, &[Step::Tree, Step::Setup]),
+        ("cache", is_cached, Step::Cache, &[Step::Tree, Step::Setup, Step::Check]),
+        (
+            "setup_inputs",
+            !work.setup_inputs.is_empty(),
+            Step::Cache,
+            &[Step::Tree, Step::Setup, Step::Commit, Step::Check],
+        ),
+    ];
+    let reason = |own: Step, others: &[Step]| match seen.failure(own) {
+        Some(failure) => Some(format!("failed in the rehearsal: {}", failure.cause)),
+        None => others
+            .iter()
+            .find_map(|step| seen.failure(*step))
+            .map(|failure| format!("not seen to work, because {}", failure.cause)),
+    };
+    let set = settings.into_iter().filter(|(_, is_set, ..)| *is_set);
+    set.filter_map(|(key, _, own, others)| Some((key, reason(own, others)?))).collect()
+}
+
+/// The file that `init` would write. Fails if there is one.
+pub fn new_file(repo: &Repo) -> Result<PathBuf> {
+    let file = repo.project_dir().join(config::FILE);
+    match file.symlink_metadata() {
+        Ok(_) => Err(already_exists(&file)),
+        Err(_) => Ok(file),
+    }
+}
+
+fn already_exists(file: &Path) -> Error {
+    Error::usage(format!("{} already exists, and was left as it is", file.display()))
+        .hint("`tenure doctor` checks it, and `tenure init --print` shows a fresh one")
+}
+
 /// Creates the file atomically, and never replaces an existing one.
 fn write_new(file: &Path, text: &str) -> Result<()> {
     let write = || {
@@ -171,32 +227,7 @@ fn write_new(file: &Path, text: &str) -> Result<()> {
         draft.persist_noclobber(file).map(drop).map_err(|refused| refused.error)
     };
     match write() {
-        Err(cause) if cause.kind() == ErrorKind::AlreadyExists => {
-            Err(Error::usage(format!("{} already exists, and was left as it is", file.display()))
-                .hint("`tenure doctor` checks it, and `tenure init --print` shows a fresh one"))
-        }
+        Err(cause) if cause.kind() == ErrorKind::AlreadyExists => Err(already_exists(file)),
         written => written.cannot(format_args!("write {}", file.display())),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::domain::config::Config;
-
-    #[test]
-    fn with_nothing_found_the_file_holds_the_defaults_and_its_comments_are_valid_settings() {
-        let text = Found::default().config();
-        assert_eq!(Config::sample(&text), Config::default());
-        let (_, settings) = text.split_once("\n\n").unwrap();
-        let filled = Config::sample(&settings.replace("\n# ", "\n"));
-        assert_eq!(filled.work.check.as_deref(), Some("make test"));
-    }
-
-    #[test]
-    fn any_path_comes_back_as_it_was_found() {
-        let path = PathBuf::from("docs/\"it's\" a\\b\n[work] # é.md");
-        let text = Found { backlog: Some(path.clone()), ..Found::default() }.config();
-        assert_eq!(Config::sample(&text).backlog.path, [path]);
     }
 }

@@ -177,7 +177,7 @@ pub(super) fn obstacle(
     let room = broker.room(&project.repo, &survey.live, project.agent(&survey.config).as_ref())?;
     let plan = plan::plan(&survey.facts(&HashMap::new()), standings, 0, &room);
     let recent = broker.ledger.latest(Some(&project.repo), 20)?;
-    let last = recent.iter().rfind(|worker| !worker.task.in_users_tree());
+    let last = recent.iter().rfind(|worker| worker.serves_backlog());
     let fails = |worker: &&Worker| {
         worker.task == Task::Baseline
             && worker.outcome.as_ref().is_some_and(|it| it.ending == Ending::CheckFailed)

@@ -283,7 +283,7 @@ impl Context<'_> {
 
 /// The base check, if that is the last thing that was started in the repository.
 fn base_check(recent: &[Worker]) -> Option<Obstacle> {
-    let last = recent.iter().rfind(|worker| !worker.task.in_users_tree())?;
+    let last = recent.iter().rfind(|worker| worker.serves_backlog())?;
     let log = format!("see `tenure logs {}`", last.id);
     match &last.outcome {
         _ if last.task != Task::Baseline || last.state == WorkerState::Revoked => None,

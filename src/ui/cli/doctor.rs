@@ -4,7 +4,8 @@ use super::options::{BacklogArgs, Format};
 use crate::base::error::{Exit, Result};
 use crate::base::home::Home;
 use crate::base::text::count;
-use crate::ops::doctor::{self, Finding, Subject, Verdict};
+use crate::domain::worker::WorkerId;
+use crate::ops::doctor::{self, Finding, Progress, Subject, Verdict};
 use crate::ops::{BacklogRef, Person};
 use crate::ui::output;
 
@@ -15,6 +16,9 @@ pub struct Args {
     /// The lease store to probe [default: from tenure.toml, or local]
     #[arg(long)]
     store: Option<String>,
+    /// Do not rehearse an attempt, which runs setup, the git hooks and the check
+    #[arg(long)]
+    no_rehearsal: bool,
     #[command(flatten)]
     format: Format,
     /// The agent to look for [default: from tenure.toml]
@@ -30,11 +34,14 @@ pub fn run(args: Args) -> Result<Exit> {
         Err(_) => (None, None),
     };
     let (store, agent) = (args.store, super::options::typed_agent(args.command)?);
-    let subject = Subject { home: Home::find()?, repo, backlog, store, agent };
-    let diagnosis = doctor::examine(person, &subject, &mut |finding| {
-        if !args.format.json {
-            // If printing fails, it fails again for the summary, after the probes have cleaned up.
-            let _ = output::say(text(finding));
+    let rehearse = !args.no_rehearsal;
+    let subject = Subject { home: Home::find()?, repo, backlog, store, agent, rehearse };
+    let diagnosis = doctor::examine(person, &subject, &mut |progress| match progress {
+        Progress::Found(_) if args.format.json => {}
+        // If printing fails, it fails again for the summary, after the probes have cleaned up.
+        Progress::Found(finding) => drop(output::say(text(finding))),
+        Progress::Rehearsing(worker) => {
+            output::note(format_args!("{} `--no-rehearsal` skips it.", rehearsing(worker)))
         }
     });
     args.format.print(&diagnosis, || {
@@ -45,7 +52,14 @@ pub fn run(args: Args) -> Result<Exit> {
     Ok(if diagnosis.ok { Exit::Done } else { Exit::Failed })
 }
 
-fn text(Finding { probe, verdict, message, hint }: &Finding) -> String {
+pub fn rehearsing(worker: WorkerId) -> String {
+    format!(
+        "Rehearsing an attempt with no agent: setup, a commit and the check. That can take a while.\n\
+         `tenure logs -f {worker}` follows it, and Ctrl-C stops it."
+    )
+}
+
+pub fn text(Finding { probe, verdict, message, hint }: &Finding) -> String {
     let label = match verdict {
         Verdict::Ok => "ok",
         Verdict::Warning => "warn",

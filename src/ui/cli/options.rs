@@ -51,6 +51,11 @@ pub struct BacklogArgs {
 }
 
 impl BacklogArgs {
+    /// The directory from which the repository is looked for.
+    pub fn start(&self) -> &std::path::Path {
+        self.repo.repo.as_deref().unwrap_or(".".as_ref())
+    }
+
     pub fn names_any(&self) -> bool {
         self.repo.repo.is_some() || self.backlog.is_some()
     }

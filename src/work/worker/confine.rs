@@ -27,7 +27,7 @@ pub fn open_channel(job: &Job, own_row: &mut OwnRow) -> Result<Server> {
     let scripts = match &job.work {
         Work::Attempt(order) => order.agent.files(),
         Work::Dispatch { agent, .. } => agent.files(),
-        Work::Baseline { .. } => Vec::new(),
+        Work::Baseline { .. } | Work::Rehearsal { .. } => Vec::new(),
     };
     // A broken policy is passed on to the hook, since a worker that runs no agent can still finish.
     let rules = Rules::of_worker(&job.home, &own_row.row, &job.config, &job.host, &scripts);

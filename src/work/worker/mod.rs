@@ -12,6 +12,7 @@ mod drain;
 mod launch;
 mod own_row;
 mod recover;
+mod rehearsal;
 
 mod setup;
 mod step;
@@ -85,6 +86,9 @@ fn work(job: &Job, own_row: &mut OwnRow, supervisor: &mut Supervisor) -> Outcome
     match &job.work {
         Work::Attempt(order) => attempt::run(job, order, own_row, supervisor),
         Work::Baseline { commit } => baseline::run(job, commit, own_row, supervisor),
+        Work::Rehearsal { commit, subject } => {
+            rehearsal::run(job, commit, subject, own_row, supervisor).unwrap_or_else(|it| it)
+        }
         Work::Dispatch { agent, prompt } => match dispatch(job, agent, prompt, own_row, supervisor)
         {
             Ok(()) => Ending::Finished.because("the agent exited with 0"),

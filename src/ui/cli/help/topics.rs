@@ -25,10 +25,12 @@ pub const GROUPS: &[Group] = &[
         ]),
         ("init", &[
             ("tenure init", "Set up the repository that you are in"),
+            ("tenure init --rehearse", "Try the settings first, and write those that work"),
             ("tenure init --backlog plans/q3.csv --print", "Only show the file, for a backlog of your choice"),
         ]),
         ("doctor", &[
             ("tenure doctor", "Before a first night, and after any change to the set-up"),
+            ("tenure doctor --no-rehearsal", "Only the quick probes, without setup and the check"),
             ("tenure doctor --store origin", "Try a remote as the store before you configure it"),
         ]),
         ("run", &[
