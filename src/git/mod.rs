@@ -49,7 +49,8 @@ const SETTINGS: [&str; 6] = [
 ];
 
 /// The first switches off the hooks in files. The others switch off those that git's configuration
-/// defines, for each event that a command of Tenure's can cause.
+/// defines, for each event that a command of Tenure's can cause. Git 2.54 has such hooks but no
+/// switch by event, so pushes also say `--no-verify`.
 const NO_HOOKS: [&str; 12] = [
     "core.hooksPath=/dev/null",
     "hook.reference-transaction.enabled=false",

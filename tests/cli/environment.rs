@@ -239,7 +239,7 @@ fn large_files_reach_the_remote_from_a_store_that_was_moved() {
 }
 
 #[test]
-#[ignore = "needs git 2.54 or newer"]
+#[ignore = "needs git 2.55 or newer"]
 fn hooks_in_gits_configuration_do_not_run_in_tenures_own_commands() {
     for remote in ["", "remote = 'origin'"] {
         let s = Scratch::project("A-1", WRITES, &format!("{MERGE_ONCE}\n{remote}"));

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 
 use super::names::{self, is_in};
+use crate::presets::Preset;
 
 /// The most names that a message lists.
 const NAMES_SHOWN: usize = 12;
@@ -52,6 +53,14 @@ fn is_secret(upper: &str) -> bool {
     names::SECRET_WORDS.iter().any(|word| upper.contains(word))
 }
 
+/// An agent's own variables count too. Passing its API key would change who pays for its runs.
+fn is_unimportant(name: &str) -> bool {
+    let belongs_to = |preset: Preset| {
+        name.starts_with(&preset.name().to_uppercase()) || name == preset.profile().api_key_variable
+    };
+    is_in(names::UNIMPORTANT, name) || Preset::ALL.into_iter().any(belongs_to)
+}
+
 /// Finds a login in an address, and an option such as `-Dhttp.proxyPassword=…` or `?token=…`.
 fn holds_secret(value: &str) -> bool {
     let mut addresses = value.split("://").skip(1);
@@ -89,7 +98,7 @@ impl Withheld {
         };
         let could_matter = |name: &str| {
             !is_in(names::ONLY_BY_NAME, name)
-                && (!is_in(names::UNIMPORTANT, name) || name.len() > 3 && is_mentioned(name))
+                && (!is_unimportant(name) || name.len() > 3 && is_mentioned(name))
         };
         let withheld = set.into_iter().filter(|(name, value)| !is_allowed(pass_env, name, value));
         let mut names: Vec<String> =
