@@ -4,7 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::backlog::Item;
 use crate::base::text::one_line;
+use crate::domain::config::Template;
 use crate::domain::message::{self, Subject};
+use crate::git::trailer::Trailer;
 
 /// GitHub takes 65,536 characters.
 const LONGEST_BODY: usize = 60_000;
@@ -30,15 +32,29 @@ impl Description {
         if let Some(number) = item.issue_number() {
             body += &format!("\nCloses {}#{number}\n", issues.unwrap_or_default());
         }
-        Description {
-            title,
-            body,
-            subject: Subject {
-                id: item.id.to_string(),
-                title: one_line(&safe_title(item), 200),
-                configured: None,
-            },
+        let subject = Subject {
+            id: item.id.to_string(),
+            title: one_line(&safe_title(item), 200),
+            configured: None,
+        };
+        Description { title, body, subject }
+    }
+
+    /// Sets the commit's subject from `commit_subject`. Fails, with the cause, if that does not fit the item.
+    pub fn with_subject(
+        mut self,
+        template: &Template,
+        item: &Item,
+        role: &str,
+        attempt: u32,
+    ) -> Result<Description, String> {
+        let item = Item { title: self.subject.title.clone(), ..item.clone() };
+        let text = Trailer::strip(&template.render(&item, role, attempt)?.replace('\0', ""));
+        if text.is_empty() {
+            return Err("it gives an empty subject".into());
         }
+        self.subject.configured = Some(text);
+        Ok(self)
     }
 }
 

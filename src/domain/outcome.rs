@@ -141,6 +141,15 @@ pub struct Saved {
     pub commit: Oid,
     /// The commit of the target that it builds on.
     pub base: Oid,
+    /// It is an agent's finished work, which has yet to pass the commit hooks and be signed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub uncommitted: bool,
+}
+
+impl Saved {
+    pub fn new(name: String, commit: Oid, base: Oid) -> Saved {
+        Saved { name, commit, base, uncommitted: false }
+    }
 }
 
 /// A change in the agent's tree that is not in its result.
@@ -181,4 +190,26 @@ pub struct Progress {
     pub saved: Option<Saved>,
     /// The one commit that is to be checked and landed.
     pub result: Option<Saved>,
+    /// What the agent's tree had beyond that commit.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub left_out: Vec<LeftOut>,
+    /// A sentence for each commit hook that should have run and did not.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub skipped_hooks: Vec<String>,
+}
+
+impl Progress {
+    /// Tenure could not commit the agent's work, for a reason that another agent run would not fix.
+    pub fn awaits_commit(&self) -> bool {
+        self.result.as_ref().is_some_and(|result| result.uncommitted)
+    }
+
+    /// What a person should know about the result, a sentence each.
+    pub fn notes(&self) -> Vec<String> {
+        self.skipped_hooks
+            .iter()
+            .cloned()
+            .chain(self.left_out.iter().map(LeftOut::to_string))
+            .collect()
+    }
 }

@@ -91,6 +91,7 @@ pub fn faults(world: &World, actions: &mut Vec<Action>) {
             lines.iter().for_each(|network| add(Move::Worker(id, *network)));
             if attempt.agent && worker.action().is_some() {
                 add(Move::AgentExits(id, Exit::Failed));
+                add(Move::AgentExits(id, Exit::CommitFails));
                 FAILING.into_iter().for_each(|network| add(Move::Renew(id, network)));
             }
         }

@@ -283,8 +283,8 @@ impl Product {
             process: row.process.map(owner),
             progress: Progress {
                 launched: row.launched,
-                saved: None,
                 result: row.result.map(saved),
+                ..Progress::default()
             },
             outcome: row.ending.map(|ending| ending.because("")),
             reserved_at: NOW,
@@ -313,14 +313,15 @@ pub fn height(oid: &Oid) -> Height {
     oid.as_str().parse().unwrap()
 }
 
-pub fn saved(HostResult { host, base }: HostResult) -> Saved {
-    Saved { name: format!("{host:?}"), commit: oid(Height::MAX), base: oid(base) }
+pub fn saved(HostResult { host, base, uncommitted }: HostResult) -> Saved {
+    Saved { name: format!("{host:?}"), commit: oid(Height::MAX), base: oid(base), uncommitted }
 }
 
 fn made(saved: &Saved) -> HostResult {
     HostResult {
         host: if saved.name == "A" { Host::A } else { Host::B },
         base: height(&saved.base),
+        uncommitted: saved.uncommitted,
     }
 }
 

@@ -48,7 +48,13 @@ pub fn of(scenario: &Scenario) -> Vec<Property<Fleet>> {
     all.extend(sometimes![TicketRefused, OrphanEnded]);
     let has = |dispatcher| scenario.dispatchers.contains(&dispatcher);
     if has((Host::A, Kind::Item)) {
-        all.extend(sometimes![ClaimLost, OwnWriteFound, LateWriteApplied, TrailerFound]);
+        all.extend(sometimes![
+            ClaimLost,
+            OwnWriteFound,
+            LateWriteApplied,
+            TrailerFound,
+            WorkRestored
+        ]);
     }
     if has((Host::B, Kind::Item)) {
         all.extend(sometimes![DisplacedLiveHolder, FencedOut]);

@@ -86,6 +86,8 @@ pub enum Exit {
     /// It has rebased its work onto the newest tip.
     Rebased,
     Failed,
+    /// Its work is good, but Tenure cannot commit it.
+    CommitFails,
 }
 
 /// One live worker, for the length of one step.
@@ -94,14 +96,14 @@ pub struct Turn<'a> {
     world: &'a mut World,
     id: Id,
     me: Worker,
-    /// Its agent has just rebased its work onto the newest tip.
-    rebased: bool,
+    /// How its agent has just ended.
+    exit: Exit,
 }
 
 impl<'a> Turn<'a> {
     pub fn of(fleet: &'a Fleet, world: &'a mut World, id: Id) -> Turn<'a> {
         let me = world.attempt(id).worker.unwrap();
-        Turn { fleet, world, id, me, rebased: false }
+        Turn { fleet, world, id, me, exit: Exit::Plain }
     }
 
     pub fn step(mut self, network: Network) {
@@ -138,11 +140,13 @@ impl<'a> Turn<'a> {
         let attempt = self.world.attempt(self.id);
         attempt.agent = false;
         attempt.row.advance(Transition::Drain);
-        self.rebased = exit == Exit::Rebased;
+        self.exit = exit;
         match (self.me.next, exit) {
             (Next::Dispatch, _) => self.then(Next::End(Ending::Finished)),
             (_, Exit::Failed) => self.answer(Some(failure(Ending::AgentFailed))),
-            (_, Exit::Plain | Exit::Rebased) => self.answer(Some(Event::Packs(Vec::new()))),
+            (_, Exit::Plain | Exit::Rebased | Exit::CommitFails) => {
+                self.answer(Some(Event::Packs(Vec::new())))
+            }
         }
     }
 
@@ -184,12 +188,25 @@ impl<'a> Turn<'a> {
                 Event::Packs(Vec::new())
             }
             Action::PrepareTree(_) => Event::Prepared(Vec::new()),
+            Action::RestoreWork { .. } => {
+                self.world.events.push(Seen::WorkRestored);
+                Event::Prepared(Vec::new())
+            }
             Action::Collect { start, .. } => {
-                let base = if self.rebased { tip } else { height(start) };
-                Event::Collected(saved(*row.result.insert(HostResult { host: self.id.0, base })))
+                let base = if self.exit == Exit::Rebased { tip } else { height(start) };
+                let uncommitted = self.exit == Exit::CommitFails;
+                let result = *row.result.insert(HostResult { host: self.id.0, base, uncommitted });
+                if uncommitted {
+                    failure(Ending::CommitFailed)
+                } else {
+                    Event::Collected(saved(result))
+                }
             }
             Action::FindProtected(_) => Event::Protected(None),
-            Action::BuildCandidate { base, .. } => Event::Candidate(oid(height(base) + 1)),
+            Action::BuildCandidate { result, base } => {
+                assert!(!result.uncommitted, "work that no hook has passed is about to land");
+                Event::Candidate(oid(height(base) + 1))
+            }
             Action::LockCheckout { .. } => Event::Checkout(None),
             Action::ReadStopRequest => Event::StopRequest(None),
             Action::CompleteCheckouts

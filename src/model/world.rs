@@ -38,6 +38,8 @@ pub type Height = u8;
 pub struct HostResult {
     pub host: Host,
     pub base: Height,
+    /// Tenure could not commit it.
+    pub uncommitted: bool,
 }
 
 /// Stands for a real lease record, which the product keeps under `number`.
@@ -105,6 +107,7 @@ pub enum Event {
     DisplacedLiveHolder,
     ClaimLost,
     TicketRefused,
+    WorkRestored,
     FencedOut,
     LateReleaseRefused,
     OwnWriteFound,

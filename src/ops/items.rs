@@ -32,6 +32,9 @@ pub struct ItemSummary {
     pub state: State,
     /// The reason for the state. Empty if the state needs none.
     pub why: String,
+    /// For a result that awaits a person: what is not included, and which hooks did not run.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
 }
 
 impl ItemSummary {
@@ -41,6 +44,7 @@ impl ItemSummary {
             title: item.title.clone(),
             state,
             why,
+            notes: Vec::new(),
         };
         items.iter().zip(standings).map(summary).collect()
     }
@@ -48,11 +52,14 @@ impl ItemSummary {
 
 pub fn list(home: &Home, backlog: &BacklogRef) -> Result<Items> {
     let mut project = backlog.open(home, Overrides::default())?;
-    let survey = project.survey(&Ledger::open_read_only(home)?, SurveyMode::View)?;
+    let ledger = Ledger::open_read_only(home)?;
+    let survey = project.survey(&ledger, SurveyMode::View)?;
     let standings = plan::standings(&survey.facts(&HashMap::new()));
-    Ok(Items {
-        counts: plan::tally(&standings),
-        items: ItemSummary::all(&survey.backlog.items, standings),
-        warnings: survey.backlog.notices.clone(),
-    })
+    let counts = plan::tally(&standings);
+    let mut items = ItemSummary::all(&survey.backlog.items, standings);
+    for item in items.iter_mut().filter(|item| item.state == State::Review) {
+        let attempts = ledger.attempts(&item.id, Some(&project.repo))?;
+        item.notes = attempts.last().map(|last| last.progress.notes()).unwrap_or_default();
+    }
+    Ok(Items { counts, items, warnings: survey.backlog.notices.clone() })
 }

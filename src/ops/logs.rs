@@ -42,6 +42,9 @@ pub struct WholeLog {
     pub usd: Option<f64>,
     pub tokens: Option<u64>,
     pub runs: Vec<AgentRun>,
+    /// What was not included in its result, and which hooks did not run.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
     pub path: PathBuf,
     pub log: String,
 }
@@ -97,6 +100,7 @@ impl Reader {
         let Reader { broker, worker, path, .. } = self;
         Ok(WholeLog {
             runs: broker.ledger.runs_of(&worker)?,
+            notes: worker.progress.notes(),
             worker: worker.id,
             item: worker.item().cloned(),
             state: worker.state,

@@ -108,6 +108,11 @@ fn next_record(
             .hint(format!("wait for it, or end it with `tenure stop {typed}`"))),
         State::Skipped => Err(Error::usage(format!("{id} is skipped: {why}"))
             .hint("change that in the backlog, or under [backlog] in tenure.toml")),
+        State::Waiting | State::Parked
+            if again && record.is_some_and(|it| lifecycle::awaits_commit(it)) =>
+        {
+            Ok(record.map(|old| lifecycle::again(old, facts.now)))
+        }
         State::Review | State::Done if again => {
             Ok(record.map(|old| lifecycle::again(old, facts.now)))
         }

@@ -25,7 +25,7 @@ pub fn save(
     let item = item.map_or("unknown".into(), ItemId::encoded);
     let name = format!("{PREFIX}/{item}/{worker}-{}", commit.short());
     git.run(&["update-ref", &name, commit.as_str()])?;
-    Ok(Saved { name, commit: commit.clone(), base: base.clone() })
+    Ok(Saved::new(name, commit.clone(), base.clone()))
 }
 
 #[derive(Debug, Serialize)]

@@ -8,6 +8,7 @@ mod backlog;
 mod broker;
 mod channel;
 mod chaos;
+mod commits;
 mod console;
 mod daemon;
 mod doctor;

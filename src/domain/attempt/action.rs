@@ -26,9 +26,15 @@ pub enum Action {
     TakeUp(Saved),
     /// Make a tree at this commit, and run `setup`: [`Event::Prepared`].
     PrepareTree(Oid),
+    /// Make a tree with this uncommitted work on top of `start`, and run `setup`: [`Event::Prepared`].
+    RestoreWork {
+        work: Saved,
+        start: Oid,
+    },
     /// Run the agent in the tree that is at this commit: [`Event::Packs`], with those it proposed.
     RunAgent(Oid),
-    /// Fold the agent's work into one commit, and save it: [`Event::Collected`].
+    /// Fold the agent's work into one commit, and save it: [`Event::Collected`]. After a failure that
+    /// the agent's files did not cause, the worker's [`Progress`] has the work as an uncommitted result.
     Collect {
         start: Oid,
         by_setup: SetupChanges,

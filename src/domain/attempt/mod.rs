@@ -84,6 +84,12 @@ pub enum Stage {
         start: Oid,
         result: Saved,
     },
+    /// Putting work that an earlier attempt could not commit into a tree, with no agent.
+    Restore {
+        start: Oid,
+        work: Saved,
+        packs: Vec<PackId>,
+    },
     /// Making the tree and running `setup`.
     Prepare {
         start: Oid,
@@ -156,6 +162,7 @@ impl Stage {
             Stage::Begin { .. } => Action::FindEarlierResult,
             Stage::CatchUp { .. } => Action::CompleteCheckouts,
             Stage::Resume { result, .. } => Action::TakeUp(result),
+            Stage::Restore { start, work, .. } => Action::RestoreWork { work, start },
             Stage::Prepare { start } => Action::PrepareTree(start),
             Stage::Agent { start, .. } => Action::RunAgent(start),
             Stage::Collect { start, by_setup, .. } => Action::Collect { start, by_setup },
@@ -190,6 +197,12 @@ impl Stage {
                 }
             }
             (Stage::CatchUp { landed }, Event::Done) => Stage::landed(rules, landed),
+            (Stage::Resume { start, result }, Event::Packs(packs)) if result.uncommitted => {
+                Stage::Restore { start, work: result, packs }
+            }
+            (Stage::Restore { start, packs, .. }, Event::Prepared(by_setup)) => {
+                Stage::Collect { start, by_setup, packs }
+            }
             (Stage::Resume { start, result }, Event::Packs(packs)) => {
                 Stage::Inspect(Delivery { start, result, packs })
             }
@@ -240,9 +253,10 @@ impl Stage {
     /// How the attempt ends if something that Tenure itself does goes wrong in this stage.
     fn ending_of_error(&self) -> Ending {
         match self {
-            Stage::Begin { .. } | Stage::CatchUp { .. } | Stage::Prepare { .. } => {
-                Ending::NotStarted
-            }
+            Stage::Begin { .. }
+            | Stage::CatchUp { .. }
+            | Stage::Restore { .. }
+            | Stage::Prepare { .. } => Ending::NotStarted,
             Stage::Collect { .. } => Ending::CommitFailed,
             Stage::Inspect(_)
             | Stage::Pack { .. }

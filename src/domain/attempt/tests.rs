@@ -7,7 +7,7 @@ fn oid(digit: char) -> Oid {
 }
 
 fn result() -> Saved {
-    Saved { name: "refs/result".into(), commit: oid('a'), base: oid('0') }
+    Saved::new("refs/result".into(), oid('a'), oid('0'))
 }
 
 fn pack() -> PackId {
@@ -30,7 +30,7 @@ fn usual(action: &Action) -> Event {
             Event::Found { tip: oid('0'), earlier: None }
         }
         Action::TakeUp(_) | Action::RunAgent(_) => Event::Packs(Vec::new()),
-        Action::PrepareTree(_) => Event::Prepared(Vec::new()),
+        Action::PrepareTree(_) | Action::RestoreWork { .. } => Event::Prepared(Vec::new()),
         Action::Collect { .. } => Event::Collected(result()),
         Action::FindProtected(_) => Event::Protected(None),
         Action::MakePack { .. } => Event::Packed(pack()),
@@ -285,4 +285,22 @@ fn a_request_to_stop_is_the_outcome_unless_the_item_got_finished() {
         _ => None,
     });
     assert!(run.actions.contains(&Action::WriteLease(LeaseChange::Release(stop))));
+}
+
+#[test]
+fn uncommitted_work_is_committed_with_no_agent_and_is_never_delivered_as_it_is() {
+    let work = || Some(Saved { commit: oid('e'), uncommitted: true, ..result() });
+    let resumed = run(&rules(MERGE), work(), |_, _| None);
+    assert!(
+        resumed.names().starts_with("FindEarlierResult TakeUp RestoreWork Collect FindProtected")
+    );
+    assert!(resumed.actions.contains(&Action::FindProtected(result())));
+    assert_eq!((resumed.count("RunAgent"), resumed.outcome.ending), (0, Ending::Landed));
+    for (failing, ending) in
+        [("RestoreWork", Ending::NotStarted), ("Collect", Ending::CommitFailed)]
+    {
+        let run = run(&rules(MERGE), work(), |_, it| (name(it) == failing).then(error));
+        assert!(run.names().ends_with(&format!("{failing} {CLEANUP}")));
+        assert_eq!(run.outcome.ending, ending);
+    }
 }

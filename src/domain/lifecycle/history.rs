@@ -30,7 +30,7 @@ pub struct History {
     /// What the next agent is told, oldest first. At most one of them is a failure.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub feedback: Vec<Feedback>,
-    /// A result that has yet to be landed. While there is one, no agent runs.
+    /// A result that has yet to be landed, or even committed. While there is one, no agent runs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub result: Option<Saved>,
     #[serde(skip_serializing_if = "Option::is_none")]

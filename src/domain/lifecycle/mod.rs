@@ -96,9 +96,9 @@ pub fn settle(
         Ending::NoChange
         | Ending::AgentFailed
         | Ending::TimedOut
-        | Ending::CommitFailed
         | Ending::CheckFailed
         | Ending::Conflict => (true, false),
+        Ending::CommitFailed => (true, progress.awaits_commit()),
         Ending::Review
         | Ending::Landed
         | Ending::Finished
@@ -192,6 +192,11 @@ pub fn retried(old: &Record, now: Timestamp) -> Record {
     // A result that was turned down may still be on its branch, and is not to be taken for the next.
     record.generation += u32::from(History::of(old).review.is_some());
     record
+}
+
+/// Whether the item has work that Tenure could not commit, and that no agent is run for.
+pub fn awaits_commit(record: &Record) -> bool {
+    History::of(record).result.is_some_and(|result| result.uncommitted)
 }
 
 /// A finished item is worked again. The new generation keeps its first result, on a branch or in

@@ -11,13 +11,12 @@ fn held(old: Option<&Record>) -> Record {
     claim(Record::new("A".parse().unwrap(), "r", Holder::Detached, Duration::ZERO), old)
 }
 
+fn saved() -> Saved {
+    Saved::new("refs/x".into(), Oid::new(&"c".repeat(40)), Oid::new(&"b".repeat(40)))
+}
+
 fn after(old: Option<&Record>, ending: Ending, launched: bool, result: bool) -> Record {
-    let saved = Saved {
-        name: "refs/x".into(),
-        commit: Oid::new(&"c".repeat(40)),
-        base: Oid::new(&"b".repeat(40)),
-    };
-    let progress = Progress { launched, saved: None, result: result.then_some(saved) };
+    let progress = Progress { launched, result: result.then(saved), ..Progress::default() };
     settle(&held(old), &ending.because("test"), &progress, POLICY, NOW)
 }
 
@@ -63,4 +62,21 @@ fn closing_twice_advances_the_generation_once() {
     let reopened = held(Some(&close(&closed, Closed::default(), NOW)));
     assert_eq!((reopened.generation, reopened.attempts), (2, 0));
     assert_eq!(History::of(&reopened), History::default());
+}
+
+#[test]
+fn uncommitted_work_waits_with_no_further_attempt_until_its_files_are_blamed() {
+    let (work, mut record) = (Some(Saved { uncommitted: true, ..saved() }), None);
+    for launched in [true, false, false, false] {
+        let progress = Progress { launched, result: work.clone(), ..Progress::default() };
+        let failure = Ending::CommitFailed.because("test");
+        let next = settle(&held(record.as_ref()), &failure, &progress, POLICY, NOW);
+        assert_eq!(
+            (next.attempts, &next.state, &History::of(&next).result),
+            (1, &retry_in(0), &work)
+        );
+        record = Some(next);
+    }
+    let blamed = after(record.as_ref(), Ending::CommitFailed, false, false);
+    assert_eq!((History::of(&blamed).result, blamed.state), (None, retry_in(10)));
 }

@@ -36,6 +36,8 @@ impl Postponed {
             Ending::Blocked | Ending::Withdrawn => 1,
             Ending::Undelivered | Ending::NotStarted => 3,
             Ending::Error if unpaid => 3,
+            // The second try has a fresh tree. After that the item waits for a person.
+            Ending::CommitFailed if row.progress.awaits_commit() => 2,
             // Claiming it again at once would keep it from hosts that can start workers.
             Ending::Lapsed => 3,
             Ending::Killed | Ending::Displaced if unpaid => 10,

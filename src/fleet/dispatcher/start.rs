@@ -11,8 +11,10 @@ use super::{Cycle, Dispatcher, Event};
 use crate::admit::broker::{Broker, ReservationRequest, SpareCapacity};
 use crate::admit::job::{Order, Work};
 use crate::agent::{self, Agent};
+use crate::backlog::Item;
 use crate::backlog::description::Description;
 use crate::base::error::{Error, Result};
+use crate::domain::config::Config;
 use crate::domain::lifecycle::{self, History};
 use crate::domain::outcome::Ending;
 use crate::domain::plan::{self, FirstStep, Start};
@@ -157,11 +159,9 @@ impl Dispatcher {
                 return Ok(Started::Replan);
             }
         };
-        let template = plan::role_of(config, item).1.and_then(|role| role.prompt.as_ref());
-        let prompt = match agent::prompt(template, item, &start.role, attempt) {
-            Ok(prompt) => prompt,
-            Err(cause) => {
-                let why = format!("the prompt of the role {} does not fit it: {cause}", start.role);
+        let (prompt, description) = match texts(config, item, &start.role, attempt) {
+            Ok(texts) => texts,
+            Err(why) => {
                 let hint = "add that field to the item, or write `{{ item.FIELD | default('') }}` in tenure.toml";
                 report(Event::BadPrompt(
                     item.id.clone(),
@@ -195,16 +195,13 @@ impl Dispatcher {
         let record = lifecycle::in_project(record, &self.project.repo.subdir);
         let token = record.token.clone();
         let claim = Change::put(survey.versions.get(&item.id), record);
-        let issues = config.backlog.github.as_ref().and_then(|github| github.repo.as_deref());
-        let (description, backlog_paths) =
-            (Description::of(item, issues), survey.backlog_paths.clone());
         let order = Order {
             token,
             description,
             agent: agent.clone(),
             prompt,
             target: target.clone(),
-            backlog_paths,
+            backlog_paths: survey.backlog_paths.clone(),
             backlog_fingerprint: self.project.backlog_fingerprint(),
         };
         batch.push(Reserved { row, claim, order, title: item.title.clone(), attempt });
@@ -253,4 +250,24 @@ impl Dispatcher {
         report(Event::Started { worker: Box::new(row), title, attempt });
         Ok(Started::Yes)
     }
+}
+
+/// The item's prompt and description. Fails, with the cause, if a template does not fit the item.
+fn texts(
+    config: &Config,
+    item: &Item,
+    role: &str,
+    attempt: u32,
+) -> Result<(String, Description), String> {
+    let template = plan::role_of(config, item).1.and_then(|role| role.prompt.as_ref());
+    let prompt = agent::prompt(template, item, role, attempt)
+        .map_err(|cause| format!("the prompt of the role {role} does not fit it: {cause}"))?;
+    let issues = config.backlog.github.as_ref().and_then(|github| github.repo.as_deref());
+    let mut description = Description::of(item, issues);
+    if let Some(template) = &config.work.commit_subject {
+        description = description
+            .with_subject(template, item, role, attempt)
+            .map_err(|cause| format!("`commit_subject` does not fit it: {cause}"))?;
+    }
+    Ok((prompt, description))
 }

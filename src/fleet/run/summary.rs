@@ -145,6 +145,7 @@ impl Summary {
             failed |= state == State::Parked && (is_last || self.parked.contains(id));
             if matches!(state, State::Waiting | State::Ready) {
                 blocked |= ending == Some(Ending::Blocked);
+                failed |= worker.is_some_and(|worker| worker.progress.awaits_commit());
                 failed |= matches!(
                     ending,
                     Some(

@@ -47,6 +47,9 @@ pub struct Attempt {
     pub tokens: Option<u64>,
     /// The ref that holds its work.
     pub saved: Option<String>,
+    /// What was not included in its result, and which hooks did not run.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
     #[serde(skip)]
     pub summary: WorkerSummary,
 }
@@ -76,6 +79,7 @@ pub fn why(home: &Home, backlog: &BacklogRef, id: &str) -> Result<Why> {
         usd: worker.usd(),
         tokens: worker.usage.map(|usage| usage.tokens),
         saved: worker.progress.saved.as_ref().map(|saved| saved.name.clone()),
+        notes: worker.progress.notes(),
         summary: WorkerSummary::of(worker),
     };
     let stored = || Some(project.leases.store().read(&item.id).ok()??.record()?.attempts);

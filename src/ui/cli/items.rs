@@ -25,10 +25,13 @@ pub fn run(args: Args) -> Result<Exit> {
 
 fn text(Items { items, counts, .. }: &Items) -> String {
     let mut rows = vec![["ID", "STATE", "TITLE"].map(String::from).to_vec()];
-    rows.extend(items.iter().map(|ItemSummary { id, title, state, why }| {
+    rows.extend(items.iter().map(|ItemSummary { id, title, state, why, .. }| {
         let why =
             if why.is_empty() { String::new() } else { format!("  ({})", one_line(why, 200)) };
         vec![id.to_string(), state.to_string(), one_line(title, 70) + &why]
     }));
-    format!("{}\n\n{}", table(&rows), show_tally(counts))
+    let notes = items.iter().flat_map(|item| {
+        item.notes.iter().map(|note| format!("{}: {}\n", item.id, one_line(note, 300)))
+    });
+    format!("{}\n\n{}{}", table(&rows), String::from_iter(notes), show_tally(counts))
 }

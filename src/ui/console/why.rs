@@ -55,6 +55,9 @@ fn add_attempts(why: &Why, page: &mut Page) {
     for line in &output[output.len().saturating_sub(OUTPUT_LINES)..] {
         page.line([faint("  | "), plain(cut(line, 300))]);
     }
+    for note in &last.notes {
+        page.line([faint("note: "), plain(one_line(note, 300))]);
+    }
     let follow = if last.state.is_live() { "-f " } else { "" };
     page.line([faint("log:  "), plain(format_args!("tenure logs {follow}{}", last.worker))]);
     if let Some(saved) = why.attempts.iter().rev().find_map(|attempt| attempt.saved.as_ref()) {

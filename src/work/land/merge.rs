@@ -6,6 +6,14 @@ use crate::domain::outcome::{Ending, Outcome, Saved};
 use crate::git::{Git, Oid};
 
 impl Landing<'_> {
+    /// The tree object with the saved changes made on `base`.
+    pub fn replayed(&self, saved: &Saved, base: &Oid) -> Result<Oid, Outcome> {
+        replay(&self.git, saved, base)?.map_err(|paths| {
+            Ending::Conflict
+                .because(format!("{} has changed the same lines in {paths}", self.target))
+        })
+    }
+
     /// The result as one commit on `base`.
     pub fn candidate(&self, result: &Saved, base: &Oid) -> Result<Oid, Outcome> {
         let Landing { git, target, .. } = self;
@@ -13,9 +21,7 @@ impl Landing<'_> {
         if *base == result.base && !marks {
             return Ok(result.commit.clone());
         }
-        let tree = replay(git, result, base)?.map_err(|paths| {
-            Ending::Conflict.because(format!("{target} has changed the same lines in {paths}"))
-        })?;
+        let tree = self.replayed(result, base)?;
         if tree == git.tree_of(base)? {
             return Err(
                 Ending::NoChange.because(format!("{target} already has all of its changes"))

@@ -59,11 +59,7 @@ pub fn merged(
         // The target holds the branch. That is a merge, unless the branch was reset to before its work.
         return Ok((!known || !git.contains(base, tip)?).then(|| target.clone()));
     }
-    by_content(
-        git,
-        &Saved { name: published.branch.clone(), commit: tip.clone(), base: fork },
-        target,
-    )
+    by_content(git, &Saved::new(published.branch.clone(), tip.clone(), fork), target)
 }
 
 /// A commit to which the changes would add nothing. Their lines may have been edited since, so the

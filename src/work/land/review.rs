@@ -59,7 +59,7 @@ impl ReviewStatuses {
             )?,
             None => match &review.packed {
                 // Applying a pack commits it wherever the person is, which need not be the target.
-                Some(Saved { name, commit, base }) => {
+                Some(Saved { name, commit, base, .. }) => {
                     let packed = Published {
                         branch: name.clone(),
                         commit: commit.clone(),

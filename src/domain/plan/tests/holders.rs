@@ -13,7 +13,7 @@ use crate::domain::worker::Worker;
 const POLICY: RetryPolicy = RetryPolicy { attempts: 3, backoff: Duration::ZERO };
 
 fn saved() -> Saved {
-    Saved { name: "refs/result".into(), commit: commit(), base: commit() }
+    Saved::new("refs/result".into(), commit(), commit())
 }
 
 fn with_result(held: &Record) -> Record {

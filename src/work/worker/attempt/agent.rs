@@ -31,6 +31,10 @@ impl Attempt<'_> {
             .log
             .note(format_args!("attempt {number} at {item}, from {}", start.short()));
         self.own_row.update(|row| row.base = Some(start.clone()))?;
+        self.prepare_tree(start)
+    }
+
+    pub(super) fn prepare_tree(&mut self, start: &Oid) -> Result<SetupChanges, Outcome> {
         let tree = self.tree.clone();
         self.filled = Some(self.steps().set_up(&tree, start, Ending::NotStarted)?);
         if self.job.config.work.setup.is_none() {

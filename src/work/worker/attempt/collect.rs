@@ -1,15 +1,21 @@
 //! Collecting what an agent left in its tree: its work as it was, and the one commit to land.
 
-use super::Attempt;
+use super::{Attempt, uncommitted};
 use crate::base::error::Result;
 use crate::base::fault;
 use crate::domain::attempt::SetupChanges;
 use crate::domain::outcome::{Ending, Outcome, Saved};
+use crate::domain::worker::Worker;
 use crate::git::trailer::Trailer;
 use crate::git::{Git, Oid, repo};
 use crate::store::saved;
-use crate::work::worker::commit::{Committer, Excluded, Wording};
+use crate::work::tree::Tree;
+use crate::work::worker::commit::{Changes, Committer, Excluded, Failure, Wording};
+use crate::work::worker::own_row::OwnRow;
 use crate::work::worker::setup::Steps;
+
+/// How many of the paths that were left out the ledger keeps. The log has all.
+const LEFT_OUT_KEPT: usize = 100;
 
 impl Attempt<'_> {
     /// Folds all that the agent left into one commit, through the repository's hooks.
@@ -24,56 +30,104 @@ impl Attempt<'_> {
                 Ending::CommitFailed.because(format!("the agent left a {command} unfinished"))
             );
         }
-        let (row, work) = (&own_row.row, &self.job.config.work);
+        let (row, work) = (&own_row.row.clone(), &self.job.config.work);
         let steps = Steps { row, work, supervisor: self.supervisor, lease: Some(&mut self.lease) };
         let mut committer = Committer::open(steps, tree, &landing.git, &self.author)?;
-        let (git, head, all) = (&tree.git, committer.head.clone(), committer.all.clone());
-        let abandoned = tree.other_commits(&head)?;
+        let (git, head) = (&tree.git, committer.head.clone());
         let committed = head != *start;
         let base = if committed { landing.fork_point(git, &head, start)? } else { start.clone() };
         let messages = if committed { messages(git, &base, &head)? } else { Vec::new() };
         let copied = self.filled.as_ref().map_or(&[][..], |filled| &filled.copied);
         let excluded = Excluded { backlog: &order.backlog_paths, copied, by_setup };
         let mut changes = committer.changes(&base, &excluded)?;
-        let no_change = Ending::NoChange.because(match committed && base == head {
-            true => format!("the agent ended on a commit that {} already has", landing.target),
-            false => "the agent exited with 0 and changed nothing, or only the backlog".into(),
-        });
-        if changes.paths.is_empty() {
-            return Err(no_change);
-        }
-        let wording = Wording {
-            subject: &order.description.subject,
-            messages: &messages,
-            trailer: &landing.trailer,
+        let (subject, trailer) = (&order.description.subject, &landing.trailer);
+        let wording = Wording { subject, messages: &messages, trailer };
+
+        // With no agent in this attempt, an earlier one has saved all that is in the tree.
+        let restored = &row.progress.result;
+        let as_left = match restored.is_some() || changes.paths.is_empty() {
+            true => None,
+            false => as_left(tree, &committer, &changes, start, &order.description.title)?,
         };
-        let as_left = || {
-            let commit = match all == committer.committed {
-                true => head.clone(),
-                false => {
-                    git.commit_tree(&all, &head, &format!("{}\n", order.description.title), false)?
-                }
-            };
-            tree.also_reaching(&commit, &abandoned)
-        };
-        let has_more = committed || changes.tree != all || !abandoned.is_empty();
-        let as_left = has_more.then(as_left).transpose()?;
-        let commit = committer.commit(&mut changes, &wording, &Vec::from_iter(&as_left))?;
-        if changes.paths.is_empty() {
-            return Err(no_change);
-        }
-        changes.left_out.iter().for_each(|it| self.supervisor.log.note(it));
-        fault::point("committed");
+        let also = Vec::from_iter(&as_left);
+        let made =
+            (!changes.paths.is_empty()).then(|| committer.commit(&mut changes, &wording, &also));
         let save =
             |commit: &Oid| saved::save(&landing.git, Some(&self.item), row.id, &base, commit);
-        let result = save(&commit)?;
-        fault::point("referenced");
-        let saved = as_left.as_ref().map_or(Ok(result.clone()), save)?;
-        own_row.update(|row| {
-            (row.progress.saved, row.progress.result) = (Some(saved), Some(result.clone()))
-        })?;
-        Ok(result)
+        let record = |own_row: &mut OwnRow, result: &Saved, committer: &Committer<'_>| {
+            let saved = as_left.as_ref().map_or(Ok(result.clone()), save)?;
+            own_row.update(|Worker { progress, .. }| {
+                (progress.saved, progress.result) = (Some(saved), Some(result.clone()));
+                let left_out =
+                    changes.left_out.iter().filter(|it| !row.progress.left_out.contains(it));
+                progress.left_out.extend(left_out.take(LEFT_OUT_KEPT).cloned());
+                progress.skipped_hooks = committer.warnings.iter().cloned().collect();
+            })
+        };
+        committer.log_left_out(&changes);
+        let failure = match made.filter(|made| made.is_err() || !changes.paths.is_empty()) {
+            Some(Ok(commit)) => {
+                fault::point("committed");
+                let result = save(&commit)?;
+                fault::point("referenced");
+                record(own_row, &result, &committer)?;
+                return Ok(result);
+            }
+            Some(Err(failure)) => failure,
+            None if committed && base == head => {
+                let target = landing.target;
+                let cause = format!("the agent ended on a commit that {target} already has");
+                return Err(Ending::NoChange.because(cause));
+            }
+            None => {
+                let cause = "the agent exited with 0 and changed nothing, or only the backlog";
+                return Err(Ending::NoChange.because(cause));
+            }
+        };
+
+        let keep = || {
+            let commit = uncommitted::carrier(git, &changes.tree, &base, &head)?;
+            tree.export(&[&also[..], &[&commit]].concat(), &base)?;
+            save(&commit).map(|saved| Saved { uncommitted: true, ..saved })
+        };
+        record(own_row, &restored.clone().map_or_else(keep, Ok)?, &committer)?;
+        Err(match failure {
+            Failure::Hook(outcome) if committer.is_caused_by(&changes, &wording, &outcome)? => {
+                own_row.update(|row| row.progress.result = None)?;
+                outcome
+            }
+            Failure::Hook(outcome) => kept(outcome, ", also with none of the agent's changes"),
+            Failure::Other(outcome) => kept(outcome, ""),
+        })
     }
+}
+
+/// Adds the next step to a failure that the agent's files did not cause.
+fn kept(mut outcome: Outcome, evidence: &str) -> Outcome {
+    if matches!(outcome.ending, Ending::CommitFailed | Ending::Error) {
+        outcome.cause +=
+            &format!("{evidence}; fix that, and the next run commits the saved work with no agent");
+    }
+    outcome
+}
+
+/// A commit with all that the agent did, unless the result will hold all of it.
+fn as_left(
+    tree: &Tree,
+    Committer { head, committed, all, .. }: &Committer<'_>,
+    changes: &Changes<'_>,
+    start: &Oid,
+    title: &str,
+) -> Result<Option<Oid>> {
+    let abandoned = tree.other_commits(head)?;
+    if head == start && changes.tree == *all && abandoned.is_empty() {
+        return Ok(None);
+    }
+    let commit = match all == committed {
+        true => head.clone(),
+        false => tree.git.commit_tree(all, head, &format!("{title}\n"), false)?,
+    };
+    tree.also_reaching(&commit, &abandoned).map(Some)
 }
 
 fn messages(git: &Git, base: &Oid, head: &Oid) -> Result<Vec<String>> {
@@ -85,5 +139,6 @@ fn messages(git: &Git, base: &Oid, head: &Oid) -> Result<Vec<String>> {
         "--format=%B",
         &format!("{base}..{head}"),
     ])?;
-    Ok(log.split('\0').map(Trailer::strip).filter(|message| !message.is_empty()).collect())
+    let is_the_agents = |message: &String| !message.is_empty() && message != uncommitted::MESSAGE;
+    Ok(log.split('\0').map(Trailer::strip).filter(is_the_agents).collect())
 }

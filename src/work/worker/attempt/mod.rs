@@ -7,6 +7,7 @@ mod agent;
 mod checkout;
 mod collect;
 mod lease;
+mod uncommitted;
 mod wanted;
 
 use tenure_lease::ItemId;
@@ -135,6 +136,9 @@ impl<'a> Attempt<'a> {
             Action::CompleteCheckouts => done(self.complete_checkouts()?),
             Action::TakeUp(result) => Event::Packs(self.take_up(&result)?),
             Action::PrepareTree(start) => Event::Prepared(self.prepare_for_agent(&start)?),
+            Action::RestoreWork { work, start } => {
+                Event::Prepared(self.restore_work(work, &start)?)
+            }
             Action::RunAgent(start) => Event::Packs(self.run_agent(&start)?),
             Action::Collect { start, by_setup } => {
                 Event::Collected(self.collect(&start, &by_setup)?)

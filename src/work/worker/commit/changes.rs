@@ -35,7 +35,7 @@ pub struct Changes<'a> {
     /// Where it differs from `base`.
     pub paths: Vec<PathBuf>,
     pub left_out: Vec<LeftOut>,
-    excluded: &'a Excluded<'a>,
+    pub(super) excluded: &'a Excluded<'a>,
 }
 
 impl<'a> Changes<'a> {

@@ -9,10 +9,15 @@ use std::path::{Path, PathBuf};
 
 use super::{Committer, Failure};
 use crate::base::error::Context;
+use crate::base::subprocess::Stream;
 use crate::domain::message;
 use crate::domain::outcome::Ending;
 use crate::git::Author;
+use crate::git::repo::Repo;
 use crate::git::trailer::Trailer;
+use crate::store::log::Log;
+use crate::work::worker::setup::Steps;
+use crate::work::worker::supervisor::Observer;
 
 /// The files by which a project configures a hook manager, and the command that installs its hooks.
 const MANAGERS: [(&str, &str); 6] = [
@@ -59,18 +64,31 @@ impl Hooks {
 
     pub fn has(&self, hook: Hook) -> bool {
         let name = hook.to_string();
-        let runs = |it: fs::Metadata| it.is_file() && it.permissions().mode() & 0o111 != 0;
-        self.dir.join(&name).metadata().is_ok_and(runs) || self.configured.contains(&name)
+        is_executable(&self.dir.join(&name)) || self.configured.contains(&name)
     }
 
     /// A sentence for each hook that the project seems to expect, and that git would pass over.
-    pub fn skipped(&self, root: &Path) -> Vec<String> {
-        let dir = self.dir.strip_prefix(root).unwrap_or(&self.dir).display();
-        let is_there = |hook: &&Hook| self.dir.join(hook.to_string()).symlink_metadata().is_ok();
-        let unusable = Hook::ALL.iter().filter(|hook| !self.has(**hook)).filter(is_there);
-        let mut warnings = Vec::from_iter(unusable.map(|hook| {
-            format!("the {hook} hook did not run, because {dir}/{hook} is not an executable file")
-        }));
+    pub fn skipped(&self, root: &Path, repo: &Repo) -> Vec<String> {
+        let shown = |path: &Path| path.strip_prefix(root).unwrap_or(path).display().to_string();
+        // Only those of the user's hooks that can run are installed in a tree's git directory.
+        let source = if self.dir.starts_with(&self.git_dir) {
+            &repo.git_dir.join("hooks")
+        } else {
+            &self.dir
+        };
+        let unusable = |hook: &Hook| {
+            let file = source.join(hook.to_string());
+            (!self.has(*hook) && file.symlink_metadata().is_ok() && !is_executable(&file)).then(
+                || {
+                    format!(
+                        "the {hook} hook did not run, because {} is not an executable file",
+                        shown(&file)
+                    )
+                },
+            )
+        };
+        let (mut warnings, dir) =
+            (Vec::from_iter(Hook::ALL.iter().filter_map(unusable)), shown(&self.dir));
         let has_any = fs::read_dir(&self.dir).is_ok_and(|mut it| it.next().is_some());
         if !has_any && self.configured.is_empty() {
             let manager = MANAGERS.iter().find(|(file, _)| root.join(file).exists());
@@ -85,6 +103,24 @@ impl Hooks {
             }
         }
         warnings
+    }
+}
+
+fn is_executable(file: &Path) -> bool {
+    file.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)
+}
+
+/// Watches for lefthook's script, which exits with 0 if lefthook itself is missing.
+#[derive(Default)]
+struct Output {
+    lacks_lefthook: bool,
+}
+
+impl Observer for Output {
+    fn hear(&mut self, _: Stream, bytes: &[u8], log: &mut Log) {
+        self.lacks_lefthook |=
+            String::from_utf8_lossy(bytes).contains("Can't find lefthook in PATH");
+        log.write(bytes);
     }
 }
 
@@ -134,9 +170,15 @@ impl Committer<'_> {
         command.env_remove("LC_ALL").env_remove("GIT_DIR").env_remove("GIT_WORK_TREE");
         command.env("GIT_CEILING_DIRECTORIES", root.parent().unwrap_or(root));
         command.env("GIT_INDEX_FILE", self.hooks.git_dir.join("index")).env("GIT_EDITOR", ":");
-        let lease = self.steps.lease.as_deref_mut();
-        let finished =
-            self.steps.supervisor.run(&mut command, &[], lease).map_err(Failure::Other)?;
+        let Steps { supervisor, lease, .. } = &mut self.steps;
+        supervisor.go_on(lease.as_deref_mut()).map_err(Failure::Other)?;
+        let (step, mut output) = (supervisor.start(&mut command, &[])?, Output::default());
+        let finished = supervisor.finish(step, lease.as_deref_mut(), &mut output)?;
+        if output.lacks_lefthook {
+            self.warn(format!(
+                "the {hook} hook did not run, because it cannot find lefthook; have `setup` install it"
+            ));
+        }
         self.hooks.timed_out = finished.timed_out();
         let failure = if finished.halted() { Failure::Other } else { Failure::Hook };
         let what = format!("the {hook} hook");

@@ -4,6 +4,7 @@
 //! It needs no item and no lease. [`Committer::open`] reads the tree, [`Committer::changes`] picks
 //! what belongs in the commit, and [`Committer::commit`] makes it.
 
+mod blame;
 mod changes;
 mod hooks;
 
@@ -50,7 +51,7 @@ pub struct Wording<'a> {
 }
 
 pub enum Failure {
-    /// A hook failed.
+    /// A hook failed. [`Committer::is_caused_by`] finds out whether the changes are to blame.
     Hook(Outcome),
     /// Signing or git failed, or the worker has to stop.
     Other(Outcome),
@@ -101,13 +102,11 @@ impl<'a> Committer<'a> {
         wording: &Wording<'_>,
         also: &[&Oid],
     ) -> Result<Oid, Failure> {
-        self.hooks.skipped(&self.tree.root).into_iter().for_each(|it| self.warn(it));
-        let has_hooks = Hook::ALL.iter().any(|hook| self.hooks.has(*hook));
-        if has_hooks {
-            self.stage(changes)?;
-            self.pass_pre_commit(changes)?;
-        }
-        let message = self.find_message(&changes.base, wording)?;
+        self.hooks
+            .skipped(&self.tree.root, &self.steps.row.repo)
+            .into_iter()
+            .for_each(|it| self.warn(it));
+        let message = self.pass_hooks(changes, wording)?;
         if self.hooks.has(Hook::PostCommit) {
             let made = self.tree.git.commit_tree(&changes.tree, &changes.base, &message, false)?;
             self.tree.git.run(&["update-ref", "HEAD", made.as_str()])?;
@@ -120,12 +119,26 @@ impl<'a> Committer<'a> {
         // This is made in the user's repository, with the user's key and none of the agent's settings.
         let made = self.repository.commit_tree(&changes.tree, &changes.base, &message, self.sign);
         made.map_err(|error| match self.sign {
-            true => Failure::Other(Ending::CommitFailed.because(format!(
-                "the commit could not be signed; unlock your key or start its agent, until `git commit -S` asks for nothing: {}",
-                crate::base::text::one_line(&error.message, 400)
-            ))),
+            true => Failure::Other(Ending::CommitFailed.because("the commit could not be signed (`git commit -S` has to work without a prompt)").with_output(error.message)),
             false => error.into(),
         })
+    }
+
+    pub fn log_left_out(&mut self, changes: &Changes<'_>) {
+        changes.left_out.iter().for_each(|it| self.steps.supervisor.log.note(it));
+    }
+
+    /// Returns the message that they accepted.
+    fn pass_hooks(
+        &mut self,
+        changes: &mut Changes<'_>,
+        wording: &Wording<'_>,
+    ) -> Result<String, Failure> {
+        if Hook::ALL.iter().any(|hook| self.hooks.has(*hook)) {
+            self.stage(changes)?;
+            self.pass_pre_commit(changes)?;
+        }
+        self.find_message(&changes.base, wording)
     }
 
     /// Shows the hooks the commit that will be published: all changes, staged on their base, on the
@@ -175,18 +188,16 @@ impl<'a> Committer<'a> {
             // The agent's own subject has been through `prepare-commit-msg` already.
             let is_new = !messages.iter().any(|it| it.lines().next() == candidate.lines().next());
             match self.offer(candidate, trailer, is_new) {
-                Ok(accepted) => return Ok(accepted),
                 Err(Failure::Hook(refusal)) if !self.hooks.timed_out => {
                     first_refusal.get_or_insert(refusal);
                 }
-                Err(failure) => return Err(failure),
+                accepted_or_failed => return accepted_or_failed,
             }
         }
-        let mut refusal =
-            first_refusal.unwrap_or_else(|| Ending::CommitFailed.because("no message"));
-        let tried = candidates.first().and_then(|it| it.lines().next()).unwrap_or_default();
+        let mut refusal = first_refusal.unwrap_or(Ending::CommitFailed.because("no message fits"));
         refusal.cause += &format!(
-            " for `{tried}`, and accepted no other message; set `commit_subject` under [work] in tenure.toml, or fix the hook"
+            " for each of {} messages (`commit_subject` in tenure.toml sets the subject)",
+            candidates.len()
         );
         Err(Failure::Hook(refusal))
     }

@@ -1,0 +1,40 @@
+//! An agent's finished work that Tenure could not commit, and that a later worker commits.
+//!
+//! It is saved as a commit with the result's content, which has the agent's commits as ancestors.
+//! Their messages are therefore found again in the tree that it is restored to.
+
+use super::Attempt;
+use crate::base::error::Result;
+use crate::domain::attempt::SetupChanges;
+use crate::domain::outcome::{Outcome, Saved};
+use crate::git::{Git, Oid};
+
+/// The message of the commits that only carry such work. It is never published.
+pub const MESSAGE: &str = "Work that has yet to pass the commit hooks and be signed";
+
+impl Attempt<'_> {
+    pub(super) fn restore_work(
+        &mut self,
+        work: Saved,
+        start: &Oid,
+    ) -> Result<SetupChanges, Outcome> {
+        let content = self.landing.replayed(&work, start)?;
+        let commit = carrier(&self.landing.git, &content, start, &work.commit)?;
+        let earlier = self.own_row.ledger.attempts(&self.item, Some(&self.landing.repo))?;
+        let maker = earlier.into_iter().find(|row| row.progress.result.as_ref() == Some(&work));
+        let left_out = maker.map(|row| row.progress.left_out).unwrap_or_default();
+        self.own_row
+            .update(|row| (row.progress.result, row.progress.left_out) = (Some(work), left_out))?;
+        self.prepare_tree(&commit)
+    }
+}
+
+/// A commit of the tree object `content` on `base`, from which `history` can be reached too.
+pub fn carrier(git: &Git, content: &Oid, base: &Oid, history: &Oid) -> Result<Oid> {
+    // Git ignores the second parent if it is the first.
+    let parents = ["-p", base.as_str(), "-p", history.as_str()];
+    git.oid(
+        &[&["commit-tree", "--no-gpg-sign", "-m", MESSAGE, content.as_str()], &parents[..]]
+            .concat(),
+    )
+}
