@@ -44,6 +44,8 @@ pub fn create(
     let refs = git.call(&[&["for-each-ref", format][..], &COPIED_REFS].concat()).bytes()?;
     let branch = format!("refs/heads/{branch}");
     let hooks = Hooks::of(repo, config.get("core.hookspath"));
+    // pre-commit and lefthook refuse to install while this is set, so it only replaces the user's.
+    let hooks_path = config.get("core.hookspath").and(hooks.private_dir(dir));
     let write = |name: &str, content: &[u8]| {
         let path = dir.join(name);
         fs::create_dir_all(path.parent().unwrap_or(dir))?;
@@ -52,10 +54,7 @@ pub fn create(
     let path = |path: &Path| [path.as_os_str().as_encoded_bytes(), b"\n"].concat();
     let make = || {
         write("objects/info/alternates", &path(&repo.git_dir.join("objects")))?;
-        write(
-            "config",
-            config.for_private_dir(repo, tree, hooks.private_dir(dir).as_deref()).as_bytes(),
-        )?;
+        write("config", config.for_private_dir(repo, tree, hooks_path.as_deref()).as_bytes())?;
         let (mut packed, mut tips) = (String::from("# pack-refs with: sorted \n"), String::new());
         // A ref whose name is not UTF-8 is left out.
         for line in refs.split(|byte| *byte == b'\n').filter_map(|line| str::from_utf8(line).ok()) {
