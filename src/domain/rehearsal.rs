@@ -47,7 +47,7 @@ impl Rehearsal {
         let failed = [Step::Commit, Step::Check].map(|step| Some((step, self.failure(step)?)));
         if failed == [None, None] {
             if self.passed(Step::Setup) {
-                let text = "that was in used trees, with only `cache` left of what `setup` made";
+                let text = "the steps pass in used trees, where `setup` is skipped";
                 self.steps.push((Step::Cache, Ok(text.into())));
             }
             return Ok(self);

@@ -94,13 +94,13 @@ fn subject(repo: &Repo, config: &Config) -> Result<Subject> {
         let (id, title) = ("REHEARSAL-1".into(), "Rehearse an attempt".into());
         return Ok(Subject { id, title, configured: None });
     };
-    let role = plan::role_of(config, item).0;
-    let configured = config.work.commit_subject.as_ref().map(|it| it.render(item, role, 1));
-    let configured = configured.transpose().map_err(|cause| {
+    let description = Description::of(item, None);
+    let Some(template) = &config.work.commit_subject else { return Ok(description.subject) };
+    let described = description.with_subject(template, item, plan::role_of(config, item).0, 1);
+    described.map(|it| it.subject).map_err(|cause| {
         Error::usage(format!("`commit_subject` does not fit {}: {cause}", item.id))
             .hint("correct it in tenure.toml")
-    })?;
-    Ok(Subject { configured, ..Description::of(item, None).subject })
+    })
 }
 
 fn reserve(broker: &Broker, repo: &Repo) -> Result<Result<Worker, Refusal>> {
