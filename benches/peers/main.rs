@@ -16,6 +16,7 @@ mod run;
 mod scale;
 #[path = "../../crates/tenure-lease/tests/it/servers.rs"]
 mod servers;
+mod slots;
 mod stores;
 mod table;
 
@@ -23,6 +24,7 @@ use std::process::ExitCode;
 
 const BENCHMARKS: &[(&str, fn())] = &[
     ("run", run::run),
+    ("slots", slots::run),
     ("land", land::run),
     ("dispatch", dispatch::run),
     ("guard", guard::run),
