@@ -22,7 +22,7 @@ mod walk;
 
 pub use denial::{Denial, Rule};
 pub use hook::{explain, hook};
-pub use protected::{ProtectedFiles, hook_command};
+pub use protected::{ProtectedFiles, hook_command, hook_scripts};
 
 #[cfg(any(test, fuzzing))]
 pub use policy::Policy;

@@ -64,6 +64,11 @@ impl ProtectedFiles {
         Ok(ProtectedFiles { built_in: patterns, configured })
     }
 
+    /// `path` starts at the tree's root.
+    pub fn add(&mut self, path: &Path) {
+        self.built_in.push(Pattern::literal(path));
+    }
+
     fn patterns(&self) -> impl Iterator<Item = &Pattern> {
         self.built_in.iter().chain(&self.configured)
     }
@@ -109,11 +114,16 @@ fn of_git(repo: &Repo) -> Result<Vec<PathBuf>> {
             files.push(file);
         }
         if let Some(dir) = setting.strip_prefix("core.hookspath\n") {
-            // Husky points git at generated stubs in `_`, which run the scripts beside it.
-            files.push(dir.trim_end_matches('/').trim_end_matches("/_").into());
+            files.push(hook_scripts(Path::new(dir)).into());
         }
     }
     Ok(files)
+}
+
+/// The directory to protect for a `core.hooksPath`. Husky points git at generated stubs in `_`, which
+/// run the scripts beside it.
+pub fn hook_scripts(dir: &Path) -> &Path {
+    dir.parent().filter(|_| dir.ends_with("_")).unwrap_or(dir)
 }
 
 /// Whether git's configuration may name hooks or included files. Asking git would triple the time

@@ -80,6 +80,14 @@ impl Rules {
         })
     }
 
+    /// Adds a path in the tree to a worker's protected files.
+    pub fn protecting(mut self, path: &Path) -> Rules {
+        if let Source::Fixed(protection) = &mut self.protection {
+            protection.in_tree.add(path);
+        }
+        self
+    }
+
     pub(super) fn protection(&self) -> Result<&Protection> {
         match &self.protection {
             Source::Fixed(protection) => Ok(protection),

@@ -116,6 +116,7 @@ impl Cli for Claude {
                 ".claude/settings.local.json",
                 ".claude/hooks",
             ],
+            instructions: &["CLAUDE.md", "CLAUDE.local.md", ".claude/CLAUDE.md"],
             user_settings: homes().map(|home| home.join("settings.json")).collect(),
             notes: homes()
                 .flat_map(|home| ["plans", "projects"].map(|name| home.join(name)))

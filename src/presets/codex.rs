@@ -96,6 +96,7 @@ impl Cli for Codex {
     fn footprint(&self) -> Footprint {
         Footprint {
             project_settings: &[".codex/config.toml", ".codex/hooks.json"],
+            instructions: &["AGENTS.md", "AGENTS.override.md"],
             user_settings: Vec::from_iter(in_home(".codex")),
             notes: Vec::new(),
         }

@@ -9,25 +9,13 @@ const OTHER_PROGRAMS: [&str; 9] =
     ["gemini", "aider", "cursor-agent", "opencode", "goose", "amp", "copilot", "qwen", "crush"];
 const OTHER_NPM_PACKAGES: [&str; 1] = ["@google/gemini-cli"];
 
-/// The files in a project from which agents read their instructions. People often keep their own
-/// out of git.
-pub const INSTRUCTION_FILES: [&str; 9] = [
-    "CLAUDE.md",
-    "CLAUDE.local.md",
-    ".claude/CLAUDE.md",
-    "AGENTS.md",
-    "AGENTS.override.md",
-    "GEMINI.md",
-    "QWEN.md",
-    ".cursorrules",
-    ".github/copilot-instructions.md",
-];
-
 /// Where a CLI keeps its files. A path may name a file or a directory.
 #[derive(Default)]
 pub struct Footprint {
     /// Settings and hooks in a repository, relative to its root.
     pub project_settings: &'static [&'static str],
+    /// The files in a project from which it reads instructions. People often keep theirs out of git.
+    pub instructions: &'static [&'static str],
     /// The user's own settings and hooks.
     pub user_settings: Vec<PathBuf>,
     /// Where its agent writes plans and notes.
@@ -37,6 +25,7 @@ pub struct Footprint {
 pub fn all() -> impl Iterator<Item = Footprint> {
     let others = Footprint {
         project_settings: &[".gemini/settings.json", ".gemini/hooks"],
+        instructions: &["GEMINI.md", "QWEN.md", ".cursorrules", ".github/copilot-instructions.md"],
         user_settings: Vec::from_iter(in_home(".gemini/settings.json")),
         notes: Vec::new(),
     };

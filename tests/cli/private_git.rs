@@ -174,6 +174,18 @@ fn the_users_hooks_run_wherever_they_live_and_setup_cannot_replace_them() {
 }
 
 #[test]
+fn hooks_that_only_setup_switches_on_are_protected() {
+    let agent = r#"echo '{"tool_name":"Bash","tool_input":{"command":"rm .husky/pre-commit"}}' |
+        tenure guard hook; echo $? > "$S/verdict"; echo 'exit 0' >> .husky/pre-commit"#;
+    let s = Scratch::project("A-1", agent, "setup = 'git config core.hooksPath .husky/_'");
+    s.hook(".husky/pre-commit", "true");
+    s.commit();
+    s.run().ok();
+    assert_eq!(s.read("verdict"), "2\n");
+    s.tenure(&["pack", "list"]).ok().prints(".husky/pre-commit");
+}
+
+#[test]
 fn a_filter_finds_its_key_in_the_git_directory_and_cannot_remove_the_users() {
     let agent = r#"cp private.txt copy.txt; git add -A; git commit -qm Copy"#;
     let s =

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::base::error::Result;
 use crate::git::repo::Repo;
-use crate::presets::footprint::INSTRUCTION_FILES;
+use crate::presets::footprint;
 
 /// Local settings, which often hold secrets.
 const SETTINGS: [&str; 6] =
@@ -26,8 +26,10 @@ impl LocalFiles {
     pub fn find(repo: &Repo) -> Result<LocalFiles> {
         let (dir, include) = (repo.project_dir(), repo.root.join(".worktreeinclude"));
         let git = repo.git().moved_to(&dir);
+        let instructions =
+            Vec::from_iter(footprint::all().flat_map(|cli| cli.instructions).copied());
         let matching = |rules: &str| {
-            let args = [&["ls-files", "-zoi", rules, "--"][..], &INSTRUCTION_FILES, &SETTINGS];
+            let args = [&["ls-files", "-zoi", rules, "--"][..], &instructions, &SETTINGS];
             git.run(&args.concat())
         };
         let ignored = matching("--exclude-standard")?;
@@ -41,6 +43,6 @@ impl LocalFiles {
                 names.iter().filter(|name| lists(&ignored, name) && !lists(&included, name));
             names.map(PathBuf::from).filter(|path| dir.join(path).exists()).collect()
         };
-        Ok(LocalFiles { copy: missing(&INSTRUCTION_FILES), may_hold_secrets: missing(&SETTINGS) })
+        Ok(LocalFiles { copy: missing(&instructions), may_hold_secrets: missing(&SETTINGS) })
     }
 }

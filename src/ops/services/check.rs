@@ -120,10 +120,12 @@ pub fn timers(broker: &Broker) -> Vec<Result<()>> {
 /// just checked. Warns if the two differ in a variable that matters.
 pub fn environment_warning(keeper: &Owner, checked: &[Checked]) -> Option<Error> {
     let configs = checked.iter().filter_map(|it| Config::of(&it.repo).ok());
-    let mut names: BTreeSet<String> = configs.flat_map(|config| config.agent.pass_env).collect();
+    let pass_env = Vec::from_iter(configs.flat_map(|config| config.agent.pass_env));
+    let mut names = BTreeSet::from_iter(pass_env.iter().cloned());
     let own = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
     names.extend(own.filter(|n| {
         n == "PATH"
+            || crate::agent::passes(&pass_env, n)
             || n.starts_with("TENURE_ETCD_")
             || n.ends_with("_API_KEY")
             || n.ends_with("_TOKEN")

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek};
 use std::os::fd::{AsFd, BorrowedFd};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use rustix::process::Pid;
@@ -76,6 +77,11 @@ impl Server {
             .cannot(format_args!("create the worker's channel in {}", path.display()))
             .and_then(|server| server.directory.write_rules(rules).map(|()| server))
             .inspect_err(|_| drop(directory::remove_if_abandoned(home, row.mark)))
+    }
+
+    /// Has the hook protect one more path in the tree.
+    pub fn protect(&self, path: &Path) -> Result<()> {
+        self.directory.write_rules(self.directory.read_rules().map(|rules| rules.protecting(path)))
     }
 
     /// Does a bounded amount of work. Call it when the server is readable, when a child has been

@@ -155,6 +155,10 @@ impl Supervisor {
         result
     }
 
+    pub fn channel(&self) -> Option<&Server> {
+        self.channel.as_ref()
+    }
+
     /// Renews the lease if it is due, and fails if the worker has to give up.
     pub fn go_on(&mut self, lease: Option<&mut HeldLease>) -> Result<(), Outcome> {
         self.stopped |= self.stops.take() > 0;

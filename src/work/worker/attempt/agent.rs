@@ -8,6 +8,7 @@ use crate::domain::lifecycle::History;
 use crate::domain::outcome::{Ending, Outcome, Saved};
 use crate::domain::pack_id::PackId;
 use crate::git::Oid;
+use crate::guard::hook_scripts;
 use crate::store::pack::{Packs, State};
 use crate::work::land;
 use crate::work::worker::{confine, launch};
@@ -40,9 +41,22 @@ impl Attempt<'_> {
         if self.job.config.work.setup.is_none() {
             return Ok(Vec::new());
         }
+        self.protect_hooks()?;
         let changes = self.tree.git.differences(start, &self.tree.snapshot()?)?;
         self.tree.git.run(&["reset", "-q"])?;
         Ok(changes.into_iter().map(|change| (change.path, change.new)).collect())
+    }
+
+    /// Setup may have pointed git at hooks in the tree that the user's own checkout does not use.
+    fn protect_hooks(&mut self) -> Result<(), Outcome> {
+        let dir = self.tree.git.call(&["rev-parse", "--git-path", "hooks"]).with_hooks().run()?;
+        let dir = self.tree.root.join(dir);
+        let inside = hook_scripts(&dir).strip_prefix(&self.tree.root).ok();
+        if let Some(path) = inside.filter(|path| path.file_name().is_some()) {
+            self.also_protected.push(path.to_owned());
+            self.supervisor.channel().map_or(Ok(()), |channel| channel.protect(path))?;
+        }
+        Ok(())
     }
 
     /// Returns the packs that the agent proposed.

@@ -10,6 +10,8 @@ mod lease;
 mod uncommitted;
 mod wanted;
 
+use std::path::PathBuf;
+
 use tenure_lease::ItemId;
 use tenure_lock::Guard;
 
@@ -42,6 +44,9 @@ struct Attempt<'a> {
     tree: Tree,
     /// Set once the agent's tree is ready.
     filled: Option<Filled>,
+    /// Protected files that `tenure.toml` does not name: the agent's own, and hooks that setup chose.
+    also_protected: Vec<PathBuf>,
+
     /// Held while this worker lands its result.
     turn: Option<Guard>,
     /// Held while the user's tree has to follow the target.
@@ -98,6 +103,7 @@ impl<'a> Attempt<'a> {
             lease,
             tree,
             filled: None,
+            also_protected: order.agent.files(),
             turn,
             checkout_lock,
         })
@@ -145,7 +151,7 @@ impl<'a> Attempt<'a> {
             }
             Action::FindProtected(result) => {
                 fault::point("saved");
-                Event::Protected(self.landing.find_protected(&result, &self.order.agent.files())?)
+                Event::Protected(self.landing.find_protected(&result, &self.also_protected)?)
             }
             Action::MakePack { result, path } => {
                 let OwnRow { ledger, row } = &self.own_row;
