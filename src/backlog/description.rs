@@ -4,9 +4,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::backlog::Item;
 use crate::base::text::one_line;
-use crate::domain::config::Template;
-use crate::domain::message::{self, Subject};
-use crate::git::trailer::Trailer;
 
 /// GitHub takes 65,536 characters.
 const LONGEST_BODY: usize = 60_000;
@@ -39,28 +36,27 @@ impl Description {
         };
         Description { title, body, subject }
     }
+}
 
-    /// Sets the commit's subject from `commit_subject`. Fails, with the cause, if that does not fit the item.
-    pub fn with_subject(
-        mut self,
-        template: &Template,
-        item: &Item,
-        role: &str,
-        attempt: u32,
-    ) -> Result<Description, String> {
-        let item = Item { title: self.subject.title.clone(), ..item.clone() };
-        let text = Trailer::strip(&template.render(&item, role, attempt)?.replace('\0', ""));
-        if text.is_empty() {
-            return Err("it gives an empty subject".into());
-        }
-        self.subject.configured = Some(text);
-        Ok(self)
-    }
+/// What a subject is made from, where the agent's own does not serve.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Subject {
+    /// The item's id.
+    pub id: String,
+    /// The item's title, on one line.
+    pub title: String,
+    /// What `commit_subject` gives for this item. It replaces every other subject.
+    pub configured: Option<String>,
+}
+
+/// `A-1: Add a note`.
+pub fn titled(id: &str, title: &str) -> String {
+    one_line(&format!("{id}: {title}"), 200)
 }
 
 /// The title of the pull request.
 pub fn title_of(item: &Item) -> String {
-    message::titled(item.id.as_str(), &safe_title(item))
+    titled(item.id.as_str(), &safe_title(item))
 }
 
 /// Anyone can write a GitHub issue's title, so references in it are put in brackets: otherwise

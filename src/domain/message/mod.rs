@@ -6,31 +6,34 @@ mod parts;
 mod tests;
 
 use indexmap::IndexSet;
-use serde::{Deserialize, Serialize};
 
 use self::convention::{Convention, Conventional};
 use self::parts::{Parts, fit, identity, with_case};
-
-use crate::base::text::one_line;
+use super::config::Template;
+use crate::backlog::Item;
+pub use crate::backlog::description::Subject;
+use crate::backlog::description::titled;
 use crate::git::trailer::Trailer;
 
 /// No common linter wants a shorter subject.
 const SHORT: usize = 50;
 
-/// What a subject is made from, where the agent's own does not serve.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Subject {
-    /// The item's id.
-    pub id: String,
-    /// The item's title, on one line.
-    pub title: String,
-    /// What `commit_subject` gives for this item. It replaces every other subject.
-    pub configured: Option<String>,
-}
-
-/// `A-1: Add a note`.
-pub fn titled(id: &str, title: &str) -> String {
-    one_line(&format!("{id}: {title}"), 200)
+/// The item's subject with what `commit_subject` gives. Fails, with the cause, if that does not fit.
+pub fn configured(
+    subject: Subject,
+    template: &Template,
+    item: &Item,
+    role: &str,
+    attempt: u32,
+) -> Result<Subject, String> {
+    // This title cannot close another issue.
+    let mut item = item.clone();
+    item.title.clone_from(&subject.title);
+    let text = Trailer::strip(&template.render(&item, role, attempt)?.replace('\0', ""));
+    if text.is_empty() {
+        return Err("it gives an empty subject".into());
+    }
+    Ok(Subject { configured: Some(text), ..subject })
 }
 
 /// The message where no hook has a say: the agent's words if it made one commit, else the item's

@@ -16,6 +16,7 @@ use crate::backlog::description::Description;
 use crate::base::error::{Error, Result};
 use crate::domain::config::Config;
 use crate::domain::lifecycle::{self, History};
+use crate::domain::message;
 use crate::domain::outcome::Ending;
 use crate::domain::plan::{self, FirstStep, Start};
 use crate::domain::refusal::{Reason, Refusal};
@@ -265,9 +266,9 @@ fn texts(
     let issues = config.backlog.github.as_ref().and_then(|github| github.repo.as_deref());
     let mut description = Description::of(item, issues);
     if let Some(template) = &config.work.commit_subject {
-        description = description
-            .with_subject(template, item, role, attempt)
-            .map_err(|cause| format!("`commit_subject` does not fit it: {cause}"))?;
+        description.subject =
+            message::configured(description.subject, template, item, role, attempt)
+                .map_err(|cause| format!("`commit_subject` does not fit it: {cause}"))?;
     }
     Ok((prompt, description))
 }

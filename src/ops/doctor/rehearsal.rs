@@ -13,7 +13,7 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::home::Home;
 use crate::base::watch::{Signals, Watch};
 use crate::domain::config::Config;
-use crate::domain::message::Subject;
+use crate::domain::message::{self, Subject};
 use crate::domain::outcome::{Ending, Outcome};
 use crate::domain::plan;
 use crate::domain::refusal::{Reason, Refusal};
@@ -96,8 +96,8 @@ fn subject(repo: &Repo, config: &Config) -> Result<Subject> {
     };
     let description = Description::of(item, None);
     let Some(template) = &config.work.commit_subject else { return Ok(description.subject) };
-    let described = description.with_subject(template, item, plan::role_of(config, item).0, 1);
-    described.map(|it| it.subject).map_err(|cause| {
+    let role = plan::role_of(config, item).0;
+    message::configured(description.subject, template, item, role, 1).map_err(|cause| {
         Error::usage(format!("`commit_subject` does not fit {}: {cause}", item.id))
             .hint("correct it in tenure.toml")
     })

@@ -215,17 +215,6 @@ impl Supervisor {
         finished.verdict(&format!("{name} `{shown}`"), ending, ending)
     }
 
-    pub fn run(
-        &mut self,
-        command: &mut Command,
-        input: &[u8],
-        mut lease: Option<&mut HeldLease>,
-    ) -> Result<Finished, Outcome> {
-        self.go_on(lease.as_deref_mut())?;
-        let step = self.start(command, input)?;
-        Ok(self.finish(step, lease, &mut Logged)?)
-    }
-
     pub fn start<'a>(&mut self, command: &mut Command, input: &'a [u8]) -> Result<Step<'a>> {
         self.environment.apply_to_step(command, Lookup::Anywhere)?;
         self.spawn(command, input)
