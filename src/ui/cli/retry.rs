@@ -16,7 +16,7 @@ pub struct Args {
     /// Every parked item
     #[arg(long, conflicts_with_all = ["ids", "again"])]
     all: bool,
-    /// Also an item that is in review or has landed: work it once more
+    /// Also an item that is in review, has landed, or could not be committed: work it once more
     #[arg(long)]
     again: bool,
     #[command(flatten)]
