@@ -124,7 +124,7 @@ impl Tree {
             branch,
             commit,
         )?;
-        fault::point("planted");
+        fault::point("filled");
         let (index, clean_index) = (self.git_dir.join("index"), self.slot()?.file(CLEAN_INDEX));
         let is_used = files::unless_missing(fs::rename(&clean_index, &index))
             .cannot("reuse the tree's index")?;

@@ -16,7 +16,7 @@ use crate::harness::Signal;
 /// Each point of `src/base/fault.rs`, under a route that gets there.
 const POINTS: &[(Route, &str)] = &[
     (Route::Branch, "admitting reserved claimed sending received booting redeemed opened"),
-    (Route::Branch, "planted launching drained committed referenced publishing"),
+    (Route::Branch, "filled launching drained committed referenced publishing"),
     (Route::Branch, "settling settled removing ending"),
     (Route::Merge, "saved checked intending fencing moved followed"),
     (Route::Remote, "proven swapped"),
@@ -27,7 +27,7 @@ const POINTS: &[(Route, &str)] = &[
     (Route::Closing, "tidying tidied"),
     (Route::Up, "keeping fired"),
     (Route::Apply, "applying applied deciding decided"),
-    (Route::Clean, "rescued removing"),
+    (Route::Clean, "rescued unlinking"),
     (Route::Stop, "stopping"),
     (Route::Park, "parked"),
     (Route::Retry, "retried"),
