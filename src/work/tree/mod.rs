@@ -93,7 +93,7 @@ impl Tree {
             // It is gone already, or the disk is too full even for that.
             files::remove(&self.root)?;
         }
-        fault::point("removing");
+        fault::point("unlinking");
         // Without this file other git commands pass over the entry while the rest of it goes.
         files::remove(&self.git_dir.join("gitdir"))?;
         files::remove(&self.git_dir)?;
