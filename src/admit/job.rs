@@ -24,6 +24,8 @@ pub struct Job {
     pub conditions: crate::base::sys::Conditions,
     pub host: HostConfig,
     pub config: Config,
+    /// Computed by the dispatcher, whose base checks the worker shares.
+    pub base_key: crate::domain::base_check::BaseKey,
     pub work: Work,
 }
 

@@ -2,5 +2,6 @@
 
 pub mod broker;
 pub mod daemon;
+pub mod disk;
 pub mod job;
 pub mod notify;

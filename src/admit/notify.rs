@@ -59,11 +59,21 @@ pub fn deliver(home: &Home, words: &[String]) -> Result<()> {
         while let Some(notice) = ledger.lock(|locked| locked.take_unnotified())? {
             if notice.at + STALE > Timestamp::now() {
                 let failure = run_command(home, words, &notice).err();
-                ledger.lock(|locked| locked.set_problem(SUBJECT, failure.as_ref()))?;
+                ledger.lock(|locked| locked.set_problem(SUBJECT, failure.as_ref(), None))?;
             }
         }
     }
     Ok(())
+}
+
+/// Tells of a problem that the ledger cannot record, and does not wait for the command.
+pub fn send_unrecorded(broker: &Broker, message: String) {
+    let (home, words) = (broker.ledger.home().clone(), broker.config.notify.clone());
+    let (id, at, kind) = (0, Timestamp::now(), Kind::Problem.to_string());
+    let notice = Notice { id, at, kind, worker: None, repo: None, item: None, message };
+    std::thread::spawn(move || {
+        run_command(&home, &words, &notice).unwrap_or_else(|error| log::warn!("{error}"));
+    });
 }
 
 fn run_command(home: &Home, words: &[String], notice: &Notice) -> Result<()> {

@@ -8,7 +8,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-pub use environment::{Environment, Lookup, Withheld, passes, unset_warnings};
+pub use environment::{Environment, Lookup, Withheld, base_key, passes, unset_warnings};
 pub use prompt::{EarlierWork, feedback_text, prompt};
 use serde::{Deserialize, Serialize};
 

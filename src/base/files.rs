@@ -67,3 +67,8 @@ fn make_writable(path: &Path) {
             .for_each(|entry| make_writable(&entry.path()));
     }
 }
+
+/// Whether the disk that holds `path` has too little room for git or SQLite to work.
+pub fn is_full(path: &Path) -> bool {
+    super::sys::free_disk(path).is_ok_and(|free| free < 2_000_000)
+}

@@ -4,8 +4,11 @@
 pub mod admission;
 pub mod agent_run;
 pub mod attempt;
+pub mod base_check;
+pub mod blame;
 pub mod config;
 pub mod feedback;
+pub mod flag;
 pub mod lifecycle;
 pub mod message;
 pub mod outcome;

@@ -7,9 +7,11 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::base::error::Error;
+use crate::domain::flag::Flag;
 use crate::git::Oid;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display)]
+#[cfg_attr(test, derive(strum::EnumIter))]
 #[serde(rename_all = "snake_case")]
 pub enum Ending {
     /// The result awaits a person.
@@ -56,7 +58,7 @@ pub enum Ending {
     /// No worker came for the reservation, which points to a daemon that does not answer.
     #[strum(to_string = "reservation lapsed")]
     Lapsed,
-    /// By a second Ctrl-C or a shutdown. The next attempt goes on from the saved work.
+    /// By a second Ctrl-C, a shutdown, an outage, a full disk or a change of the settings.
     #[strum(to_string = "interrupted")]
     Interrupted,
     /// By `tenure stop`.
@@ -71,6 +73,11 @@ pub enum Ending {
 }
 
 impl Ending {
+    /// The agent was stopped by accident, so the next one goes on from its work.
+    pub fn leaves_work_to_continue(self) -> bool {
+        matches!(self, Ending::Interrupted | Ending::Killed | Ending::Error | Ending::Displaced)
+    }
+
     pub fn because(self, cause: impl fmt::Display) -> Outcome {
         Outcome { ending: self, cause: cause.to_string(), output: String::new() }
     }
@@ -196,6 +203,20 @@ pub struct Progress {
     /// A sentence for each commit hook that should have run and did not.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub skipped_hooks: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub flags: Vec<Flag>,
+    /// Set if the agent's CLI reported a usage limit, an outage or a failed login.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prevented: Option<Prevented>,
+}
+
+/// When an agent's CLI found that it could not work.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Prevented {
+    /// Before the model answered, so the run cost nothing.
+    AtOnce,
+    Midway,
 }
 
 impl Progress {
@@ -206,9 +227,8 @@ impl Progress {
 
     /// What a person should know about the result, a sentence each.
     pub fn notes(&self) -> Vec<String> {
-        self.skipped_hooks
-            .iter()
-            .cloned()
+        (self.flags.iter().map(Flag::to_string))
+            .chain(self.skipped_hooks.iter().cloned())
             .chain(self.left_out.iter().map(LeftOut::to_string))
             .collect()
     }

@@ -15,8 +15,8 @@ use crate::base::usage::Usage;
 use crate::domain::outcome::{Ending, Outcome, Progress};
 use crate::domain::rehearsal::Rehearsal;
 use crate::domain::slot::Slot;
-use crate::git::Oid;
 use crate::git::repo::Repo;
+use crate::git::{Entry, Oid};
 
 /// `w-41`.
 #[derive(
@@ -200,6 +200,12 @@ pub struct Worker {
     pub stop: Option<Outcome>,
     /// The commit that its tree started from.
     pub base: Option<Oid>,
+    /// The lease as it was claimed, from which a lost one is rebuilt.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub claim: Option<Box<tenure_lease::Record>>,
+    /// The files that `setup` changed in its tree, for a worker that has to commit its work.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub by_setup: Vec<(String, Entry)>,
     pub progress: Progress,
     pub checkout: Option<Checkout>,
     /// The agent's own files, which are protected. Set when it is launched.
@@ -241,6 +247,8 @@ impl Worker {
             process: None,
             stop: None,
             base: None,
+            claim: None,
+            by_setup: Vec::new(),
             progress: Progress::default(),
             checkout: None,
             scripts: Vec::new(),

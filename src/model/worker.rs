@@ -213,6 +213,7 @@ impl<'a> Turn<'a> {
             | Action::WaitForTurn
             | Action::TryCheckout { .. }
             | Action::Check(_)
+            | Action::ConfirmSettings
             | Action::ConfirmWanted
             | Action::RecordCheckout(_)
             | Action::UploadLargeFiles(_)
@@ -227,7 +228,9 @@ impl<'a> Turn<'a> {
             | Action::MoveWithLease(..)
             | Action::MoveBranch(_)
             | Action::End(_) => return None,
+            Action::CheckBase(_) | Action::AddFlag(_) => unreachable!("the model's checks pass"),
             Action::MakePack { .. }
+            | Action::Rebase { .. }
             | Action::ComputePatchId(_)
             | Action::SetBranchAside
             | Action::OpenPullRequest(_) => unreachable!("the model merges, and has no packs"),

@@ -11,6 +11,7 @@ use super::overview::{self, Overview};
 use super::services::ServiceProcess;
 use super::workers::{self, WorkerSummary};
 use crate::admit::broker::cooldown::{self, Cooldown};
+use crate::admit::disk;
 use crate::base::error::{Context, Error, Result};
 use crate::base::home::Home;
 use crate::base::sys::Moment;
@@ -110,6 +111,11 @@ pub fn status(home: &Home, here: Option<Repo>) -> Result<Status> {
     let mut problems = Problems(ledger.problems()?);
     problems.check_services(&services, service::is_up(home));
     problems.check_workers(&rows);
+    // A full disk has no room for the keeper's report.
+    let floor = HostConfig::read(home).map_or(0, |config| config.min_free_disk);
+    if let Some(problem) = disk::problem(home.state(), floor) {
+        problems.add(disk::SUBJECT, problem);
+    }
     if release::keeper_differs(home)? {
         problems.add("release", release::other_keeper());
     }
@@ -181,7 +187,12 @@ struct Problems(BTreeMap<String, Problem>);
 impl Problems {
     /// A problem that was reported earlier stays as it is, with its time.
     fn add(&mut self, subject: impl Into<String>, Error { message, hint, .. }: Error) {
-        self.0.entry(subject.into()).or_insert(Problem { since: Timestamp::now(), message, hint });
+        self.0.entry(subject.into()).or_insert(Problem {
+            since: Timestamp::now(),
+            message,
+            hint,
+            reporter: None,
+        });
     }
 
     /// `is_up`: `tenure up` was run, and no `tenure down` since.
@@ -189,7 +200,7 @@ impl Problems {
         match (services.keeper, services.watchdog) {
             (None, None) => {
                 // These services withdraw their reports once fixed, so without them a report may be stale.
-                self.0.retain(|subject, _| subject == "notify");
+                self.0.retain(|subject, it| subject == "notify" || it.reporter.is_some());
                 if is_up {
                     let message = "neither it nor the watchdog is alive, though both were up";
                     self.add("keeper", Error::failed(message).hint("run `tenure up`"));
@@ -214,7 +225,11 @@ impl Problems {
     }
 
     fn into_list(self) -> Vec<HostProblem> {
-        self.0.into_iter().map(|(subject, problem)| HostProblem { subject, problem }).collect()
+        let shown = |(subject, problem)| HostProblem {
+            subject,
+            problem: Problem { reporter: None, ..problem },
+        };
+        self.0.into_iter().map(shown).collect()
     }
 }
 

@@ -23,8 +23,8 @@ pub enum Cause {
     Billing,
     #[strum(to_string = "outage")]
     Outage,
-    /// It fails at once on one item after another, and does not say why.
-    #[strum(to_string = "quick failures")]
+    /// It fails at once, or changes nothing, on one item after another, and does not say why.
+    #[strum(to_string = "repeated failures")]
     Failing,
 }
 

@@ -184,25 +184,15 @@ fn a_killed_worker_never_leaves_its_agent_beside_a_successor() {
 
 #[test]
 fn no_crash_of_the_daemon_or_a_worker_strands_anything() {
-    // From `saved` on there is a result, and the agent is not paid for a second time.
-    for (point, launches) in [
-        ("received", 1),
-        ("booting", 1),
-        ("redeemed", 1),
-        ("launching", 1),
-        ("drained", 2),
-        ("committed", 2),
-        ("saved", 1),
-        ("publishing", 1),
-        ("settling", 1),
-        ("settled", 1),
-        ("ending", 1),
-    ] {
+    // From `drained` on the agent has finished, and is not paid for a second time.
+    let points = "received booting redeemed launching drained committed saved publishing settling \
+                  settled ending";
+    for point in points.split(' ') {
         let s = Scratch::project("A-1", WRITES, "");
         s.arm(point, Signal::KILL);
         s.run().ok().prints("Ready for review (1)");
         s.hit(point);
-        assert_eq!(s.lines("launches", 1).len(), launches, "{point}");
+        assert_eq!(s.lines("launches", 1).len(), 1, "{point}");
         assert_eq!(s.git(&["show", "tenure/A-1:A-1.txt"]), "done");
         s.assert_tidy();
     }
@@ -243,8 +233,8 @@ fn logs_are_found_by_item_and_can_be_followed_to_their_end() {
 }
 
 #[test]
-fn a_signal_to_the_worker_that_nobody_asked_for_uses_an_attempt() {
-    let s = Scratch::project("A-1", &format!("{WRITES}; kill $PPID\n{WAITS}"), "attempts = 2");
+fn a_signal_to_the_worker_that_nobody_asked_for_counts_as_a_paid_run() {
+    let s = Scratch::project("A-1", &format!("{WRITES}; kill $PPID\n{WAITS}"), "attempts = 1");
     s.run().exits(1).prints("worker killed");
     assert_eq!(s.launches(), "A-1 A-1");
 }

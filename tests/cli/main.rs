@@ -5,6 +5,7 @@
 mod agents;
 mod attempt;
 mod backlog;
+mod blame;
 mod broker;
 mod channel;
 mod chaos;

@@ -350,6 +350,7 @@ fn the_views_say_why_nothing_starts_and_show_a_result_whose_item_is_gone() {
     }
     s.config("check = '! ls $S/broken'");
     s.write(s.root.join("broken"), "");
+    s.commit();
     s.run().exits(1).says("the base check failed");
     s.tenure(&["report"]).ok().prints("Attempts: 1 (").prints("the target failed its last check");
     s.tenure(&["up", "."]).ok().says("the target failed its last check");

@@ -171,6 +171,8 @@ impl Broker {
             process: None,
             stop: None,
             base: None,
+            claim: None,
+            by_setup: Vec::new(),
             progress: Progress::default(),
             checkout: None,
             scripts: Vec::new(),

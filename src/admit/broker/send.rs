@@ -22,6 +22,7 @@ impl Broker {
             worker: id,
             mark: row.mark,
             conditions: sys::Conditions::current(),
+            base_key: crate::agent::base_key(&config),
             host,
             config,
             work,

@@ -18,6 +18,8 @@ use own_tree::OwnTree;
 
 use crate::base::error::Result;
 use crate::base::home::{Home, stable_hash};
+use crate::domain::base_check::BaseKey;
+use crate::domain::config::Config;
 use crate::domain::worker::Worker;
 use crate::git::repo::Repo;
 
@@ -100,6 +102,12 @@ impl Environment {
         let (checkout, agents) = self.checkout.as_ref()?;
         OwnTree::at(dir.unwrap_or(agents), checkout, &self.variables)
     }
+}
+
+/// The key of the checks that this process's workers would run.
+pub fn base_key(config: &Config) -> BaseKey {
+    let variables = format!("{:?}", Environment::allowed(&config.agent.pass_env).variables);
+    BaseKey::of(&config.work, stable_hash(variables.as_bytes()))
 }
 
 /// Where a step looks for a program that its own tree lacks.

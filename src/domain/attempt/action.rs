@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use tenure_lease::Record;
 
+use crate::domain::flag::Flag;
 use crate::domain::lifecycle::{self, Published, RetryPolicy, Review};
 use crate::domain::outcome::{Ending, Outcome, Progress, Saved};
 use crate::domain::pack_id::PackId;
@@ -48,11 +49,21 @@ pub enum Action {
     },
     /// Run `setup` and `check` on exactly this commit.
     Check(Oid),
+    /// The same for a commit of the target, unless another worker has done so since `Check` failed.
+    CheckBase(Oid),
+    AddFlag(Flag),
+    /// Fail if the settings that the worker started with no longer hold for a landing.
+    ConfirmSettings,
     /// Fail if the worker has to stop, or the item has left the backlog.
     ConfirmWanted,
 
     /// [`Event::PatchId`].
     ComputePatchId(Saved),
+    /// Make the result one commit on `base`, and save that as the result: [`Event::Collected`].
+    Rebase {
+        result: Saved,
+        base: Oid,
+    },
     /// Read the result's branch, and keep what it holds under another name: [`Event::Branch`].
     SetBranchAside,
     /// Find or make the branch's pull request: [`Event::PullRequest`].
@@ -195,6 +206,7 @@ impl LeaseChange {
         now: Timestamp,
     ) -> Option<Record> {
         let (titled, launched) = (|| lifecycle::titled(held, title), progress.launched);
+        let flagged = |record| lifecycle::with_flags(record, &progress.flags);
         Some(match self {
             LeaseChange::Renew => held.clone(),
             LeaseChange::Result(result) => lifecycle::with_result(held, result, now),
@@ -202,9 +214,11 @@ impl LeaseChange {
                 lifecycle::landing(held, result, base, candidate, now)
             }
             LeaseChange::Review(review) => {
-                lifecycle::in_review(&titled(), launched, review.clone(), now)
+                flagged(lifecycle::in_review(&titled(), launched, review.clone(), now))
             }
-            LeaseChange::Done(commit) => lifecycle::done(&titled(), launched, commit.clone(), now),
+            LeaseChange::Done(commit) => {
+                flagged(lifecycle::done(&titled(), launched, commit.clone(), now))
+            }
             LeaseChange::Release(outcome) => {
                 lifecycle::release(held, outcome, progress, policy, now)?
             }

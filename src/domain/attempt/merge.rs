@@ -1,5 +1,6 @@
 //! The steps that put a result into the target. What lands is exactly the commit that was checked.
 
+use super::check::{Check, Checked};
 use super::fence::{Fence, Fenced};
 use super::{Action, BranchUpdate, Delivery, Earlier, Event, LeaseChange, Rules, Stage};
 use crate::domain::outcome::{Ending, Outcome};
@@ -27,13 +28,15 @@ struct Candidate {
 /// A `Checkout` is the user's tree, if it has the target checked out and so has to follow it.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 enum Step {
+    /// Again, because the wait for a turn or the last round may have been long.
+    ConfirmSettings,
     ReadTarget,
     Build {
         base: Oid,
     },
     /// Before the check as well, so that a result which has to wait for the user's tree costs none.
     TryCheckout(Candidate),
-    Check(Candidate),
+    Check(Candidate, Box<Check>),
     ConfirmWanted(Candidate),
     LockCheckout(Candidate),
     /// Writing the candidate into the lease, so that a crash from here on costs no second agent.
@@ -48,18 +51,19 @@ enum Step {
 
 impl Merge {
     pub fn begin(delivery: Delivery) -> Stage {
-        Stage::Merge(Merge { delivery, round: 1, step: Step::ReadTarget })
+        Stage::Merge(Merge { delivery, round: 1, step: Step::ConfirmSettings })
     }
 
     pub fn action(self) -> Action {
         let Delivery { start, result, .. } = self.delivery;
         match self.step {
+            Step::ConfirmSettings => Action::ConfirmSettings,
             // Not since the result's own base. That may be newer and hold the item already, because
             // an agent can rebase onto what a worker that lost the lease has landed meanwhile.
             Step::ReadTarget => Action::ReadTarget { since: start },
             Step::Build { base } => Action::BuildCandidate { result, base },
             Step::TryCheckout(it) => Action::TryCheckout { from: it.base, to: it.commit },
-            Step::Check(it) => Action::Check(it.commit),
+            Step::Check(_, check) => check.action(),
             Step::ConfirmWanted(_) => Action::ConfirmWanted,
             Step::LockCheckout(it) => Action::LockCheckout { from: it.base, to: it.commit },
             Step::Announce(Candidate { base, commit }, _) => {
@@ -75,6 +79,7 @@ impl Merge {
     pub fn after(self, rules: &Rules, event: Event) -> Stage {
         let Merge { delivery, mut round, step } = self;
         let step = match (step, event) {
+            (Step::ConfirmSettings, Event::Done) => Step::ReadTarget,
             (Step::ReadTarget, Event::Found { earlier: Some(Earlier::Landed(commit)), .. }) => {
                 return Stage::landed(rules, commit);
             }
@@ -83,8 +88,17 @@ impl Merge {
                 true => Step::TryCheckout(Candidate { base, commit }),
                 false => Step::ConfirmWanted(Candidate { base, commit }),
             },
-            (Step::TryCheckout(it), Event::Done) => Step::Check(it),
-            (Step::Check(it), Event::Done) => Step::ConfirmWanted(it),
+            (Step::TryCheckout(it), Event::Done) => {
+                let check = Check::new(it.commit.clone(), it.base.clone());
+                Step::Check(it, check)
+            }
+            (Step::Check(it, check), event) => match check.after(rules, event) {
+                Checked::Next(check) => Step::Check(it, check),
+                Checked::Passed => Step::ConfirmWanted(it),
+                Checked::BaseFails(outcome) | Checked::Failed(outcome) => {
+                    return Stage::finish(outcome);
+                }
+            },
             (Step::ConfirmWanted(it), Event::Done) => Step::LockCheckout(it),
             (Step::LockCheckout(it), Event::Checkout(checkout)) => Step::Announce(it, checkout),
             (Step::Announce(it, checkout), Event::Done) => Step::RecordCheckout(it, checkout),
@@ -110,7 +124,7 @@ impl Merge {
                     return Stage::finish(Ending::Undelivered.because(cause));
                 }
                 round += 1;
-                Step::ReadTarget
+                Step::ConfirmSettings
             }
             (_, event) => return Stage::finish(event.into_failure()),
         };

@@ -5,6 +5,7 @@
 //! model check performs them on a model. `docs/architecture.md` has the diagram.
 
 mod action;
+mod check;
 mod fence;
 mod merge;
 mod publish;
@@ -29,6 +30,8 @@ use crate::git::Oid;
 pub struct Rules {
     pub land: Land,
     pub has_check: bool,
+    pub check_base: bool,
+    pub check_reruns: usize,
     pub target: Target,
     /// The branch on which a result awaits a person.
     pub result_branch: String,
@@ -41,6 +44,8 @@ impl Rules {
         Rules {
             land: config.work.land,
             has_check: config.work.check.is_some(),
+            check_base: config.work.check_base,
+            check_reruns: config.work.check_reruns,
             target: target.clone(),
             result_branch: super::target::result_branch(item),
             lease_beside_target: target.remote.as_ref() == config.lease.shared_store(),
@@ -104,6 +109,8 @@ pub enum Stage {
         by_setup: SetupChanges,
         packs: Vec<PackId>,
     },
+    /// Making sure that the settings are still those that the worker started with.
+    Settings(Delivery),
     /// Looking for changes to protected files.
     Inspect(Delivery),
     /// The result changed a protected file. It becomes a pack, and is not checked or published.
@@ -166,6 +173,7 @@ impl Stage {
             Stage::Prepare { start } => Action::PrepareTree(start),
             Stage::Agent { start, .. } => Action::RunAgent(start),
             Stage::Collect { start, by_setup, .. } => Action::Collect { start, by_setup },
+            Stage::Settings(_) => Action::ConfirmSettings,
             Stage::Inspect(delivery) => Action::FindProtected(delivery.result),
             Stage::Pack { delivery, path } => Action::MakePack { result: delivery.result, path },
             Stage::Publish(publish) => publish.action(),
@@ -204,7 +212,7 @@ impl Stage {
                 Stage::Collect { start, by_setup, packs }
             }
             (Stage::Resume { start, result }, Event::Packs(packs)) => {
-                Stage::Inspect(Delivery { start, result, packs })
+                Stage::Settings(Delivery { start, result, packs })
             }
             (Stage::Prepare { start }, Event::Prepared(by_setup)) => {
                 Stage::Agent { start, by_setup }
@@ -213,7 +221,7 @@ impl Stage {
                 Stage::Collect { start, by_setup, packs }
             }
             (Stage::Collect { start, packs, .. }, Event::Collected(result)) => {
-                Stage::Inspect(Delivery { start, result, packs })
+                Stage::Settings(Delivery { start, result, packs })
             }
             // The agent only proposed packs, and those count as its result.
             (Stage::Collect { packs, .. }, Event::Failed(outcome))
@@ -221,6 +229,7 @@ impl Stage {
             {
                 Stage::in_review(rules.review(None, packs, None))
             }
+            (Stage::Settings(delivery), Event::Done) => Stage::Inspect(delivery),
             (Stage::Inspect(delivery), Event::Protected(path)) => match (path, rules.land) {
                 (Some(path), _) => Stage::Pack { delivery, path },
                 // Beside a pack, a result is only half of the work, so it does not land by itself.
@@ -258,7 +267,8 @@ impl Stage {
             | Stage::Restore { .. }
             | Stage::Prepare { .. } => Ending::NotStarted,
             Stage::Collect { .. } => Ending::CommitFailed,
-            Stage::Inspect(_)
+            Stage::Settings(_)
+            | Stage::Inspect(_)
             | Stage::Pack { .. }
             | Stage::Publish(_)
             | Stage::PullRequest { .. }

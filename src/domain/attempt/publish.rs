@@ -1,10 +1,11 @@
 //! The steps that check a result and put it on its own branch, for a person to review.
 
+use super::check::{Check, Checked};
 use super::fence::{Fence, Fenced};
-use super::{Action, BranchUpdate, Delivery, Event, LeaseChange, Rules, Stage};
+use super::{Action, BranchUpdate, Delivery, Earlier, Event, LeaseChange, Rules, Stage};
 use crate::domain::config::Land;
 use crate::domain::lifecycle::Published;
-use crate::domain::outcome::Ending;
+use crate::domain::outcome::{Ending, Outcome};
 use crate::git::Oid;
 
 /// How often the branch may be found somewhere unexpected.
@@ -18,7 +19,13 @@ pub struct Publish {
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 enum Step {
-    Check,
+    Check {
+        check: Box<Check>,
+        rebased: bool,
+    },
+    /// The result's base fails the check. If that was fixed by a commit, the result needs that too.
+    ReadTarget(Outcome),
+    Rebase(Oid),
     ConfirmWanted,
     ComputePatchId,
     Move {
@@ -35,13 +42,15 @@ enum Step {
 
 impl Publish {
     pub fn begin(rules: &Rules, delivery: Delivery) -> Stage {
-        let step = if rules.has_check { Step::Check } else { Step::ConfirmWanted };
+        let step = if rules.has_check { check(&delivery, false) } else { Step::ConfirmWanted };
         Stage::Publish(Publish { delivery, step })
     }
 
     pub fn action(self) -> Action {
         match self.step {
-            Step::Check => Action::Check(self.delivery.result.commit),
+            Step::Check { check, .. } => check.action(),
+            Step::ReadTarget(_) => Action::ReadTarget { since: self.delivery.start },
+            Step::Rebase(base) => Action::Rebase { result: self.delivery.result, base },
             Step::ConfirmWanted => Action::ConfirmWanted,
             Step::ComputePatchId => Action::ComputePatchId(self.delivery.result),
             Step::Move { fence, .. } => fence.action(),
@@ -50,9 +59,29 @@ impl Publish {
     }
 
     pub fn after(self, rules: &Rules, event: Event) -> Stage {
-        let Publish { delivery, step } = self;
+        let Publish { mut delivery, step } = self;
         let step = match (step, event) {
-            (Step::Check, Event::Done) => Step::ConfirmWanted,
+            (Step::Check { check, rebased }, event) => match check.after(rules, event) {
+                Checked::Next(check) => Step::Check { check, rebased },
+                Checked::Passed => Step::ConfirmWanted,
+                Checked::BaseFails(outcome) if !rebased => Step::ReadTarget(outcome),
+                Checked::BaseFails(outcome) | Checked::Failed(outcome) => {
+                    return Stage::finish(outcome);
+                }
+            },
+            (Step::ReadTarget(_), Event::Found { earlier: Some(Earlier::Landed(commit)), .. }) => {
+                return Stage::landed(rules, commit);
+            }
+            (Step::ReadTarget(outcome), Event::Found { tip, .. }) => {
+                if tip == delivery.result.base {
+                    return Stage::finish(outcome);
+                }
+                Step::Rebase(tip)
+            }
+            (Step::Rebase(_), Event::Collected(result)) => {
+                delivery.result = result;
+                check(&delivery, true)
+            }
             (Step::ConfirmWanted, Event::Done) => Step::ComputePatchId,
             (Step::ComputePatchId, Event::PatchId(patch)) => {
                 let (commit, base) = (delivery.result.commit.clone(), delivery.result.base.clone());
@@ -89,6 +118,10 @@ impl Publish {
         };
         Stage::Publish(Publish { delivery, step })
     }
+}
+
+fn check(Delivery { result, .. }: &Delivery, rebased: bool) -> Step {
+    Step::Check { check: Check::new(result.commit.clone(), result.base.clone()), rebased }
 }
 
 fn move_from(

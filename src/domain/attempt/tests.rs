@@ -99,13 +99,13 @@ impl Run {
 }
 
 const MERGE: &str = "work = { land = 'merge', check = 'test' }";
-const AUTHOR: &str = "FindEarlierResult PrepareTree RunAgent Collect FindProtected";
+const AUTHOR: &str = "FindEarlierResult PrepareTree RunAgent Collect ConfirmSettings FindProtected";
 const CLEANUP: &str = "ReadStopRequest SaveWork LeaseRelease RemoveTree";
 
 #[test]
 fn each_way_of_landing_has_its_order() {
-    let merge = "WaitForTurn ReadTarget BuildCandidate TryCheckout Check ConfirmWanted LockCheckout \
-                 LeaseLanding RecordCheckout UploadLargeFiles";
+    let merge = "WaitForTurn ConfirmSettings ReadTarget BuildCandidate TryCheckout Check ConfirmWanted \
+                 LockCheckout LeaseLanding RecordCheckout UploadLargeFiles";
     let publish = "ConfirmWanted ComputePatchId UploadLargeFiles MoveWithLease";
     let landed = "UpdateCheckout FindInTarget LeaseDone";
     for (settings, middle, ending) in [
@@ -224,8 +224,42 @@ fn the_target_moves_only_to_the_commit_that_was_just_checked() {
 fn a_failed_check_moves_nothing() {
     for settings in [MERGE, "work.check = 'test'"] {
         let run = run_with(settings, "Check", Event::Failed(Ending::CheckFailed.because("1")));
-        assert!(run.names().ends_with(&format!("Check {CLEANUP}")));
+        assert!(run.names().ends_with(&format!("Check CheckBase {CLEANUP}")));
         assert_eq!(run.outcome.ending, Ending::CheckFailed);
+    }
+}
+
+/// Drives an attempt whose checks, of the result or the base, fail this often and then pass.
+fn run_with_failures(settings: &str, mut failures: usize, tip: char) -> Run {
+    run(&rules(settings), None, |_, action| match action {
+        Action::Check(_) | Action::CheckBase(_) => {
+            failures = failures.checked_sub(1)?;
+            Some(Event::Failed(Ending::CheckFailed.because("1")))
+        }
+        Action::ReadTarget { .. } => Some(Event::Found { tip: oid(tip), earlier: None }),
+        Action::Rebase { base, .. } => {
+            Some(Event::Collected(Saved { base: base.clone(), ..result() }))
+        }
+        _ => None,
+    })
+}
+
+#[test]
+fn a_result_is_blamed_only_after_its_reruns_and_a_base_that_passes() {
+    use Ending::{CheckFailed, Landed, Review, Undelivered};
+    for (more, failures, tip, steps, ending) in [
+        ("check_base = false", 1, '0', "Check ReadStopRequest", CheckFailed),
+        ("check_reruns = 2", 2, '0', "Check Check Check AddFlag ConfirmWanted", Review),
+        ("check_reruns = 1", 2, '0', "Check Check CheckBase ReadStopRequest", CheckFailed),
+        ("land = 'merge'", 2, '0', "Check CheckBase ReadStopRequest", Undelivered),
+        ("land = 'merge', check_reruns = 1", 1, '0', "Check Check AddFlag", Landed),
+        ("jobs = 1", 2, '0', "Check CheckBase ReadTarget ReadStopRequest", Undelivered),
+        ("jobs = 1", 2, '1', "Check CheckBase ReadTarget Rebase Check ConfirmWanted", Review),
+        ("jobs = 1", 9, '1', "Rebase Check CheckBase ReadStopRequest", Undelivered),
+    ] {
+        let run = run_with_failures(&format!("work = {{ check = 'test', {more} }}"), failures, tip);
+        assert!(run.names().contains(steps), "{more}: {}", run.names());
+        assert_eq!(run.outcome.ending, ending, "{more}");
     }
 }
 
@@ -292,7 +326,7 @@ fn uncommitted_work_is_committed_with_no_agent_and_is_never_delivered_as_it_is()
     let work = || Some(Saved { commit: oid('e'), uncommitted: true, ..result() });
     let resumed = run(&rules(MERGE), work(), |_, _| None);
     assert!(
-        resumed.names().starts_with("FindEarlierResult TakeUp RestoreWork Collect FindProtected")
+        resumed.names().starts_with("FindEarlierResult TakeUp RestoreWork Collect ConfirmSettings")
     );
     assert!(resumed.actions.contains(&Action::FindProtected(result())));
     assert_eq!((resumed.count("RunAgent"), resumed.outcome.ending), (0, Ending::Landed));

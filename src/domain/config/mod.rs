@@ -4,6 +4,7 @@
 pub mod checks;
 mod file;
 mod host;
+mod landing;
 mod repository;
 mod template;
 mod timer;

@@ -38,6 +38,13 @@ impl Config {
         Ok(config)
     }
 
+    /// Like [`Config::of`], but `None` where a missing or empty file would give the defaults.
+    pub fn written(repo: &Repo) -> Result<Option<Config>> {
+        let config = Config::of(repo)?;
+        let file = std::fs::metadata(repo.project_dir().join(FILE));
+        Ok(Some(config).filter(|_| file.is_ok_and(|file| file.len() > 0)))
+    }
+
     fn with_patterns_from_root(repo: &Repo) -> Result<Config> {
         let dir = repo.project_dir();
         let mut config = Config::read(&dir)?;
@@ -144,6 +151,9 @@ pub struct WorkConfig {
     pub setup_inputs: Vec<Pattern>,
     pub check: Option<String>,
     pub check_base: bool,
+    /// How often a failed check is run again before the result is blamed.
+    #[serde(deserialize_with = "values::reruns")]
+    pub check_reruns: usize,
     /// The subject of a result's commit, in place of the agent's or the project's usual one.
     pub commit_subject: Option<Template>,
     #[serde(deserialize_with = "values::at_least_one")]
@@ -171,6 +181,7 @@ impl Default for WorkConfig {
             setup_inputs: Vec::new(),
             check: None,
             check_base: true,
+            check_reruns: 0,
             commit_subject: None,
             attempts: 3,
             backoff: Duration::from_secs(10),

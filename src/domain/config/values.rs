@@ -51,6 +51,13 @@ pub mod size {
     }
 }
 
+pub fn reruns<'de, D: Deserializer<'de>>(from: D) -> Result<usize, D::Error> {
+    match usize::deserialize(from) {
+        Ok(number @ 0..=10) => Ok(number),
+        _ => Err(D::Error::custom("this must be a whole number from 0 to 10")),
+    }
+}
+
 pub fn at_least_one<'de, D: Deserializer<'de>>(from: D) -> Result<usize, D::Error> {
     match usize::deserialize(from) {
         Ok(number) if number > 0 => Ok(number),

@@ -9,6 +9,7 @@ use tenure_lease::{Record, State};
 
 use super::format;
 use crate::domain::feedback::Feedback;
+use crate::domain::flag::Flag;
 use crate::domain::outcome::{Outcome, Saved};
 use crate::domain::pack_id::PackId;
 use crate::domain::target::Target;
@@ -30,6 +31,12 @@ pub struct History {
     /// What the next agent is told, oldest first. At most one of them is a failure.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub feedback: Vec<Feedback>,
+    /// Paid agent runs that used no attempt, because something else ended them.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub cut_short: u32,
+    /// Of the result that was delivered.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub flags: Vec<Flag>,
     /// A result that has yet to be landed, or even committed. While there is one, no agent runs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub result: Option<Saved>,
@@ -42,6 +49,10 @@ pub struct History {
     /// Where it was opened again. A checkout behind that point still says done, and closes nothing.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reopened: Option<Closed>,
+}
+
+fn is_zero(number: &u32) -> bool {
+    *number == 0
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]

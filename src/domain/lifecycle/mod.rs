@@ -15,6 +15,7 @@ mod history;
 mod holding;
 mod project;
 mod retry_policy;
+mod settle;
 #[cfg(test)]
 mod tests;
 
@@ -23,10 +24,12 @@ pub use holding::{Holding, is_held_by};
 use jiff::Timestamp;
 pub use project::{in_project, project_of};
 pub use retry_policy::RetryPolicy;
+pub use settle::{release, settle};
 use tenure_lease::{Record, State};
 
-use crate::domain::feedback::{AttemptId, Feedback, Message};
-use crate::domain::outcome::{Ending, Outcome, Progress, Saved};
+use crate::domain::feedback::Feedback;
+use crate::domain::flag::Flag;
+use crate::domain::outcome::{Outcome, Saved};
 use crate::git::Oid;
 
 /// A new claim that keeps the item's history.
@@ -81,76 +84,18 @@ pub fn done(old: &Record, launched: bool, commit: Oid, now: Timestamp) -> Record
     record
 }
 
-/// Ends an attempt that did not finish its item.
-pub fn settle(
-    held: &Record,
-    outcome: &Outcome,
-    progress: &Progress,
-    retry_policy: RetryPolicy,
-    now: Timestamp,
-) -> Record {
-    let mut history = History::of(held);
-    let result = progress.result.clone().or(history.result.take());
-    // Whether the launch counts, and whether a result, if there is one, is still worth landing.
-    let (counts, stands) = match outcome.ending {
-        Ending::NoChange
-        | Ending::AgentFailed
-        | Ending::TimedOut
-        | Ending::CheckFailed
-        | Ending::Conflict => (true, false),
-        Ending::CommitFailed => (true, progress.awaits_commit()),
-        Ending::Review
-        | Ending::Landed
-        | Ending::Finished
-        | Ending::Killed
-        | Ending::Error
-        | Ending::Blocked
-        | Ending::Undelivered
-        | Ending::Stopped
-        | Ending::Displaced => (true, true),
-        Ending::NotStarted | Ending::Revoked | Ending::Lapsed => (false, true),
-        Ending::Interrupted => (result.is_some(), true),
-        // It may come back, as when the user was on another branch for a while.
-        Ending::Withdrawn => (true, true),
-    };
-    let spent = progress.launched && counts;
-    let failed = (spent || result.is_some()) && counts && !(stands && result.is_some());
-    // A run that was cut short before it made anything has nothing to tell the next one.
-    let idle = outcome.ending == Ending::Interrupted && progress.saved.is_none();
-    if (progress.launched && !idle) || failed {
-        let earlier = history.feedback.extract_if(.., |it| it.failure().is_some()).last();
-        let earlier = earlier.filter(|_| !counts).and_then(|earlier| earlier.work);
-        history.feedback.push(Feedback {
-            message: Message::Failure(outcome.clone()),
-            attempt: AttemptId::of(&held.holder),
-            work: progress.saved.clone().or(result.clone()).or(earlier),
-        });
+/// What Tenure found out about the result that this record delivers.
+pub fn with_flags(record: Record, flags: &[Flag]) -> Record {
+    if flags.is_empty() {
+        return record;
     }
-    history.result = result.filter(|_| stands);
-    history.setback = Some(outcome.clone().with_output(String::new()));
-
-    let mut record = history.into_record(held, State::Retry { not_before: now }, now);
-    record.attempts += u32::from(spent);
-    if outcome.ending == Ending::Stopped || (failed && retry_policy.is_spent_by(&record)) {
-        record.state = State::Parked;
-    } else if failed {
-        let backoff = retry_policy.backoff_after(record.attempts);
-        record.state =
-            State::Retry { not_before: now.checked_add(backoff).unwrap_or(Timestamp::MAX) };
-    }
-    record
+    let history = History { flags: flags.to_vec(), ..History::of(&record) };
+    history.into_record(&record, record.state.clone(), record.renewed_at)
 }
 
-/// What a worker writes last. Nothing if it has finished the item, or knows that it lost the lease.
-pub fn release(
-    last: &Record,
-    outcome: &Outcome,
-    progress: &Progress,
-    retry_policy: RetryPolicy,
-    now: Timestamp,
-) -> Option<Record> {
-    let holds = last.state.is_held() && outcome.ending != Ending::Displaced;
-    holds.then(|| settle(last, outcome, progress, retry_policy, now))
+/// The agent runs that the item has cost since it was opened or retried.
+pub fn paid_runs(record: &Record) -> u32 {
+    record.attempts.saturating_add(History::of(record).cut_short)
 }
 
 /// What an agent or a check printed may hold secrets, and a shared store may be a public
@@ -171,7 +116,8 @@ pub fn without_output(record: Record) -> Record {
 
 /// The result that waits is on a host that may never return, so the item is worked again.
 pub fn without_result(old: &Record, now: Timestamp) -> Record {
-    let history = History { result: None, ..History::of(old) };
+    let mut history = History { result: None, ..History::of(old) };
+    history.cut_short += u32::from(old.attempts > 0);
     let mut record = history.into_record(old, State::Retry { not_before: now }, now);
     record.attempts = record.attempts.saturating_sub(1);
     record

@@ -26,7 +26,14 @@ impl RetryPolicy {
         crate::base::backoff::doubled(self.backoff, failures.saturating_sub(1), LONGEST_BACKOFF)
     }
 
+    /// The most agent runs that an item is paid for, whoever is to blame.
+    pub fn paid_runs(self) -> usize {
+        self.attempts.saturating_mul(2)
+    }
+
+    /// Whether the item may have no other agent.
     pub fn is_spent_by(self, record: &Record) -> bool {
         record.attempts as usize >= self.attempts
+            || super::paid_runs(record) as usize >= self.paid_runs()
     }
 }

@@ -3,6 +3,7 @@ use std::time::Duration;
 use tenure_lease::Holder;
 
 use super::*;
+use crate::domain::outcome::{Ending, Progress};
 
 const POLICY: RetryPolicy = RetryPolicy { attempts: 3, backoff: Duration::from_secs(10) };
 const NOW: Timestamp = Timestamp::UNIX_EPOCH;
@@ -27,7 +28,7 @@ fn retry_in(seconds: i64) -> State {
 #[test]
 fn failures_back_off_by_doubling_and_park_at_the_limit() {
     let first = after(None, Ending::NoChange, true, false);
-    let second = after(Some(&first), Ending::Killed, true, false);
+    let second = after(Some(&first), Ending::TimedOut, true, false);
     let third = after(Some(&second), Ending::CheckFailed, true, true);
     assert_eq!([first.state, second.state], [retry_in(10), retry_in(20)]);
     assert_eq!((third.attempts, History::of(&third).result), (3, None));
@@ -42,6 +43,18 @@ fn what_is_not_the_items_fault_uses_no_attempt() {
         let record = after(None, ending, launched, false);
         assert_eq!((record.attempts, record.state), (0, retry_in(0)), "{ending:?}");
     }
+}
+
+#[test]
+fn runs_that_are_cut_short_use_no_attempt_and_park_the_item_at_twice_its_attempts() {
+    let mut record = None;
+    for runs in 1..=6 {
+        let next = after(record.as_ref(), Ending::Killed, true, false);
+        assert_eq!((next.attempts, paid_runs(&next)), (0, runs));
+        assert_eq!(next.state == State::Parked, runs == 6);
+        record = Some(next);
+    }
+    assert_eq!(paid_runs(&retried(&record.unwrap(), NOW)), 0);
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod expiry;
 mod forecast;
 mod holder;
 mod lease;
+mod lost_lease;
 mod other_hosts;
 mod reason;
 mod saved_result;
@@ -24,6 +25,7 @@ pub use holder::{
 };
 use jiff::Timestamp;
 pub use lease::{Lease, add_workers, id_in_use, unreadable};
+pub use lost_lease::rebuilt_lease;
 pub use other_hosts::{OtherHosts, SharedFacts};
 pub use reason::{Reason, show_tally, tally};
 pub use saved_result::{FirstStep, first_step, kept_for_result, waiting_result};

@@ -124,8 +124,8 @@ fn own_standing(item: &Item, facts: &Facts<'_>) -> Standing {
 }
 
 fn landed(item: &Item, history: History) -> Standing {
-    let why = history.landed.map(|commit| format!("landed as of {}", commit.short()));
-    let mut done = idle(State::Done, why.unwrap_or_default());
+    let why = history.landed.as_ref().map(|commit| format!("landed as of {}", commit.short()));
+    let mut done = idle(State::Done, why.unwrap_or_default() + &flags(&history));
     // Its id may have been given to new work, or its title only corrected. A person can tell.
     if let Some(old) =
         history.title.filter(|old| *old != crate::backlog::description::title_of(item))
@@ -137,21 +137,30 @@ fn landed(item: &Item, history: History) -> Standing {
     done
 }
 
+/// " (flaky)".
+fn flags(history: &History) -> String {
+    history.flags.iter().map(|flag| format!(" ({})", flag.kind)).collect()
+}
+
+/// "1 attempt and 5 interrupted runs".
+fn runs(record: &Record, history: &History) -> String {
+    let attempts = count(record.attempts as usize, "attempt");
+    let cut_short = count(history.cut_short as usize, "interrupted run");
+    match (record.attempts, history.cut_short) {
+        (_, 0) => attempts,
+        (0, _) => cut_short,
+        _ => format!("{attempts} and {cut_short}"),
+    }
+}
+
 fn of_record(item: &Item, record: &Record, retry_policy: RetryPolicy, now: Timestamp) -> Standing {
     let history = History::of(record);
     let setback = history.setback.as_ref().map(ToString::to_string).unwrap_or_default();
-    let parked = || {
-        idle(
-            State::Parked,
-            format!("{setback} (after {})", count(record.attempts as usize, "attempt")),
-        )
-    };
+    let parked = || idle(State::Parked, format!("{setback} (after {})", runs(record, &history)));
     let backoff = match record.state {
         LeaseState::Review => {
-            return idle(
-                State::Review,
-                history.review.map(|review| review.to_string()).unwrap_or_default(),
-            );
+            let place = history.review.as_ref().map(ToString::to_string).unwrap_or_default();
+            return idle(State::Review, place + &flags(&history));
         }
         LeaseState::Done => return landed(item, history),
         LeaseState::Parked => return parked(),

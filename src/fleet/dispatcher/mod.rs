@@ -12,17 +12,20 @@ mod start;
 use std::collections::{BTreeSet, HashSet};
 use std::time::{Duration, Instant};
 
-use tenure_lease::{Change, Record, State as LeaseState, Swap};
+use jiff::Timestamp;
+use tenure_lease::{Change, ItemId, Record, State as LeaseState, Swap};
 use tenure_lock::Verdict;
 
 use self::base_check::BaseCheck;
 pub use self::event::{Event, RepeatFilter, worker_line};
 use self::postponed::Postponed;
 use crate::admit::broker::Broker;
-use crate::base::error::Result;
-use crate::domain::config::WorkConfig;
+use crate::base::error::{Error, Result};
+use crate::base::sys::Moment;
+use crate::domain::base_check::BaseResult;
+use crate::domain::config::{Config, WorkConfig};
 use crate::domain::lifecycle::{History, RetryPolicy};
-use crate::domain::plan::{self, Plan, Standing};
+use crate::domain::plan::{self, Next, Plan, Standing, State};
 use crate::domain::refusal::Refusal;
 use crate::domain::worker::WorkerId;
 use crate::fleet::project::{Project, Survey, SurveyMode};
@@ -51,6 +54,17 @@ pub struct Cycle {
     pub wake: Option<Duration>,
     /// Something will be tried again later without a person's help.
     pub pending: bool,
+    /// Set if work is held back because the base keeps failing its check.
+    pub base_failure: Option<Error>,
+    /// Set if an item keeps failing for a cause that uses no attempt.
+    pub stall: Option<Error>,
+}
+
+impl Cycle {
+    /// What a person has to hear of.
+    pub fn problem(&self) -> Option<&Error> {
+        self.base_failure.as_ref().or(self.stall.as_ref())
+    }
 }
 
 impl Dispatcher {
@@ -70,14 +84,9 @@ impl Dispatcher {
         &self.own
     }
 
-    /// Whether the last error was the base check's, which trying again does not fix.
-    pub fn base_fails(&self) -> bool {
-        self.base_check.has_failed()
-    }
-
-    /// Makes the next start check the base again, even if neither the target nor the commands have changed.
+    /// Makes the next start check a failed base again, without waiting for the back-off.
     pub fn recheck_base(&mut self) {
-        self.base_check = BaseCheck::default();
+        self.base_check.retry_now(Instant::now());
     }
 
     /// Starts at most `most` workers. After an error, every claim either has a worker or is free again.
@@ -91,9 +100,14 @@ impl Dispatcher {
         if let Ok(survey) = &survey {
             self.adopt(survey, report);
         }
+        let base_failed = self.base_check.keeps_failing();
         let ended = self.reap(&broker.ledger, report)?;
         let mut survey = survey?;
         self.retry_policy = RetryPolicy::of(&survey.config.work);
+        self.update_base_check(&broker.ledger, &survey.config)?;
+        if base_failed && !self.base_check.keeps_failing() {
+            self.postponed.end_waits(Instant::now());
+        }
         let notices = survey
             .backlog
             .notices
@@ -131,19 +145,53 @@ impl Dispatcher {
         let wake =
             [plan.next_retry, cooldown, self.postponed.next_due(now), survey.backlog.refresh]
                 .into_iter()
-                .chain([survey.other_hosts.wake])
+                .chain([survey.other_hosts.wake, self.base_check.next_try(now)])
                 .flatten()
                 .min();
         // The end of a back-off changes nothing while `max_review` is reached.
         let can_retry =
             plan.next_retry.is_some() && !matches!(plan.reason, plan::Reason::Review { .. });
-        let pending = can_retry || self.postponed.has_tries_left(now) || survey.other_hosts.awaited;
+        let (base_failure, stall) = self.problems(&survey, &standings)?;
+        let pending = match base_failure {
+            Some(_) => self.base_check.is_worth_waiting_for(survey.config.work.timeout, now),
+            None => can_retry || self.postponed.has_tries_left(now) || survey.other_hosts.awaited,
+        };
+        let (again, refusal) = (outdated, None);
         let mut cycle =
-            Cycle { survey, standings, plan, again: outdated, refusal: None, wake, pending };
+            Cycle { survey, standings, plan, again, refusal, wake, pending, base_failure, stall };
         if !outdated && most > 0 && !cycle.plan.start.is_empty() {
             self.start(broker, &mut cycle, most, report)?;
         }
         Ok(cycle)
+    }
+
+    fn update_base_check(&mut self, ledger: &Ledger, config: &Config) -> Result<()> {
+        let key = BaseCheck::applies(&config.work).then(|| crate::agent::base_key(config));
+        let latest = key.map_or(Ok(None), |_| ledger.base_result(&self.project.repo))?;
+        let is_recent = |it: &BaseResult| it.passed_recently(&Moment::now(), Timestamp::now());
+        self.base_check.update(key, latest, is_recent, Instant::now());
+        Ok(())
+    }
+
+    /// [`Cycle::base_failure`] and [`Cycle::stall`].
+    fn problems(
+        &self,
+        survey: &Survey,
+        standings: &[Standing],
+    ) -> Result<(Option<Error>, Option<Error>)> {
+        let items = || survey.backlog.items.iter().map(|item| &item.id).zip(standings);
+        let is_open = |(id, standing): &(&ItemId, &Standing)| {
+            let goes_on = matches!(standing.state, State::Waiting | State::Running);
+            standing.next != Next::Nothing || (goes_on && self.postponed.has(id))
+        };
+        let base_failure = match self.base_check.keeps_failing() && items().any(|it| is_open(&it)) {
+            true => {
+                let target = self.project.target(&survey.config)?;
+                self.base_check.problem(&target, &survey.config.agent.pass_env)
+            }
+            false => None,
+        };
+        Ok((base_failure, self.postponed.problem(items().filter(is_open).map(|(id, _)| id))))
     }
 
     /// Reports the dispatcher's own workers that have ended, and returns their ids.
@@ -159,7 +207,7 @@ impl Dispatcher {
                 self.own.remove(&id);
                 self.postponed.worker_ended(&row, self.retry_policy);
                 if let Some(outcome) = &row.outcome {
-                    self.base_check.ended(id, outcome);
+                    self.base_check.ended(id, outcome, self.retry_policy, Instant::now());
                 }
                 ended.push(id);
                 report(Event::Ended(Box::new(row)));
@@ -198,23 +246,30 @@ impl Dispatcher {
             self.project.leases.store().swap_each(&Vec::from_iter(lease_updates.iter().map(put)));
         let mut all_won = Ok(true);
         for (record, swap) in lease_updates.into_iter().zip(swaps) {
-            let (item, parked, history) =
-                (record.item.clone(), record.state == LeaseState::Parked, History::of(&record));
             let Ok(Swap::Won(Some(version))) = swap else {
                 all_won = all_won.and(swap.map(|_| false));
                 continue;
             };
             crate::base::fault::point("tidied");
-            survey.versions.insert(item.clone(), version);
-            if let Some(setback) = history.setback.filter(|_| parked) {
-                let (repo, about) = (Some(self.project.repo.project_dir()), Some(item.clone()));
-                broker.locked(|locked| {
-                    let event = ledger::Event::new(Kind::Parked, setback);
-                    locked.record(&ledger::Event { repo, item: about, ..event })
-                })?;
-                report(Event::Parked(item));
-            }
+            survey.versions.insert(record.item.clone(), version);
+            self.report_if_parked(broker, &record, report)?;
         }
         Ok(all_won?)
+    }
+
+    /// For a record that this dispatcher has just written.
+    fn report_if_parked(
+        &self,
+        broker: &Broker,
+        record: &Record,
+        report: &mut dyn FnMut(Event),
+    ) -> Result<()> {
+        let setback = History::of(record).setback.filter(|_| record.state == LeaseState::Parked);
+        let Some(setback) = setback else { return Ok(()) };
+        let (repo, item) = (Some(self.project.repo.project_dir()), Some(record.item.clone()));
+        let event = ledger::Event { repo, item, ..ledger::Event::new(Kind::Parked, setback) };
+        broker.locked(|locked| locked.record(&event))?;
+        report(Event::Parked(record.item.clone()));
+        Ok(())
     }
 }

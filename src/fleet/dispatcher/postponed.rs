@@ -8,10 +8,15 @@ use std::time::{Duration, Instant};
 
 use tenure_lease::ItemId;
 
+use crate::base::error::Error;
+use crate::base::quote::typed;
+use crate::base::text::count;
 use crate::domain::lifecycle::RetryPolicy;
 use crate::domain::outcome::Ending;
 use crate::domain::worker::Worker;
 
+/// After this many failures in a row, an item is a problem.
+const STALLED: u32 = 3;
 const SHORTEST_BACKOFF: Duration = Duration::from_millis(100);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(5 * 60);
 
@@ -41,6 +46,8 @@ impl Postponed {
             // Claiming it again at once would keep it from hosts that can start workers.
             Ending::Lapsed => 3,
             Ending::Killed | Ending::Displaced if unpaid => 10,
+            // No cooldown sets the pace, as it does for an agent that was interrupted.
+            Ending::Interrupted if !row.progress.launched => 10,
             Ending::Revoked | Ending::Interrupted => return,
             Ending::Review
             | Ending::Landed
@@ -85,6 +92,30 @@ impl Postponed {
 
     pub fn next_due(&self, now: Instant) -> Option<Duration> {
         self.current(now).map(|(_, entry)| entry.until - now).min()
+    }
+
+    /// Lets all be tried now, because a cause that they may share is over.
+    pub fn end_waits(&mut self, now: Instant) {
+        self.0.values_mut().for_each(|entry| entry.until = now);
+    }
+
+    pub fn has(&self, item: &ItemId) -> bool {
+        self.0.contains_key(item)
+    }
+
+    /// What a person has to hear, if any of the items that are still `open` keeps failing.
+    pub fn problem<'a>(&self, open: impl Iterator<Item = &'a ItemId>) -> Option<Error> {
+        let entries = open.filter_map(|item| Some((item, self.0.get(item)?)));
+        let mut stalled = entries.filter(|(_, entry)| entry.failures >= STALLED);
+        let (item, Postponement { why, .. }) = stalled.next()?;
+        // Only the first line tells one problem from the next, so it names no item.
+        let others = match stalled.count() {
+            0 => String::new(),
+            others => format!(" and {}", count(others, "other item")),
+        };
+        let message = format!("work has stalled: {why}\n  it holds up {item}{others}");
+        let hint = format!("see `tenure logs {}`; it is tried again by itself", typed(item));
+        Some(Error::failed(message).hint(hint))
     }
 
     /// Whether any postponed item has tries left.

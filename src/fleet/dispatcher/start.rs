@@ -4,9 +4,11 @@
 //! Where each claim would cross a network, all of a cycle's items are reserved first and then
 //! claimed in one request.
 
-use tenure_lease::{Change, Holder, Record, Swap};
+use std::time::Instant;
 
-use super::base_check::{BaseCheck, Verdict};
+use tenure_lease::{Change, Holder, ItemId, Record, Swap};
+
+use super::base_check::Verdict;
 use super::{Cycle, Dispatcher, Event};
 use crate::admit::broker::{Broker, ReservationRequest, SpareCapacity};
 use crate::admit::job::{Order, Work};
@@ -25,6 +27,7 @@ use crate::domain::worker::{Task, Worker};
 use crate::fleet::project::Survey;
 use crate::git::Oid;
 use crate::git::trailer::Trailer;
+use crate::store::ledger::{Filter, Kind, Locked};
 
 enum Started {
     /// The item was started or reserved, or it waits for the base check.
@@ -108,19 +111,13 @@ impl Dispatcher {
         batch: &mut Vec<Reserved>,
         report: &mut dyn FnMut(Event),
     ) -> Result<Started> {
-        let (work, repo) = (&context.survey.config.work, &self.project.repo);
-        let verdict = if start.launches && BaseCheck::applies(work) {
-            self.base_check.configure(work, &context.survey.config.agent.pass_env);
-            let landed =
-                self.base_check.passed_on_another_tip(tip) && Trailer::is_on(&repo.git(), tip)?;
-            self.base_check.verdict(&context.target, tip, landed)
-        } else {
-            Verdict::StartAgent
-        };
-        match verdict {
-            Verdict::StartAgent => self.reserve_item(context, start, batch, report),
+        let repo = &self.project.repo;
+        let landed = start.launches
+            && self.base_check.passed_on_another_tip(tip)
+            && Trailer::is_on(&repo.git(), tip)?;
+        match self.base_check.verdict(start.launches, tip, landed, Instant::now()) {
+            Verdict::Start => self.reserve_item(context, start, batch, report),
             Verdict::Wait => Ok(Started::Yes),
-            Verdict::Failed(error) => Err(error),
             Verdict::StartCheck => {
                 let ask = ReservationRequest {
                     task: Task::Baseline,
@@ -149,6 +146,15 @@ impl Dispatcher {
         let StartContext { broker, survey, agent, target } = context;
         let (item, config) = (&survey.backlog.items[start.index], &survey.config);
         let old = survey.record(&item.id);
+        if let Some(rebuilt) = self.lost_lease(context, &item.id)? {
+            let change = Change::put(survey.versions.get(&item.id), rebuilt.clone());
+            if let Swap::Won(_) = self.project.leases.store().swap(change)? {
+                let warning = "its lease was deleted or set back, and is rebuilt from the ledger";
+                report(Event::Warning(format!("{}: {warning}", item.id)));
+                self.report_if_parked(broker, &rebuilt, report)?;
+            }
+            return Ok(Started::Replan);
+        }
         let result = old.and_then(|old| History::of(old).result);
         let lacks_result = self.project.lacks(result.as_ref().map(|result| &result.commit))?;
         let attempt = match plan::first_step(old, start.launches, lacks_result, survey.now) {
@@ -182,18 +188,21 @@ impl Dispatcher {
             agent: start.launches.then(|| agent.identity(&config.agent)),
             spare: start.spare.map(|starts| SpareCapacity { since: survey.since, starts }),
         };
-        let row = match broker.reserve(&ask)? {
+        let mut claim = None;
+        let keep_claim = |locked: &Locked<'_>, row: &Worker| {
+            let holder =
+                Holder::attempt(row.dispatcher.host(), &survey.ledger_id, &row.id.to_string());
+            let fresh = Record::new(item.id.clone(), &start.role, holder, config.lease.ttl);
+            let record = lifecycle::in_project(lifecycle::claim(fresh, old), &row.repo.subdir);
+            claim = locked.amend(row.id, |row| row.claim = Some(record.into()))?.claim;
+            Ok(())
+        };
+        let row = match broker.reserve_with(&ask, keep_claim)? {
             Ok(row) => row,
             Err(refusal) => return Ok(Started::Refused(refusal)),
         };
         crate::base::fault::point("reserved");
-        let holder =
-            Holder::attempt(row.dispatcher.host(), &broker.ledger.id()?, &row.id.to_string());
-        let record = lifecycle::claim(
-            Record::new(item.id.clone(), &start.role, holder, config.lease.ttl),
-            old,
-        );
-        let record = lifecycle::in_project(record, &self.project.repo.subdir);
+        let record = *claim.ok_or_else(|| Error::failed("the reservation has no claim"))?;
         let token = record.token.clone();
         let claim = Change::put(survey.versions.get(&item.id), record);
         let order = Order {
@@ -207,6 +216,24 @@ impl Dispatcher {
         };
         batch.push(Reserved { row, claim, order, title: item.title.clone(), attempt });
         Ok(Started::Yes)
+    }
+
+    /// The item's lease as the ledger knows it, if the store has lost that. A person's
+    /// `lease release --force` is no loss.
+    fn lost_lease(&self, context: &StartContext<'_>, item: &ItemId) -> Result<Option<Record>> {
+        let StartContext { broker, survey, .. } = context;
+        let rows = broker.ledger.attempts(item, Some(&self.project.repo))?;
+        // A worker that came after the survey is for the next one to see.
+        let ran = |row: &Worker| row.process.is_some() && row.id <= survey.since;
+        let Some(last) = rows.into_iter().rfind(ran) else { return Ok(None) };
+        let (stored, id) = (survey.record(item), &survey.ledger_id);
+        let rebuilt = plan::rebuilt_lease(stored, &last, id, self.retry_policy, survey.now);
+        if rebuilt.is_none() || !last.repo.is_same_project(&self.project.repo) {
+            return Ok(None);
+        }
+        let (kinds, item) = (vec![Kind::Override.into_str()], Some(item.to_string()));
+        let forced = Filter { kinds, item, since: Some(last.reserved_at), ..Filter::default() };
+        Ok(if broker.ledger.events(&forced)?.is_empty() { rebuilt } else { None })
     }
 
     /// Every reservation ends up sent or revoked, whatever becomes of the others.

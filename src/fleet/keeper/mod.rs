@@ -29,6 +29,7 @@ use self::remembered::Remembered;
 use self::threads::{CAPACITY_HOLD, Subject, ThreadState, Threads};
 use self::waker::Waker;
 use crate::admit::broker::Broker;
+use crate::admit::disk::DiskAlarm;
 use crate::admit::notify;
 use crate::base::awake::Awake;
 use crate::base::error::{Context, Error, Result};
@@ -70,6 +71,7 @@ struct Keeper {
     watchdog: Restarter,
     watch: Watch,
     awake: Awake,
+    disk: DiskAlarm,
 }
 
 pub fn serve(home: &Home, mode: Mode) -> Result<()> {
@@ -107,6 +109,7 @@ pub fn serve(home: &Home, mode: Mode) -> Result<()> {
         watchdog: Restarter::new(Service::Watchdog),
         watch: Watch::new(),
         awake: Awake::default(),
+        disk: DiskAlarm::default(),
     };
     let mut keep = || {
         while stops.take() == 0 && is_wanted() {
@@ -134,6 +137,7 @@ impl Keeper {
         let recheck = self.read_config();
         let remembered =
             std::mem::replace(&mut self.remembered, remembered::read(&self.broker.ledger)?);
+        self.disk.check(&self.broker);
         self.sync_threads()?;
         self.broker.ledger.flag("recovery", self.broker.reconcile().err().as_ref());
         // Read the workers before the events. The end of each is then either among the events, or

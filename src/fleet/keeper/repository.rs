@@ -1,7 +1,7 @@
 //! Works one remembered repository, with the dispatcher that `run` uses.
 
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::remembered::{self, Remembered};
 use super::runner::{Runner, Turn, TurnResult};
@@ -12,8 +12,6 @@ use crate::domain::plan::Reason;
 use crate::domain::worker::Task;
 use crate::fleet::dispatcher::{Dispatcher, Event};
 
-/// A base check can fail for a temporary cause, such as a registry that is down.
-const RECHECK_BASE: Duration = Duration::from_secs(15 * 60);
 /// After this many plans in a row that were out of date at once, the runner pauses for a second.
 const REPLANS: u32 = 20;
 
@@ -23,7 +21,6 @@ pub struct RepositoryRunner {
     open: Option<(Dispatcher, Remembered, String)>,
     /// The backlog's paths as last read.
     watched: Vec<PathBuf>,
-    base_failed: Option<Instant>,
     replans: u32,
     /// The last turn ended without an error.
     last_turn_ok: bool,
@@ -33,8 +30,8 @@ pub struct RepositoryRunner {
 
 impl RepositoryRunner {
     pub fn new(dir: PathBuf) -> RepositoryRunner {
-        let (open, watched, base_failed, replans, last_turn_ok, bad_prompt) = Default::default();
-        RepositoryRunner { dir, open, watched, base_failed, replans, last_turn_ok, bad_prompt }
+        let (open, watched, replans, last_turn_ok, bad_prompt) = Default::default();
+        RepositoryRunner { dir, open, watched, replans, last_turn_ok, bad_prompt }
     }
 
     fn dispatcher(&mut self, broker: &Broker, entry: Remembered) -> Result<&mut Dispatcher> {
@@ -53,9 +50,7 @@ impl RepositoryRunner {
                 none.insert((dispatcher, entry.clone(), store))
             }
         };
-        self.base_failed =
-            self.base_failed.or(Some(Instant::now())).filter(|_| dispatcher.base_fails());
-        if self.base_failed.is_some_and(|at| *known != entry || at.elapsed() > RECHECK_BASE) {
+        if *known != entry {
             dispatcher.recheck_base();
         }
         dispatcher.project.default_target.clone_from(&entry.target);
@@ -106,10 +101,8 @@ impl Runner for RepositoryRunner {
         result.wants_capacity |= cycle.refusal.is_none() && cycle.plan.start.len() > most;
         // No agent can start before the base check ends, so the capacity is left to others.
         result.blocked |= result.wants_capacity && checks_base;
-        result.wants_capacity &= !checks_base;
-        result.inconclusive = checks_base
-            || cycle.again
-            || (dispatcher.base_fails() && (result.blocked || result.wants_capacity));
+        result.wants_capacity &= !checks_base && (cycle.base_failure.is_none() || most == 0);
+        result.inconclusive = checks_base || cycle.again;
         self.last_turn_ok = true;
 
         let still_waits = |(id, _): &(tenure_lease::ItemId, Error)| {
@@ -118,7 +111,8 @@ impl Runner for RepositoryRunner {
             items.any(|(item, at)| item.id == *id && matches!(at.state, Ready | Waiting))
         };
         self.bad_prompt = bad_prompt.or(self.bad_prompt.take()).filter(still_waits);
-        result.problem = self.bad_prompt.as_ref().map(|(_, error)| error.clone());
+        let bad_prompt = self.bad_prompt.as_ref().map(|(_, error)| error);
+        result.problem = cycle.base_failure.as_ref().or(bad_prompt).or(cycle.problem()).cloned();
 
         let again = cycle.again || self.watched != cycle.survey.backlog.paths;
         self.watched.clone_from(&cycle.survey.backlog.paths);

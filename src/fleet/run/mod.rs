@@ -21,6 +21,7 @@ use crate::domain::refusal::Refusal;
 use crate::domain::worker::Worker;
 use crate::fleet::dispatcher::{self, Cycle, Dispatcher};
 use crate::fleet::project::{Project, SurveyMode};
+use crate::git::repo::Repo;
 
 /// How many cycles in a row may fail, a second or more apart, before an idle run gives up.
 const FAILED_CYCLES: u32 = 5;
@@ -43,6 +44,11 @@ pub enum Event<'a> {
     Stopping {
         workers: usize,
     },
+}
+
+/// The subject under which a run reports its problem.
+pub fn run_subject(repo: &Repo) -> String {
+    format!("run in {}", repo.project_dir().display())
 }
 
 struct Run<'a> {
@@ -145,13 +151,25 @@ impl Run<'_> {
         if let Some(refusal) = report {
             (self.report)(Event::Waiting(refusal));
         }
+        let ends = idle && (self.interrupted > 0 || !waits);
+        self.publish_problem(cycle.problem(), ends);
         let wake = cycle.wake.into_iter().chain(poll).fold(tick, Duration::min);
         let again = cycle.again || unwatched;
         self.last = Some(cycle);
-        match (again, idle && (self.interrupted > 0 || !waits)) {
+        match (again, ends) {
             (true, _) => Next::Again,
             (false, true) => Next::End,
             (false, false) => Next::Sleep(wake),
+        }
+    }
+
+    /// Puts the problem in `status` for as long as this run lasts, and has `notify` told once.
+    fn publish_problem(&mut self, problem: Option<&Error>, ends: bool) {
+        let subject = run_subject(&self.dispatcher.project.repo);
+        let failure = self.broker.ledger.report_own(&subject, problem).err();
+        // A run that ends has its summary.
+        for error in problem.filter(|_| !ends).into_iter().chain(&failure) {
+            (self.report)(Event::Retrying(error));
         }
     }
 
@@ -186,7 +204,7 @@ impl Run<'_> {
     fn after_failure(&mut self, error: Error, idle: bool) -> Next {
         self.failures += 1;
         let allowed_failures = match error.exit() {
-            _ if self.interrupted > 0 || self.dispatcher.base_fails() => 0,
+            _ if self.interrupted > 0 => 0,
             Exit::Usage => 1,
             _ if self.summary.is_empty() => 0,
             _ => FAILED_CYCLES,

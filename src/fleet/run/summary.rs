@@ -194,11 +194,12 @@ impl Summary {
             _ => None,
         };
         let clash = || cycle.survey.facts(&Default::default()).clashing_ids().next();
-        self.error = cycle.survey.backlog.items.iter().find_map(unreadable).or_else(clash);
+        let unusable = || cycle.survey.backlog.items.iter().find_map(unreadable).or_else(clash);
+        self.error = cycle.base_failure.clone().or_else(unusable);
         let reason = cycle.refusal.map_or(cycle.plan.reason, Reason::Host);
         self.reason = if self.interrupted { "interrupted".into() } else { reason.to_string() };
         self.hint = match reason {
-            _ if self.interrupted => None,
+            _ if self.interrupted || cycle.base_failure.is_some() => None,
             Reason::NothingReady(_) | Reason::Jobs(_) => None,
             Reason::Role { .. } => Some("raise its `max` in tenure.toml".into()),
             Reason::Urgent { .. } => Some("raise its `others_max` in tenure.toml".into()),

@@ -112,7 +112,7 @@ fn require_free(free: u64, floor: u64, place: &str, key: &str) -> Result<u64> {
 
 pub fn ledger(home: &Home) -> Result<Passed> {
     let ledger = Ledger::open_read_only(home)?;
-    let workers = count(ledger.counting()?.len(), "worker");
+    let workers = count(ledger.counting()?.iter().filter(|it| !it.is_orphaned()).count(), "worker");
     if ledger.pause()?.is_some() {
         return doubtful("this host is paused, so nothing starts", "run `tenure resume`");
     }
@@ -125,7 +125,7 @@ pub fn ledger(home: &Home) -> Result<Passed> {
     }
     match ledger.problems()?.into_values().next() {
         Some(problem) => doubtful(
-            format!("the keeper has a problem: {}", problem.message),
+            format!("this host has a problem: {}", problem.message),
             problem.hint.unwrap_or("`tenure status` says more".into()),
         ),
         None => good(format!("it can be read, and has {workers} at work")),

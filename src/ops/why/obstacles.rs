@@ -18,6 +18,7 @@ use crate::domain::refusal::{self, Refusal};
 use crate::domain::worker::{Task, Worker, WorkerState};
 use crate::fleet::keeper::remembered;
 use crate::fleet::project::{Project, Survey};
+use crate::fleet::run::run_subject;
 use crate::store::service::Service;
 
 /// How many of a repository's newest workers are searched for a live dispatcher or a base check.
@@ -217,11 +218,9 @@ impl Context<'_> {
         let keeper = Service::Keeper.owner(broker.ledger.home())?;
         let is_remembered = keeper.is_some()
             && remembered::read(&broker.ledger)?.iter().any(|e| e.repo.is_same_project(repo));
-        let problem = broker
-            .ledger
-            .problems()?
-            .remove(&format!("repository {}", repo.project_dir().display()));
-        let problem = problem.filter(|_| is_remembered);
+        let mut problems = broker.ledger.problems()?;
+        let of_keeper = problems.remove(&format!("repository {}", repo.project_dir().display()));
+        let problem = of_keeper.filter(|_| is_remembered).or(problems.remove(&run_subject(repo)));
         obstacles.extend(problem.map(|p| Obstacle {
             cause: Cause::Problem,
             message: p.message,

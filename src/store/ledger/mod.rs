@@ -4,6 +4,7 @@
 //! which exists only inside the admission lock, so no write can happen outside it. The lock is one
 //! `BEGIN IMMEDIATE` transaction; start no process and use no network inside it.
 
+mod base_check;
 mod event;
 mod history;
 mod locked;

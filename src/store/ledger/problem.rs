@@ -6,9 +6,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 use rusqlite::OptionalExtension;
 use serde::{Deserialize, Serialize};
+use tenure_lock::{Owner, Verdict};
 
 use super::{Event, Kind, Ledger, Locked};
-use crate::base::error::{Error, Result};
+use crate::base::error::{Context, Error, Result};
 use crate::domain::worker::WorkerId;
 
 const PROBLEMS: &str = "problems";
@@ -22,6 +23,9 @@ pub struct Problem {
     pub since: Timestamp,
     pub message: String,
     pub hint: Option<String>,
+    /// Set if the problem ends with the process that reported it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reporter: Option<Owner>,
 }
 
 /// An event as the `notify` command reads it.
@@ -39,18 +43,37 @@ pub struct Notice {
 impl Ledger {
     /// By subject, such as `repository /src/site` or `timer weekly`.
     pub fn problems(&self) -> Result<BTreeMap<String, Problem>> {
-        Ok(self.fact(PROBLEMS)?.unwrap_or_default())
+        let mut problems: BTreeMap<String, Problem> = self.fact(PROBLEMS)?.unwrap_or_default();
+        problems
+            .retain(|_, it| it.reporter.as_ref().map(Owner::local_verdict) != Some(Verdict::Dead));
+        Ok(problems)
     }
 
     /// Says what is wrong with a subject, or that nothing is. A new problem is also an event of
     /// this kind. It writes only on a change, and returns whether the problem is new.
     pub fn report(&self, subject: &str, kind: Kind, error: Option<&Error>) -> Result<bool> {
+        self.report_by(None, subject, kind, error)
+    }
+
+    /// The same for a problem that is forgotten when this process ends.
+    pub fn report_own(&self, subject: &str, error: Option<&Error>) -> Result<bool> {
+        let me = error.map(|_| Owner::current()).transpose().cannot("identify this process")?;
+        self.report_by(me, subject, Kind::Problem, error)
+    }
+
+    fn report_by(
+        &self,
+        reporter: Option<Owner>,
+        subject: &str,
+        kind: Kind,
+        error: Option<&Error>,
+    ) -> Result<bool> {
         let known = self.problems()?.remove(subject).map(|problem| problem.message);
         if known.as_ref() == error.map(|error| &error.message) {
             return Ok(false);
         }
         let new = self.lock_within(WINDOW, |locked| {
-            let new = locked.set_problem(subject, error)?;
+            let new = locked.set_problem(subject, error, reporter)?;
             if let Some(error) = error.filter(|_| new) {
                 locked.record(&Event::new(kind, format_args!("{subject}: {error}")))?;
             }
@@ -80,7 +103,12 @@ impl Ledger {
 
 impl Locked<'_> {
     /// Returns whether the problem is new. A change only in its numbers does not count.
-    pub fn set_problem(&self, subject: &str, error: Option<&Error>) -> Result<bool> {
+    pub fn set_problem(
+        &self,
+        subject: &str,
+        error: Option<&Error>,
+        reporter: Option<Owner>,
+    ) -> Result<bool> {
         let gist = |message: &str| {
             message.lines().next().unwrap_or("").replace(|c: char| c.is_ascii_digit(), "")
         };
@@ -89,7 +117,7 @@ impl Locked<'_> {
         let old = problems.remove(subject).filter(same);
         if let Some(Error { message, hint, .. }) = error.cloned() {
             let since = old.as_ref().map_or_else(Timestamp::now, |old| old.since);
-            problems.insert(subject.to_owned(), Problem { since, message, hint });
+            problems.insert(subject.to_owned(), Problem { since, message, hint, reporter });
         }
         self.set_fact(PROBLEMS, Some(&problems))?;
         Ok(error.is_some() && old.is_none())

@@ -14,10 +14,18 @@ impl Landing<'_> {
         })
     }
 
-    /// The result as one commit on `base`.
+    /// The result as one commit on `base`, as it is to land.
     pub fn candidate(&self, result: &Saved, base: &Oid) -> Result<Oid, Outcome> {
+        self.commit_on(result, base, self.config.backlog.mark_done)
+    }
+
+    /// The same, with nothing added.
+    pub fn rebased(&self, result: &Saved, base: &Oid) -> Result<Oid, Outcome> {
+        self.commit_on(result, base, false)
+    }
+
+    fn commit_on(&self, result: &Saved, base: &Oid, marks: bool) -> Result<Oid, Outcome> {
         let Landing { git, target, .. } = self;
-        let marks = self.config.backlog.mark_done;
         if *base == result.base && !marks {
             return Ok(result.commit.clone());
         }

@@ -4,6 +4,7 @@
 //! user's repository. Its work gets there only through [`Tree::export`].
 
 mod fill;
+mod finished;
 mod save;
 mod submodules;
 

@@ -11,13 +11,14 @@ use crate::base::error::Result;
 use crate::base::subprocess::Stream;
 use crate::base::text::one_line;
 use crate::domain::agent_run::{AgentRun, Purpose};
-use crate::domain::outcome::{Ending, Outcome};
+use crate::domain::outcome::{Ending, Outcome, Prevented};
 use crate::domain::worker::Worker;
 use crate::presets;
 use crate::presets::{Lines, Preset, Report, Verdict};
 use crate::store::held_lease::HeldLease;
 use crate::store::ledger::{Event, Kind, Locked};
 use crate::store::log::Log;
+use crate::work::tree::Tree;
 
 /// However short `stop_grace` is, a CLI gets this long to exit after its result.
 const SHORTEST_LINGER: Duration = Duration::from_secs(1);
@@ -179,12 +180,24 @@ impl<'a> Run<'a> {
             ..self.record.clone()
         };
         let OwnRow { ledger, row } = &self.own_row;
+        // Before the ledger is written, which fails on a full disk.
+        if ended.is_ok() && row.item().is_some() {
+            Tree::of(row, &row.repo.git()).mark_finished(row.id).unwrap_or_else(|it| log.note(it));
+        }
+        let was_paid = self.report.answered
+            || record.usage.is_some_and(|usage| usage.usd > 0.0 || usage.tokens > 0);
+        let prevented = matches!(observation, Some(Observation::Prevented(_)))
+            .then_some(if was_paid { Prevented::Midway } else { Prevented::AtOnce });
         let matters = observation
             .as_ref()
             .map_or(Ok(false), |observation| cooldown::needs_report(ledger, row, observation))?;
         let observation = observation.filter(|_| matters);
-        self.own_row.row =
-            ledger.lock(|locked| self.save(locked, &record, observation.as_ref()))?;
+        self.own_row.row = ledger.lock(|locked| {
+            if prevented.is_some() {
+                locked.amend(row.id, |row| row.progress.prevented = prevented)?;
+            }
+            self.save(locked, &record, observation.as_ref())
+        })?;
         self.own_row.drain(Some(code))?;
         ended
     }

@@ -14,9 +14,10 @@ use crate::base::home::Home;
 use crate::base::sys;
 use crate::domain::config::HostConfig;
 use crate::domain::lifecycle::History;
-use crate::domain::outcome::{Ending, Outcome};
-use crate::domain::worker::{Task, WorkerId};
+use crate::domain::outcome::{Ending, Outcome, Saved};
+use crate::domain::worker::{Task, Worker, WorkerId};
 use crate::git::Author;
+use crate::store::ledger::Ledger;
 use crate::store::log::Log;
 use crate::work::tree::Tree;
 use crate::work::{channel, land};
@@ -67,16 +68,24 @@ pub fn recover(home: &Home, id: WorkerId) -> Result<()> {
 
 /// After this has succeeded, the tree may go.
 pub fn save_work(own_row: &mut OwnRow, tree: &Tree) -> Result<()> {
-    let row = &own_row.row;
-    if let Some(start) =
-        row.base.as_ref().filter(|_| row.progress.launched && row.progress.saved.is_none())
-        && tree.may_hold_work()
-        && let Some(saved) = tree.save_all(row.item(), row.id, start)?
-    {
-        crate::base::fault::point("salvaging");
-        own_row.update(|row| row.progress.saved = Some(saved))?;
+    if let Some(row) = save_work_of(&own_row.ledger, &own_row.row, tree)? {
+        own_row.row = row;
     }
     Ok(())
+}
+
+/// Returns the changed row, if there was work to save. An agent's finished work becomes its result.
+pub fn save_work_of(ledger: &Ledger, row: &Worker, tree: &Tree) -> Result<Option<Worker>> {
+    let is_unsaved = row.progress.launched && row.progress.saved.is_none() && tree.may_hold_work();
+    let Some(start) = row.base.as_ref().filter(|_| is_unsaved) else { return Ok(None) };
+    let finished = tree.is_finished_by(row.id);
+    let Some(saved) = tree.save_all(row.item(), row.id, start)? else { return Ok(None) };
+    crate::base::fault::point("salvaging");
+    let record = |row: &mut Worker| {
+        row.progress.result = finished.then(|| Saved { uncommitted: true, ..saved.clone() });
+        row.progress.saved = Some(saved);
+    };
+    ledger.lock(|locked| locked.amend(row.id, record)).map(Some)
 }
 
 fn end_family(mark: Mark, grace: Duration) -> Result<()> {

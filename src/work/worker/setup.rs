@@ -41,7 +41,14 @@ impl Steps<'_> {
     /// runs in the user's repository.
     pub fn check(&mut self, git: &Git, commit: &Oid) -> Result<(), Outcome> {
         let tree = Tree::for_check(self.row, git);
-        let (filled, checked) = match self.set_up(&tree, commit, Ending::CheckFailed) {
+        let mut set_up = self.set_up(&tree, commit, Ending::CheckFailed);
+        // Setup usually fetches something, and then fails now and again whatever the commit.
+        if let Err(Outcome { ending: Ending::CheckFailed, cause, .. }) = &set_up {
+            self.supervisor.log.note(format_args!("{cause}; trying once more, in a new tree"));
+            tree.remove()?;
+            set_up = self.set_up(&tree, commit, Ending::CheckFailed);
+        }
+        let (filled, checked) = match set_up {
             Ok(filled) => (Some(filled), self.run_check(&tree)),
             Err(failure) => (None, Err(failure)),
         };

@@ -131,8 +131,7 @@ impl Supervisor {
             Task::Item { item, role, .. } => (item.as_str(), role.as_str()),
             Task::Dispatch | Task::Timer { .. } | Task::Baseline => ("", ""),
         };
-        self.environment.set("TENURE_ITEM", item);
-        self.environment.set("TENURE_ROLE", role);
+        self.set_item(item, role);
         self.environment.set("TENURE_WORKER", row.id.to_string());
         if let Some(slot) = row.slot {
             let host = crate::base::home::stable_hash(home.state().as_os_str().as_encoded_bytes());
@@ -143,6 +142,11 @@ impl Supervisor {
         if let Some(dir) = home.variable() {
             self.environment.set("TENURE_HOME", dir);
         }
+    }
+
+    pub fn set_item(&mut self, item: &str, role: &str) {
+        self.environment.set("TENURE_ITEM", item);
+        self.environment.set("TENURE_ROLE", role);
     }
 
     /// Serves the channel during every step that `work` runs, and then closes it.

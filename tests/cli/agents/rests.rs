@@ -87,6 +87,15 @@ touch "$S/go-on"; work"#;
 }
 
 #[test]
+fn runs_that_are_paid_for_count_however_they_end() {
+    let script = r#"[ $n -gt 9 ] && work && exit; answer Working; refused 500"#;
+    let p = Preset::stand_in("claude", "A-1", script);
+    p.config("claude", "", "attempts = 2");
+    p.tenure(&["run"]).exits(1).prints("4 interrupted runs");
+    assert_eq!((&*p.s.launches(), &*p.s.states()), ("A-1 A-1 A-1 A-1", "A-1:parked"));
+}
+
+#[test]
 fn a_limit_keeps_what_the_next_attempt_is_told_of_an_earlier_failure() {
     let script = "case $n in 1) touch bad; answer Oops; exit 3;; 2) refused 529;; esac; work";
     let p = Preset::stand_in("claude", "A-1", script);

@@ -41,6 +41,14 @@ impl Calls {
     }
 }
 
+/// Fills the disk with `$S/ballast`, and returns the size of its pages.
+fn fill_the_disk(s: &Scratch) -> u64 {
+    let disk = rustix::fs::statvfs(&s.root).unwrap();
+    assert!(disk.f_blocks * disk.f_frsize < 200_000_000, "TMPDIR is too large to fill");
+    ran(s.command("sh").args(["-c", "cat /dev/zero > ../ballast"])).says("No space left");
+    disk.f_frsize
+}
+
 /// A process that is suspended at a point.
 struct Suspended<'a> {
     fleet: &'a Fleet,
@@ -81,11 +89,8 @@ impl<'a> Suspended<'a> {
     /// Lets it go on with room for just so many more pages, and counts the writes that found none.
     fn meet_a_full_disk(&mut self, pages: u64) -> usize {
         let s = &self.fleet.s;
-        let disk = rustix::fs::statvfs(&s.root).unwrap();
-        assert!(disk.f_blocks * disk.f_frsize < 200_000_000, "TMPDIR is too large to fill");
-        ran(s.command("sh").args(["-c", "cat /dev/zero > ../ballast"])).says("No space left");
-        let ballast = s.root.join("ballast");
-        s.sh(&format!("truncate -s -{} ../ballast", pages * disk.f_frsize)).ok();
+        let (page, ballast) = (fill_the_disk(s), s.root.join("ballast"));
+        s.sh(&format!("truncate -s -{} ../ballast", pages * page)).ok();
         let failures = self.meet("ENOSPC", &["--trace=write,pwrite64,fallocate".into()]);
         std::fs::remove_file(ballast).unwrap();
         failures
@@ -116,6 +121,27 @@ fn the_promises_hold_after_the_disk_fills_at_every_point() {
     // From some points on, all that is written fits into blocks that the files have already.
     println!("a write found no space at {met:?} of {} points", points().count());
     assert!(only_point().is_some() || met.into_inner() > 0);
+}
+
+#[test]
+#[ignore = "needs TMPDIR on a small filesystem of its own; .ci/failing-disk mounts one"]
+fn a_person_is_told_when_the_disk_fills_and_a_finished_agent_is_not_run_again() {
+    let told = tempfile::NamedTempFile::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let s = Scratch::project("A-1", &format!("{WRITES}\n{WAITS}"), "attempts = 1");
+    s.host_config(&format!("tick = '200ms'\nnotify = 'cat >> {}'", told.path().display()));
+    s.tenure(&["up", "."]).ok();
+    s.started(1);
+    let worker = s.worker_pid();
+    fill_the_disk(&s);
+    s.release("all");
+    until("the worker gives up", || !alive(worker));
+    until("notify is told", || std::fs::read_to_string(told.path()).unwrap().contains("is full"));
+    s.tenure(&["status"]).prints("is full");
+    assert!(s.workers().iter().all(|worker| worker["died"] == true));
+
+    s.sh("rm ../ballast").ok();
+    until("the work goes on", || s.states() == "A-1:review");
+    assert_eq!(s.launches(), "A-1");
 }
 
 /// Each round has room for `PAGE_STEP` more pages than the last, until a whole item fits. So the

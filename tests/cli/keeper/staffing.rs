@@ -134,8 +134,9 @@ fn a_repository_that_hangs_in_its_first_turn_lets_the_keeper_sleep() {
 }
 
 #[test]
-fn a_failing_base_check_runs_once_and_holds_up_no_other_repository() {
-    let s = Scratch::project("A-1", WRITES, r#"check = 'echo >> "$S/checks"; test -e mended'"#);
+fn a_failing_base_check_backs_off_and_holds_up_no_other_repository() {
+    let work = "backoff = '1h'\ncheck = 'echo >> \"$S/checks\"; test -e mended'";
+    let s = Scratch::project("A-1", WRITES, work);
     s.sibling("b", "B-1");
     s.write("../b/tenure.toml", s.read("b/tenure.toml").replace("check =", "# check ="));
     s.host_config("max_workers = 1\ntick = '50ms'");
@@ -143,7 +144,7 @@ fn a_failing_base_check_runs_once_and_holds_up_no_other_repository() {
     s.await_problem("nothing starts, because on main as it is");
     s.lines("launches", 1);
     s.turns(10);
-    assert_eq!((&*s.read("checks"), &*s.launches()), ("\n", "B-1"));
+    assert_eq!((&*s.read("checks"), &*s.launches()), ("\n\n", "B-1"));
     s.write("mended", "");
     s.commit();
     s.await_states("A-1:review");

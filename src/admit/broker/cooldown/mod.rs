@@ -44,6 +44,9 @@ pub enum Observation {
     /// The agent ended in a way that suggests no fault of the agent itself.
     Worked,
     FailedQuickly(ItemId),
+    /// It exited with success and left no change, as when each of its commands fails.
+    Unchanged(ItemId),
+    Changed,
     Prevented(Trouble),
 }
 
@@ -117,7 +120,8 @@ pub fn active(ledger: &Ledger) -> Result<Vec<Cooldown>> {
 /// Whether [`report`] could change anything. Most runs need not take the lock for it.
 pub fn needs_report(ledger: &Ledger, row: &Worker, sign: &Observation) -> Result<bool> {
     let Some(key) = &row.agent_key else { return Ok(false) };
-    Ok(matches!(sign, Observation::FailedQuickly(_) | Observation::Prevented(_))
+    use Observation::{FailedQuickly, Prevented, Unchanged};
+    Ok(matches!(sign, FailedQuickly(_) | Unchanged(_) | Prevented(_))
         || all(ledger)?.contains_key(key))
 }
 
@@ -146,6 +150,11 @@ pub fn report(
             Some(cooldown) => Event::new(Kind::Rested, cooldown.describe(now)),
         };
         locked.record(&event.of(row))?;
+        if let Some(cooldown) = new.cooldown.as_ref().filter(|_| new.is_stalled() && !new.alerted) {
+            let text = format!("{}: {}", cooldown.describe(now), cooldown.hint());
+            locked.record(&Event::new(Kind::Problem, text).of(row))?;
+            new.alerted = true;
+        }
         locked.make_room();
     }
     if new != Health::default() {

@@ -58,8 +58,8 @@ fn judged(record: &Record, facts: HolderFacts<'_>) -> String {
         HolderVerdict::Abandoned(settled) => {
             assert!(!settled.state.is_held());
             let History { setback, result, .. } = History::of(&settled);
-            let (ending, attempts) = (setback.unwrap().ending, settled.attempts);
-            format!("{ending:?}, {attempts} used{}", if result.is_some() { ", result" } else { "" })
+            let (ending, runs) = (setback.unwrap().ending, lifecycle::paid_runs(&settled));
+            format!("{ending:?}, {runs} paid{}", if result.is_some() { ", result" } else { "" })
         }
     }
 }
@@ -73,15 +73,15 @@ fn the_ledger_decides_for_its_own_workers_and_expiry_for_all_other_holders() {
     for (record, facts, expected) in [
         (&undelivered("there"), expired(), "settled"),
         (&own, HolderFacts { live: &live, ..expired() }, "worker w-1"),
-        (&own, ended(true), "Killed, 1 used"),
-        (&own, ended(false), "Revoked, 0 used"),
-        (&own, facts(), "Killed, 1 used"),
+        (&own, ended(true), "Killed, 1 paid"),
+        (&own, ended(false), "Revoked, 0 paid"),
+        (&own, facts(), "Killed, 1 paid"),
         (&other, facts(), "worker w-1 of another Tenure on there"),
         // This ledger's w-1 is not the holder, and its row says nothing about the lease.
-        (&other, HolderFacts { live: &live, ..expired() }, "Killed, 1 used"),
-        (&other, HolderFacts { expired: true, ..ended(false) }, "Killed, 1 used"),
+        (&other, HolderFacts { live: &live, ..expired() }, "Killed, 1 paid"),
+        (&other, HolderFacts { expired: true, ..ended(false) }, "Killed, 1 paid"),
         (&script, facts(), "claimed by a detached lease"),
-        (&script, expired(), "Revoked, 0 used"),
+        (&script, expired(), "Revoked, 0 paid"),
     ] {
         assert_eq!(judged(record, facts), expected, "{record:?}");
     }

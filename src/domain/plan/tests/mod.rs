@@ -1,5 +1,6 @@
 mod catching_up;
 mod holders;
+mod paid_runs;
 mod planning;
 
 use serde_json::json;

@@ -4,7 +4,6 @@ use super::Attempt;
 use crate::agent::{self, EarlierWork};
 use crate::domain::attempt::SetupChanges;
 use crate::domain::feedback::Feedback;
-use crate::domain::lifecycle::History;
 use crate::domain::outcome::{Ending, Outcome, Saved};
 use crate::domain::pack_id::PackId;
 use crate::git::Oid;
@@ -32,7 +31,14 @@ impl Attempt<'_> {
             .log
             .note(format_args!("attempt {number} at {item}, from {}", start.short()));
         self.own_row.update(|row| row.base = Some(start.clone()))?;
-        self.prepare_tree(start)
+        let by_setup = self.prepare_tree(start)?;
+        let named =
+            by_setup.iter().filter_map(|(path, it)| Some((path.to_str()?.into(), it.clone())));
+        let named: Vec<_> = named.collect();
+        if !named.is_empty() {
+            self.own_row.update(|row| row.by_setup = named)?;
+        }
+        Ok(by_setup)
     }
 
     pub(super) fn prepare_tree(&mut self, start: &Oid) -> Result<SetupChanges, Outcome> {
@@ -61,7 +67,7 @@ impl Attempt<'_> {
 
     /// Returns the packs that the agent proposed.
     pub(super) fn run_agent(&mut self, start: &Oid) -> Result<Vec<PackId>, Outcome> {
-        let mut feedback = History::of(self.lease.record()).feedback;
+        let mut feedback = self.history().feedback;
         feedback.iter_mut().for_each(|feedback| self.add_output(feedback));
         let earlier = self.earlier_work(&feedback, start);
         let prompt = self.order.prompt.clone() + &agent::feedback_text(&feedback, &earlier);
@@ -70,6 +76,7 @@ impl Attempt<'_> {
         // Also after a failure, so that a person hears of them.
         let proposals = confine::proposals(self.own_row);
         ran?;
+        self.proposed = proposals.as_ref().is_ok_and(|packs| !packs.is_empty());
         Ok(proposals?.into_iter().map(|pack| pack.id).collect())
     }
 
@@ -86,7 +93,7 @@ impl Attempt<'_> {
         }
     }
 
-    /// Puts the last attempt's work back into the tree if that attempt was interrupted. Otherwise
+    /// Puts the last attempt's work back into the tree if that attempt was cut short. Otherwise
     /// the agent starts afresh, and is shown the diff.
     fn earlier_work(&self, feedback: &[Feedback], start: &Oid) -> EarlierWork {
         let Some((last, work)) = feedback.iter().rev().find_map(|it| Some((it, it.work.as_ref()?)))
@@ -98,7 +105,8 @@ impl Attempt<'_> {
             let merged = land::replay(git, work, start).ok()?.ok()?;
             git.run(&["read-tree", "-m", "-u", "HEAD", merged.as_str()]).ok()
         };
-        if last.failure().is_some_and(|it| it.ending == Ending::Interrupted) && restore().is_some()
+        if last.failure().is_some_and(|it| it.ending.leaves_work_to_continue())
+            && restore().is_some()
         {
             return EarlierWork::Restored;
         }

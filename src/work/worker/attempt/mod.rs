@@ -3,14 +3,14 @@
 //! The order of the steps is in [`crate::domain::attempt`]. Nothing here decides what comes next.
 
 mod agent;
-
 mod checkout;
 mod collect;
+mod finished;
 mod lease;
 mod uncommitted;
 mod wanted;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use tenure_lease::ItemId;
 use tenure_lock::Guard;
@@ -20,14 +20,17 @@ use super::setup::Steps;
 use super::supervisor::Supervisor;
 use crate::admit::job::{Job, Order};
 use crate::base::error::Error;
-use crate::base::fault;
+use crate::base::{fault, files};
 use crate::domain::attempt::{self, Action, Event, Rules, Stage};
+use crate::domain::blame;
+use crate::domain::config::Config;
 use crate::domain::lifecycle::History;
 use crate::domain::outcome::Outcome;
 use crate::domain::worker::Task;
 use crate::git::Author;
 use crate::git::trailer::Trailer;
 use crate::store::held_lease::HeldLease;
+use crate::store::saved;
 use crate::work::land::{Landing, forge};
 use crate::work::tree::{Filled, Tree};
 
@@ -46,7 +49,8 @@ struct Attempt<'a> {
     filled: Option<Filled>,
     /// Protected files that `tenure.toml` does not name: the agent's own, and hooks that setup chose.
     also_protected: Vec<PathBuf>,
-
+    /// The agent proposed a pack.
+    proposed: bool,
     /// Held while this worker lands its result.
     turn: Option<Guard>,
     /// Held while the user's tree has to follow the target.
@@ -104,6 +108,7 @@ impl<'a> Attempt<'a> {
             tree,
             filled: None,
             also_protected: order.agent.files(),
+            proposed: false,
             turn,
             checkout_lock,
         })
@@ -111,7 +116,11 @@ impl<'a> Attempt<'a> {
 
     fn drive(mut self) -> Outcome {
         let rules = Rules::of(&self.job.config, &self.order.target, &self.item);
-        let (mut stage, mut action) = attempt::begin(History::of(self.lease.record()).result);
+        let kept = self.save_kept_work().unwrap_or_else(|error| {
+            self.supervisor.log.note(format_args!("the last agent's work is not used: {error}"));
+            None
+        });
+        let (mut stage, mut action) = attempt::begin(self.history().result.or(kept));
         loop {
             if let Action::End(outcome) = action {
                 return outcome;
@@ -125,7 +134,10 @@ impl<'a> Attempt<'a> {
                 if cleans_up {
                     self.supervisor.log.note(&failure);
                 }
-                Event::Failed(failure)
+                Event::Failed(match self.full_disk() {
+                    Some(disk) => blame::on_full_disk(failure, disk),
+                    None => failure,
+                })
             });
             (stage, action) = attempt::next(&rules, stage, event);
         }
@@ -147,7 +159,11 @@ impl<'a> Attempt<'a> {
             }
             Action::RunAgent(start) => Event::Packs(self.run_agent(&start)?),
             Action::Collect { start, by_setup } => {
-                Event::Collected(self.collect(&start, &by_setup)?)
+                let collected = self.collect(&start, &by_setup);
+                Event::Collected(self.conclude_collecting(collected)?)
+            }
+            Action::ConfirmSettings => {
+                done(self.job.config.still_lands(Config::written(&self.landing.repo))?)
             }
             Action::FindProtected(result) => {
                 fault::point("saved");
@@ -161,12 +177,30 @@ impl<'a> Attempt<'a> {
                 let git = git.clone();
                 done(self.steps().check(&git, &commit)?)
             }
+            Action::CheckBase(base) => {
+                // Other results can land meanwhile. This one will not.
+                self.turn = None;
+                let (OwnRow { ledger, row }, work) = (&self.own_row, &self.job.config.work);
+                let (supervisor, lease) = (&mut *self.supervisor, Some(&mut self.lease));
+                let mut steps = Steps { row, work, supervisor, lease };
+                done(steps.check_base_after_failure(ledger, self.job.base_key, &base)?)
+            }
+            Action::AddFlag(flag) => {
+                self.supervisor.log.note(&flag);
+                done(self.own_row.update(|row| row.progress.flags = vec![flag])?)
+            }
             Action::ConfirmWanted => done(self.confirm_wanted()?),
 
             Action::ComputePatchId(result) => {
                 let patch = self.landing.patch_id(&result.base, &result.commit)?;
                 fault::point("publishing");
                 Event::PatchId(patch)
+            }
+            Action::Rebase { result, base } => {
+                let (commit, id) = (self.landing.rebased(&result, &base)?, self.own_row.row.id);
+                let result = saved::save(git, Some(&self.item), id, &base, &commit)?;
+                self.own_row.update(|row| row.progress.result = Some(result.clone()))?;
+                Event::Collected(result)
             }
             Action::SetBranchAside => Event::Branch(self.landing.set_branch_aside()?),
             Action::OpenPullRequest(published) => {
@@ -227,6 +261,17 @@ impl<'a> Attempt<'a> {
             }
             Action::End(_) => Event::Done,
         })
+    }
+
+    fn history(&self) -> History {
+        History::of(self.lease.record())
+    }
+
+    /// The directory of Tenure's or the repository's whose disk is full, if there is one.
+    fn full_disk(&self) -> Option<&Path> {
+        [self.job.home.state(), &self.landing.repo.git_dir]
+            .into_iter()
+            .find(|it| files::is_full(it))
     }
 
     fn steps(&mut self) -> Steps<'_> {

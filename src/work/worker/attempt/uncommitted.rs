@@ -22,10 +22,13 @@ impl Attempt<'_> {
         let commit = carrier(&self.landing.git, &content, start, &work.commit)?;
         let earlier = self.own_row.ledger.attempts(&self.item, Some(&self.landing.repo))?;
         let maker = earlier.into_iter().find(|row| row.progress.result.as_ref() == Some(&work));
-        let left_out = maker.map(|row| row.progress.left_out).unwrap_or_default();
+        let (left_out, by_setup) =
+            maker.map(|row| (row.progress.left_out, row.by_setup)).unwrap_or_default();
         self.own_row
             .update(|row| (row.progress.result, row.progress.left_out) = (Some(work), left_out))?;
-        self.prepare_tree(&commit)
+        // Work that was never collected still has what `setup` changed before the agent began.
+        let by_setup = by_setup.into_iter().map(|(path, entry)| (path.into(), entry));
+        Ok(self.prepare_tree(&commit)?.into_iter().chain(by_setup).collect())
     }
 }
 

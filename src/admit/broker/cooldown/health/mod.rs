@@ -15,6 +15,10 @@ use crate::presets::{Cause, Trouble};
 
 /// This many different items have to fail quickly in a row before a cooldown begins.
 const SEVERAL: usize = 3;
+/// One more for items with no change, because a backlog often has a few that are done already.
+const SEVERAL_UNCHANGED: usize = 4;
+/// A person is told after this many cooldowns in a row.
+const STALLED: usize = 4;
 const FAILURES_KEPT: usize = 1000;
 const SHORTEST_PROBE: Duration = Duration::from_millis(100);
 const LONGEST_PROBE: Duration = Duration::from_secs(15 * 60);
@@ -34,6 +38,9 @@ pub struct Health {
     pub(super) streak: u32,
     /// The items of the current series of quick failures.
     pub(super) failed: Vec<ItemId>,
+    /// The items of the current series of runs that changed nothing.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) unchanged: Vec<ItemId>,
     /// The last few items that met an outage. One of them may be what makes the server fail.
     #[serde(rename = "choked")]
     pub(super) outage_items: Vec<ItemId>,
@@ -70,9 +77,24 @@ impl Health {
     /// The items that the agent failed on. A trial run goes to other items first. That tells a bad
     /// agent from bad items, and spreads the attempts so that no item is parked for a bad agent.
     pub fn failed_items(&self) -> Vec<ItemId> {
-        self.cooldown
-            .as_ref()
-            .map_or_else(Vec::new, |_| [&self.failed[..], &self.outage_items].concat())
+        self.cooldown.as_ref().map_or_else(Vec::new, |_| {
+            [&self.failed[..], &self.unchanged, &self.outage_items].concat()
+        })
+    }
+
+    /// Whether trial runs keep failing.
+    pub(super) fn is_stalled(&self) -> bool {
+        self.streak as usize >= STALLED
+            || self.failed.len() + 1 >= SEVERAL + STALLED
+            || self.unchanged.len() + 1 >= SEVERAL_UNCHANGED + STALLED
+    }
+
+    /// The agent runs, but only its result can show whether it gets anything done.
+    fn running(self, prevented: bool) -> Health {
+        match self.unchanged.len() >= SEVERAL_UNCHANGED && !prevented {
+            true => Health { failed: Vec::new(), ..self },
+            false => Health { unchanged: self.unchanged, ..Health::default() },
+        }
     }
 
     pub(super) fn after(mut self, sign: &Observation, run: &Report<'_>) -> Health {
@@ -83,22 +105,19 @@ impl Health {
         match sign {
             Observation::Answered if current && prevented => self.cooldown = None,
             Observation::Lasted if current && !prevented && self.cooldown.is_some() => {
-                return Health::default();
+                return self.running(prevented);
             }
-            Observation::Worked if current || !prevented => return Health::default(),
+            Observation::Worked if current || !prevented => return self.running(prevented),
+            Observation::Changed if prevented => self.unchanged.clear(),
+            Observation::Changed if !self.unchanged.is_empty() => return Health::default(),
             Observation::FailedQuickly(item) if current || !prevented => {
-                if !self.failed.contains(item) && self.failed.len() < FAILURES_KEPT {
-                    self.failed.push(item.clone());
-                }
-                self.cooldown = None;
-                if let Some(beyond) = self.failed.len().checked_sub(SEVERAL) {
-                    // The pause grows with the items and not with their retries, so a few items that
-                    // simply fail are soon parked, and a long backlog lasts the night.
-                    let factor = (0..beyond).fold(1.0, |factor: f64, _| (factor * 1.5).min(60.0));
-                    let pause = run.backoff.mul_f64(factor).min(LONGEST_PROBE.max(run.backoff));
-                    let message = format!("{} items in a row, last {item}", self.failed.len());
-                    self.begin(Cause::Failing, &message, pause, run);
-                }
+                add(&mut self.failed, item);
+                self.pause(self.failed.len(), SEVERAL, &format!("in a row, last {item}"), run);
+            }
+            Observation::Unchanged(item) if !prevented => {
+                add(&mut self.unchanged, item);
+                let what = format!("in a row with no change, last {item}");
+                self.pause(self.unchanged.len(), SEVERAL_UNCHANGED, &what, run);
             }
             Observation::Prevented(Trouble { cause, message, reset }) => {
                 let ahead =
@@ -124,9 +143,22 @@ impl Health {
             Observation::Answered
             | Observation::Lasted
             | Observation::Worked
+            | Observation::Changed
+            | Observation::Unchanged(_)
             | Observation::FailedQuickly(_) => {}
         }
         self
+    }
+
+    /// Begins a cooldown if at least `several` items have gone wrong in the same way.
+    fn pause(&mut self, items: usize, several: usize, what: &str, run: &Report<'_>) {
+        self.cooldown = None;
+        let Some(beyond) = items.checked_sub(several) else { return };
+        // The pause grows with the items and not with their retries, so a few items that simply fail
+        // are soon parked, and a long backlog lasts the night.
+        let factor = (0..beyond).fold(1.0, |factor: f64, _| (factor * 1.5).min(60.0));
+        let pause = run.backoff.mul_f64(factor).min(LONGEST_PROBE.max(run.backoff));
+        self.begin(Cause::Failing, &format!("{items} items {what}"), pause, run);
     }
 
     fn begin(&mut self, cause: Cause, message: &str, pause: Duration, run: &Report<'_>) {
@@ -138,6 +170,12 @@ impl Health {
             until: run.now.checked_add(pause).unwrap_or(Timestamp::MAX),
             after: run.newest,
         });
+    }
+}
+
+fn add(items: &mut Vec<ItemId>, item: &ItemId) {
+    if !items.contains(item) && items.len() < FAILURES_KEPT {
+        items.push(item.clone());
     }
 }
 

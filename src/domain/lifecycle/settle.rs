@@ -1,0 +1,64 @@
+//! Writing into a lease how an attempt ended that did not finish its item.
+
+use jiff::Timestamp;
+use tenure_lease::{Record, State};
+
+use super::{History, RetryPolicy};
+use crate::domain::blame::{Blame, Charge};
+use crate::domain::feedback::{AttemptId, Feedback, Message};
+use crate::domain::outcome::{Ending, Outcome, Progress};
+
+pub fn settle(
+    held: &Record,
+    outcome: &Outcome,
+    progress: &Progress,
+    retry_policy: RetryPolicy,
+    now: Timestamp,
+) -> Record {
+    let mut history = History::of(held);
+    let result = progress.result.clone().or(history.result.take());
+    let blame = Blame::of(outcome.ending, progress);
+    let charge = Charge::of(blame, progress, result.is_some());
+    let failed = blame == Blame::Result && (progress.launched || result.is_some());
+    let interrupted = outcome.ending == Ending::Interrupted;
+
+    // A run that was interrupted before it made anything has nothing to tell the next one.
+    if (progress.launched && !(interrupted && progress.saved.is_none())) || failed {
+        let earlier = history.feedback.extract_if(.., |it| it.failure().is_some()).last();
+        let earlier = earlier.filter(|_| !failed).and_then(|earlier| earlier.work);
+        history.feedback.push(Feedback {
+            message: Message::Failure(outcome.clone()),
+            attempt: AttemptId::of(&held.holder),
+            work: progress.saved.clone().or(result.clone()).or(earlier),
+        });
+    }
+    history.result = result.filter(|_| !failed);
+    history.setback = Some(outcome.clone().with_output(String::new()));
+    history.cut_short += u32::from(charge == Charge::CutShort);
+    // After an interruption, a cooldown or a person sets the pace.
+    let backs_off = failed || (charge == Charge::CutShort && !interrupted);
+    let needs_agent = failed || charge == Charge::CutShort;
+
+    let mut record = history.into_record(held, State::Retry { not_before: now }, now);
+    record.attempts += u32::from(charge == Charge::Attempt);
+    if outcome.ending == Ending::Stopped || (needs_agent && retry_policy.is_spent_by(&record)) {
+        record.state = State::Parked;
+    } else if backs_off {
+        let backoff = retry_policy.backoff_after(super::paid_runs(&record));
+        record.state =
+            State::Retry { not_before: now.checked_add(backoff).unwrap_or(Timestamp::MAX) };
+    }
+    record
+}
+
+/// What a worker writes last. Nothing if it has finished the item, or knows that it lost the lease.
+pub fn release(
+    last: &Record,
+    outcome: &Outcome,
+    progress: &Progress,
+    retry_policy: RetryPolicy,
+    now: Timestamp,
+) -> Option<Record> {
+    let holds = last.state.is_held() && outcome.ending != Ending::Displaced;
+    holds.then(|| settle(last, outcome, progress, retry_policy, now))
+}

@@ -1,0 +1,56 @@
+//! What follows from an agent's success, whether or not its work can be collected.
+
+use super::Attempt;
+use crate::admit::broker::cooldown::{self, Observation};
+use crate::base::error::Result;
+use crate::domain::lifecycle::History;
+use crate::domain::outcome::{Ending, Outcome, Saved};
+use crate::work::tree::Tree;
+use crate::work::worker::own_row::OwnRow;
+use crate::work::worker::recover;
+
+impl Attempt<'_> {
+    /// Withdraws the tree's note if the agent's own work is why there is no result, and tells the
+    /// cooldown whether the agent changed anything.
+    pub(super) fn conclude_collecting(
+        &mut self,
+        collected: Result<Saved, Outcome>,
+    ) -> Result<Saved, Outcome> {
+        let OwnRow { ledger, row } = &self.own_row;
+        let ending = collected.as_ref().err().map(|outcome| outcome.ending);
+        if matches!(ending, Some(Ending::NoChange | Ending::CommitFailed)) {
+            self.tree.unmark_finished(row.id)?;
+        }
+        let observation = match ending {
+            Some(Ending::NoChange) if !self.proposed => Observation::Unchanged(self.item.clone()),
+            None | Some(Ending::NoChange | Ending::CommitFailed) => Observation::Changed,
+            Some(_) => return collected,
+        };
+        if row.progress.launched && cooldown::needs_report(ledger, row, &observation)? {
+            let backoff = self.job.config.work.backoff;
+            ledger.lock(|locked| cooldown::report(locked, row, &observation, backoff))?;
+        }
+        collected
+    }
+
+    /// The item's last agent may have finished while the disk was too full to save its work. Its tree
+    /// was kept then, and the work is saved now.
+    pub(super) fn save_kept_work(&mut self) -> Result<Option<Saved>> {
+        let History { cut_short, result, .. } = self.history();
+        if cut_short == 0 || result.is_some() {
+            return Ok(None);
+        }
+        let earlier = self.own_row.ledger.attempts(&self.item, Some(&self.landing.repo))?;
+        let Some(last) = earlier.into_iter().rfind(|row| row.progress.launched) else {
+            return Ok(None);
+        };
+        let tree = Tree::of(&last, &self.landing.git);
+        if last.state.is_live() || last.progress.saved.is_some() || !tree.is_finished_by(last.id) {
+            return Ok(None);
+        }
+        let result = recover::save_work_of(&self.own_row.ledger, &last, &tree)?;
+        let result = result.and_then(|row| row.progress.result);
+        self.own_row.update(|row| row.progress.result.clone_from(&result))?;
+        tree.remove().map(|()| result)
+    }
+}
