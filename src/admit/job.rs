@@ -45,6 +45,9 @@ pub struct Order {
     pub agent: Agent,
     pub prompt: String,
     pub target: Target,
+    /// Those of the item's dependencies that have landed.
+    #[serde(default)]
+    pub dependencies: Vec<crate::domain::lifecycle::Landed>,
     /// The backlog's files and directories, relative to the root.
     pub backlog_paths: Vec<PathBuf>,
     /// As long as this fingerprint matches, the backlog is unchanged and still wants the item.

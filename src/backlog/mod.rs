@@ -89,6 +89,28 @@ pub fn read(root: &Path, settings: &Settings) -> Result<Backlog> {
     Ok(backlog)
 }
 
+/// The items in a version of one of the backlog's files, such as a commit has it.
+pub fn parse_file(path: &Path, content: &[u8], settings: &Settings) -> Result<Vec<Item>> {
+    let mut reading = Reading::new(path.display().to_string());
+    reading.statuses = settings.statuses();
+    let text = text::decode(content, &mut reading)?;
+    format::parse(format::Format::of(path, &text), path, &text, &mut reading)
+}
+
+impl Settings {
+    /// Whether an agent can change the very backlog that Tenure reads. Of a file, it has its own copy.
+    pub fn is_shared_with_agents(&self, root: &Path) -> bool {
+        let is_beads = |path: &Path| path.parent().is_some_and(|dir| dir.ends_with(".beads"));
+        let sources = source::choose(root, self, &mut Vec::new());
+        sources.is_ok_and(|all| all.iter().any(|source| source.path().is_none_or(is_beads)))
+    }
+
+    /// Whether closed items may be missing from the backlog, as they are from `bd ready`.
+    pub fn may_omit_closed_items(&self) -> bool {
+        !self.command.0.is_empty()
+    }
+}
+
 impl Backlog {
     fn add(&mut self, source: &dyn Source, settings: &Settings) -> Result<()> {
         let mut reading = Reading::new(source.name());

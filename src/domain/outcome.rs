@@ -208,6 +208,9 @@ pub struct Progress {
     /// Set if the agent's CLI reported a usage limit, an outage or a failed login.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub prevented: Option<Prevented>,
+    /// The agent closed its own item in the backlog.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub closed_item: bool,
 }
 
 /// When an agent's CLI found that it could not work.

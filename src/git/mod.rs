@@ -6,6 +6,7 @@ pub mod checks;
 mod diff;
 mod oid;
 pub mod private;
+pub mod reach;
 mod remotes;
 pub mod repo;
 mod retry;

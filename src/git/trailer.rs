@@ -1,5 +1,9 @@
 //! `Tenure-Item: <id> <generation>`, the line by which a target shows that an item has landed.
+//!
+//! The line before it, `Tenure-Title: <digest>`, says which work had that id. Release 1 neither
+//! writes nor reads it.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use tenure_lease::ItemId;
@@ -9,7 +13,13 @@ use crate::git::{Git, Oid};
 
 const KEY: &str = "Tenure-Item";
 
-pub struct Trailer(String);
+const TITLE_KEY: &str = "Tenure-Title";
+
+pub struct Trailer {
+    line: String,
+    /// The digest of the item's title.
+    title: Option<String>,
+}
 
 impl Trailer {
     pub fn new(item: &ItemId, generation: u32) -> Trailer {
@@ -17,18 +27,20 @@ impl Trailer {
         // Git would trim or split an id with outer spaces or control characters, and an id with `%`
         // could equal another id's encoding. Such ids are encoded.
         let plain = id.trim() == id && !id.contains(|c: char| c.is_control() || c == '%');
-        Trailer(format!(
-            "{KEY}: {} {generation}",
-            if plain { id.to_owned() } else { item.encoded() }
-        ))
+        let id = if plain { id.to_owned() } else { item.encoded() };
+        Trailer { line: format!("{KEY}: {id} {generation}"), title: None }
+    }
+
+    pub fn with_title(self, digest: String) -> Trailer {
+        Trailer { title: Some(digest), ..self }
     }
 
     /// For an item of the project in `subdir`, so that another project's work never counts as its own.
     pub fn in_project(self, subdir: &Path) -> Trailer {
-        match self.0.split_once(' ').filter(|_| !subdir.as_os_str().is_empty()) {
+        match self.line.split_once(' ').filter(|_| !subdir.as_os_str().is_empty()) {
             Some((key, rest)) => {
                 let dir = subdir.to_string_lossy().replace(char::is_control, "?");
-                Trailer(format!("{key} {dir}:{rest}"))
+                Trailer { line: format!("{key} {dir}:{rest}"), ..self }
             }
             None => self,
         }
@@ -37,7 +49,7 @@ impl Trailer {
     /// The trailer that ends a result's message.
     pub fn ending(message: &str) -> Option<Trailer> {
         let last = message.trim_end().lines().next_back()?;
-        Trailer::is_line(last).then(|| Trailer(last.to_owned()))
+        Trailer::is_line(last).then(|| Trailer { line: last.to_owned(), title: None })
     }
 
     /// Removes every line that could be read as a trailer of ours. Only Tenure may write one.
@@ -47,7 +59,13 @@ impl Trailer {
     }
 
     pub fn is_line(line: &str) -> bool {
-        line.split_once(':').is_some_and(|(key, _)| key.trim().eq_ignore_ascii_case(KEY))
+        let is_ours = |key: &str| [KEY, TITLE_KEY].iter().any(|it| key.eq_ignore_ascii_case(it));
+        line.split_once(':').is_some_and(|(key, _)| is_ours(key.trim()))
+    }
+
+    /// Whether the message has this trailer, and that of no other item.
+    pub fn is_alone_in(&self, message: &str) -> bool {
+        message.lines().map(str::trim).filter(|line| line.starts_with(KEY)).eq([&self.line])
     }
 
     /// Appends this trailer. If the message ends with trailers, it joins their paragraph, so that
@@ -55,19 +73,83 @@ impl Trailer {
     pub fn append_to(&self, message: &str) -> String {
         let last = message.rsplit_once("\n\n").map(|(_, paragraph)| paragraph);
         let gap = if last.is_some_and(|last| last.lines().all(is_trailer)) { "" } else { "\n" };
-        format!("{message}\n{gap}{}\n", self.0)
+        let title = self.title.as_ref().map(|digest| format!("{TITLE_KEY}: {digest}\n"));
+        format!("{message}\n{gap}{}{}\n", title.unwrap_or_default(), self.line)
     }
 
     /// The newest commit among `revisions` that has this trailer.
     pub fn find(&self, git: &Git, revisions: &[&str]) -> Result<Option<Oid>> {
-        let found = lines_starting_with(git, &self.0, revisions)?;
-        Ok(found.into_iter().find(|(line, _)| *line == self.0).map(|(_, commit)| commit))
+        Ok(Trailers::read(git, &self.line, revisions)?.newest(self).cloned())
     }
 
     /// Whether Tenure made this commit, for whichever item.
     pub fn is_on(git: &Git, commit: &Oid) -> Result<bool> {
-        Ok(!lines_starting_with(git, &format!("{KEY}: "), &["--no-walk", commit.as_str()])?
-            .is_empty())
+        Ok(!Trailers::read(git, &format!("{KEY}: "), &["--no-walk", commit.as_str()])?.0.is_empty())
+    }
+}
+
+/// The trailers of some commits, each with the newest commit that has it.
+pub struct Trailers(HashMap<String, Oid>);
+
+/// A trailer with an item's id, as it was found in a commit.
+pub struct Written {
+    pub commit: Oid,
+    pub message: String,
+    pub generation: u32,
+    /// That of the item's title.
+    pub digest: Option<String>,
+    /// It names no project, although the item is in one.
+    pub other_scope: bool,
+}
+
+impl Trailers {
+    pub fn in_history_of(git: &Git, tip: &Oid) -> Result<Trailers> {
+        Trailers::read(git, &format!("{KEY}: "), &[tip.as_str()])
+    }
+
+    pub fn newest(&self, trailer: &Trailer) -> Option<&Oid> {
+        self.0.get(&trailer.line)
+    }
+
+    /// Those of every generation of an item of the project in `subdir`, newest first.
+    pub fn for_item(
+        git: &Git,
+        item: &ItemId,
+        subdir: &Path,
+        revisions: &[&str],
+    ) -> Result<Vec<Written>> {
+        let start =
+            |subdir| Trailer::new(item, 0).in_project(subdir).line.trim_end_matches('0').to_owned();
+        let (own, unscoped, title) =
+            (start(subdir), start(Path::new("")), format!("{TITLE_KEY}: "));
+        let mut all = Vec::new();
+        for (commit, message) in commits_with(git, &[&own, &unscoped], revisions)? {
+            let lines = || message.lines().map(str::trim);
+            for (before, line) in [""].into_iter().chain(lines()).zip(lines()) {
+                let number = line.strip_prefix(&own).or(line.strip_prefix(&unscoped));
+                let Some(Ok(generation)) = number.map(str::parse) else { continue };
+                all.push(Written {
+                    commit: commit.clone(),
+                    message: message.clone(),
+                    generation,
+                    digest: before.strip_prefix(&title).map(String::from),
+                    other_scope: !line.starts_with(&own),
+                });
+            }
+        }
+        Ok(all)
+    }
+
+    /// The lines that start with `text`. They are trimmed, because a squash indents the messages
+    /// that it quotes.
+    fn read(git: &Git, text: &str, revisions: &[&str]) -> Result<Trailers> {
+        let mut found = HashMap::new();
+        for (commit, message) in commits_with(git, &[text], revisions)? {
+            for line in message.lines().map(str::trim).filter(|line| line.starts_with(text)) {
+                found.entry(line.to_owned()).or_insert_with(|| commit.clone());
+            }
+        }
+        Ok(Trailers(found))
     }
 }
 
@@ -77,20 +159,14 @@ pub fn is_trailer(line: &str) -> bool {
     key.is_some_and(|key| key.chars().all(|c| c.is_ascii_alphanumeric() || c == '-'))
 }
 
-/// The message lines that start with `text`, with their commits. Lines are trimmed, because a
-/// squash indents the messages that it quotes.
-fn lines_starting_with(git: &Git, text: &str, revisions: &[&str]) -> Result<Vec<(String, Oid)>> {
-    let grep = format!("--grep={text}");
-    let log = git.run(
-        &[&["log", "-z", "--format=%H%n%B", "--fixed-strings", &grep], revisions, &["--"]].concat(),
-    )?;
+/// The commits whose messages hold one of the texts, with those messages, newest first.
+fn commits_with(git: &Git, texts: &[&str], revisions: &[&str]) -> Result<Vec<(Oid, String)>> {
+    let greps = Vec::from_iter(texts.iter().map(|text| format!("--grep={text}")));
+    let greps = Vec::from_iter(greps.iter().map(String::as_str));
+    let options = ["log", "-z", "--format=%H%n%B", "--fixed-strings"];
+    let log = git.run(&[&options, &greps[..], revisions, &["--"]].concat())?;
     let commits = log.split('\0').filter_map(|entry| entry.split_once('\n'));
-    let lines =
-        commits.flat_map(|(oid, message)| message.lines().map(move |line| (line.trim(), oid)));
-    lines
-        .filter(|(line, _)| line.starts_with(text))
-        .map(|(line, oid)| Ok((line.to_owned(), Oid::parse(oid)?)))
-        .collect()
+    commits.map(|(oid, message)| Ok((Oid::parse(oid)?, message.to_owned()))).collect()
 }
 
 #[cfg(any(test, fuzzing))]
@@ -103,9 +179,9 @@ pub mod checks {
         let ours = Trailer::new(&item, 1);
         let message = ours.append_to(&Trailer::strip(text));
         let claims = message.lines().map(str::trim).filter(|line| Trailer::is_line(line));
-        assert!(claims.eq([&ours.0]), "the commit claims something else: {message:?}");
+        assert!(claims.eq([&ours.line]), "the commit claims something else: {message:?}");
         if let Some(other) = item.encoded().parse().ok().filter(|other| *other != item) {
-            assert_ne!(Trailer::new(&other, 1).0, ours.0, "two items share a trailer");
+            assert_ne!(Trailer::new(&other, 1).line, ours.line, "two items share a trailer");
         }
     }
 }
@@ -116,12 +192,15 @@ mod tests {
 
     #[test]
     fn an_agents_trailers_go_and_ours_joins_the_others() {
-        let message = "Fix\n\n  tenure-item : B 1\nSigned-off-by: A\nTenure-Item: C 1\n";
+        let message =
+            "Fix\n\n  tenure-item : B 1\nSigned-off-by: A\nTenure-Title: 1\nTenure-Item: C 1\n";
         let ours = Trailer::new(&"A".parse().unwrap(), 2);
         assert_eq!(
             ours.append_to(&Trailer::strip(message)),
             "Fix\n\nSigned-off-by: A\nTenure-Item: A 2\n"
         );
         assert_eq!(ours.append_to("fix: it"), "fix: it\n\nTenure-Item: A 2\n");
+        let titled = ours.with_title("9f".into()).append_to("It");
+        assert_eq!(titled, "It\n\nTenure-Title: 9f\nTenure-Item: A 2\n");
     }
 }

@@ -1,6 +1,6 @@
 //! Giving items new attempts.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use serde::Serialize;
 use tenure_lease::{Change, ItemId, Record, Swap};
@@ -10,9 +10,12 @@ use crate::backlog::{Item, Status};
 use crate::base::error::{Error, Result};
 use crate::base::home::Home;
 use crate::base::{fault, quote};
-use crate::domain::lifecycle;
+use crate::domain::lifecycle::{self, History};
+use crate::domain::outcome::Saved;
 use crate::domain::plan::{self, Facts, Lease, Standing, State};
 use crate::fleet::project::{Overrides, SurveyMode};
+use crate::git::repo::Repo;
+use crate::git::trailer::Trailers;
 use crate::store::ledger::{Event, Kind, Ledger};
 
 #[derive(Debug, Clone)]
@@ -23,6 +26,16 @@ pub enum Selection {
         ids: Vec<ItemId>,
         again: bool,
     },
+    /// The items count as done although the target lacks their work.
+    AcceptLoss(Vec<ItemId>),
+}
+
+/// What a retry needs to know beside the planner's facts.
+#[derive(Default)]
+struct Extra {
+    /// See the fields of [`crate::fleet::project::Survey`].
+    closed_early: HashSet<ItemId>,
+    dropped: HashMap<ItemId, Saved>,
 }
 
 #[derive(Debug, Serialize)]
@@ -31,6 +44,11 @@ pub struct Retried {
     /// How many attempts each of them now has.
     #[serde(skip)]
     pub attempts: usize,
+    /// Those whose dropped work is delivered again.
+    #[serde(skip)]
+    pub redelivered: Vec<ItemId>,
+    #[serde(skip)]
+    pub loss_accepted: bool,
 }
 
 /// All items are checked before any is changed, so one wrong id changes nothing.
@@ -43,9 +61,18 @@ pub fn retry(
     let mut project = backlog.open(home, Overrides::default())?;
     let ledger = Ledger::open(home)?;
     let survey = project.survey(&ledger, SurveyMode::Dispatch)?;
-    let mut retried = Vec::new();
-    for (id, record) in decide(&survey.facts(&HashMap::new()), selection)? {
-        if let Some(record) = record {
+    let extra =
+        Extra { closed_early: survey.closed_early.clone(), dropped: survey.dropped.clone() };
+    let (mut retried, mut redelivered) = (Vec::new(), Vec::new());
+    for (id, record) in decide(&survey.facts(&HashMap::new()), &extra, selection)? {
+        if let Some(mut record) = record {
+            if matches!(selection, Selection::Items { again: true, .. })
+                && History::of(&record).result.is_none()
+            {
+                record.generation = record.generation.max(unused_generation(&project.repo, &id)?);
+            } else if extra.dropped.contains_key(&id) {
+                redelivered.push(id.clone());
+            }
             let change = Change::put(survey.versions.get(&id), record);
             if !matches!(project.leases.store().swap(change)?, Swap::Won(_)) {
                 return Err(Error::busy(format!("the lease of {id} changed just now"))
@@ -60,27 +87,78 @@ pub fn retry(
         })?;
         retried.push(id);
     }
-    Ok(Retried { retried, attempts: survey.config.work.attempts })
+    let loss_accepted = matches!(selection, Selection::AcceptLoss(_));
+    Ok(Retried { retried, attempts: survey.config.work.attempts, redelivered, loss_accepted })
+}
+
+/// A clone with leases of its own may have worked the item again already. Its trailer must not
+/// answer this request.
+fn unused_generation(repo: &Repo, item: &ItemId) -> Result<u32> {
+    let fetched = ["--branches", "--remotes", "--glob=refs/tenure/targets"];
+    let all = Trailers::for_item(&repo.git(), item, &repo.subdir, &fetched)?;
+    let own = all.iter().filter(|it| !it.other_scope);
+    Ok(own.map(|it| it.generation.saturating_add(1)).max().unwrap_or(1))
 }
 
 /// The selected items, each with its next lease record. An item that was never tried needs none.
-fn decide(facts: &Facts<'_>, selection: &Selection) -> Result<Vec<(ItemId, Option<Record>)>> {
+fn decide(
+    facts: &Facts<'_>,
+    extra: &Extra,
+    selection: &Selection,
+) -> Result<Vec<(ItemId, Option<Record>)>> {
     let (ids, again) = match selection {
         Selection::AllParked => (None, false),
         Selection::Items { ids, again } => (Some(ids), *again),
+        Selection::AcceptLoss(ids) => (Some(ids), false),
     };
     let is_unknown = |id: &&ItemId| !facts.items.iter().any(|item| item.id == **id);
     if let Some(id) = ids.into_iter().flatten().find(is_unknown) {
         return Err(Error::not_found(format!("the backlog has no item {id}"))
             .hint("`tenure items` lists them"));
     }
+    let record = |item: &Item| match facts.leases.get(&item.id)? {
+        Lease::Settled(record) => Some(&**record),
+        _ => None,
+    };
+    let dropped = |item: &Item| record(item).filter(|it| History::of(it).is_dropped());
+    // Work may have been dropped on purpose, so it comes back only if its item is named.
     let is_selected = |(item, standing): &(&Item, Standing)| {
-        ids.map_or(standing.state == State::Parked, |ids| ids.contains(&item.id))
+        let is_parked = || standing.state == State::Parked && dropped(item).is_none();
+        ids.map_or_else(is_parked, |ids| ids.contains(&item.id))
+    };
+    let next = |item: &Item, standing: &Standing| -> Result<Option<Record>> {
+        let (id, closed_early) = (&item.id, extra.closed_early.contains(&item.id));
+        let mut next = match (selection, dropped(item)) {
+            (Selection::AcceptLoss(_), dropped) => {
+                let given_up =
+                    record(item).filter(|_| closed_early && standing.state == State::Parked);
+                let old = dropped.or(given_up).ok_or_else(|| {
+                    Error::usage(format!("{id} has no lost work to accept"))
+                        .hint(format!("see `tenure why {}`", quote::typed(id)))
+                })?;
+                return Ok(Some(lifecycle::loss_accepted(old, facts.now)));
+            }
+            (_, Some(old)) if again => Some(lifecycle::again(old, facts.now)),
+            (_, Some(old)) => {
+                let work = extra.dropped.get(id).cloned().ok_or_else(|| not_here(id))?;
+                Some(lifecycle::redelivered(old, work, facts.now))
+            }
+            (_, None) => next_record(facts, item, standing, again)?,
+        };
+        if closed_early {
+            next = next.as_ref().map(lifecycle::closed_early);
+        }
+        Ok(next)
     };
     let selected = facts.items.iter().zip(plan::standings(facts)).filter(is_selected);
-    selected
-        .map(|(item, standing)| Ok((item.id.clone(), next_record(facts, item, &standing, again)?)))
-        .collect()
+    selected.map(|(item, standing)| Ok((item.id.clone(), next(item, &standing)?))).collect()
+}
+
+fn not_here(id: &ItemId) -> Error {
+    Error::not_found(format!("this clone does not have the work of {id} that was dropped")).hint(format!(
+        "retry it on the host that worked it, or have an agent do it anew with `tenure retry --again {}`",
+        quote::typed(id)
+    ))
 }
 
 fn next_record(
@@ -163,7 +241,11 @@ mod tests {
         let leases = leases.into_iter().map(|(id, lease)| (id.parse().unwrap(), lease)).collect();
         let (postponed, config, now) =
             (&HashMap::new(), &Config::default(), jiff::Timestamp::now());
-        decide(&Facts { items: &items, leases: &leases, postponed, config, now }, selection)
+        decide(
+            &Facts { items: &items, leases: &leases, postponed, config, now },
+            &Extra::default(),
+            selection,
+        )
     }
 
     #[test]

@@ -18,10 +18,9 @@ use std::sync::LazyLock;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 pub use steps::{Steps, steps};
-pub use stream::{Cause, Lines, Report, Trouble, Verdict};
+pub use stream::{Cause, Event, Lines, Report, Trouble, Verdict};
 
 use self::footprint::Footprint;
-use self::stream::Event;
 
 /// How long a CLI waits for the hook before it denies. Longer than the preflight allows.
 const HOOK_SECONDS: u32 = 15;

@@ -28,6 +28,16 @@ pub fn save(
     Ok(Saved::new(name, commit.clone(), base.clone()))
 }
 
+/// Names work that a rewrite dropped from the target. [`keep`] makes the ref.
+pub fn dropped(item: &ItemId, work: &Saved) -> Saved {
+    let name = format!("{PREFIX}/{}/dropped-{}", item.encoded(), work.commit.short());
+    Saved { name, ..work.clone() }
+}
+
+pub fn keep(git: &Git, work: &Saved) -> Result<()> {
+    git.call(&["update-ref", &work.name, work.commit.as_str()]).run_retrying().map(drop)
+}
+
 #[derive(Debug, Serialize)]
 pub struct Listed {
     #[serde(rename = "ref")]

@@ -119,7 +119,7 @@ fn an_agents_commits_become_one_with_their_words_and_without_their_trailers() {
     let s = Scratch::project("A-1", script, "");
     s.git(&["config", "user.name", "Owner"]);
     s.run().ok();
-    let message = "Owner|A-1: Write about A-1\n\n* Add a\n\n* Add b\n\nTenure-Item: A-1 1";
+    let message = "Owner|A-1: Write about A-1\n\n* Add a\n\n* Add b\n\nTenure-Title: f54bd84f342399a8\nTenure-Item: A-1 1";
     assert_eq!(s.git(&["log", "--format=%an|%B", "main..tenure/A-1"]), message);
     assert_eq!(s.git(&["diff", "--name-only", "main", "tenure/A-1"]), "a\nb\nc");
 }

@@ -16,7 +16,7 @@ fn a_checklist_is_worked_with_no_configuration_and_no_git_identity() {
     assert!(s.git(&["show", "tenure/A-3:prompt"]).starts_with("# A-3: Third"));
     assert_eq!(
         s.git(&["log", "--format=%s|%an|%(trailers:separator=)", "main..tenure/A-1"]),
-        "A-1: First|Tenure|Tenure-Item: A-1 1"
+        "A-1: First|Tenure|Tenure-Title: 89d7ed7f996f1d41Tenure-Item: A-1 1"
     );
     assert_eq!(s.git(&["status", "--porcelain"]), before);
     s.tenure(&run).ok().prints("No agent was started");

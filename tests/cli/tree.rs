@@ -50,7 +50,7 @@ fn the_repositorys_commit_hooks_run_on_what_tenure_commits_for_an_agent() {
     assert_eq!(s.git(&["show", "tenure/A-1:A-1.txt"]), "formatted");
     assert_eq!(
         s.git(&["log", "-1", "--format=%(trailers)", "tenure/A-1"]),
-        "Change-Id: 7\nTenure-Item: A-1 1"
+        "Change-Id: 7\nTenure-Title: f54bd84f342399a8\nTenure-Item: A-1 1"
     );
 }
 

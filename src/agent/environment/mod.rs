@@ -63,6 +63,10 @@ impl Environment {
         self.variables.insert(name.into(), value.as_ref().to_owned());
     }
 
+    pub fn get(&self, name: &str) -> Option<&OsStr> {
+        self.variables.get(name).map(OsString::as_os_str)
+    }
+
     fn number(&self, name: &str) -> Option<u64> {
         self.variables.get(name)?.to_str()?.parse().ok()
     }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tenure_lease::{Record, State};
 
-use super::format;
+use super::{Delivered, format};
 use crate::domain::feedback::Feedback;
 use crate::domain::flag::Flag;
 use crate::domain::outcome::{Outcome, Saved};
@@ -44,6 +44,12 @@ pub struct History {
     pub review: Option<Review>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub landed: Option<Oid>,
+    /// Without `landed`, this is work that was dropped and is on its way back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delivered: Option<Delivered>,
+    /// The backlog says done before the target has the work, as when the agent closed its own item.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub closed_early: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub closed: Option<Closed>,
     /// Where it was opened again. A checkout behind that point still says done, and closes nothing.

@@ -7,9 +7,12 @@
 //!           Retry ──out of attempts──▶ Parked ──`tenure retry`──▶ Released
 //! ```
 //!
+//! A rewrite of the target that drops an item's work takes it from Done to Parked.
+//!
 //! An attempt is counted when it is settled, by its worker or by whoever finds it abandoned.
 //! Nobody claims an unsettled lease, so no crash loses the count.
 
+mod delivered;
 mod format;
 mod history;
 mod holding;
@@ -19,6 +22,10 @@ mod settle;
 #[cfg(test)]
 mod tests;
 
+pub use delivered::{
+    ChangedFile, Delivered, Landed, Sample, delivered, dropped, found_in, loss_accepted,
+    redelivered,
+};
 pub use history::{Closed, History, Published, Review};
 pub use holding::{Holding, is_held_by};
 use jiff::Timestamp;
@@ -36,7 +43,11 @@ use crate::git::Oid;
 pub fn claim(mut fresh: Record, old: Option<&Record>) -> Record {
     let Some(old) = old else { return fresh };
     (fresh.attempts, fresh.generation) = (old.attempts, old.generation);
-    let history = History { closed: None, ..History::of(old) };
+    let mut history = History::of(old);
+    if history.closed.take().is_some() {
+        // What has landed is the work of the generation before.
+        (history.landed, history.delivered) = (None, None);
+    }
     history.into_record(&fresh, State::Held, fresh.renewed_at)
 }
 
@@ -46,6 +57,12 @@ pub fn titled(held: &Record, title: &str) -> Record {
         held.state.clone(),
         held.renewed_at,
     )
+}
+
+/// The item stays unfinished although the backlog says done.
+pub fn closed_early(held: &Record) -> Record {
+    let history = History { closed_early: true, ..History::of(held) };
+    history.into_record(held, held.state.clone(), held.renewed_at)
 }
 
 /// Records the result that is about to land. If the worker dies, the next one lands it with no agent.
@@ -70,7 +87,8 @@ pub fn with_result(held: &Record, result: &Saved, now: Timestamp) -> Record {
 }
 
 pub fn in_review(held: &Record, launched: bool, review: Review, now: Timestamp) -> Record {
-    let history = History { review: Some(review), ..History::default() };
+    let closed_early = History::of(held).closed_early;
+    let history = History { review: Some(review), closed_early, ..History::default() };
     let mut record = history.into_record(held, State::Review, now);
     record.attempts += u32::from(launched);
     record
@@ -131,8 +149,8 @@ pub fn parked(old: &Record, why: Outcome, now: Timestamp) -> Record {
 /// New attempts, at once. A result that waits still lands, and the next agent is still told what
 /// went wrong.
 pub fn retried(old: &Record, now: Timestamp) -> Record {
-    let History { feedback, result, .. } = History::of(old);
-    let history = History { feedback, result, ..History::default() };
+    let History { feedback, result, delivered, closed_early, .. } = History::of(old);
+    let history = History { feedback, result, delivered, closed_early, ..History::default() };
     let mut record = history.into_record(old, State::Released, now);
     record.attempts = 0;
     // A result that was turned down may still be on its branch, and is not to be taken for the next.
@@ -153,10 +171,13 @@ pub fn again(old: &Record, now: Timestamp) -> Record {
     record
 }
 
-/// The backlog says done. Only the generation is kept, so that the trailer of what has landed is
-/// not mistaken for the work of a reopened item.
+/// The backlog says done. The generation moves on, so that the trailer of what has landed is not
+/// mistaken for the work of a reopened item. What has landed stays tied to its target.
 pub fn close(old: &Record, closed: Closed, now: Timestamp) -> Record {
-    let history = History { closed: Some(closed), ..History::default() };
+    let before = History::of(old);
+    let landed = before.landing(old).cloned();
+    let delivered = before.delivered.filter(|_| landed.is_some());
+    let history = History { closed: Some(closed), landed, delivered, ..History::default() };
     let mut record = history.into_record(old, State::Released, now);
     record.generation += u32::from(History::of(old).closed.is_none());
     record.attempts = 0;

@@ -16,6 +16,7 @@ pub fn settle(
     now: Timestamp,
 ) -> Record {
     let mut history = History::of(held);
+    history.closed_early |= progress.closed_item;
     let result = progress.result.clone().or(history.result.take());
     let blame = Blame::of(outcome.ending, progress);
     let charge = Charge::of(blame, progress, result.is_some());

@@ -17,7 +17,9 @@ mod tests;
 use std::collections::HashMap;
 use std::time::Duration;
 
-pub use catch_up::{Answer, Question, catch_up, question, settled_lease};
+pub use catch_up::{
+    Answer, Question, catch_up, outlasts_closing, question, review_before_closing, settled_lease,
+};
 pub use expiry::{Expiry, VersionAge};
 pub use forecast::{Forecast, forecast};
 pub use holder::{

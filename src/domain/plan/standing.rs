@@ -163,6 +163,9 @@ fn of_record(item: &Item, record: &Record, retry_policy: RetryPolicy, now: Times
             return idle(State::Review, place + &flags(&history));
         }
         LeaseState::Done => return landed(item, history),
+        LeaseState::Parked if history.is_dropped() => {
+            return idle(State::Parked, history.setback.map(|it| it.cause).unwrap_or_default());
+        }
         LeaseState::Parked => return parked(),
         // A record from the future means that the clock was set back, which must not lengthen
         // the back-off.

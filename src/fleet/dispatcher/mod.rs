@@ -113,6 +113,7 @@ impl Dispatcher {
             .notices
             .iter()
             .chain(&survey.other_hosts.warnings)
+            .chain(&survey.warnings)
             .filter(|notice| self.warned.insert((*notice).clone()));
         notices.for_each(|notice| report(Event::Warning(notice.clone())));
         let outdated = survey.live.iter().any(|worker| ended.contains(&worker.id));

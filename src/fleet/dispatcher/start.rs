@@ -211,6 +211,7 @@ impl Dispatcher {
             agent: agent.clone(),
             prompt,
             target: target.clone(),
+            dependencies: self.project.landed_dependencies(item, target, survey),
             backlog_paths: survey.backlog_paths.clone(),
             backlog_fingerprint: self.project.backlog_fingerprint(),
         };

@@ -3,6 +3,7 @@
 mod branch_tips;
 mod cached_backlog;
 mod closing;
+mod landed_work;
 mod shared_store;
 mod survey;
 mod version_ages;
@@ -14,6 +15,7 @@ use tenure_lease::{ItemId, Leases, Store};
 
 use self::branch_tips::BranchTips;
 use self::cached_backlog::CachedBacklog;
+use self::landed_work::LandedWork;
 use self::version_ages::VersionAges;
 use crate::agent::{Agent, Identity, TypedCommand};
 use crate::backlog::Backlog;
@@ -46,6 +48,7 @@ pub struct Project {
     store: String,
     backlog: CachedBacklog,
     tips: BranchTips,
+    landed_work: LandedWork,
     review_statuses: ReviewStatuses,
     version_ages: VersionAges,
 }
@@ -62,6 +65,7 @@ impl Project {
             store,
             backlog: CachedBacklog::default(),
             tips: BranchTips::default(),
+            landed_work: LandedWork::default(),
             review_statuses: ReviewStatuses::default(),
             version_ages: VersionAges::default(),
         })

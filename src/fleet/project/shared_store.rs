@@ -7,6 +7,7 @@ use super::{Project, Survey, SurveyMode};
 use crate::base::error::Result;
 use crate::domain::lifecycle::Review;
 use crate::domain::plan::{self, Lease, SharedFacts};
+use crate::domain::target::Target;
 use crate::git::Oid;
 
 impl Project {
@@ -59,6 +60,12 @@ impl Project {
             }
             Some(_) | None => false,
         })
+    }
+
+    /// Whether the target is the branch that the record's item landed on. A local branch is another
+    /// one in each clone.
+    pub(super) fn can_see(&self, target: &Target, record: &Record, ledger_id: &str) -> bool {
+        target.remote.is_some() || !self.is_shared() || is_of_ledger(record, ledger_id)
     }
 
     /// Applies [`plan::OtherHosts::adjust`]. `result` is the lease's [`plan::waiting_result`].

@@ -129,6 +129,11 @@ impl Context<'_> {
                 };
                 Some(obstacle(Cause::Review, format!("its result awaits a person: {why}"), hint))
             }
+            (State::Parked, _) if history.is_dropped() => Some(obstacle(
+                Cause::Parked,
+                why,
+                format!("`tenure retry --again {id}` has an agent do the work anew"),
+            )),
             (State::Parked, _) => Some(obstacle(
                 Cause::Parked,
                 why,

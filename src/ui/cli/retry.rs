@@ -14,11 +14,14 @@ pub struct Args {
     #[command(flatten)]
     place: BacklogArgs,
     /// Every parked item
-    #[arg(long, conflicts_with_all = ["ids", "again"])]
+    #[arg(long, conflicts_with_all = ["ids", "again", "accept_loss"])]
     all: bool,
     /// Also an item that is in review, has landed, or could not be committed: work it once more
     #[arg(long)]
     again: bool,
+    /// Count a parked item as done, although the target has lost its work or never got it
+    #[arg(long, conflicts_with = "again")]
+    accept_loss: bool,
     #[command(flatten)]
     format: Format,
     /// The items
@@ -29,6 +32,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<Exit> {
     let selection = match args.all {
         true => Selection::AllParked,
+        false if args.accept_loss => Selection::AcceptLoss(args.ids),
         false => Selection::Items { ids: args.ids, again: args.again },
     };
     let retried = retry(Person::check()?, &Home::find()?, &args.place.find()?, &selection)?;

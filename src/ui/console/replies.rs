@@ -36,9 +36,19 @@ pub fn stopped(Stopped { worker, item, stopped, outcome, .. }: &Stopped) -> Stri
 
 pub fn retried(retried: &Retried) -> String {
     let attempts = count(retried.attempts, "new attempt");
-    match &Vec::from_iter(retried.retried.iter().map(ItemId::as_str))[..] {
-        [] => "No item is parked.".into(),
-        [id] => format!("{id} has {attempts}."),
-        ids => format!("{} have {attempts} each.", ids.join(", ")),
+    let all = retried.retried.iter();
+    if retried.loss_accepted {
+        return Vec::from_iter(all.map(|id| format!("{id} counts as done, without its work.")))
+            .join("\n");
     }
+    let (kept, others): (Vec<_>, Vec<_>) = all.partition(|id| retried.redelivered.contains(id));
+    let kept = kept
+        .iter()
+        .map(|id| format!("The next run delivers the kept work of {id}, with no agent."));
+    let others = match &Vec::from_iter(others.into_iter().map(ItemId::as_str))[..] {
+        [] => retried.retried.is_empty().then(|| "No item is parked.".into()),
+        [id] => Some(format!("{id} has {attempts}.")),
+        ids => Some(format!("{} have {attempts} each.", ids.join(", "))),
+    };
+    Vec::from_iter(kept.chain(others)).join("\n")
 }

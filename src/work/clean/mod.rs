@@ -1,5 +1,6 @@
 //! Removing what workers left: trees whose work is saved, and attempts and logs past their retention.
 
+mod landed;
 mod trees;
 
 use std::collections::HashSet;
@@ -31,7 +32,8 @@ pub struct Finding {
     pub bytes: u64,
 }
 
-/// Saved attempts that are older than `keep_attempts`, unless their item is still unfinished.
+/// Saved attempts that are older than `keep_attempts`, unless their item is still unfinished, or its
+/// work cannot be found in the target.
 pub fn attempts(repo: &Repo, config: &Config, dry_run: bool) -> Result<Vec<Finding>> {
     let (git, keep, now) = (repo.git(), config.work.keep_attempts, Timestamp::now());
     let mut old = saved::list(&git)?;
@@ -54,6 +56,7 @@ pub fn attempts(repo: &Repo, config: &Config, dry_run: bool) -> Result<Vec<Findi
         .map(|entry| entry.item.encoded())
         .collect();
     old.retain(|saved| !unfinished.contains(&saved.encoded));
+    let kept = landed::set_aside_if_missing(repo, config, &leases, &mut old);
     if !dry_run {
         let deletions: String =
             old.iter().map(|saved| format!("delete {} {}\n", saved.name, saved.commit)).collect();
@@ -68,6 +71,7 @@ pub fn attempts(repo: &Repo, config: &Config, dry_run: bool) -> Result<Vec<Findi
             reason: reason.clone(),
             bytes: 0,
         })
+        .chain(kept)
         .collect())
 }
 

@@ -8,14 +8,11 @@ use crate::domain::target::result_branch;
 use crate::git::Oid;
 
 impl Landing<'_> {
-    /// The item's result, if it is among the commits that `branch` has and `target` lacks.
-    pub(super) fn find_on_branch(&self, target: &Oid, branch: &Oid) -> Result<Option<Published>> {
-        let Some(commit) = self.trailer.find(&self.git, &[&format!("{target}..{branch}")])? else {
-            return Ok(None);
-        };
+    /// For a result that was found on the item's branch.
+    pub(super) fn published(&self, commit: Oid) -> Result<Published> {
         let base = self.git.oid(&["rev-parse", &format!("{commit}^")])?;
         let patch = self.patch_id(&base, &commit)?;
-        Ok(Some(Published { branch: result_branch(&self.item), commit, base, pull: None, patch }))
+        Ok(Published { branch: result_branch(&self.item), commit, base, pull: None, patch })
     }
 
     /// `None` without a remote: only other clones need it, and they see only what is on a remote.

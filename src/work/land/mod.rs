@@ -5,6 +5,7 @@
 
 mod branch;
 pub mod checkout;
+mod earlier;
 pub mod forge;
 mod gate;
 mod mark;
@@ -15,9 +16,11 @@ mod plain_push;
 
 mod push;
 pub mod review;
+pub mod rewrite;
 
 use std::path::PathBuf;
 
+pub use earlier::{Found, Known};
 pub use merge::replay;
 pub use plain_push::closing_settings;
 pub use push::{Pushed, push};
@@ -25,8 +28,8 @@ use tenure_lease::ItemId;
 
 use crate::base::error::Result;
 use crate::domain::attempt::Earlier;
-use crate::domain::config::{Config, Land};
-use crate::domain::target::{self, Target};
+use crate::domain::config::Config;
+use crate::domain::target::Target;
 use crate::git::repo::Repo;
 use crate::git::trailer::Trailer;
 use crate::git::{Git, Oid};
@@ -44,19 +47,6 @@ pub struct Landing<'a> {
 }
 
 impl Landing<'_> {
-    /// The target's tip, and the item's result if it is in the target or on its branch already.
-    pub fn find_earlier(&self) -> Result<(Oid, Option<Earlier>)> {
-        let (tip, branch) = self.target.tip_and(&self.git, &target::result_branch(&self.item))?;
-        if let Some(commit) = self.trailer.find(&self.git, &[tip.as_str()])? {
-            return Ok((tip, Some(Earlier::Landed(commit))));
-        }
-        let published = match branch.filter(|_| self.config.work.land != Land::Merge) {
-            Some(branch) => self.find_on_branch(&tip, &branch)?,
-            None => None,
-        };
-        Ok((tip, published.map(Earlier::Published)))
-    }
-
     /// The target's tip, and the item's result if it has landed after `since`.
     pub fn read_target(&self, since: &Oid) -> Result<(Oid, Option<Earlier>)> {
         let tip = self.target.tip(&self.git)?;

@@ -17,6 +17,7 @@ mod rehearsal;
 mod setup;
 mod step;
 mod supervisor;
+mod tracker;
 
 pub use recover::recover;
 

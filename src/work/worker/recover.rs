@@ -12,7 +12,7 @@ use crate::base::error::{Context, Result};
 use crate::base::family::{MARK_VARIABLE, Mark, Member};
 use crate::base::home::Home;
 use crate::base::sys;
-use crate::domain::config::HostConfig;
+use crate::domain::config::{Config, HostConfig};
 use crate::domain::lifecycle::History;
 use crate::domain::outcome::{Ending, Outcome, Saved};
 use crate::domain::worker::{Task, Worker, WorkerId};
@@ -39,6 +39,9 @@ pub fn recover(home: &Home, id: WorkerId) -> Result<()> {
     let mut outcome =
         finished(&own_row).unwrap_or_else(|| Ending::Killed.because("its process died"));
     outcome = outcome.unless_stopped(own_row.stop_request());
+    if let Err(error) = note_own_closing(home, &mut own_row) {
+        log::warn!("{error}");
+    }
     let git = own_row.row.repo.git();
     match own_row.row.checkout.as_ref().map(land::checkout::complete) {
         Some(Ok(())) => own_row.update(|row| row.checkout = None)?,
@@ -64,6 +67,19 @@ pub fn recover(home: &Home, id: WorkerId) -> Result<()> {
         log.note(&outcome);
     }
     own_row.end(outcome)
+}
+
+fn note_own_closing(home: &Home, own_row: &mut OwnRow) -> Result<()> {
+    if own_row.row.item().is_some()
+        && super::tracker::agent_closed_item(
+            home,
+            &own_row.row,
+            &Config::of(&own_row.row.repo)?.backlog,
+        )?
+    {
+        own_row.update(|row| row.progress.closed_item = true)?;
+    }
+    Ok(())
 }
 
 /// After this has succeeded, the tree may go.

@@ -139,7 +139,8 @@ impl Rehearser<'_> {
         let excluded = Excluded { copied: &filled.copied, by_setup: &by_setup, backlog: &[] };
         let mut changes = committer.changes(self.commit, &excluded)?;
         let item = self.subject.id.parse::<ItemId>().cannot("name the rehearsal's item")?;
-        let trailer = &Trailer::new(&item, 0).in_project(&row.repo.subdir);
+        let title = crate::domain::identity::digest(&self.subject.title);
+        let trailer = &Trailer::new(&item, 0).in_project(&row.repo.subdir).with_title(title);
         let wording = Wording { subject: self.subject, messages: &[], trailer };
         let made = committer.commit(&mut changes, &wording, &[]);
         let warnings = Vec::from_iter(committer.warnings);

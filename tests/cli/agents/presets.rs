@@ -138,3 +138,14 @@ fn codex_may_write_to_its_workers_channel_and_to_no_other_state() {
     let in_home: Vec<&str> = args.lines().filter(|word| word.starts_with(home)).collect();
     assert_eq!(in_home, [format!("{home}/run/channels/{mark}/calls")]);
 }
+
+#[test]
+fn a_tool_call_that_closes_the_agents_own_item_withdraws_nothing() {
+    let script = r#"echo '{"type":"assistant","message":{"id":"m","content":[{"type":"tool_use","id":"t","name":"Bash","input":{"command":"./tickets close A-1"}}]}}'
+sed -i s/open/closed/ "$S/tickets"; work"#;
+    let p = Preset::stand_in("claude", "", script);
+    p.s.write("../tickets", r#"[{"id": "A-1", "title": "One", "status": "open"}]"#);
+    p.config("claude", "", "[backlog]\ncommand = 'cat $S/tickets'");
+    p.tenure(&["run"]).ok();
+    assert_eq!(p.s.states(), "A-1:review");
+}

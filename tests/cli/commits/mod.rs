@@ -82,7 +82,10 @@ fn commit_subject_replaces_the_subject_and_is_reported_if_it_does_not_fit() {
     let agent = format!("{NOTE}; git add -A; git commit -qm Mine");
     let s = project(&agent, "commit_subject = 'chore: do {{ item.id }}'");
     s.run().ok();
-    assert_eq!(message(&s), "chore: do A-1\n\n* Mine\n\nTenure-Item: A-1 1");
+    assert_eq!(
+        message(&s),
+        "chore: do A-1\n\n* Mine\n\nTenure-Title: f54bd84f342399a8\nTenure-Item: A-1 1"
+    );
 
     let s = project(NOTE, "commit_subject = '{{ item.ticket }}: it'");
     s.run().exits(2).says("`commit_subject` does not fit");
@@ -114,7 +117,11 @@ fn a_failure_that_is_not_the_agents_keeps_the_work_until_a_person_has_fixed_it()
         s.sh("rm -f .git/hooks/*; git config commit.gpgsign false; touch later").ok();
         s.commit();
         s.run().ok();
-        assert_eq!((&*message(&s), runs(&s)), ("Mine\n\nTenure-Item: A-1 1", 1), "{script}");
+        assert_eq!(
+            (&*message(&s), runs(&s)),
+            ("Mine\n\nTenure-Title: f54bd84f342399a8\nTenure-Item: A-1 1", 1),
+            "{script}"
+        );
         assert_eq!(files(&s), "more.txt\nnote.txt");
         s.tenure(&["why", "A-1"]).prints("todo.md (it is the backlog)");
         s.assert_tidy();

@@ -140,5 +140,8 @@ fn the_result_is_signed_through_ssh_agent_once_it_has_the_key() {
     run(&s, socket).exits(1).prints("could not be signed");
     run(&s, &format!("{socket}; ssh-add -q $S/key")).ok();
     s.git(&["verify-commit", "tenure/A-1"]);
-    assert_eq!((&*message(&s), runs(&s)), ("Mine\n\nTenure-Item: A-1 1", 1));
+    assert_eq!(
+        (&*message(&s), runs(&s)),
+        ("Mine\n\nTenure-Title: f54bd84f342399a8\nTenure-Item: A-1 1", 1)
+    );
 }

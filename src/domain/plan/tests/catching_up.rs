@@ -1,8 +1,9 @@
 //! How a settled lease follows the backlog and a person's review.
 
 use super::*;
-use crate::domain::lifecycle::{Closed, Review};
-use crate::domain::outcome::Ending;
+use crate::domain::lifecycle::{Closed, Delivered, Review};
+use crate::domain::outcome::{Ending, Saved};
+use crate::domain::presence::Presence;
 
 fn committed() -> Closed {
     Closed { head: Some(commit()), ..Closed::default() }
@@ -14,6 +15,10 @@ fn uncommitted() -> Closed {
 
 fn review() -> Review {
     serde_json::from_value(json!({"target": {"branch": "main"}, "packs": []})).unwrap()
+}
+
+fn delivered() -> Delivered {
+    Delivered { target: review().target, result: None, sample: None, dropped: false }
 }
 
 fn in_review() -> Record {
@@ -62,8 +67,16 @@ fn an_answer_changes_the_record_unless_the_record_already_says_it() {
         (closed(uncommitted()), Answer::Closed(uncommitted()), None),
         (closed(uncommitted()), Answer::Closed(committed()), released(Some(committed()))),
         (closed(committed()), Answer::Reopened(committed()), released(None)),
-        (in_review(), Answer::Merged(commit()), Some((LeaseState::Done, 1, None))),
-        (rejected(), Answer::Merged(commit()), Some((LeaseState::Done, 1, None))),
+        (
+            in_review(),
+            Answer::Merged(commit(), delivered().into()),
+            Some((LeaseState::Done, 1, None)),
+        ),
+        (
+            rejected(),
+            Answer::Merged(commit(), delivered().into()),
+            Some((LeaseState::Done, 1, None)),
+        ),
         (in_review(), deleted(), Some((LeaseState::Parked, 1, None))),
         (rejected(), deleted(), None),
     ] {
@@ -84,4 +97,45 @@ fn an_item_that_is_open_here_and_still_closed_in_its_lease_was_closed_elsewhere(
         let lease = settled_lease(record.into(), &history, Some(&status));
         assert_eq!(matches!(lease, Lease::ClosedElsewhere), expected, "{status:?}");
     }
+}
+
+#[test]
+fn dropped_work_parks_its_item_until_it_is_back_whatever_the_backlog_says() {
+    let target = || review().target;
+    let after = |record: &Record, presence: Presence| {
+        catch_up(record, &History::of(record), Answer::Rewritten(presence.into()), NOW)
+    };
+    let landed = lifecycle::done(&in_review(), false, commit(), NOW);
+    for done in [lifecycle::close(&landed, committed(), NOW), landed] {
+        assert_eq!(after(&done, Presence::Unknown), None);
+        let parked = after(&done, Presence::Dropped(target(), None)).unwrap();
+        let history = History::of(&parked);
+        assert!(parked.state == LeaseState::Parked && outlasts_closing(&parked, &history));
+        for status in [Status::Open, Status::Done] {
+            assert_eq!(question(&parked, &history, Some(&status)), None);
+        }
+        assert_eq!(after(&parked, Presence::Dropped(target(), None)), None);
+        assert_eq!(after(&parked, Presence::Undecided(target(), commit())), None);
+
+        let back = after(&parked, Presence::Found(target(), commit())).unwrap();
+        let accepted = lifecycle::loss_accepted(&parked, NOW);
+        for record in [&back, &accepted] {
+            assert_eq!((&record.state, record.generation), (&done.state, done.generation));
+        }
+        assert_eq!(History::of(&accepted).landing(&accepted), None);
+        let work = Saved::new("kept".into(), commit(), commit());
+        let retried = lifecycle::redelivered(&parked, work, NOW);
+        assert_eq!((retried.generation, History::of(&retried).is_dropped()), (1, false));
+    }
+}
+
+#[test]
+fn an_item_that_its_agent_closed_is_closed_only_once_its_result_is_merged() {
+    let held = lifecycle::closed_early(&held_on("here"));
+    let (waiting, review) = (lifecycle::in_review(&held, true, review(), NOW), review());
+    let done = Some(&Status::Done);
+    assert_eq!(question(&waiting, &History::of(&waiting), done), Some(Question::Reviewed(&review)));
+    let merged = lifecycle::done(&waiting, false, commit(), NOW);
+    let closes = Some(Question::Closed { reopened: None });
+    assert_eq!(question(&merged, &History::of(&merged), done), closes);
 }

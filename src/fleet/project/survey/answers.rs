@@ -1,21 +1,54 @@
 //! Asks git what people have done about an item, for [`crate::domain::plan::catch_up`].
 
 use std::cell::OnceCell;
+use std::sync::Arc;
 
 use tenure_lease::Record;
 
 use super::Survey;
+use crate::backlog::Status;
 use crate::base::error::Result;
-use crate::domain::lifecycle::{Closed, Review};
-use crate::domain::plan::{Answer, Question};
+use crate::domain::lifecycle::{Closed, History, Review};
+use crate::domain::plan::{self, Answer, Question};
+use crate::domain::presence::Presence;
 use crate::fleet::project::{Project, closing};
 use crate::git::trailer::Trailer;
 use crate::work::land::review::ReviewStatus;
+use crate::work::land::rewrite;
 
 impl Project {
+    /// The record as it is after all that people have done. `presence` is set if they rewrote the target.
+    pub(super) fn catch_up(
+        &mut self,
+        (mut record, mut history): (Arc<Record>, History),
+        status: Option<&Status>,
+        presence: Option<Presence>,
+        survey: &Survey,
+        position: &OnceCell<Result<Closed>>,
+    ) -> Result<(Arc<Record>, History)> {
+        let mut answer = presence.map(|presence| Answer::Rewritten(presence.into()));
+        if let Some(review) = plan::review_before_closing(&record, &history, status) {
+            answer = self.review_answer(&record, review.clone(), survey)?;
+            answer = answer.filter(|answer| matches!(answer, Answer::Merged(..)));
+        }
+        let follow = |record: &mut Arc<Record>, history: &mut History, answer: Option<Answer>| {
+            if let Some(newer) =
+                answer.and_then(|it| plan::catch_up(record, history, it, survey.now))
+            {
+                (*history, *record) = (History::of(&newer), newer.into());
+            }
+        };
+        follow(&mut record, &mut history, answer);
+        if let Some(question) = plan::question(&record, &history, status) {
+            let answer = self.answer(question, &record, survey, position)?;
+            follow(&mut record, &mut history, answer);
+        }
+        Ok((record, history))
+    }
+
     /// Returns `None` if nobody has done anything, or if this checkout cannot tell. `position`
     /// caches [`closing::position`] for a whole survey.
-    pub(super) fn answer(
+    fn answer(
         &mut self,
         question: Question<'_>,
         record: &Record,
@@ -61,7 +94,12 @@ impl Project {
         let Some(tips) = tips else { return Ok(None) };
         Ok(match self.review_statuses.of(&self.repo, &review, &trailer, tips)? {
             ReviewStatus::Pending => None,
-            ReviewStatus::Merged(commit) => Some(Answer::Merged(commit)),
+            ReviewStatus::Merged(commit) => {
+                let (place, result) =
+                    ((&review.target, &commit), rewrite::result_under_review(&review));
+                let delivered = rewrite::delivered(&git, place, &trailer, result, false)?;
+                Some(Answer::Merged(commit, delivered.into()))
+            }
             ReviewStatus::Rejected(cause) => Some(Answer::Rejected(cause)),
         })
     }

@@ -23,7 +23,9 @@ use crate::base::error::{Error, Result};
 use crate::base::sys::Moment;
 use crate::domain::config::Config;
 use crate::domain::lifecycle::{self, History};
+use crate::domain::outcome::Saved;
 use crate::domain::plan::{self, Facts, Lease, OtherHosts};
+use crate::domain::presence::Presence;
 use crate::domain::target::Target;
 use crate::domain::worker::{Worker, WorkerId};
 use crate::git::Oid;
@@ -39,7 +41,13 @@ pub enum SurveyMode {
 
 pub struct Survey {
     pub config: Config,
+    /// The items of `closed_early` are open in it.
     pub backlog: Rc<Backlog>,
+    /// The items that the backlog marks as done, although the target lacks their work.
+    pub closed_early: HashSet<ItemId>,
+    /// The work that a rewrite dropped from its target, if this repository has it.
+    pub dropped: HashMap<ItemId, Saved>,
+    pub warnings: Vec<String>,
     /// The backlog's paths that lie in the tree, relative to its root.
     pub backlog_paths: Vec<PathBuf>,
     /// The leases as they will be once `lease_updates` are written.
@@ -114,6 +122,9 @@ impl Project {
             other_hosts: OtherHosts::new(&config),
             config,
             backlog,
+            closed_early: HashSet::new(),
+            dropped: HashMap::new(),
+            warnings: Vec::new(),
             backlog_paths,
             leases: HashMap::with_capacity(entries.len()),
             versions: HashMap::with_capacity(entries.len()),
@@ -126,6 +137,11 @@ impl Project {
         };
         self.tips.begin_survey();
         self.add_leases(entries, ledger, &mut survey)?;
+        if !survey.closed_early.is_empty() {
+            let items = Rc::make_mut(&mut survey.backlog).items.iter_mut();
+            let closed = items.filter(|item| survey.closed_early.contains(&item.id));
+            closed.for_each(|item| item.status = Status::Open);
+        }
         plan::add_workers(&mut survey.leases, &survey.live, &self.repo);
         Ok(survey)
     }
@@ -142,22 +158,49 @@ impl Project {
         let items = backlog.items.iter().filter(|item| leased.contains(&item.id));
         let statuses: HashMap<&ItemId, &Status> =
             items.map(|item| (&item.id, &item.status)).collect();
+        let mut judged = Vec::with_capacity(entries.len());
         for mut entry in entries {
             let owner = entry.record().and_then(|record| lifecycle::project_of(record));
             if let Some(owner) = owner.filter(|owner| *owner != self.repo.subdir) {
                 survey.leases.insert(entry.item.clone(), Lease::OfOtherProject(owner.into()));
                 continue;
             }
-            let status = statuses.get(&entry.item).copied();
-            let (mut lease, result) = match self.read_holder(&mut entry, ledger, survey)? {
-                Judged::Other(lease) => (lease, None),
-                Judged::Settled(mut record, mut history) => {
-                    if let Some(question) = plan::question(&record, &history, status)
-                        && let Some(answer) = self.answer(question, &record, survey, &position)?
-                        && let Some(newer) = plan::catch_up(&record, &history, answer, survey.now)
-                    {
-                        (history, record) = (History::of(&newer), newer.into());
+            let holder = self.read_holder(&mut entry, ledger, survey)?;
+            judged.push((entry, holder));
+        }
+        let listed = judged.iter().filter(|(entry, _)| statuses.contains_key(&entry.item));
+        let landings = listed.filter_map(|(_, holder)| match holder {
+            Judged::Settled(record, history) => {
+                Some((&**record, history, history.landing(record)?))
+            }
+            Judged::Other(_) => None,
+        });
+        let mut rewritten = self.check_landed(landings, survey);
+        for (entry, holder) in judged {
+            let mut status = statuses.get(&entry.item).copied();
+            let mut reopen_if = |outlasts: bool, survey: &mut Survey| {
+                if outlasts && status == Some(&Status::Done) {
+                    survey.closed_early.insert(entry.item.clone());
+                    status = Some(&Status::Open);
+                }
+                status
+            };
+            let (mut lease, result) = match holder {
+                Judged::Other(lease) => {
+                    let held = entry.record().filter(|_| matches!(lease, Lease::Taken { .. }));
+                    let outlasts = |it: &Record| plan::outlasts_closing(it, &History::default());
+                    reopen_if(held.is_some_and(outlasts), survey);
+                    (lease, None)
+                }
+                Judged::Settled(record, history) => {
+                    let presence = rewritten.remove(&entry.item);
+                    if let Some(Presence::Dropped(_, Some(work))) = &presence {
+                        survey.dropped.insert(entry.item.clone(), work.clone());
                     }
+                    let listed_as = statuses.get(&entry.item).copied();
+                    let (record, history) =
+                        self.catch_up((record, history), listed_as, presence, survey, &position)?;
+                    let status = reopen_if(plan::outlasts_closing(&record, &history), survey);
                     let changed =
                         entry.record().is_some_and(|it| it.renewed_at != record.renewed_at);
                     if changed {

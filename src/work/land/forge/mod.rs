@@ -41,15 +41,18 @@ pub fn of<'a>(repo: &'a Repo, target: &'a Target) -> Box<dyn Forge + 'a> {
 }
 
 /// The address of the branch's pull request, which is made only if there is none. One that was made
-/// for this very commit counts even if it has been closed since.
+/// for this very commit counts even if it has been closed since, unless the work was `dropped` from
+/// the target after that.
 pub fn ensure_pull(
     forge: &dyn Forge,
     branch: &str,
     commit: &Oid,
+    dropped: bool,
     description: &Description,
 ) -> Result<String> {
     let find = || {
-        let ours = |pull: &Pull| pull.state == State::Open || pull.head == commit.as_str();
+        let ours =
+            |pull: &Pull| pull.state == State::Open || (pull.head == commit.as_str() && !dropped);
         forge.pulls_of(branch).map(|pulls| pulls.into_iter().find(ours).map(|pull| pull.url))
     };
     if let Some(url) = find()? {

@@ -71,11 +71,16 @@ impl Attempt<'_> {
         feedback.iter_mut().for_each(|feedback| self.add_output(feedback));
         let earlier = self.earlier_work(&feedback, start);
         let prompt = self.order.prompt.clone() + &agent::feedback_text(&feedback, &earlier);
+        let environment = self.supervisor.environment.clone();
+        self.wrap_trackers().map_err(|error| Ending::NotStarted.because(error))?;
         let (agent, lease) = (&self.order.agent, Some(&mut self.lease));
         let ran = launch(self.job, agent, prompt.as_bytes(), self.own_row, self.supervisor, lease);
+        self.supervisor.environment = environment;
+        let noted = self.note_own_closing();
         // Also after a failure, so that a person hears of them.
         let proposals = confine::proposals(self.own_row);
         ran?;
+        noted?;
         self.proposed = proposals.as_ref().is_ok_and(|packs| !packs.is_empty());
         Ok(proposals?.into_iter().map(|pack| pack.id).collect())
     }

@@ -6,16 +6,21 @@ use tenure_lease::{Record, RefUpdate, State};
 use super::Attempt;
 use crate::base::fault;
 use crate::domain::attempt::{BranchUpdate, LeaseChange};
-use crate::domain::lifecycle::RetryPolicy;
+use crate::domain::lifecycle::{self, Delivered, History, RetryPolicy};
 use crate::domain::outcome::Outcome;
 use crate::domain::target;
 use crate::git::Oid;
 use crate::store::ledger::{Event, Kind};
+use crate::work::land::{Landing, rewrite};
 
 impl Attempt<'_> {
     pub(super) fn write_lease(&mut self, change: &LeaseChange) -> Result<(), Outcome> {
         let LeaseChange::Release(outcome) = change else {
-            return self.changed(change).map_or(Ok(()), |record| self.lease.write(record));
+            let Some(mut record) = self.changed(change) else { return Ok(()) };
+            if let LeaseChange::Done(commit) = change {
+                record = lifecycle::delivered(&record, self.delivered(commit)?);
+            }
+            return self.lease.write(record);
         };
         fault::point("settling");
         let released = self.release(change, outcome);
@@ -32,6 +37,12 @@ impl Attempt<'_> {
         let (name, old) = (target::full_name(&update.branch), update.old.as_ref().map(Oid::as_str));
         let record = self.changed(change).unwrap_or_else(|| self.lease.record().clone());
         self.lease.write_with(record, &[RefUpdate::new(&name, old, update.new.as_str())])
+    }
+
+    fn delivered(&self, commit: &Oid) -> Result<Delivered, Outcome> {
+        let Landing { git, target, trailer, config, .. } = &self.landing;
+        let result = History::of(self.lease.record()).result.filter(|it| !it.uncommitted);
+        Ok(rewrite::delivered(git, (target, commit), trailer, result, config.backlog.mark_done)?)
     }
 
     fn release(&mut self, change: &LeaseChange, outcome: &Outcome) -> Result<(), Outcome> {

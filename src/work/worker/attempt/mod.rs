@@ -5,6 +5,7 @@
 mod agent;
 mod checkout;
 mod collect;
+mod earlier;
 mod finished;
 mod lease;
 mod uncommitted;
@@ -12,7 +13,7 @@ mod wanted;
 
 use std::path::{Path, PathBuf};
 
-use tenure_lease::ItemId;
+use tenure_lease::{ItemId, Record};
 use tenure_lock::Guard;
 
 use super::own_row::OwnRow;
@@ -24,9 +25,10 @@ use crate::base::{fault, files};
 use crate::domain::attempt::{self, Action, Event, Rules, Stage};
 use crate::domain::blame;
 use crate::domain::config::Config;
+use crate::domain::identity;
 use crate::domain::lifecycle::History;
 use crate::domain::outcome::Outcome;
-use crate::domain::worker::Task;
+use crate::domain::worker::{Task, Worker};
 use crate::git::Author;
 use crate::git::trailer::Trailer;
 use crate::store::held_lease::HeldLease;
@@ -58,11 +60,17 @@ struct Attempt<'a> {
 }
 
 pub fn run(job: &Job, order: &Order, own_row: &mut OwnRow, supervisor: &mut Supervisor) -> Outcome {
-    match Attempt::open(job, order, own_row, supervisor) {
+    let opened = Attempt::open(job, order, own_row, supervisor);
+    match opened.and_then(|mut attempt| attempt.rebuild_dropped_work().map(|()| attempt)) {
         Ok(attempt) => attempt.drive(),
         // A dispatcher releases the lease from this worker's row.
         Err(outcome) => outcome,
     }
+}
+
+fn trailer(row: &Worker, order: &Order, record: &Record) -> Trailer {
+    let title = identity::digest(&order.description.subject.title);
+    Trailer::new(&record.item, record.generation).in_project(&row.repo.subdir).with_title(title)
 }
 
 impl<'a> Attempt<'a> {
@@ -89,8 +97,7 @@ impl<'a> Attempt<'a> {
             git,
             target: &order.target,
             config: &job.config,
-            trailer: Trailer::new(&item, lease.record().generation)
-                .in_project(&own_row.row.repo.subdir),
+            trailer: trailer(&own_row.row, order, lease.record()),
             item: item.clone(),
             sign: author.gpg,
             backlog_paths: &order.backlog_paths,
@@ -147,10 +154,7 @@ impl<'a> Attempt<'a> {
         let Landing { git, target, .. } = &self.landing;
         let done = |()| Event::Done;
         Ok(match action {
-            Action::FindEarlierResult => {
-                let (tip, earlier) = self.landing.find_earlier()?;
-                Event::Found { tip, earlier }
-            }
+            Action::FindEarlierResult => self.find_earlier()?,
             Action::CompleteCheckouts => done(self.complete_checkouts()?),
             Action::TakeUp(result) => Event::Packs(self.take_up(&result)?),
             Action::PrepareTree(start) => Event::Prepared(self.prepare_for_agent(&start)?),
@@ -207,17 +211,20 @@ impl<'a> Attempt<'a> {
                 fault::point("pushed");
                 let (forge, description) =
                     (forge::of(&self.landing.repo, target), &self.order.description);
-                let url =
-                    forge::ensure_pull(&*forge, &published.branch, &published.commit, description)?;
+                let dropped = self.history().delivered.is_some();
+                let url = forge::ensure_pull(
+                    &*forge,
+                    &published.branch,
+                    &published.commit,
+                    dropped,
+                    description,
+                )?;
                 fault::point("requested");
                 Event::PullRequest(url)
             }
 
             Action::WaitForTurn => done(self.wait_for_turn()?),
-            Action::ReadTarget { since } => {
-                let (tip, earlier) = self.landing.read_target(&since)?;
-                Event::Found { tip, earlier }
-            }
+            Action::ReadTarget { since } => self.read_target(&since)?,
             Action::BuildCandidate { result, base } => {
                 Event::Candidate(self.landing.candidate(&result, &base)?)
             }
