@@ -169,7 +169,7 @@ impl Dispatcher {
         let (prompt, description) = match texts(config, item, &start.role, attempt) {
             Ok(texts) => texts,
             Err(why) => {
-                let hint = "add that field to the item, or write `{{ item.FIELD | default('') }}` in tenure.toml";
+                let hint = "correct the item, or the template in tenure.toml; `{{ item.FIELD | default('') }}` allows for a missing field";
                 report(Event::BadPrompt(
                     item.id.clone(),
                     Error::usage(format!("{}: {why}", item.id)).hint(hint),
