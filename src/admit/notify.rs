@@ -83,7 +83,8 @@ fn run_command(home: &Home, words: &[String], notice: &Notice) -> Result<()> {
     let file = home.config_file();
     let mut command = Command::new(program);
     command.args(arguments).current_dir(file.parent().unwrap_or(&file));
-    let cause = match subprocess::output(&mut command, &line, Some(TIMEOUT)) {
+    let discard = |_: &[u8]| std::ops::ControlFlow::Continue(());
+    let cause = match subprocess::stream(&mut command, &line, Some(TIMEOUT), discard) {
         Ok(output) if output.status.success() => return Ok(()),
         Ok(output) => format!("{} {}", output.status, String::from_utf8_lossy(&output.stderr)),
         Err(cause) => cause.to_string(),

@@ -1,11 +1,11 @@
-//! Copying and removing files and directories.
+//! Reading, copying and removing files and directories.
 
 use std::fs;
-use std::io::{self, ErrorKind};
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
 
-use super::error::{Context, Result};
+use super::error::{Context, Error, Result};
 
 /// Turns "not found" into `None`.
 pub fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
@@ -13,6 +13,53 @@ pub fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         result => result.map(Some),
     }
+}
+
+/// A path, with the file that was there when it was opened. The file has to be kept open, or a new
+/// one could get its inode.
+#[derive(Debug, Clone)]
+pub struct Opened {
+    pub path: PathBuf,
+    inode: (u64, u64),
+}
+
+impl Opened {
+    pub fn at(path: PathBuf) -> Result<Opened> {
+        let file = path.metadata().cannot(format_args!("look at {}", path.display()))?;
+        Ok(Opened { path, inode: (file.dev(), file.ino()) })
+    }
+
+    /// Whether the file was removed, moved or replaced. `false` if that is not known.
+    pub fn is_lost(&self) -> bool {
+        unless_missing(self.path.metadata())
+            .is_ok_and(|now| now.is_none_or(|file| (file.dev(), file.ino()) != self.inode))
+    }
+
+    pub fn check(&self) -> Result<()> {
+        match self.is_lost() {
+            true => Err(Error::failed(format!("{} was removed or moved", self.path.display()))),
+            false => Ok(()),
+        }
+    }
+}
+
+/// For a file that another program wrote. Fails if it has more than `most` bytes.
+pub fn read_at_most(path: &Path, most: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if fs::File::open(path)?.take(most + 1).read_to_end(&mut bytes)? as u64 > most {
+        let message = format!("it is larger than {}", super::units::show_size(most));
+        return Err(io::Error::new(ErrorKind::FileTooLarge, message));
+    }
+    Ok(bytes)
+}
+
+/// The paths in a directory. A missing one is empty, and one that cannot be read is an error.
+pub fn entries(dir: &Path) -> Result<Vec<PathBuf>> {
+    let list = || {
+        let entries = unless_missing(dir.read_dir())?.into_iter().flatten();
+        entries.map(|entry| Ok(entry?.path())).collect::<io::Result<_>>()
+    };
+    list().cannot(format_args!("list {}", dir.display()))
 }
 
 /// Copies a file, or a directory with all in it. What exists at the destination is not replaced.

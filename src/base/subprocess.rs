@@ -1,7 +1,8 @@
-//! Running a helper program, such as git, to its end and keeping its output.
+//! Running a helper program, such as git, to its end. No program can fill the memory by what it prints.
 
 use std::cell::RefCell;
 use std::io::{self, ErrorKind, Read, Write};
+use std::ops::ControlFlow;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Output, Stdio};
@@ -12,7 +13,12 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 
 use crate::base::sys;
+use crate::base::units::{show_duration, show_size};
 
+/// The most standard output that is held in memory. A list of two million files fits.
+const LARGEST_OUTPUT: usize = 256_000_000;
+/// Of longer standard error, this much of the start and of the end is kept.
+const STDERR_KEPT: usize = 32_000;
 /// How soon a thread that waits for a program notices that it was cancelled.
 const CANCEL_CHECK: Duration = Duration::from_millis(20);
 
@@ -46,31 +52,93 @@ impl Cancel {
     }
 }
 
-/// Fails with `TimedOut` after `limit`. The program gets a process group of its own, so that
-/// neither Ctrl-C nor a kill of Tenure's group stops git while it holds a lock file.
+/// Fails with `TimedOut` after `limit`, and with `FileTooLarge` if the program prints too much. It
+/// gets a process group of its own, so that neither Ctrl-C nor a kill of Tenure's group stops git
+/// while it holds a lock file.
 pub fn output(command: &mut Command, input: &[u8], limit: Option<Duration>) -> io::Result<Output> {
-    let (mut child, mut pipes) = Pipes::start(command, input)?;
+    whole_output(Pipes::start(command, input)?, limit)
+}
+
+/// Like [`output`], but hands standard output to `sink` piece by piece. If `sink` breaks, the program
+/// is ended, and its exit status means nothing.
+pub fn stream(
+    command: &mut Command,
+    input: &[u8],
+    limit: Option<Duration>,
+    sink: impl FnMut(&[u8]) -> ControlFlow<()>,
+) -> io::Result<Output> {
+    serve(Pipes::start(command, input)?, limit, sink)
+}
+
+/// Runs `writer | reader`. What passes between them is never in this process.
+pub fn pipe(writer: &mut Command, input: &[u8], reader: &mut Command) -> io::Result<[Output; 2]> {
+    let (from, to) = io::pipe()?;
+    let reading = Pipes::connect(reader, &[], from.into(), Stdio::piped())?;
+    let writing = Pipes::connect(writer, input, Stdio::piped(), to.into());
+    std::thread::scope(|scope| {
+        let write = || whole_output(writing?, None);
+        let written = std::thread::Builder::new().spawn_scoped(scope, write);
+        let read = whole_output(reading, None);
+        let written = written?.join().map_err(|_| io::Error::other("its thread failed"))?;
+        Ok([written?, read?])
+    })
+}
+
+fn whole_output(started: (Child, Pipes<'_>), limit: Option<Duration>) -> io::Result<Output> {
+    let mut stdout = Vec::new();
+    let output = serve(started, limit, |bytes| keep_beyond(LARGEST_OUTPUT, &mut stdout, bytes))?;
+    if stdout.len() > LARGEST_OUTPUT {
+        let message = format!("it printed more than {}", show_size(LARGEST_OUTPUT as u64));
+        return Err(io::Error::new(ErrorKind::FileTooLarge, message));
+    }
+    Ok(Output { stdout, ..output })
+}
+
+/// Appends to `kept`, and breaks once it has more than `most` bytes.
+pub fn keep_beyond(most: usize, kept: &mut Vec<u8>, bytes: &[u8]) -> ControlFlow<()> {
+    kept.extend_from_slice(bytes);
+    if kept.len() > most { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+}
+
+fn serve(
+    (mut child, mut pipes): (Child, Pipes<'_>),
+    limit: Option<Duration>,
+    mut sink: impl FnMut(&[u8]) -> ControlFlow<()>,
+) -> io::Result<Output> {
+    // This fails only if the program has ended already.
+    let terminate = |child: &Child| kill_process_group(Pid::from_child(child), Signal::TERM).ok();
     let end = limit.map(|limit| Instant::now() + limit);
-    let mut kept = [Vec::new(), Vec::new()];
-    while pipes.open() {
+    let (mut stderr, mut flow) = (Vec::new(), ControlFlow::Continue(()));
+    while pipes.open() && flow.is_continue() {
         let left = end.map(|end| end.saturating_duration_since(Instant::now()));
         if left == Some(Duration::ZERO) {
-            let _ = kill_process_group(Pid::from_child(&child), Signal::TERM);
+            terminate(&child);
             std::thread::spawn(move || child.wait());
-            let limit = crate::base::units::show_duration(limit.unwrap_or_default());
+            let limit = show_duration(limit.unwrap_or_default());
             return Err(io::Error::new(ErrorKind::TimedOut, format!("no answer within {limit}")));
         }
-        let keep = |stream, bytes: &[u8]| kept[stream as usize].extend_from_slice(bytes);
-        if let Err(error) = pipes.pump(&[], left, keep) {
+        let pumped = pipes.pump(&[], left, |stream, bytes| match stream {
+            Stream::Out => flow = sink(bytes),
+            Stream::Err => {
+                stderr.extend_from_slice(bytes);
+                if stderr.len() > 2 * STDERR_KEPT {
+                    stderr.drain(STDERR_KEPT..stderr.len() - STDERR_KEPT);
+                }
+            }
+        });
+        if let Err(error) = pumped {
             drop(pipes);
             if limit.is_some() {
-                let _ = kill_process_group(Pid::from_child(&child), Signal::TERM);
+                terminate(&child);
             }
             return child.wait().and(Err(error));
         }
     }
-    let [stdout, stderr] = kept;
-    Ok(Output { status: child.wait()?, stdout, stderr })
+    drop(pipes);
+    if flow.is_break() {
+        terminate(&child);
+    }
+    Ok(Output { status: child.wait()?, stdout: Vec::new(), stderr })
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -119,10 +187,22 @@ pub struct Pipes<'a> {
 impl<'a> Pipes<'a> {
     /// Starts the command in its own process group. It reads `input`, then end of file.
     pub fn start(command: &mut Command, input: &'a [u8]) -> io::Result<(Child, Pipes<'a>)> {
+        Pipes::connect(command, input, Stdio::piped(), Stdio::piped())
+    }
+
+    fn connect(
+        command: &mut Command,
+        input: &'a [u8],
+        stdin: Stdio,
+        stdout: Stdio,
+    ) -> io::Result<(Child, Pipes<'a>)> {
         let cancel = SCOPE.with_borrow(Clone::clone);
         cancel.as_ref().map_or(Ok(()), Cancel::check)?;
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut child = command.process_group(0).spawn()?;
+        let child =
+            command.stdin(stdin).stdout(stdout).stderr(Stdio::piped()).process_group(0).spawn();
+        // The command would keep the ends of a pipe open, so that its reader never saw the end.
+        command.stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut child = child?;
         let stdin = child.stdin.take().filter(|_| !input.is_empty());
         if let Some(stdin) = &stdin {
             rustix::io::ioctl_fionbio(stdin, true)?;
@@ -203,5 +283,31 @@ mod tests {
         cancel.cancel();
         assert_eq!(cancel.scope(run).unwrap_err().to_string(), "cancelled");
         assert!(run().unwrap().status.success());
+    }
+
+    fn sh(script: &str) -> Command {
+        let mut command = Command::new("sh");
+        command.args(["-c", script]);
+        command
+    }
+
+    #[test]
+    fn endless_output_is_an_error_and_long_errors_keep_their_start_and_end() {
+        let endless = output(&mut sh("cat /dev/zero"), &[], None).unwrap_err();
+        assert_eq!(endless.kind(), ErrorKind::FileTooLarge);
+        let mut noisy = sh("exec >&2; echo first; head -c 9000000 /dev/zero; echo last");
+        let said = output(&mut noisy, &[], None).unwrap().stderr;
+        assert_eq!(said.len(), 2 * STDERR_KEPT);
+        assert!(said.starts_with(b"first\n") && said.ends_with(b"last\n"));
+    }
+
+    #[test]
+    fn a_pipe_passes_everything_on_and_ends_when_either_side_fails() {
+        let input = vec![b'x'; 1_000_000];
+        let [_, read] = pipe(&mut sh("cat"), &input, &mut sh("wc -c")).unwrap();
+        assert_eq!(read.stdout.trim_ascii(), b"1000000");
+        let [written, read] = pipe(&mut sh("exec cat"), &input, &mut sh("exit 3")).unwrap();
+        assert_eq!((written.status.code(), read.status.code()), (None, Some(3)));
+        assert!(pipe(&mut Command::new("/no/such/program"), &[], &mut sh("cat")).is_err());
     }
 }

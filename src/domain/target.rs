@@ -118,7 +118,7 @@ impl Target {
     ) -> Result<()> {
         let Some(remote) = &self.remote else { return Ok(()) };
         let objects = crate::git::large_files_dir(repo)?.join("objects");
-        if objects.read_dir().is_ok_and(|mut objects| objects.next().is_some()) {
+        if !crate::base::files::entries(&objects)?.is_empty() {
             git.call(&["lfs", "push", remote, commit.as_str()]).within(NETWORK).run()?;
         }
         Ok(())

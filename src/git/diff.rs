@@ -6,6 +6,11 @@ use std::path::{Path, PathBuf};
 
 use super::{Git, Oid};
 use crate::base::error::{Context, Error, Result};
+use crate::base::units::show_size;
+
+/// Git needs several times a file's size to compare it, so an excerpt only names larger files.
+const LARGEST_COMPARED: u64 = 1_000_000;
+const FILES_IN_EXCERPT: usize = 200;
 
 /// A mode and an object id, as `diff-tree` prints them. Both are zeros for an absent path.
 pub type Entry = (String, String);
@@ -32,15 +37,43 @@ impl Git {
             .ok_or_else(|| Error::failed("git diff-tree printed something unexpected"))
     }
 
+    /// The start of a diff, of about `most` bytes, for someone to read. Empty if nothing differs.
+    pub fn diff_excerpt(&self, from: &Oid, to: &Oid, most: usize) -> Result<String> {
+        let all = self.differences(from, to)?;
+        let first = &all[..all.len().min(FILES_IN_EXCERPT)];
+        let objects =
+            String::from_iter(first.iter().map(|it| format!("{}\n{}\n", it.old.1, it.new.1)));
+        let sizes = self.call(&["cat-file", "--batch-check=%(objectsize)"]);
+        let sizes = sizes.input(objects.as_bytes()).run()?;
+        // For an absent path or a submodule, git prints "missing".
+        let sizes = Vec::from_iter(sizes.lines().map(|size| size.parse().unwrap_or(0)));
+        let (mut excerpt, mut compared) = (String::new(), Vec::new());
+        for (Difference { path, .. }, sizes) in first.iter().zip(sizes.chunks_exact(2)) {
+            match u64::max(sizes[0], sizes[1]) {
+                ..=LARGEST_COMPARED => compared.push(path.to_string_lossy()),
+                size => {
+                    excerpt += &format!("[not shown: {}, {}]\n", path.display(), show_size(size))
+                }
+            }
+        }
+        let mut is_whole = first.len() == all.len();
+        if !compared.is_empty() {
+            let mut args = vec!["diff-tree", "-p", from.as_str(), to.as_str(), "--"];
+            args.extend(compared.iter().map(|path| &**path));
+            let git = self.clone().with("GIT_LITERAL_PATHSPECS", "1");
+            let (diff, fits) = git.call(&args).head(most)?;
+            excerpt += &super::text(&diff);
+            is_whole &= fits;
+        }
+        Ok(if is_whole { excerpt } else { excerpt + "\n[the rest is cut]" })
+    }
+
     /// The patch id and commit id of each commit in `from..to`. A patch id depends only on the
     /// commit's changes.
     pub fn patch_ids(&self, from: &Oid, to: &Oid) -> Result<Vec<(String, Oid)>> {
         let commits = self.call(&["rev-list", "--no-merges", &format!("{from}..{to}")]).bytes()?;
-        let patches = self
-            .call(&["diff-tree", "-p", "-U0", "--full-index", "--stdin"])
-            .input(&commits)
-            .bytes()?;
-        let ids = self.call(&["patch-id", "--stable"]).input(&patches).run()?;
+        let patches = self.call(&["diff-tree", "-p", "-U0", "--full-index", "--stdin"]);
+        let ids = patches.input(&commits).pipe_into(&self.call(&["patch-id", "--stable"]))?;
         let pairs = ids.lines().filter_map(|line| line.split_once(' '));
         pairs.map(|(id, commit)| Ok((id.to_owned(), Oid::parse(commit)?))).collect()
     }

@@ -39,8 +39,9 @@ const LOCATION_VARIABLES: [&str; 8] = [
 ];
 
 /// Git must leave no background process, and the objects that a ref points at must survive a power
-/// cut.
-const SETTINGS: [&str; 6] = [
+/// cut. It stores and copies a big file piece by piece, and holds a smaller one in memory.
+const SETTINGS: [&str; 7] = [
+    "core.bigFileThreshold=32m",
     "gc.auto=0",
     "maintenance.auto=false",
     "core.fsmonitor=false",
@@ -188,14 +189,46 @@ impl<'a> Call<'a> {
     }
 
     pub fn output(&self) -> Result<Output> {
-        subprocess::output(&mut self.command(), self.input, self.limit).map_err(|cause| {
-            let error = if cause.kind() == ErrorKind::NotFound {
-                Error::failed("cannot run git: it is not on PATH").hint("install git 2.39 or newer")
-            } else {
-                Error::failed(format!("git {}: {cause}", self.verb()))
-            };
-            error.caused_by(cause)
-        })
+        let output = subprocess::output(&mut self.command(), self.input, self.limit);
+        output.map_err(|cause| self.not_run(cause))
+    }
+
+    /// For a command that only reads. Returns at most `most` bytes of its output, and whether that is
+    /// all of it.
+    pub fn head(&self, most: usize) -> Result<(Vec<u8>, bool)> {
+        let mut kept = Vec::new();
+        let keep = |bytes: &[u8]| subprocess::keep_beyond(most, &mut kept, bytes);
+        let output = subprocess::stream(&mut self.command(), self.input, self.limit, keep);
+        let (output, is_whole) = (output.map_err(|cause| self.not_run(cause))?, kept.len() <= most);
+        if is_whole && !output.status.success() {
+            return Err(self.failure(&output));
+        }
+        kept.truncate(most);
+        Ok((kept, is_whole))
+    }
+
+    /// Gives this command's output, of any size, to `reader`, and returns what that prints.
+    pub fn pipe_into(&self, reader: &Call<'_>) -> Result<String> {
+        let piped = subprocess::pipe(&mut self.command(), self.input, &mut reader.command());
+        let [written, read] = piped.map_err(|cause| self.not_run(cause))?;
+        match (written.status.success(), read.status.success()) {
+            (true, true) => Ok(text(&read.stdout)),
+            // If the reader fails first, the writer dies of SIGPIPE and has no exit code.
+            (false, false) if written.status.code().is_none() => Err(reader.failure(&read)),
+            (false, _) => Err(self.failure(&written)),
+            (true, false) => Err(reader.failure(&read)),
+        }
+    }
+
+    fn not_run(&self, cause: std::io::Error) -> Error {
+        let error = if cause.kind() == ErrorKind::NotFound && !self.git.dir.exists() {
+            Error::failed(format!("cannot run git in {}: it is gone", self.git.dir.display()))
+        } else if cause.kind() == ErrorKind::NotFound {
+            Error::failed("cannot run git: it is not on PATH").hint("install git 2.39 or newer")
+        } else {
+            Error::failed(format!("git {}: {cause}", self.verb()))
+        };
+        error.caused_by(cause)
     }
 
     pub fn bytes(&self) -> Result<Vec<u8>> {

@@ -55,7 +55,12 @@ pub struct SlotTree {
 /// Chooses a slot that no live worker has, and whose trees hold no unsaved work. Call it under the
 /// admission lock. The ledger's id is part of the trees' names, so a worker of a ledger that was
 /// lost never shares one.
-pub fn allocate(trees: &Path, ledger_id: &str, repo: &Repo, live: &[Worker]) -> (Slot, SlotTree) {
+pub fn allocate(
+    trees: &Path,
+    ledger_id: &str,
+    repo: &Repo,
+    live: &[Worker],
+) -> Result<(Slot, SlotTree)> {
     let name = repo.root.file_name().unwrap_or_default().to_string_lossy();
     let name: String = name.chars().filter(char::is_ascii_alphanumeric).take(20).collect();
     let hash = stable_hash(serde_json::json!([ledger_id, repo]).to_string().as_bytes());
@@ -65,19 +70,19 @@ pub fn allocate(trees: &Path, ledger_id: &str, repo: &Repo, live: &[Worker]) -> 
 
     let mut taken: BTreeSet<Slot> = live.iter().filter_map(|worker| worker.slot).collect();
     let mut warm = BTreeSet::new();
-    let entries = trees.read_dir().into_iter().flatten().flatten();
+    let entries = crate::base::files::entries(trees)?;
     let slots: BTreeSet<Slot> =
-        entries.filter_map(|entry| SlotTree::at(&entry.path())?.slot()).collect();
+        entries.iter().filter_map(|path| SlotTree::at(path)?.slot()).collect();
     for slot in &slots - &taken {
         let both = [tree(slot), tree(slot).for_check()];
-        if both[0].file(IN_USE).exists() {
+        if both[0].may_be_in_use() || both[0].has_lost_its_state() {
             taken.insert(slot);
         } else if both.iter().any(SlotTree::is_warm) {
             warm.insert(slot);
         }
     }
     let slot = Slot::choose(&taken, &warm);
-    (slot, tree(slot))
+    Ok((slot, tree(slot)))
 }
 
 impl SlotTree {
@@ -127,7 +132,17 @@ impl SlotTree {
     }
 
     pub fn is_warm(&self) -> bool {
-        self.file(WARM).exists() && !self.file(IN_USE).exists()
+        self.file(WARM).exists() && !self.may_be_in_use()
+    }
+
+    /// Someone deleted the state of an agent's tree, so it is unknown whether its work was saved.
+    /// Tenure itself removes the files first.
+    pub fn has_lost_its_state(&self) -> bool {
+        !self.is_for_check() && self.root.exists() && !self.state_dir().exists()
+    }
+
+    fn may_be_in_use(&self) -> bool {
+        self.file(IN_USE).try_exists().unwrap_or(true)
     }
 
     /// `None` only if the tree is surely not in use.
@@ -138,6 +153,7 @@ impl SlotTree {
     /// Marks the tree as in use, and returns what its last worker left. From here on, a crash
     /// leaves a tree that is not warm.
     pub fn take(&self, user: &InUse) -> Result<Option<Warm>> {
+        // If this cannot be read, the cache is made again.
         let warm = self.read(WARM).unwrap_or_default().filter(|_| self.is_warm());
         self.write(IN_USE, user)?;
         self.remove(WARM).map(|()| warm)

@@ -89,11 +89,13 @@ fn branches_and_stashes_that_the_agent_made_are_saved_with_its_work() {
 }
 
 #[test]
-fn commits_are_saved_even_if_their_tree_is_deleted() {
-    let agent = "echo x > f; git add f; git commit -qm Precious; tree=$PWD; cd /; rm -rf $tree";
-    let s = Scratch::project("A-1", agent, "attempts = 1");
-    s.run();
-    assert_eq!(s.git(&["log", "--all", "--format=%s", "--", "f"]), "Precious");
+fn an_agent_that_always_deletes_its_tree_runs_twice_and_its_commits_are_saved() {
+    let agent = format!("{WRITES}; git add -A; git commit -qm Precious; rm -rf $PWD");
+    let s = Scratch::project("A-1", &agent, "attempts = 1");
+    s.run().exits(1).prints("its tree was deleted");
+    assert_eq!((&*s.states(), &*s.launches()), ("A-1:parked", "A-1 A-1"));
+    let saved = s.git(&["log", "--all", "--format=%s"]);
+    assert!(saved.contains("Precious"), "{saved}");
     s.assert_tidy();
 }
 

@@ -134,7 +134,8 @@ impl Broker {
                 return Ok(Err(Refusal::new(Reason::Raced, "another dispatcher came first", "")));
             }
             crate::base::fault::point("admitting");
-            let (slot, own_tree) = slots::allocate(&trees, &locked.id()?, &ask.repo, &host.workers);
+            let (slot, own_tree) =
+                slots::allocate(&trees, &locked.id()?, &ask.repo, &host.workers)?;
             let tree = tree.map_or(own_tree.root, PathBuf::from);
             let row = |id| Worker {
                 slot: Some(slot),

@@ -63,7 +63,8 @@ impl Monitor {
         ended.ok()?;
         let text = format!("the {name} ({owner}) was stuck for {}", show_duration(stalled));
         log::warn!("{text}, and was ended");
-        let _ = broker.locked(|locked| locked.record(&Event::new(Kind::Stuck, text)));
+        let recorded = broker.locked(|locked| locked.record(&Event::new(Kind::Stuck, text)));
+        recorded.unwrap_or_else(|error| log::warn!("{error}"));
         Some(Duration::ZERO)
     }
 }

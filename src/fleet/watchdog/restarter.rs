@@ -71,7 +71,9 @@ impl Restarter {
                 "crash loop: the {name} was restarted {LOOP} times within {window}"
             ))
             .hint(format!("it is still restarted, with growing pauses; see {}", log.display()));
-            let _ = broker.ledger.report(&subject, Kind::CrashLoop, Some(&error));
+            if let Err(cause) = broker.ledger.report(&subject, Kind::CrashLoop, Some(&error)) {
+                log::warn!("{error}; {cause}");
+            }
         }
         Some(Duration::ZERO)
     }

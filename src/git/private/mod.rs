@@ -9,7 +9,6 @@ mod hooks;
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 
 pub use hooks::Hooks;
 
@@ -104,23 +103,7 @@ pub fn export(dir: &Path, git: &Git, objects: &[&Oid], base: &Oid) -> Result<()>
     let wanted = format!("{wanted}^{base}\n^{base}^{{tree}}\n");
     let reader = git.clone().with("GIT_ALTERNATE_OBJECT_DIRECTORIES", quoted(dir.join("objects")));
     let pack = reader.call(&["pack-objects", "-q", "--revs", "--window=0", "--stdout"]);
-    let unpack = git.call(&["unpack-objects", "-q"]);
-    let run = || {
-        let (from, to) = std::io::pipe()?;
-        let mut input = tempfile::tempfile_in(dir)?;
-        std::io::Write::write_all(&mut input, wanted.as_bytes())?;
-        std::io::Seek::rewind(&mut input)?;
-        let packing = pack.command().stdin(input).stdout(to).stderr(Stdio::piped()).spawn()?;
-        let unpacked = unpack.command().stdin(from).output();
-        std::io::Result::Ok((packing.wait_with_output()?, unpacked?))
-    };
-    let (packed, unpacked) = run().cannot("copy the work into the repository")?;
-    match (packed.status.success(), unpacked.status.success()) {
-        (true, true) => Ok(()),
-        // If the reader fails first, the writer dies of SIGPIPE and has no exit code.
-        (false, _) if packed.status.code().is_some() => Err(pack.failure(&packed)),
-        _ => Err(unpack.failure(&unpacked)),
-    }
+    pack.input(wanted.as_bytes()).pipe_into(&git.call(&["unpack-objects", "-q"])).map(drop)
 }
 
 /// As git reads a list of directories, in which a bare `:` would separate two.

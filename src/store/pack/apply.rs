@@ -54,10 +54,12 @@ impl Packs<'_> {
         // A patch that only adds lines can fit twice, so first check whether it is already applied.
         // A patch can also fit backwards by chance, so check that only after an earlier try.
         let progress = self.progress_file(pack);
-        if progress.exists() && apply(&["--check", "--reverse"]).is_ok() {
+        let plan = crate::base::files::unless_missing(std::fs::read_to_string(&progress));
+        if let Some(plan) = plan.cannot(format_args!("read {}", progress.display()))?
+            && apply(&["--check", "--reverse"]).is_ok()
+        {
             // With `--index`, git refuses files that were edited since.
-            let commits = std::fs::read_to_string(&progress).is_ok_and(|plan| plan == COMMITS)
-                && apply(&["--check", "--reverse", "--index"]).is_ok();
+            let commits = plan == COMMITS && apply(&["--check", "--reverse", "--index"]).is_ok();
             return match commits {
                 false => Ok(Applied::InFiles),
                 true if on_paths(&["status", "--porcelain"])?.is_empty() => {

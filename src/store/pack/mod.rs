@@ -29,7 +29,7 @@ use crate::git::{Author, Git, Oid};
 
 const FORMAT: u32 = 1;
 const PREFIX: &str = "refs/tenure/packs";
-const LARGEST_PATCH: u64 = 64_000_000;
+pub const LARGEST_PATCH: u64 = 64_000_000;
 
 #[derive(
     Debug,
@@ -185,7 +185,12 @@ impl<'a> Packs<'a> {
     /// Skips the packs that are damaged or too new, which must not hold up a worker.
     pub fn readable(&self, state: State) -> Result<Vec<Pack>> {
         let found = self.refs(&format!("{PREFIX}/{}", state.into_str()))?;
-        Ok(found.into_iter().filter_map(|found| self.read(found).ok()).collect())
+        let read = |found: (PackId, State, Oid)| {
+            // A git that could not run or was killed says nothing about the pack.
+            let content = self.content(&found.2)?;
+            Ok(Packs::decode(found, content).ok())
+        };
+        found.into_iter().map(read).filter_map(Result::transpose).collect()
     }
 
     pub fn get(&self, id: &PackId) -> Result<Pack> {
@@ -210,8 +215,7 @@ impl<'a> Packs<'a> {
             (State::Waiting.ref_of(&pack.id), state.ref_of(&pack.id), &pack.commit);
         let change = format!("start\ndelete {from} {commit}\ncreate {to} {commit}\ncommit\n");
         self.git.call(&["update-ref", "--stdin"]).input(change.as_bytes()).run_retrying()?;
-        let _ = std::fs::remove_file(self.progress_file(pack));
-        Ok(())
+        crate::base::files::remove(&self.progress_file(pack))
     }
 
     fn refs(&self, pattern: &str) -> Result<Vec<(PackId, State, Oid)>> {
@@ -223,7 +227,24 @@ impl<'a> Packs<'a> {
         Ok(listing.lines().filter_map(listed).collect())
     }
 
-    fn read(&self, (id, state, commit): (PackId, State, Oid)) -> Result<Pack> {
+    fn read(&self, found: (PackId, State, Oid)) -> Result<Pack> {
+        let content = self.content(&found.2)?;
+        Packs::decode(found, content)
+    }
+
+    /// A pack's `pack.json`. The inner error is git's answer that there is none.
+    fn content(&self, commit: &Oid) -> Result<Result<Vec<u8>>> {
+        let args = ["cat-file", "blob", &format!("{commit}:pack.json")];
+        let call = self.git.call(&args);
+        let output = call.output()?;
+        match output.status.code() {
+            Some(0) => Ok(Ok(output.stdout)),
+            Some(_) => Ok(Err(call.failure(&output))),
+            None => Err(call.failure(&output)),
+        }
+    }
+
+    fn decode((id, state, commit): (PackId, State, Oid), json: Result<Vec<u8>>) -> Result<Pack> {
         let unusable = |cause: &dyn fmt::Display| {
             Error::failed(format!("the pack {id} cannot be used: {cause}"))
                 .hint(format!("to be rid of it, run `git update-ref -d {}`", state.ref_of(&id)))
@@ -231,11 +252,8 @@ impl<'a> Packs<'a> {
         if PackId::of(&commit) != id {
             return Err(unusable(&"its ref was moved to other content"));
         }
-        let json = self
-            .git
-            .run(&["cat-file", "blob", &format!("{commit}:pack.json")])
-            .map_err(|error| unusable(&error.message))?;
-        let stored: Stored = serde_json::from_str(&json).map_err(|cause| unusable(&cause))?;
+        let json = json.map_err(|error| unusable(&error.message))?;
+        let stored: Stored = serde_json::from_slice(&json).map_err(|cause| unusable(&cause))?;
         if stored.format > FORMAT {
             return Err(Error::failed(format!(
                 "the pack {id} has format {}, newer than this Tenure's {FORMAT}",

@@ -12,7 +12,8 @@ use serde::Serialize;
 use tenure_lease::{Content, State, Store};
 
 pub use self::trees::trees;
-use crate::base::error::Result;
+use crate::base::error::{Context, Result};
+use crate::base::files;
 use crate::base::units::show_duration;
 use crate::domain::config::Config;
 use crate::domain::lifecycle::{self, History};
@@ -46,7 +47,8 @@ pub fn attempts(repo: &Repo, config: &Config, dry_run: bool) -> Result<Vec<Findi
         Content::Record(record) => {
             // Another project has a `keep_attempts` of its own.
             lifecycle::project_of(record).is_none_or(|owner| owner == repo.subdir)
-                && (record.state == State::Done || History::of(record).closed.is_some())
+                && History::read(record)
+                    .is_ok_and(|it| record.state == State::Done || it.closed.is_some())
         }
         Content::Foreign | Content::Unreadable(_) => false,
     };
@@ -79,15 +81,17 @@ pub fn logs(ledger: &Ledger, dry_run: bool) -> Result<Vec<Finding>> {
     let live: HashSet<PathBuf> =
         ledger.live()?.iter().map(|row| crate::store::log::path(ledger.home(), row.id)).collect();
     let mut findings = Vec::new();
-    for entry in ledger.home().state().join("logs").read_dir().into_iter().flatten().flatten() {
-        let (path, Ok(file)) = (entry.path(), entry.metadata()) else { continue };
+    for path in files::entries(&ledger.home().state().join("logs"))? {
+        let file = files::unless_missing(path.symlink_metadata());
+        let Some(file) = file.cannot(format_args!("look at {}", path.display()))? else { continue };
+        // A time in the future counts as new.
         let age = file.modified().ok().and_then(|time| time.elapsed().ok()).unwrap_or_default();
-        if age > LOGS_KEPT
-            && !live.contains(&path)
-            && (dry_run || std::fs::remove_file(&path).is_ok())
-        {
-            let reason = format!("older than {}", show_duration(LOGS_KEPT));
-            findings.push(Finding { path, removed: true, reason, bytes: file.len() });
+        if age > LOGS_KEPT && !live.contains(&path) {
+            let (removed, reason) = match (!dry_run).then(|| std::fs::remove_file(&path)) {
+                Some(Err(cause)) => (false, format!("it cannot be removed: {cause}")),
+                Some(Ok(())) | None => (true, format!("older than {}", show_duration(LOGS_KEPT))),
+            };
+            findings.push(Finding { path, removed, reason, bytes: file.len() });
         }
     }
     Ok(findings)

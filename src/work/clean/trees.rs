@@ -19,10 +19,10 @@ const FREED: &str = "freed-";
 
 pub fn trees(ledger: &Ledger, dry_run: bool) -> Result<Vec<Finding>> {
     // Rows hold resolved paths, so the directory is resolved too. Links inside it are not followed.
-    let dir = ledger.home().state().join("trees").canonicalize();
-    let entries = dir.and_then(|dir| dir.read_dir()).into_iter().flatten().flatten();
+    let dir = files::unless_missing(ledger.home().state().join("trees").canonicalize());
+    let Some(dir) = dir.cannot("resolve the state directory")? else { return Ok(Vec::new()) };
     let root = |path: PathBuf| SlotTree::at(&path).map_or(path, |slot| slot.root);
-    let paths: BTreeSet<PathBuf> = entries.map(|entry| root(entry.path())).collect();
+    let paths: BTreeSet<PathBuf> = files::entries(&dir)?.into_iter().map(root).collect();
     let finding = |path: PathBuf| {
         let slot = SlotTree::at(&path);
         let bytes = size(&path) + slot.as_ref().map_or(0, |slot| size(&slot.state_dir()));
@@ -71,6 +71,11 @@ impl Cleaner<'_> {
         self.refuse_if_used(&slot.root, user_of(self.ledger)?.as_ref())?;
         let reason = match &in_use {
             Some(in_use) => self.save(slot, in_use)?,
+            None if slot.has_lost_its_state() => {
+                return Err(Error::failed(
+                    "its git directory was deleted, so nothing in it can be saved; remove it yourself",
+                ));
+            }
             None if slot.is_warm() => {
                 "it is a free slot with a cache, which is made again when needed".into()
             }

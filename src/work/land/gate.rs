@@ -69,11 +69,13 @@ pub fn in_range(
                     ours.as_str(),
                     theirs.as_str(),
                 ];
-                let merged = String::from_utf8_lossy(&git.call(&merge).output()?.stdout)
-                    .lines()
-                    .next()
-                    .map(Oid::new);
-                merged.unwrap_or_else(|| ours.clone())
+                let call = git.call(&merge);
+                let output = call.output()?;
+                let printed = String::from_utf8_lossy(&output.stdout);
+                match (output.status.code(), printed.lines().next()) {
+                    (Some(0 | 1), Some(tree)) => Oid::parse(tree)?,
+                    _ => return Err(call.failure(&output)),
+                }
             }
             [first, ..] => first.clone(),
         };

@@ -61,7 +61,9 @@ impl Landing<'_> {
         let name = self.target.local_name();
         let mut newest = self.git.commit(&name)?;
         if self.target.remote.is_some() && (newest.is_none() || tree.commit(&name)? != newest) {
-            newest = self.target.tip(&self.git).ok().or(newest);
+            // A remote that is down must not cost the result. Delivery asks it again.
+            let tip = self.target.tip(&self.git).inspect_err(|error| log::warn!("{error}"));
+            newest = tip.ok().or(newest);
         }
         let newest = newest.unwrap_or_else(|| start.clone());
         let found = tree.ask(&["merge-base", head.as_str(), start.as_str(), newest.as_str()])?;

@@ -7,12 +7,13 @@ use jiff::Timestamp;
 
 use super::{Landing, gate};
 use crate::base::error::Result;
-use crate::domain::outcome::Saved;
+use crate::base::units::show_size;
+use crate::domain::outcome::{Ending, Outcome, Saved};
 use crate::domain::pack_id::PackId;
 use crate::domain::worker::Worker;
 use crate::guard::ProtectedFiles;
 use crate::store::ledger::Ledger;
-use crate::store::pack::{self, Origin, Pack, Packs, State};
+use crate::store::pack::{self, LARGEST_PATCH, Origin, Packs, State};
 
 impl Landing<'_> {
     /// The first protected file that the result changes. `scripts` are the agent's own files.
@@ -28,16 +29,25 @@ impl Landing<'_> {
         row: &Worker,
         result: &Saved,
         path: &Path,
-    ) -> Result<PackId> {
+    ) -> Result<PackId, Outcome> {
         let (base, commit) = (result.base.as_str(), result.commit.as_str());
         let diff = ["diff-tree", "-p", "--binary", "--full-index", base, commit];
-        let (patch, packs) = (self.git.call(&diff).bytes()?, Packs::of(&self.repo));
+        let (patch, is_whole) = self.git.call(&diff).head(LARGEST_PATCH as usize)?;
+        if !is_whole {
+            return Err(Ending::CheckFailed.because(format!(
+                "the result changes {}, a protected file, and its patch is larger than the {} that a pack may hold",
+                path.display(),
+                show_size(LARGEST_PATCH)
+            )));
+        }
         // After a crash it may be there already.
-        let same = |pack: &Pack| {
-            pack.origin.item.as_ref() == Some(&self.item)
-                && packs.patch(pack).is_ok_and(|other| other == patch)
-        };
-        let pack = match packs.readable(State::Waiting)?.into_iter().find(same) {
+        let (packs, mut same) = (Packs::of(&self.repo), None);
+        for pack in packs.readable(State::Waiting)? {
+            if pack.origin.item.as_ref() == Some(&self.item) && packs.patch(&pack)? == patch {
+                same = Some(pack);
+            }
+        }
+        let pack = match same {
             Some(pack) => pack,
             None => {
                 let origin = Origin {
@@ -56,6 +66,7 @@ impl Landing<'_> {
             }
         };
         crate::base::fault::point("packed");
-        pack::announce(ledger, &self.repo, &pack).map(|()| pack.id)
+        pack::announce(ledger, &self.repo, &pack)?;
+        Ok(pack.id)
     }
 }

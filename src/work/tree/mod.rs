@@ -3,15 +3,18 @@
 //! It has [a private git directory](crate::git::private), so nothing that git does in it reaches the
 //! user's repository. Its work gets there only through [`Tree::export`].
 
+mod deleted;
 mod fill;
 mod finished;
 mod save;
 mod submodules;
+mod unreadable;
 
 use std::path::{Path, PathBuf};
 
 pub use fill::Filled;
 
+use self::deleted::is_gone;
 use crate::base::error::Result;
 use crate::base::{fault, files};
 use crate::domain::worker::Worker;
@@ -68,8 +71,12 @@ impl Tree {
     /// its work is saved.
     pub fn remove(&self) -> Result<()> {
         let Some(slot) = &self.slot else { return self.remove_linked() };
-        if slot.is_warm() || !slot.state_dir().exists() {
+        if slot.is_warm() {
             return Ok(());
+        }
+        if is_gone(&self.root) && is_gone(&slot.state_dir()) {
+            // It was never made, or someone deleted it and left its base's ref.
+            return if is_gone(&self.repo.git_dir) { Ok(()) } else { self.release_base() };
         }
         self.release_base()?;
         // From here on, what is left of the tree is not mistaken for an agent's work.

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use tenure_lease::ItemId;
 
 use super::Tree;
+use super::deleted::is_gone;
 use super::submodules::GITLINK;
-use crate::base::error::{Context, Error, Result};
+use crate::base::error::{Error, Result};
 use crate::domain::outcome::Saved;
 use crate::domain::worker::WorkerId;
 use crate::git::{Git, Oid, private};
@@ -16,8 +17,9 @@ impl Tree {
     /// `false` only if the tree surely holds no work. An error must not read as "nothing to save".
     pub fn may_hold_work(&self) -> bool {
         match &self.slot {
-            Some(slot) => !slot.is_for_check() && !matches!(slot.in_use(), Ok(None)),
-            None => self.root.try_exists().unwrap_or(true),
+            Some(slot) if slot.is_for_check() => false,
+            Some(slot) => slot.has_lost_its_state() || !matches!(slot.in_use(), Ok(None)),
+            None => !is_gone(&self.root) || !is_gone(&self.git_dir.join("gitdir")),
         }
     }
 
@@ -29,20 +31,21 @@ impl Tree {
         worker: WorkerId,
         start: &Oid,
     ) -> Result<Option<Saved>> {
-        // Someone may have deleted the files. The commits are in the git directory all the same.
-        let has_files = self.root.try_exists().unwrap_or(true);
-        std::fs::create_dir_all(&self.root).cannot("make the tree's directory")?;
+        self.make_root()?;
+        self.replace_lost_git_dir(item, worker, start)?;
+        // The files that a deleted tree lacks are not taken for files that the agent removed.
+        let removals = if self.is_deleted()? { "--ignore-removal" } else { "--all" };
+        // If the files cannot be read, the commits are still saved.
+        let all = self.stage(removals);
         let head = self.git.commit("HEAD")?.unwrap_or_else(|| start.clone());
-        let committed = self.git.tree_of(&head)?;
-        let all = if has_files { self.snapshot()? } else { committed.clone() };
-        let commit = match all == committed {
-            true => head.clone(),
-            false => self.git.commit_tree(
-                &all,
+        let commit = match &all {
+            Ok(all) if *all != self.git.tree_of(&head)? => self.git.commit_tree(
+                all,
                 &head,
                 &format!("Unfinished work of {worker}\n"),
                 false,
             )?,
+            Ok(_) | Err(_) => head.clone(),
         };
         let commit = self.also_reaching(&commit, &self.other_commits(&head)?)?;
         let save = || {
@@ -50,7 +53,7 @@ impl Tree {
             saved::save(&self.repository, item, worker, start, &commit)
         };
         let saved = (commit != *start).then(save).transpose()?;
-        self.refuse_nested_work(start, &all).map(|()| saved)
+        self.refuse_nested_work(start, &all?).map(|()| saved)
     }
 
     /// Copies commits and tree objects into the user's repository, which has `base`.
@@ -62,17 +65,36 @@ impl Tree {
     }
 
     /// Stages all that is not ignored, and returns it as a tree object. Call it only while no step
-    /// runs: it removes the lock files of a git that was killed here.
+    /// runs: it removes the lock files of a git that was killed here. Fails if the tree was deleted.
     pub fn snapshot(&self) -> Result<Oid> {
-        for lock in ["index.lock", "HEAD.lock", "ORIG_HEAD.lock", "reftable/tables.list.lock"] {
-            crate::base::files::remove(&self.git_dir.join(lock))?;
+        self.refuse_if_deleted()?;
+        let had_link = !is_gone(&self.root.join(".git"));
+        let all = self.stage("--all")?;
+        // A deletion that was under way has been staged as if it were the agent's change.
+        match had_link && is_gone(&self.root.join(".git")) {
+            true => Err(self.gone()),
+            false => Ok(all),
         }
+    }
+
+    fn stage(&self, removals: &str) -> Result<Oid> {
+        self.remove_lock_files()?;
         // Release 1 kept the list of copied files here.
         let ignored = Some(self.git_dir.join("tenure-ignore")).filter(|file| file.exists());
         let ignoring = ignored.map(|file| format!("core.excludesFile={}", file.display()));
         let git = ignoring.iter().fold(self.git.clone(), |git, setting| git.configured(setting));
-        git.run(&["add", "-A", "--sparse"])?;
+        let args = ["add", removals, "--sparse", "."];
+        let add = git.call(&args);
+        if !add.output().is_ok_and(|added| added.status.success() && added.stderr.is_empty()) {
+            self.make_readable()?;
+            add.run()?;
+        }
         git.oid(&["write-tree"])
+    }
+
+    fn remove_lock_files(&self) -> Result<()> {
+        let locks = ["index.lock", "HEAD.lock", "ORIG_HEAD.lock", "reftable/tables.list.lock"];
+        locks.iter().try_for_each(|lock| crate::base::files::remove(&self.git_dir.join(lock)))
     }
 
     /// The newest commits that were made here and that `head` does not reach: those on the agent's
@@ -129,8 +151,18 @@ impl Tree {
         let unpublished = |path: &PathBuf| {
             let dir = self.root.join(path);
             let unpushed = ["rev-list", "-1", "HEAD", "--not", "--remotes"];
-            dir.join(".git").exists()
-                && !Git::at(&dir).run(&unpushed).is_ok_and(|found| found.is_empty())
+            // If git cannot tell, there may be work.
+            let finds_nothing = |args: &[&str]| {
+                let output = Git::at(&dir).call(args).output();
+                output.is_ok_and(|it| {
+                    it.status.success() && it.stdout.is_empty() && it.stderr.is_empty()
+                })
+            };
+            if is_gone(&dir.join(".git")) {
+                // A submodule's commits are in the tree's git directory, and outlast its files.
+                return !is_gone(&self.git_dir.join("modules").join(path));
+            }
+            !(finds_nothing(&unpushed) && finds_nothing(&["status", "--porcelain"]))
         };
         let mut nested: Vec<String> =
             moved.map(|d| d.path).filter(unpublished).map(|p| p.display().to_string()).collect();
@@ -139,7 +171,7 @@ impl Tree {
                 "submodule",
                 "foreach",
                 "-q",
-                r#"test -z "$(git status --porcelain)" || echo "$sm_path""#,
+                r#"found=$(git status --porcelain 2>&1) && test -z "$found" || echo "$sm_path""#,
             ];
             nested.extend(
                 self.repository.moved_to(&self.root).run(&dirty)?.lines().map(String::from),

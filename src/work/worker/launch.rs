@@ -276,6 +276,6 @@ impl Observer for Run<'_> {
     fn draining(&mut self, code: Option<u8>) {
         self.exited = Some(Instant::now());
         self.result_when_ended = code.is_none().then(|| self.report.verdict.clone());
-        let _ = self.own_row.drain(code);
+        self.own_row.drain(code).unwrap_or_else(|error| log::warn!("{error}"));
     }
 }

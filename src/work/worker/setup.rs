@@ -41,21 +41,37 @@ impl Steps<'_> {
     /// runs in the user's repository.
     pub fn check(&mut self, git: &Git, commit: &Oid) -> Result<(), Outcome> {
         let tree = Tree::for_check(self.row, git);
-        let mut set_up = self.set_up(&tree, commit, Ending::CheckFailed);
+        let (checked, was_deleted) = self.check_in(&tree, commit)?;
+        if !was_deleted {
+            return checked;
+        }
+        // If it happens again, the check probably does it itself.
+        self.supervisor.log.note("the check's tree was deleted, so the check runs again");
+        self.check_in(&tree, commit)?.0
+    }
+
+    /// Returns the check's result, and whether the tree was deleted under it.
+    fn check_in(
+        &mut self,
+        tree: &Tree,
+        commit: &Oid,
+    ) -> Result<(Result<(), Outcome>, bool), Outcome> {
+        let mut set_up = self.set_up(tree, commit, Ending::CheckFailed);
         // Setup usually fetches something, and then fails now and again whatever the commit.
         if let Err(Outcome { ending: Ending::CheckFailed, cause, .. }) = &set_up {
             self.supervisor.log.note(format_args!("{cause}; trying once more, in a new tree"));
             tree.remove()?;
-            set_up = self.set_up(&tree, commit, Ending::CheckFailed);
+            set_up = self.set_up(tree, commit, Ending::CheckFailed);
         }
         let (filled, checked) = match set_up {
-            Ok(filled) => (Some(filled), self.run_check(&tree)),
+            Ok(filled) => (Some(filled), self.run_check(tree)),
             Err(failure) => (None, Err(failure)),
         };
-        if let Err(error) = self.put_away(&tree, filled) {
+        let was_deleted = tree.is_deleted();
+        if let Err(error) = self.put_away(tree, filled) {
             self.supervisor.log.note(error);
         }
-        checked
+        Ok((checked, was_deleted?))
     }
 
     fn run_check(&mut self, tree: &Tree) -> Result<(), Outcome> {
@@ -65,11 +81,20 @@ impl Steps<'_> {
         self.shell("check", script, tree, Ending::CheckFailed)
     }
 
-    /// Leaves a tree whose work is saved for the next worker. One whose `setup` did not pass, or in
-    /// which a step was cut short, may have half a cache and is removed.
-    pub fn put_away(&self, tree: &Tree, filled: Option<Filled>) -> crate::base::error::Result<()> {
-        match filled.filter(|_| !self.supervisor.has_cut_a_step()) {
-            Some(filled) => tree.leave(filled, self.work).or_else(|_| tree.remove()),
+    /// Leaves a tree whose work is saved for the next worker. One whose `setup` did not pass, in
+    /// which a step was cut short, or that was deleted, may have half a cache and is removed.
+    pub fn put_away(
+        &mut self,
+        tree: &Tree,
+        filled: Option<Filled>,
+    ) -> crate::base::error::Result<()> {
+        match filled
+            .filter(|_| !self.supervisor.has_cut_a_step() && matches!(tree.is_deleted(), Ok(false)))
+        {
+            Some(filled) => tree.leave(filled, self.work).or_else(|error| {
+                self.supervisor.log.note(format_args!("the cache is not kept: {error}"));
+                tree.remove()
+            }),
             None => tree.remove(),
         }
     }

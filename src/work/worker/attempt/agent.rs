@@ -79,7 +79,7 @@ impl Attempt<'_> {
         let noted = self.note_own_closing();
         // Also after a failure, so that a person hears of them.
         let proposals = confine::proposals(self.own_row);
-        ran?;
+        ran.map_err(|failure| self.unless_tree_was_deleted(failure))?;
         noted?;
         self.proposed = proposals.as_ref().is_ok_and(|packs| !packs.is_empty());
         Ok(proposals?.into_iter().map(|pack| pack.id).collect())
@@ -100,31 +100,31 @@ impl Attempt<'_> {
 
     /// Puts the last attempt's work back into the tree if that attempt was cut short. Otherwise
     /// the agent starts afresh, and is shown the diff.
-    fn earlier_work(&self, feedback: &[Feedback], start: &Oid) -> EarlierWork {
+    fn earlier_work(&mut self, feedback: &[Feedback], start: &Oid) -> EarlierWork {
         let Some((last, work)) = feedback.iter().rev().find_map(|it| Some((it, it.work.as_ref()?)))
         else {
             return EarlierWork::Missing;
         };
-        let git = &self.tree.git;
+        let (git, log) = (&self.tree.git, &mut self.supervisor.log);
         let restore = || {
-            let merged = land::replay(git, work, start).ok()?.ok()?;
-            git.run(&["read-tree", "-m", "-u", "HEAD", merged.as_str()]).ok()
+            let Ok(merged) = land::replay(git, work, start)? else { return Ok(false) };
+            git.run(&["read-tree", "-m", "-u", "HEAD", merged.as_str()]).map(|_| true)
         };
-        if last.failure().is_some_and(|it| it.ending.leaves_work_to_continue())
-            && restore().is_some()
-        {
-            return EarlierWork::Restored;
+        if last.failure().is_some_and(|it| it.ending.leaves_work_to_continue()) {
+            match restore() {
+                Ok(true) => return EarlierWork::Restored,
+                Ok(false) => log.note(format_args!("{} conflicts with the target", work.name)),
+                Err(error) => log.note(format_args!("{} is not restored: {error}", work.name)),
+            }
         }
         // This fails if the work is on another host. The feedback alone is still worth giving.
-        match git.run(&["diff-tree", "-p", work.base.as_str(), work.commit.as_str()]) {
-            Ok(mut diff) if !diff.is_empty() => {
-                if diff.len() > DIFF_SHOWN {
-                    diff.truncate(diff.floor_char_boundary(DIFF_SHOWN));
-                    diff += "\n[the rest is cut]";
-                }
-                EarlierWork::Shown(work.clone(), diff)
+        match git.diff_excerpt(&work.base, &work.commit, DIFF_SHOWN) {
+            Ok(diff) if diff.is_empty() => EarlierWork::Missing,
+            Ok(diff) => EarlierWork::Shown(work.clone(), diff),
+            Err(error) => {
+                log.note(format_args!("the agent is not shown {}: {error}", work.name));
+                EarlierWork::Missing
             }
-            Ok(_) | Err(_) => EarlierWork::Missing,
         }
     }
 }

@@ -18,12 +18,16 @@ use crate::work::worker::setup::Steps;
 const LEFT_OUT_KEPT: usize = 100;
 
 impl Attempt<'_> {
-    /// Folds all that the agent left into one commit, through the repository's hooks.
     pub(super) fn collect(
         &mut self,
         start: &Oid,
         by_setup: &SetupChanges,
     ) -> Result<Saved, Outcome> {
+        self.fold(start, by_setup).map_err(|failure| self.unless_tree_was_deleted(failure))
+    }
+
+    /// Folds all that the agent left into one commit, through the repository's hooks.
+    fn fold(&mut self, start: &Oid, by_setup: &SetupChanges) -> Result<Saved, Outcome> {
         let Attempt { tree, landing, order, own_row, .. } = self;
         if let Some(command) = repo::unfinished(&tree.root) {
             return Err(
@@ -86,12 +90,14 @@ impl Attempt<'_> {
         };
 
         let keep = || {
+            tree.make_root()?;
             let commit = uncommitted::carrier(git, &changes.tree, &base, &head)?;
             tree.export(&[&also[..], &[&commit]].concat(), &base)?;
             save(&commit).map(|saved| Saved { uncommitted: true, ..saved })
         };
         record(own_row, &restored.clone().map_or_else(keep, Ok)?, &committer)?;
         Err(match failure {
+            failure if tree.is_deleted()? => failure.into(),
             Failure::Hook(outcome) if committer.is_caused_by(&changes, &wording, &outcome)? => {
                 own_row.update(|row| row.progress.result = None)?;
                 outcome

@@ -5,6 +5,7 @@
 mod agent;
 mod checkout;
 mod collect;
+mod deleted;
 mod earlier;
 mod finished;
 mod lease;

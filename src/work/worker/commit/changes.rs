@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::fs;
+use std::io::{self, BufRead, BufReader};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -118,19 +119,34 @@ fn only_converted(tree: &Tree, differences: &[Difference]) -> Result<HashSet<Pat
     for (Difference { path, old, new }, raw) in edited.into_iter().zip(raw.lines()) {
         // A checkout may have changed the line endings too, if they were mixed.
         let is_as_checked_out = || {
-            let name = format!("--path={}", path.display());
-            let has_crlf =
-                |text: &Vec<u8>| text.windows(2).any(|it| it == b"\r\n") && !text.contains(&0);
-            fs::read(tree.root.join(path)).ok().filter(has_crlf).is_some_and(|text| {
-                let args = ["cat-file", "--filters", &name, &old.1];
-                tree.git.call(&args).bytes().is_ok_and(|written| written == text)
-            })
+            let (name, file) = (format!("--path={}", path.display()), tree.root.join(path));
+            if !is_text_with_crlf(&file).cannot(format_args!("read {}", file.display()))? {
+                return Ok(false);
+            }
+            let hash = tree.git.call(&["hash-object", "--no-filters", "--stdin"]);
+            let written = tree.git.call(&["cat-file", "--filters", &name, &old.1]).pipe_into(&hash);
+            written.map(|written| written == raw)
         };
-        if raw == old.1 || (raw != new.1 && is_as_checked_out()) {
+        if raw == old.1 || (raw != new.1 && is_as_checked_out()?) {
             converted.insert(path.clone());
         }
     }
     Ok(converted)
+}
+
+fn is_text_with_crlf(file: &Path) -> io::Result<bool> {
+    let (mut reader, mut last, mut has_crlf) = (BufReader::new(fs::File::open(file)?), 0, false);
+    loop {
+        let piece = reader.fill_buf()?;
+        let Some(&end) = piece.last() else { return Ok(has_crlf) };
+        if piece.contains(&0) {
+            return Ok(false);
+        }
+        has_crlf |= [last, piece[0]] == *b"\r\n" || piece.windows(2).any(|it| it == b"\r\n");
+        let length = piece.len();
+        reader.consume(length);
+        last = end;
+    }
 }
 
 /// The new links that git would ignore if they were directories. To git, a pattern such as

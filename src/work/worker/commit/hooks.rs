@@ -8,7 +8,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use super::{Committer, Failure};
-use crate::base::error::Context;
+use crate::base::error::{Context, Result};
+use crate::base::files::{read_at_most, unless_missing};
 use crate::base::subprocess::Stream;
 use crate::domain::message;
 use crate::domain::outcome::Ending;
@@ -18,6 +19,9 @@ use crate::git::trailer::Trailer;
 use crate::store::log::Log;
 use crate::work::worker::setup::Steps;
 use crate::work::worker::supervisor::Observer;
+
+/// For a commit message that a hook has edited, and for the tree's git configuration.
+const LARGEST_FILE: u64 = 16_000_000;
 
 /// The files by which a project configures a hook manager, and the command that installs its hooks.
 const MANAGERS: [(&str, &str); 6] = [
@@ -54,12 +58,14 @@ pub struct Hooks {
 }
 
 impl Hooks {
-    pub fn find(git_dir: PathBuf, dir: PathBuf, author: &Author) -> Hooks {
+    pub fn find(git_dir: PathBuf, dir: PathBuf, author: &Author) -> Result<Hooks> {
         // `setup` may have defined some in the tree's own configuration.
-        let config = fs::read_to_string(git_dir.join("config")).unwrap_or_default();
+        let config = unless_missing(read_at_most(&git_dir.join("config"), LARGEST_FILE));
+        let config = config.cannot("read the tree's git configuration")?.unwrap_or_default();
+        let config = String::from_utf8_lossy(&config);
         let events = config.lines().filter_map(|line| line.trim().strip_prefix("event = "));
         let configured = events.map(String::from).chain(author.hook_events.clone()).collect();
-        Hooks { git_dir, dir, configured, timed_out: false }
+        Ok(Hooks { git_dir, dir, configured, timed_out: false })
     }
 
     pub fn has(&self, hook: Hook) -> bool {
@@ -157,7 +163,7 @@ impl Committer<'_> {
         let name = file.to_string_lossy();
         let source = (hook == Hook::PrepareCommitMsg).then_some("message");
         self.run(hook, &Vec::from_iter([&*name].into_iter().chain(source)))?;
-        let edited = fs::read(&file).cannot("read the commit message")?;
+        let edited = read_at_most(&file, LARGEST_FILE).cannot("read the commit message")?;
         let edited = Trailer::strip(&String::from_utf8_lossy(&edited));
         Ok(trailer.append_to(&message::without_repeats(message, &edited)))
     }

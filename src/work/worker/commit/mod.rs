@@ -84,7 +84,7 @@ impl<'a> Committer<'a> {
         let mut lines = shown.lines();
         let mut next = || lines.next().unwrap_or_default();
         let (head, committed) = (Oid::parse(next())?, Oid::parse(next())?);
-        let hooks = Hooks::find(tree.root.join(next()), tree.root.join(next()), author);
+        let hooks = Hooks::find(tree.root.join(next()), tree.root.join(next()), author)?;
         let (sign, warnings) = (author.gpg, BTreeSet::new());
         Ok(Committer { steps, tree, repository, sign, hooks, head, committed, all, warnings })
     }
