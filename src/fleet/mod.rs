@@ -3,5 +3,6 @@
 pub mod dispatcher;
 pub mod keeper;
 pub mod project;
+pub mod remembered;
 pub mod run;
 pub mod watchdog;

@@ -16,7 +16,7 @@ use crate::base::home::Home;
 use crate::domain::admission::Pause;
 use crate::domain::outcome::Outcome;
 use crate::domain::worker::{Task, Worker, WorkerId, WorkerState};
-use crate::fleet::keeper::remembered;
+use crate::fleet::remembered;
 use crate::git::repo::Repo;
 use crate::store::ledger::{Kind, Ledger, Recorded};
 

@@ -4,7 +4,6 @@
 //! `down` turns the switch off and then looks at the locks; a service takes its lock and then
 //! looks at the switch. However the two interleave, one of them sees the other.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -12,6 +11,7 @@ use std::time::Duration;
 use tenure_lock::{Guard, Lock, Owner, Process};
 
 use crate::base::error::{Context, Error, Result};
+use crate::base::files::{self, Opened};
 use crate::base::home::Home;
 use crate::base::sys;
 use crate::domain::config::HostConfig;
@@ -74,12 +74,10 @@ impl Service {
 /// A service's lock, while it is held.
 pub struct ServiceLock {
     _guard: Guard,
-    /// The lock and the ledger, with their inodes.
-    files: [(PathBuf, Option<u64>); 2],
+    file: Opened,
 }
 
 impl ServiceLock {
-    /// Call it once the ledger exists.
     pub fn take(service: Service, home: &Home, wait: bool) -> Result<ServiceLock> {
         let (lock, name) = (service.lock(home), service.into_str());
         let taken = if wait { lock.acquire().map(Ok) } else { lock.try_acquire() };
@@ -87,21 +85,13 @@ impl ServiceLock {
             Error::busy(format!("a {name} is already there: {holder}"))
                 .hint("`tenure down` ends it")
         })?;
-        let files = [lock.path().to_owned(), home.state().join("ledger.sqlite")];
-        Ok(ServiceLock { _guard: guard, files: files.map(|path| (path.clone(), inode(&path))) })
+        Ok(ServiceLock { _guard: guard, file: Opened::at(lock.path().to_owned())? })
     }
 
-    /// Fails if the lock's file or the ledger was removed. Other processes would then use new ones.
+    /// Fails if the lock's file was removed. Other processes would then use a new one.
     pub fn check(&self) -> Result<()> {
-        match self.files.iter().find(|(path, known)| inode(path) != *known) {
-            Some((path, _)) => Err(Error::failed(format!("{} was removed", path.display()))),
-            None => Ok(()),
-        }
+        self.file.check()
     }
-}
-
-fn inode(path: &std::path::Path) -> Option<u64> {
-    path.metadata().ok().map(|file| file.ino())
 }
 
 /// It is a file, so that `down` works while a stuck process holds the admission lock.
@@ -124,8 +114,7 @@ pub fn set_up(home: &Home, up: bool) -> Result<()> {
         // Rewriting it would show the services an empty file for a moment.
         true if is_up(home) => Ok(()),
         true => std::fs::write(&path, sys::boot_id()),
-        false if path.exists() => std::fs::remove_file(&path),
-        false => Ok(()),
+        false => files::unless_missing(std::fs::remove_file(&path)).map(drop),
     };
     written.cannot(format_args!("change {}", path.display()))
 }

@@ -288,5 +288,7 @@ fn a_worker_keeps_its_tree_even_if_the_ledger_is_lost() {
     s.tenure(&["dispatch"]).ok();
     s.started(1);
     s.sh("rm ../home/ledger.sqlite*").ok();
+    assert!(refused(&s, &[], "occupied").contains("w-1"));
+    s.sh("rm -r ../home/ledger.sqlite* ../home/rows").ok();
     assert!(refused(&s, &[], "occupied").contains("(live)"));
 }

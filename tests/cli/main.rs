@@ -28,6 +28,7 @@ mod layers;
 mod lease;
 mod limits;
 mod lock;
+mod lost_ledger;
 mod lost_work;
 mod machines;
 mod monorepo;

@@ -246,7 +246,7 @@ fn clean_saves_a_tree_that_the_ledger_no_longer_knows() {
     let (agent, worker) = (s.started(1), s.worker_pid());
     drop(run);
     [s.daemon_pid(), worker].into_iter().for_each(|pid| signal(pid, Signal::KILL));
-    s.sh("rm ../home/ledger.sqlite*").ok();
+    s.sh("rm -r ../home/ledger.sqlite* ../home/rows").ok();
     s.tenure(&["clean"]).ok().prints("is in it");
     signal(agent, Signal::KILL);
     crate::harness::until("the agent is gone", || s.processes().is_empty());

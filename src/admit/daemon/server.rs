@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use super::protocol::{self, Hello, Reply, Request};
 use crate::base::error::{Context, Error, Result};
+use crate::base::files::Opened;
 use crate::base::home::Home;
 use crate::base::{family, sys};
 use crate::domain::refusal::Refusal;
@@ -43,6 +44,7 @@ pub fn serve(home: &Home, stay: bool) -> Result<()> {
     let (_lock, listener, key) =
         listen(home).inspect_err(|error| drop(writeln!(std::io::stdout(), "{}", error.message)))?;
     sys::close_stdout();
+    let socket = Opened::at(super::dir(home).join(super::SOCKET))?;
     let (waker, woken) = UnixStream::pair().cannot("make a socket pair")?;
     let (busy, leaving) = Default::default();
     let daemon = Arc::new(Daemon { home: home.clone(), key, busy, leaving, waker });
@@ -53,13 +55,13 @@ pub fn serve(home: &Home, stay: bool) -> Result<()> {
         match ready[..] {
             [true, _] => daemon.accept(&listener),
             [_, true] => drop(std::io::Read::read(&mut &woken, &mut [0; 256])),
-            _ if idle.is_some() && !service::is_up(home) => break,
+            _ if idle.is_some() && (!service::is_up(home) || socket.is_lost()) => break,
             _ => {}
         }
     }
     // A client that connected just now sees its connection break, and starts another daemon.
-    let _ = fs::remove_file(super::dir(home).join(super::SOCKET));
-    Ok(())
+    // If the state directory was removed, the socket there is another daemon's.
+    if socket.is_lost() { Ok(()) } else { crate::base::files::remove(&socket.path) }
 }
 
 fn listen(home: &Home) -> Result<(tenure_lock::Guard, UnixListener, String)> {
@@ -130,7 +132,11 @@ impl Daemon {
             && !child.wait().is_ok_and(|status| status.success())
         {
             // The worker's agent may still be running, with nobody to enforce the deadline.
-            let _ = own_process("recover", &environment).arg(worker.to_string()).status();
+            if let Err(cause) =
+                own_process("recover", &environment).arg(worker.to_string()).status()
+            {
+                log::warn!("cannot start the recovery of {worker}: {cause}");
+            }
         }
     }
 

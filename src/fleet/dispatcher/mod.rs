@@ -5,6 +5,7 @@
 
 mod base_check;
 mod event;
+mod lost_ledger;
 mod postponed;
 mod preflight;
 mod start;

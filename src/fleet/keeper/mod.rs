@@ -7,7 +7,6 @@
 mod activity_log;
 mod fair_share;
 mod firings;
-pub mod remembered;
 mod repository;
 mod runner;
 mod schedule;
@@ -25,7 +24,6 @@ use std::time::{Duration, Instant, SystemTime};
 pub use firings::timer_status;
 pub use schedule::Time;
 
-use self::remembered::Remembered;
 use self::threads::{CAPACITY_HOLD, Subject, ThreadState, Threads};
 use self::waker::Waker;
 use crate::admit::broker::Broker;
@@ -37,6 +35,7 @@ use crate::base::home::Home;
 use crate::base::sys;
 use crate::base::watch::{Signals, Watch};
 use crate::domain::config::HostConfig;
+use crate::fleet::remembered::{self, Remembered};
 use crate::fleet::watchdog::Restarter;
 use crate::store::ledger::{Ledger, WakeFile};
 use crate::store::release;
@@ -114,6 +113,7 @@ pub fn serve(home: &Home, mode: Mode) -> Result<()> {
     let mut keep = || {
         while stops.take() == 0 && is_wanted() {
             service_lock.check()?;
+            keeper.broker.ledger.check().map_err(|error| error.hint(remembered::LOST))?;
             crate::base::fault::point("keeping");
             let _ = heartbeat.set_modified(SystemTime::now());
             keeper.turn(&stops)?;

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::remembered::{self, Remembered};
 use super::runner::{Runner, Turn, TurnResult};
 use crate::admit::broker::Broker;
 use crate::base::error::{Error, Result};
@@ -11,6 +10,7 @@ use crate::domain::config::{self, Config};
 use crate::domain::plan::Reason;
 use crate::domain::worker::Task;
 use crate::fleet::dispatcher::{Dispatcher, Event};
+use crate::fleet::remembered::{self, Remembered};
 
 /// After this many plans in a row that were out of date at once, the runner pauses for a second.
 const REPLANS: u32 = 20;

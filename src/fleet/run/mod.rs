@@ -96,6 +96,10 @@ pub fn run(broker: Broker, project: Project, report: &mut dyn FnMut(Event<'_>)) 
     };
     loop {
         run.handle_interrupts()?;
+        if let Err(error) = run.broker.ledger.check() {
+            run.wind_down(error);
+            break;
+        }
         let next = run.turn();
         run.awake.keep(run.broker.config.keep_awake && !run.dispatcher.own().is_empty());
         notify::send(&run.broker).unwrap_or_else(|error| (run.report)(Event::Retrying(&error)));
@@ -125,6 +129,21 @@ impl Run<'_> {
         Ok(())
     }
 
+    fn wind_down(&mut self, cause: Error) {
+        let mut report = |event| {
+            (self.report)(Event::Dispatcher(&event));
+            self.summary.record(event);
+        };
+        let error = match self.dispatcher.wind_down(&self.broker, &cause, &mut report) {
+            Ok(()) => cause,
+            Err(then) => cause.reworded(|it| format!("{it}, and then: {}", then.message)),
+        };
+        self.summary.error = Some(error.hint(
+            "`tenure run` goes on from the saved work, with a new ledger that has no pause and \
+             little of today's spending",
+        ));
+    }
+
     fn turn(&mut self) -> Next {
         let cycle = self.cycle();
         let (idle, tick) = (self.dispatcher.own().is_empty(), self.broker.config.tick);
@@ -137,7 +156,8 @@ impl Run<'_> {
         self.watched.clone_from(&cycle.survey.backlog.paths);
         let reason = cycle.refusal.clone().map_or_else(|| cycle.plan.reason.clone(), Reason::Host);
         if let Reason::Host(refusal) = &reason {
-            let _ = notify::note_refusal(&self.broker, refusal);
+            notify::note_refusal(&self.broker, refusal)
+                .unwrap_or_else(|error| (self.report)(Event::Retrying(&error)));
         }
         let here = |worker: &&Worker| worker.is_attempt_in(&self.dispatcher.project.repo);
         let wait::Decision { waits, poll, report } = wait::decide(&wait::Facts {
@@ -185,8 +205,8 @@ impl Run<'_> {
             (self.report)(Event::Dispatcher(&event));
             self.summary.record(event);
         };
-        self.broker.reconcile()?;
-        match HostConfig::read(home) {
+        // After any error the workers that ended are reaped, or the sleep would end at once.
+        match self.broker.reconcile().and_then(|_| HostConfig::read(home)) {
             Ok(config) => self.broker.config = config,
             Err(error) => {
                 return self.dispatcher.reap(&self.broker.ledger, &mut report).and(Err(error));

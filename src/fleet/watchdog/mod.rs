@@ -18,11 +18,12 @@ use self::monitor::Monitor;
 use self::silent_agents::SilentAgents;
 use crate::admit::broker::Broker;
 use crate::admit::notify;
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::home::Home;
 use crate::base::watch::Watch;
 use crate::domain::config::HostConfig;
-use crate::store::ledger::Ledger;
+use crate::fleet::remembered;
+use crate::store::ledger::{Event, Kind, Ledger};
 use crate::store::release;
 use crate::store::service::{self, Service, ServiceLock};
 
@@ -37,6 +38,13 @@ pub fn serve(home: &Home, ready: impl FnOnce()) -> Result<()> {
     let mut configured = false;
     while service::is_up(home) {
         service_lock.check()?;
+        if let Err(error) = broker.ledger.check() {
+            broker.ledger = Ledger::open(home)?;
+            // Unless `up` was typed since, the new ledger has nothing for a keeper to do.
+            if !remembered::exists(&broker.ledger)? {
+                return turn_off(&broker, error.hint(remembered::LOST));
+            }
+        }
         watch.add(&home.config_file());
         // The keeper reports a broken edit. The watchdog keeps the last good values.
         if let Ok(config) = HostConfig::read(home) {
@@ -59,4 +67,12 @@ pub fn serve(home: &Home, ready: impl FnOnce()) -> Result<()> {
         watch.wait(&processes.map(AsFd::as_fd).collect::<Vec<_>>(), longest)?;
     }
     Ok(())
+}
+
+/// Does what `down` does, and tells `notify` why.
+fn turn_off(broker: &Broker, why: Error) -> Result<()> {
+    service::set_up(broker.ledger.home(), false)?;
+    broker.locked(|locked| locked.record(&Event::new(Kind::Problem, &why)))?;
+    notify::send(broker)?;
+    Err(why)
 }

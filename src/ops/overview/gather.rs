@@ -16,7 +16,7 @@ use crate::base::sys;
 use crate::base::units::show_duration;
 use crate::domain::config;
 use crate::domain::worker::WorkerId;
-use crate::fleet::keeper::remembered;
+use crate::fleet::remembered;
 use crate::git::repo::Repo;
 use crate::store::ledger::Ledger;
 

@@ -23,7 +23,7 @@ use crate::domain::config::{self, HostConfig};
 use crate::domain::outcome::Ending;
 use crate::domain::plan::Forecast;
 use crate::domain::worker::WorkerId;
-use crate::fleet::keeper::remembered::{self, Remembered};
+use crate::fleet::remembered::{self, Remembered};
 use crate::fleet::{keeper, watchdog};
 use crate::git::repo::Repo;
 use crate::store::service::{self, Service};

@@ -16,8 +16,8 @@ use crate::domain::outcome::{Ending, Outcome};
 use crate::domain::plan::{self, Facts, Lease, Next, Reason, Standing, State};
 use crate::domain::refusal::{self, Refusal};
 use crate::domain::worker::{Task, Worker, WorkerState};
-use crate::fleet::keeper::remembered;
 use crate::fleet::project::{Project, Survey};
+use crate::fleet::remembered;
 use crate::fleet::run::run_subject;
 use crate::store::service::Service;
 

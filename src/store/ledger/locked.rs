@@ -5,7 +5,7 @@ use std::ops::Deref;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use rusqlite::{ErrorCode, Transaction, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
 use serde::Serialize;
 
 use super::{Event, Kind, Ledger, WakeFile};
@@ -85,9 +85,11 @@ impl Ledger {
 impl Locked<'_> {
     /// Writes the reservation that `row` makes from its id.
     pub fn reserve(&self, row: impl FnOnce(WorkerId) -> Worker) -> Result<Worker> {
+        self.check()?;
         let next = "SELECT seq + 1 FROM sqlite_sequence WHERE name = 'workers'";
         let worker = row(WorkerId(self.checked(self.db.query_row(next, [], |row| row.get(0)))?));
         self.save(&worker)?;
+        self.keep_copy(&worker)?;
         let forget = "DELETE FROM workers WHERE id <= ? AND NOT live AND +reserved_at < ?";
         let old = worker.reserved_at.as_millisecond() - BUDGET_MEMORY_MS;
         if self.checked(self.db.execute(forget, (worker.id.0 - WORKERS_KEPT, old)))? > 0 {
@@ -104,6 +106,10 @@ impl Locked<'_> {
         let mut worker = self.known(id)?;
         change(&mut worker);
         self.save(&worker)?;
+        // Once it has ended, its slot may be another's.
+        if worker.state.is_live() {
+            self.keep_copy(&worker)?;
+        }
         Ok(worker)
     }
 
@@ -123,6 +129,7 @@ impl Locked<'_> {
             self.make_room();
         }
         self.save(&worker)?;
+        self.keep_copy(&worker)?;
         let outcome = worker.outcome.as_ref().map(Outcome::to_string).unwrap_or_default();
         let event = match state {
             WorkerState::Reserved | WorkerState::Draining => return Ok(Some(worker)),
@@ -167,24 +174,28 @@ impl Locked<'_> {
     }
 
     fn save(&self, worker: &Worker) -> Result<()> {
-        let live = worker.state.is_live();
-        let usage = worker.usage.unwrap_or_default();
-        let row = (
-            worker.id.0,
-            live,
-            worker.repo.git_dir.to_string_lossy(),
-            worker.item().map(|item| item.as_str()),
-            worker.reserved_at.as_millisecond(),
-            worker.progress.launched || (live && worker.agent.is_some()),
-            usage.usd,
-            i64::try_from(usage.tokens).unwrap_or(i64::MAX),
-            json(worker)?,
-        );
-        // A live worker counts as one run even before its agent starts.
-        let save = "REPLACE INTO workers VALUES (?1, ?2, ?3, ?4, ?5,
-            max(?6, (SELECT count(*) FROM agent_runs WHERE worker = ?1)), ?7, ?8, ?9)";
-        self.checked(self.db.execute(save, row)).map(drop)
+        self.checked(write_row(&self.db, worker, json(worker)?))
     }
+}
+
+pub(super) fn write_row(db: &Connection, worker: &Worker, record: String) -> rusqlite::Result<()> {
+    let live = worker.state.is_live();
+    let usage = worker.usage.unwrap_or_default();
+    let row = (
+        worker.id.0,
+        live,
+        worker.repo.git_dir.to_string_lossy(),
+        worker.item().map(|item| item.as_str()),
+        worker.reserved_at.as_millisecond(),
+        worker.progress.launched || (live && worker.agent.is_some()),
+        usage.usd,
+        i64::try_from(usage.tokens).unwrap_or(i64::MAX),
+        record,
+    );
+    // A live worker counts as one run even before its agent starts.
+    let save = "REPLACE INTO workers VALUES (?1, ?2, ?3, ?4, ?5,
+        max(?6, (SELECT count(*) FROM agent_runs WHERE worker = ?1)), ?7, ?8, ?9)";
+    db.execute(save, row).map(drop)
 }
 
 pub(super) fn json(value: &impl Serialize) -> Result<String> {

@@ -5,6 +5,7 @@
 //! `BEGIN IMMEDIATE` transaction; start no process and use no network inside it.
 
 mod base_check;
+mod copies;
 mod event;
 mod history;
 mod locked;
@@ -17,6 +18,7 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 use std::time::Duration;
 
+pub use copies::Inherited;
 pub use event::{Event, Kind};
 pub use history::{Filter, Recorded};
 use jiff::Timestamp;
@@ -30,6 +32,7 @@ use tenure_lock::Verdict;
 
 use crate::base::error::{Error, Result};
 use crate::base::family::Mark;
+use crate::base::files::Opened;
 use crate::base::home::Home;
 use crate::base::sys::Moment;
 use crate::base::usage::Usage;
@@ -44,6 +47,8 @@ pub struct Ledger {
     db: Connection,
     home: Home,
     path: PathBuf,
+    /// Unset for a view of a host that has no ledger.
+    file: Option<Opened>,
 }
 
 /// A file that is rewritten after commits, for others to watch instead of polling.
@@ -70,9 +75,9 @@ impl Ledger {
         if !path.exists() {
             schema::create(home, &path)?;
         }
-        let db = schema::open(&path)?;
+        let (file, db) = (Some(Opened::at(path.clone())?), schema::open(&path)?);
         schema::upgrade(&db, home).map_err(|cause| schema::failure(&path, cause))?;
-        Ok(Ledger { db, home: home.clone(), path })
+        Ok(Ledger { db, home: home.clone(), path, file })
     }
 
     /// For views. It takes no lock, so it does not create or upgrade the ledger, and does not
@@ -81,13 +86,27 @@ impl Ledger {
         let path = home.state().join("ledger.sqlite");
         let failed = |cause| schema::failure(&path, cause);
         let exists = path.try_exists().unwrap_or(true);
+        let file = exists.then(|| Opened::at(path.clone())).transpose()?;
         let db = if exists { schema::open(&path)? } else { schema::empty().map_err(failed)? };
+        if !exists {
+            copies::inherit(&db, home, &path)?;
+        }
         db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true).map_err(failed)?;
-        Ok(Ledger { db, home: home.clone(), path })
+        Ok(Ledger { db, home: home.clone(), path, file })
     }
 
     pub fn exists(home: &Home) -> bool {
         home.state().join("ledger.sqlite").exists()
+    }
+
+    pub fn file(&self) -> Option<&Opened> {
+        self.file.as_ref()
+    }
+
+    /// Fails if the file was removed or moved. This process can still use it, but others make a new
+    /// one, so its limits no longer bind them.
+    pub fn check(&self) -> Result<()> {
+        self.file.as_ref().map_or(Ok(()), Opened::check)
     }
 
     pub fn home(&self) -> &Home {
@@ -189,13 +208,13 @@ pub fn attempt_verdicts(home: &Home) -> impl Fn(&Holder) -> Verdict + Send + Syn
     let (home, opened) = (home.clone(), Mutex::new(None));
     move |holder| {
         let verdict = || {
-            let Holder::Attempt { ledger: ledger_id, worker, .. } = holder else { return None };
+            let Holder::Attempt { .. } = holder else { return None };
             let mut opened = opened.lock().ok()?;
-            if opened.is_none() {
-                *opened = Ledger::open_read_only(&home).ok().filter(|ledger| ledger.path.exists());
+            if opened.as_ref().is_none_or(|it: &Ledger| it.file().is_none_or(Opened::is_lost)) {
+                *opened = Ledger::open_read_only(&home).ok();
             }
-            let ledger = opened.as_ref().filter(|l| l.id().is_ok_and(|id| id == *ledger_id))?;
-            let row = ledger.worker(worker.parse().ok()?).ok()?;
+            let ledger = opened.as_ref()?;
+            let row = ledger.worker(ledger.own_worker(holder).ok()??).ok()?;
             let goes_on = row.is_some_and(|row| row.counts(&Moment::now()));
             Some(if goes_on { Verdict::Alive } else { Verdict::Dead })
         };

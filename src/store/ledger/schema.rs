@@ -5,6 +5,7 @@ use std::path::Path;
 use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior};
 
 use crate::base::error::{Context, Error, Result};
+use crate::base::files;
 use crate::base::home::Home;
 use crate::domain::worker::WorkerId;
 use crate::store::release;
@@ -57,16 +58,16 @@ const FORMAT_2: &str = "
 pub fn create(home: &Home, path: &Path) -> Result<()> {
     let lock = tenure_lock::Lock::new(home.dir("run")?.join("ledger.lock"));
     let _making = lock.acquire().cannot("lock the ledger to create it")?;
-    if path.exists() {
+    if path.try_exists().cannot(format_args!("look for {}", path.display()))? {
         return Ok(());
     }
     // SQLite would replay the journal of a ledger that was moved away into the new one.
     for leftover in ["sqlite-wal", "sqlite-shm", "new", "new-journal", "new-wal", "new-shm"] {
-        let _ = std::fs::remove_file(path.with_extension(leftover));
+        files::remove(&path.with_extension(leftover))?;
     }
     // Logs outlive a ledger that was moved away, so their ids are not given out again.
-    let logs = home.dir("logs")?.read_dir().cannot("list the logs")?.flatten();
-    let used = logs.filter_map(|log| log.path().file_stem()?.to_str()?.parse::<WorkerId>().ok());
+    let logs = files::entries(&home.dir("logs")?)?;
+    let used = logs.iter().filter_map(|log| log.file_stem()?.to_str()?.parse::<WorkerId>().ok());
     let (draft, id) = (path.with_extension("new"), crate::base::random::name()?);
     let fill = || {
         let db = Connection::open(&draft)?;
@@ -76,9 +77,13 @@ pub fn create(home: &Home, path: &Path) -> Result<()> {
             "INSERT INTO sqlite_sequence VALUES ('workers', ?)",
             [used.max().unwrap_or_default().0],
         )?;
-        db.execute_batch("COMMIT; PRAGMA journal_mode = WAL")
+        Ok(db)
     };
-    fill().map_err(|cause| failure(path, cause))?;
+    let failed = |cause| failure(path, cause);
+    let db = fill().map_err(failed)?;
+    super::copies::inherit(&db, home, path)?;
+    db.execute_batch("COMMIT; PRAGMA journal_mode = WAL").map_err(failed)?;
+    db.close().map_err(|(_, cause)| failed(cause))?;
     std::fs::rename(&draft, path).cannot(format_args!("create {}", path.display()))
 }
 

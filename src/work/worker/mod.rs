@@ -73,6 +73,9 @@ fn start() -> Result<Started, Reply> {
     crate::base::fault::point("booting");
     let own_row = OwnRow::redeem(&job).map_err(failed)??;
     job.mark.apply();
+    // An agent in the user's tree is left to finish. It has no lease, and nobody would go on from it.
+    supervisor.ledger =
+        own_row.ledger.file().filter(|_| !own_row.row.task.in_users_tree()).cloned();
     supervisor.set_variables(&own_row.row, &job.home);
     supervisor.environment.prepare_for(&own_row.row, &job.home, &job.config.agent.pass_env);
     Ok(Started { job, own_row, supervisor })

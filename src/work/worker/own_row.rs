@@ -91,14 +91,26 @@ impl OwnRow {
 
     /// Why it was asked to end, if it was.
     pub fn stop_request(&self) -> Option<Outcome> {
-        self.ledger.known(self.row.id).ok()?.stop
+        let row = self.ledger.known(self.row.id);
+        row.inspect_err(|error| log::warn!("{} may miss a stop: {error}", self.row.id)).ok()?.stop
     }
 
     pub fn end(self, outcome: Outcome) -> Result<()> {
-        let step = |locked: &Locked<'_>| {
-            locked.advance(self.row.id, Transition::End, |row| row.outcome = Some(outcome))
+        let end = |locked: &Locked<'_>| {
+            locked.advance(self.row.id, Transition::End, |row| row.outcome = Some(outcome.clone()))
         };
-        self.ledger.lock(step).map(drop)
+        let (ended, home) = (self.ledger.lock(end)?, self.ledger.home());
+        let Some(ended) = ended.filter(|_| self.ledger.check().is_err() && Ledger::exists(home))
+        else {
+            return Ok(());
+        };
+        // A new ledger has inherited the row as it was then, and would take this worker for killed.
+        Ledger::open(home)?.lock(|locked| {
+            if locked.worker(ended.id)?.is_some_and(|row| row.mark == ended.mark) {
+                locked.advance(ended.id, Transition::End, |row| *row = ended)?;
+            }
+            Ok(())
+        })
     }
 }
 

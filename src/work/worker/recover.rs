@@ -4,7 +4,7 @@
 
 use std::time::{Duration, Instant};
 
-use tenure_lease::{Content, Holder, State, Store};
+use tenure_lease::{Content, State, Store};
 
 use super::drain::Drain;
 use super::own_row::OwnRow;
@@ -129,13 +129,13 @@ fn end_family(mark: Mark, grace: Duration) -> Result<()> {
     Ok(())
 }
 
-/// The outcome of a worker that had already finished its item when it was killed.
+/// The outcome of a worker that had already finished its item when it was killed. If the lease cannot
+/// be read, the row says "killed", and the lease still decides what becomes of the item.
 fn finished(own_row: &OwnRow) -> Option<Outcome> {
     let Task::Item { item, store, .. } = &own_row.row.task else { return None };
     let entry = Store::open(&own_row.row.repo.root, store).ok()?.read(item).ok()??;
     let Content::Record(record) = entry.content else { return None };
-    let Holder::Attempt { ledger, worker, .. } = &record.holder else { return None };
-    if *worker != own_row.row.id.to_string() || *ledger != own_row.ledger.id().ok()? {
+    if own_row.ledger.own_worker(&record.holder).ok()? != Some(own_row.row.id) {
         return None;
     }
     let history = History::of(&record);

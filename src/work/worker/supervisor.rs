@@ -20,6 +20,7 @@ use crate::admit::job::Job;
 use crate::agent::{Environment, Lookup};
 use crate::base::error::{Context, Result};
 use crate::base::family::{MARK_VARIABLE, Mark};
+use crate::base::files::Opened;
 use crate::base::home::Home;
 use crate::base::subprocess::{Pipes, Stream};
 use crate::base::sys;
@@ -35,10 +36,14 @@ use crate::work::channel::Server;
 const TAIL: usize = 3000;
 /// The most reads of output that is still in the pipes when a step's last process has gone.
 const FINAL_READS: usize = 64;
+/// How soon a worker notices that its ledger is gone.
+const LEDGER_CHECK: Duration = Duration::from_secs(1);
 
 pub struct Supervisor {
     pub log: Log,
     pub environment: Environment,
+    /// If set, the worker gives up when this ledger is removed or moved.
+    pub ledger: Option<Opened>,
     mark: Mark,
     timeout: Duration,
     stop_grace: Duration,
@@ -110,6 +115,7 @@ impl Supervisor {
         Ok(Supervisor {
             log: Log::open(&job.home, job.worker, job.host.max_log)?,
             environment: Environment::allowed(&job.config.agent.pass_env),
+            ledger: None,
             mark: job.mark,
             timeout: job.config.work.timeout,
             stop_grace: job.host.stop_grace,
@@ -170,6 +176,8 @@ impl Supervisor {
             // If Tenure sent the signal, the worker's row has the reason, which replaces this one.
             return Err(Ending::Killed.because("something sent it a signal to end"));
         }
+        let ledger = self.ledger.as_ref().map_or(Ok(()), Opened::check);
+        ledger.map_err(|error| Ending::Interrupted.because(error))?;
         lease.map_or(Ok(()), |lease| lease.keep(self.stop_grace))
     }
 
@@ -266,6 +274,7 @@ impl Supervisor {
             let renewal = lease.as_ref().map(|lease| lease.until_renewal());
             let timers =
                 renewal.into_iter().chain(self.channel.as_ref().and_then(Server::until_due));
+            let timers = timers.chain(self.ledger.as_ref().map(|_| LEDGER_CHECK));
             self.pump(&mut step, timers.fold(wait, Duration::min), observer);
         }
     }

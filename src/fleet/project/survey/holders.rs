@@ -68,7 +68,7 @@ impl Project {
         survey: &'a Survey,
     ) -> Result<HolderFacts<'a>> {
         let mut facts = HolderFacts {
-            ledger_id: &survey.ledger_id,
+            ledger_id: survey.inherited.ledger_of(&record.holder).unwrap_or(&survey.ledger_id),
             live: &survey.live,
             row: None,
             expired: false,

@@ -29,7 +29,7 @@ use crate::domain::presence::Presence;
 use crate::domain::target::Target;
 use crate::domain::worker::{Worker, WorkerId};
 use crate::git::Oid;
-use crate::store::ledger::Ledger;
+use crate::store::ledger::{Inherited, Ledger};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum SurveyMode {
@@ -63,6 +63,7 @@ pub struct Survey {
     pub other_hosts: OtherHosts,
     pub mode: SurveyMode,
     pub ledger_id: String,
+    inherited: Inherited,
 }
 
 impl Survey {
@@ -134,6 +135,7 @@ impl Project {
             now: Timestamp::now(),
             mode,
             ledger_id: ledger.id()?,
+            inherited: ledger.inherited()?,
         };
         self.tips.begin_survey();
         self.add_leases(entries, ledger, &mut survey)?;

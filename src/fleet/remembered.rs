@@ -9,6 +9,9 @@ use crate::fleet::project::{Overrides, Project};
 use crate::git::repo::Repo;
 use crate::store::ledger::{Ledger, Locked};
 
+/// The next step after the ledger was lost.
+pub const LOST: &str =
+    "the keeper has stopped and forgotten its repositories; name them to `tenure up` again";
 const FACT: &str = "repositories";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
