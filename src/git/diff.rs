@@ -1,4 +1,4 @@
-//! Comparing and editing trees without a working tree.
+//! Comparing trees and the index, and editing trees without a working tree.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -21,20 +21,32 @@ pub struct Difference {
     pub new: Entry,
 }
 
+impl Difference {
+    pub fn is_addition(&self) -> bool {
+        self.old.0.bytes().all(|digit| digit == b'0')
+    }
+}
+
 impl Git {
     /// Each path that differs. A rename is a removal and an addition.
     pub fn differences(&self, from: &Oid, to: &Oid) -> Result<Vec<Difference>> {
-        let args = [
-            "diff-tree",
-            "-r",
-            "-z",
-            "--no-renames",
-            "--ignore-submodules=none",
-            from.as_str(),
-            to.as_str(),
-        ];
+        self.raw_diff("diff-tree", &["-r", from.as_str(), to.as_str()])
+    }
+
+    /// Each path whose entry in the index, `new`, differs from the commit's.
+    pub fn staged_changes(&self, commit: &Oid) -> Result<Vec<Difference>> {
+        self.raw_diff("diff-index", &["--cached", commit.as_str()])
+    }
+
+    /// Each path whose file differs from the index, or was touched since that was refreshed.
+    pub fn unstaged_changes(&self) -> Result<Vec<Difference>> {
+        self.raw_diff("diff-files", &[])
+    }
+
+    fn raw_diff(&self, command: &str, rest: &[&str]) -> Result<Vec<Difference>> {
+        let args = [&[command, "-z", "--no-renames", "--ignore-submodules=none"], rest].concat();
         parse(&self.call(&args).bytes()?)
-            .ok_or_else(|| Error::failed("git diff-tree printed something unexpected"))
+            .ok_or_else(|| Error::failed(format!("git {command} printed something unexpected")))
     }
 
     /// The start of a diff, of about `most` bytes, for someone to read. Empty if nothing differs.

@@ -4,6 +4,7 @@ mod author;
 #[cfg(any(test, fuzzing))]
 pub mod checks;
 mod diff;
+pub mod index_lock;
 mod oid;
 pub mod private;
 pub mod reach;

@@ -127,10 +127,21 @@ impl Repo {
         Ok(head.and_then(|head| head.strip_prefix("refs/heads/").map(String::from)))
     }
 
+    /// The top of each tree of the repository that still exists.
+    pub fn trees(&self) -> Result<Vec<PathBuf>> {
+        let listing = self.list_trees()?;
+        let roots = listing.split('\0').filter_map(|field| field.strip_prefix("worktree "));
+        Ok(roots.filter_map(|root| Path::new(root).canonicalize().ok()).collect())
+    }
+
+    fn list_trees(&self) -> Result<String> {
+        self.git().call(&["worktree", "list", "--porcelain", "-z"]).run_retrying()
+    }
+
     /// The tree that has a branch checked out, or is rebasing it.
     pub fn tree_on(&self, branch: &str) -> Result<Option<PathBuf>> {
         let name = format!("refs/heads/{branch}");
-        let listing = self.git().call(&["worktree", "list", "--porcelain", "-z"]).run_retrying()?;
+        let listing = self.list_trees()?;
         let holds = |entry: &str| {
             let mut fields = entry.split('\0');
             let root = PathBuf::from(fields.next()?.strip_prefix("worktree ")?);

@@ -217,7 +217,7 @@ impl<'a> Turn<'a> {
             | Action::ConfirmWanted
             | Action::RecordCheckout(_)
             | Action::UploadLargeFiles(_)
-            | Action::UpdateCheckout(_)
+            | Action::ReleaseCheckout(_)
             | Action::SaveWork
             | Action::RemoveTree => Event::Done,
             Action::FindEarlierResult

@@ -8,6 +8,7 @@ use crate::domain::config::Config;
 use crate::git::repo::Repo;
 use crate::work::clean;
 pub use crate::work::clean::Finding;
+use crate::work::land::checkout;
 
 /// Saved attempts are looked at only in `repo`. A dry run reports the same, and changes nothing.
 pub fn clean(_: Person, home: &Home, repo: Option<&Repo>, dry_run: bool) -> Result<Vec<Finding>> {
@@ -27,6 +28,9 @@ pub fn clean(_: Person, home: &Home, repo: Option<&Repo>, dry_run: bool) -> Resu
         findings.extend(after_recovery);
     }
     if let Some((repo, config)) = repo.zip(config) {
+        if !dry_run {
+            checkout::finish_all_abandoned(repo)?;
+        }
         findings.extend(clean::attempts(repo, &config, dry_run)?);
     }
     findings.extend(clean::logs(&broker.ledger, dry_run)?);

@@ -7,6 +7,7 @@ use crate::domain::pack_id::PackId;
 use crate::git::repo::Repo;
 use crate::store::ledger::{Event, Kind, Ledger};
 use crate::store::pack::{self, Applied, Packs, State};
+use crate::work::land::checkout;
 
 /// Returns how the pack was applied, if this call applied it.
 pub fn make(
@@ -36,6 +37,7 @@ pub fn make(
         Some(pack) if pack.state == State::Waiting => {
             if state == State::Applied {
                 let _tree = lock_tree(ledger, repo)?;
+                checkout::finish_abandoned(&repo.root)?;
                 applied = Some(packs.apply(pack, &text)?);
             }
             crate::base::fault::point("deciding");

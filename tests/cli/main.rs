@@ -9,6 +9,7 @@ mod blame;
 mod broker;
 mod channel;
 mod chaos;
+mod checkout;
 mod commits;
 mod console;
 mod daemon;

@@ -85,15 +85,15 @@ pub enum Action {
         from: Oid,
         to: Oid,
     },
-    /// The same, and keep agents out of that tree until it is updated: [`Event::Checkout`].
+    /// Find that tree, and keep agents out of it until it is updated: [`Event::Checkout`].
     LockCheckout {
         from: Oid,
         to: Oid,
     },
-    /// Write the tree into the worker's row, so that recovery can update it after a crash.
+    /// Write the tree into the worker's row. The move of the target then updates it, or recovery does.
     RecordCheckout(Option<Checkout>),
-    /// Update the tree if the target did move, and unlock it.
-    UpdateCheckout(Option<Checkout>),
+    /// Take the tree out of the row, and let agents into it again.
+    ReleaseCheckout(Option<Checkout>),
     /// Read the target, and say whether it has this commit: [`Event::InTarget`].
     FindInTarget(Oid),
 

@@ -44,7 +44,7 @@ enum Step {
     RecordCheckout(Candidate, Option<Checkout>),
     Move(Candidate, Option<Checkout>, Box<Fence>),
     /// With whether the target moved. It may have even after a failure, so this step always runs.
-    UpdateCheckout(Candidate, Option<Checkout>, Result<bool, Outcome>),
+    ReleaseCheckout(Candidate, Option<Checkout>, Result<bool, Outcome>),
     /// An atomic push can be applied in part if the server dies, so only the target is believed.
     Verify(Candidate),
 }
@@ -71,7 +71,7 @@ impl Merge {
             }
             Step::RecordCheckout(_, checkout) => Action::RecordCheckout(checkout),
             Step::Move(_, _, fence) => fence.action(),
-            Step::UpdateCheckout(_, checkout, _) => Action::UpdateCheckout(checkout),
+            Step::ReleaseCheckout(_, checkout, _) => Action::ReleaseCheckout(checkout),
             Step::Verify(it) => Action::FindInTarget(it.commit),
         }
     }
@@ -109,15 +109,15 @@ impl Merge {
             }
             (Step::Move(it, checkout, fence), event) => match fence.after(rules, event) {
                 Fenced::Next(fence) => Step::Move(it, checkout, fence),
-                Fenced::Moved(moved) => Step::UpdateCheckout(it, checkout, Ok(moved)),
-                Fenced::Failed(failure) => Step::UpdateCheckout(it, checkout, Err(failure)),
+                Fenced::Moved(moved) => Step::ReleaseCheckout(it, checkout, Ok(moved)),
+                Fenced::Failed(failure) => Step::ReleaseCheckout(it, checkout, Err(failure)),
             },
-            (Step::UpdateCheckout(it, _, Ok(true)), Event::Done) => Step::Verify(it),
-            (Step::UpdateCheckout(_, _, Err(failure)), Event::Done) => {
+            (Step::ReleaseCheckout(it, _, Ok(true)), Event::Done) => Step::Verify(it),
+            (Step::ReleaseCheckout(_, _, Err(failure)), Event::Done) => {
                 return Stage::finish(failure);
             }
             (Step::Verify(it), Event::InTarget(true)) => return Stage::landed(rules, it.commit),
-            (Step::UpdateCheckout(_, _, Ok(false)), Event::Done)
+            (Step::ReleaseCheckout(_, _, Ok(false)), Event::Done)
             | (Step::Verify(_), Event::InTarget(false)) => {
                 if round == ROUNDS {
                     let cause = format!("{} moved during each of {ROUNDS} checks", rules.target);

@@ -107,7 +107,7 @@ fn each_way_of_landing_has_its_order() {
     let merge = "WaitForTurn ConfirmSettings ReadTarget BuildCandidate TryCheckout Check ConfirmWanted \
                  LockCheckout LeaseLanding RecordCheckout UploadLargeFiles";
     let publish = "ConfirmWanted ComputePatchId UploadLargeFiles MoveWithLease";
-    let landed = "UpdateCheckout FindInTarget LeaseDone";
+    let landed = "ReleaseCheckout FindInTarget LeaseDone";
     for (settings, middle, ending) in [
         ("", publish.to_owned(), Ending::Review),
         ("work.check = 'test'", format!("Check {publish}"), Ending::Review),
@@ -266,7 +266,7 @@ fn a_result_is_blamed_only_after_its_reruns_and_a_base_that_passes() {
 #[test]
 fn the_users_tree_follows_even_if_moving_the_target_seemed_to_fail() {
     let run = run_with(MERGE, "MoveWithLease", error());
-    assert!(run.names().ends_with(&format!("MoveWithLease UpdateCheckout {CLEANUP}")));
+    assert!(run.names().ends_with(&format!("MoveWithLease ReleaseCheckout {CLEANUP}")));
 }
 
 #[test]

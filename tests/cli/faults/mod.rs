@@ -19,6 +19,8 @@ const POINTS: &[(Route, &str)] = &[
     (Route::Branch, "filled launching drained committed referenced publishing"),
     (Route::Branch, "settling settled removing ending"),
     (Route::Merge, "saved checked intending fencing moved followed"),
+    (Route::Checkout, "locked recorded staged"),
+    (Route::Merge, "updated indexed unlocking"),
     (Route::Remote, "proven swapped"),
     (Route::Pull, "pushed requested"),
     (Route::Pack, "packed"),

@@ -7,6 +7,8 @@ use crate::witness::Project;
 pub enum Route {
     Branch,
     Merge,
+    /// Merging, while the index is locked and the target has yet to move.
+    Checkout,
     /// Merging into a remote, with the leases here.
     Remote,
     Pull,
@@ -52,7 +54,7 @@ pub struct Fleet {
 impl Fleet {
     pub fn on(route: Route) -> Fleet {
         let land = match route {
-            Route::Merge => "land = 'merge'",
+            Route::Merge | Route::Checkout => "land = 'merge'",
             Route::Remote => "land = 'merge'\nremote = 'origin'",
             Route::Pull => "land = 'pr'",
             _ => "",
@@ -78,7 +80,7 @@ impl Fleet {
     fn prepare(&self) {
         let s = &self.s;
         match self.route {
-            Route::Branch | Route::Merge | Route::Remote | Route::Pull => {}
+            Route::Branch | Route::Merge | Route::Checkout | Route::Remote | Route::Pull => {}
             Route::Pack => s.write("../judge", ""),
             Route::Proposal => {
                 s.write("../patch", "--- /dev/null\n+++ b/new\n@@ -0,0 +1 @@\n+new\n")
@@ -144,6 +146,11 @@ impl Fleet {
             Route::Stop | Route::Park | Route::Proposal => {
                 drop(self.start("rival", "exec tenure plan").wait().ok())
             }
+            // It takes the item over, and its result waits for the tree.
+            Route::Checkout => until("the rival has a result", || {
+                let said = self.start("rival", "exec tenure run").wait().stdout;
+                said.contains("another landing is updating it")
+            }),
             Route::Up => {
                 // The watchdog is the keeper's own rival.
                 self.s.host_config(&format!("{HOST}stuck_after = '2s'\n{TIMER}"));

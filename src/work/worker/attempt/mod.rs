@@ -23,7 +23,7 @@ use super::supervisor::Supervisor;
 use crate::admit::job::{Job, Order};
 use crate::base::error::Error;
 use crate::base::{fault, files};
-use crate::domain::attempt::{self, Action, Event, Rules, Stage};
+use crate::domain::attempt::{self, Action, BranchUpdate, Event, Rules, Stage};
 use crate::domain::blame;
 use crate::domain::config::Config;
 use crate::domain::identity;
@@ -229,7 +229,7 @@ impl<'a> Attempt<'a> {
             Action::BuildCandidate { result, base } => {
                 Event::Candidate(self.landing.candidate(&result, &base)?)
             }
-            Action::TryCheckout { from, to } => done(self.lock_checkout(&from, &to).map(drop)?),
+            Action::TryCheckout { from, to } => done(self.try_checkout(&from, &to)?),
             Action::LockCheckout { from, to } => {
                 let checkout;
                 (checkout, self.checkout_lock) = self.lock_checkout(&from, &to)?.unzip();
@@ -237,7 +237,7 @@ impl<'a> Attempt<'a> {
                 Event::Checkout(checkout)
             }
             Action::RecordCheckout(checkout) => done(self.record_checkout(checkout)?),
-            Action::UpdateCheckout(checkout) => done(self.update_checkout(checkout)?),
+            Action::ReleaseCheckout(checkout) => done(self.release_checkout(checkout)?),
             Action::FindInTarget(commit) => {
                 Event::InTarget(git.contains(&target.tip(git)?, &commit)?)
             }
@@ -246,11 +246,14 @@ impl<'a> Attempt<'a> {
                 done(target.upload_large_files(&self.landing.repo, git, &commit)?)
             }
             Action::MoveWithLease(update, change) => {
-                Event::Moved(self.move_with_lease(&update, &change)?)
+                Event::Moved(self.move_branch(&update, |it| it.move_with_lease(&update, &change))?)
             }
             Action::MoveBranch(update) => {
                 fault::point("proven");
-                let moved = target.swap(git, &update.branch, update.old.as_ref(), &update.new)?;
+                let BranchUpdate { branch, old, new } = &update;
+                let moved = self.move_branch(&update, |it| {
+                    Ok(it.landing.target.swap(&it.landing.git, branch, old.as_ref(), new)?)
+                })?;
                 fault::point("swapped");
                 Event::Moved(moved)
             }
