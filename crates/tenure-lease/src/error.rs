@@ -9,6 +9,17 @@ pub struct Error {
     kind: ErrorKind,
     message: String,
     hint: Option<String>,
+    detail: Option<Detail>,
+}
+
+/// Why a store refused, where the caller has another way to try.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Detail {
+    NoAtomicPush,
+    #[cfg(feature = "etcd")]
+    AnswerTooLarge,
+    #[cfg(feature = "etcd")]
+    RevisionCompacted,
 }
 
 /// What sort of thing went wrong.
@@ -27,19 +38,27 @@ pub enum ErrorKind {
 
 impl Error {
     pub(crate) fn invalid(message: impl Into<String>) -> Error {
-        Error { kind: ErrorKind::Invalid, message: message.into(), hint: None }
+        Error { kind: ErrorKind::Invalid, message: message.into(), hint: None, detail: None }
     }
 
     pub(crate) fn unreadable(message: impl Into<String>) -> Error {
-        Error { kind: ErrorKind::Unreadable, message: message.into(), hint: None }
+        Error { kind: ErrorKind::Unreadable, message: message.into(), hint: None, detail: None }
     }
 
     pub(crate) fn store(message: impl Into<String>) -> Error {
-        Error { kind: ErrorKind::Store, message: message.into(), hint: None }
+        Error { kind: ErrorKind::Store, message: message.into(), hint: None, detail: None }
     }
 
     pub(crate) fn with_hint(self, hint: impl Into<String>) -> Error {
         Error { hint: Some(hint.into()), ..self }
+    }
+
+    pub(crate) fn with_detail(self, detail: Detail) -> Error {
+        Error { detail: Some(detail), ..self }
+    }
+
+    pub(crate) fn is(&self, detail: Detail) -> bool {
+        self.detail == Some(detail)
     }
 
     pub(crate) fn after_changing(self, item: &crate::ItemId) -> Error {
@@ -54,6 +73,12 @@ impl Error {
     /// What sort of thing went wrong.
     pub fn kind(&self) -> ErrorKind {
         self.kind
+    }
+
+    /// Whether the remote cannot move several refs in one push, as a fence has to. Nothing was
+    /// changed.
+    pub fn needs_atomic_push(&self) -> bool {
+        self.is(Detail::NoAtomicPush)
     }
 
     /// The next step for a person, where one is known.

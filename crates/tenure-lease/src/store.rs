@@ -143,6 +143,11 @@ pub(crate) trait Backend: Send + Sync {
     /// Changes the lease and the refs together, or nothing.
     fn swap_with(&self, change: &Change, refs: &[RefUpdate]) -> Result<Swap, Error>;
 
+    /// See [`Store::alarms`].
+    fn alarms(&self) -> Result<Vec<String>, Error> {
+        Ok(Vec::new())
+    }
+
     /// When this host first saw a script's ref as it is now, which may be this moment.
     fn first_seen(&self, entry: &Entry) -> Result<Timestamp, Error>;
 
@@ -225,6 +230,11 @@ impl Store {
         self.backend.list()
     }
 
+    /// The names of the alarms that the server has raised, such as etcd's `NOSPACE`. Git has none.
+    pub fn alarms(&self) -> Result<Vec<String>, Error> {
+        self.backend.alarms()
+    }
+
     /// One item's entry.
     pub fn read(&self, item: &ItemId) -> Result<Option<Entry>, Error> {
         Ok(self.backend.read(std::slice::from_ref(item))?.pop().flatten())
@@ -249,7 +259,8 @@ impl Store {
 
     /// The fence: the lease and the refs change in one transaction, or none does. It is lost if
     /// the lease or any of the refs is not as expected; read them to see which. On a remote, a ref
-    /// that is already at its new id counts as moved. Etcd holds no refs, and refuses any.
+    /// that is already at its new id counts as moved. Etcd holds no refs, and refuses any. So does
+    /// a remote without atomic pushes: see [`Error::needs_atomic_push`].
     pub fn swap_with(&self, change: Change, refs: &[RefUpdate]) -> Result<Swap, Error> {
         self.backend.swap_with(&change, refs)
     }

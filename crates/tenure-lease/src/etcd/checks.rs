@@ -28,7 +28,7 @@ pub fn answers(input: &[u8]) {
     let etcd = etcd.expect("the address is good");
     for pair in ranges.flat_map(|range| range.kvs) {
         let Some(entry) = etcd.entry(&pair) else { continue };
-        assert_eq!(pair.key, format!("/p/{}", entry.item.ref_name()));
+        assert_eq!(String::from_utf8_lossy(&pair.key), format!("/p/{}", entry.item.ref_name()));
         // A foreign entry would be freed once it is old.
         assert_ne!(entry.content, Content::Foreign);
         assert!(entry.record().is_none_or(|record| record.item == entry.item));

@@ -12,6 +12,10 @@ use ureq::http::StatusCode;
 use super::settings::Settings;
 use crate::Error;
 use crate::deadline::TimeLimit;
+use crate::error::Detail;
+
+/// The one request that etcd 3.4 answers without a header.
+pub const ALARMS: &str = "maintenance/alarm";
 
 /// How long one member of several may take to accept a connection, and to answer, in the first
 /// round. Each further round allows that much more.
@@ -170,6 +174,9 @@ impl Client {
             .limit(LARGEST_ANSWER)
             .read_to_vec()
             .map_err(failure)?;
+        if path == ALARMS && response.status().is_success() {
+            return Ok(serde_json::from_slice(&body).unwrap_or(Value::Null));
+        }
         answer(response.status(), &body)
     }
 
@@ -242,5 +249,12 @@ fn refusal(member: &str, cause: &str) -> Error {
     } else {
         "check that this is the client port of etcd 3.4 or later, and whether it needs etcds://"
     };
-    Error::store(format!("etcd at {member} refused: {cause}")).with_hint(hint)
+    let error = Error::store(format!("etcd at {member} refused: {cause}")).with_hint(hint);
+    if cause.starts_with("grpc: received message larger than max") {
+        error.with_detail(Detail::AnswerTooLarge)
+    } else if cause.ends_with("required revision has been compacted") {
+        error.with_detail(Detail::RevisionCompacted)
+    } else {
+        error
+    }
 }

@@ -5,9 +5,11 @@
 #[cfg(any(test, fuzzing))]
 pub mod checks;
 mod client;
+mod listing;
 mod settings;
 mod wire;
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use jiff::Timestamp;
@@ -15,7 +17,7 @@ use serde_json::{Value, json};
 
 use self::client::Client;
 use self::settings::Settings;
-use self::wire::{KeyValue, Range, Txn, base64};
+use self::wire::{Alarms, KeyValue, Txn, base64};
 use crate::deadline::{DEFAULT_LIMIT, Deadline};
 use crate::id::REF_PREFIX;
 use crate::store::Backend;
@@ -43,15 +45,14 @@ impl Etcd {
     }
 
     fn entry(&self, pair: &KeyValue) -> Option<Entry> {
-        let name = pair.key.strip_prefix(&self.prefix)?;
+        let key = String::from_utf8_lossy(&pair.key);
+        let name = key.strip_prefix(&self.prefix)?;
         let item = ItemId::of_ref(name).filter(|item| item.ref_name() == name)?;
         let content = match Record::from_text(&pair.value) {
             Content::Record(record) if record.item != item => {
                 Content::Unreadable(format!("it holds the record of {}", record.item))
             }
-            Content::Foreign => {
-                Content::Unreadable(format!("the key {} holds no record", pair.key))
-            }
+            Content::Foreign => Content::Unreadable(format!("the key {key} holds no record")),
             content => content,
         };
         Some(Entry { version: version(&item, &pair.mod_revision), item, content })
@@ -119,13 +120,10 @@ fn revision(change: &Change) -> Result<&str, Error> {
 
 impl Backend for Etcd {
     fn list(&self) -> Result<Vec<Entry>, Error> {
-        let first = format!("{}{REF_PREFIX}", self.prefix);
-        // `0` is the character after `/`.
-        let end = format!("{}0", first.trim_end_matches('/'));
-        let request = json!({"key": base64(first), "range_end": base64(end)});
-        let (range, _): (Range, _) =
-            self.client.call("kv/range", &request, self.deadline.start(DEFAULT_LIMIT))?;
-        let mut entries: Vec<Entry> = range.kvs.iter().flat_map(|pair| self.entry(pair)).collect();
+        let pairs =
+            listing::all(&format!("{}{REF_PREFIX}", self.prefix), &self.client, &self.deadline)?;
+        let mut entries: Vec<Entry> =
+            pairs.into_iter().flat_map(|pair| self.entry(&pair)).collect();
         entries.sort_by(|a, b| a.item.cmp(&b.item));
         Ok(entries)
     }
@@ -161,6 +159,14 @@ impl Backend for Etcd {
                 Err(Error::invalid(format!("etcd cannot move {name} together with a lease")))
             }
         }
+    }
+
+    fn alarms(&self) -> Result<Vec<String>, Error> {
+        let (request, time_limit) = (json!({"action": "GET"}), self.deadline.start(DEFAULT_LIMIT));
+        let (raised, _): (Alarms, _) =
+            self.client.call(client::ALARMS, &request, time_limit)?;
+        let names = BTreeSet::from_iter(raised.alarms.into_iter().flat_map(|it| it.alarm));
+        Ok(Vec::from_iter(names))
     }
 
     /// No script's ref is ever found here.

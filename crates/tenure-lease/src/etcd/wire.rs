@@ -9,15 +9,18 @@ pub fn base64(text: impl AsRef<[u8]>) -> String {
     STANDARD.encode(text)
 }
 
+fn bytes<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<u8>, D::Error> {
+    STANDARD.decode(String::deserialize(from)?).map_err(serde::de::Error::custom)
+}
+
 fn text<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
-    let bytes = STANDARD.decode(String::deserialize(from)?).map_err(serde::de::Error::custom)?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
+    Ok(String::from_utf8_lossy(&bytes(from)?).into_owned())
 }
 
 #[derive(Deserialize)]
 pub struct KeyValue {
-    #[serde(deserialize_with = "text")]
-    pub key: String,
+    #[serde(deserialize_with = "bytes")]
+    pub key: Vec<u8>,
     #[serde(default, deserialize_with = "text")]
     pub value: String,
     pub mod_revision: String,
@@ -32,7 +35,22 @@ pub struct Header {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Range {
+    pub header: Header,
     pub kvs: Vec<KeyValue>,
+    /// The request's limit left keys out.
+    pub more: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Alarms {
+    pub alarms: Vec<Alarm>,
+}
+
+/// Each member raises its own.
+#[derive(Deserialize)]
+pub struct Alarm {
+    pub alarm: Option<String>,
 }
 
 #[derive(Default, Deserialize)]

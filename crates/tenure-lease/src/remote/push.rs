@@ -9,6 +9,7 @@ use std::time::Duration;
 use super::porcelain::{self, Porcelain, PushResult};
 use super::{Remote, link};
 use crate::deadline::{DEFAULT_LIMIT, TimeLimit};
+use crate::error::Detail;
 use crate::id::REF_PREFIX;
 use crate::local::{Refs, Step, Write};
 use crate::{Change, Error, Holder, Record, RefUpdate, State, Swap};
@@ -25,6 +26,9 @@ const TRIES: usize = 4;
 /// seconds.
 const TRIES_WHEN_BUSY: usize = 9;
 
+/// Git dies with this line before it sends anything. It has no porcelain for that.
+const NOT_ATOMIC: &str = "fatal: the receiving end does not support --atomic push";
+
 /// What a push said about a write.
 enum Answer {
     Applied,
@@ -36,6 +40,8 @@ enum Answer {
         error: Error,
         contended: bool,
     },
+    /// Git sent nothing, because the server takes no atomic push.
+    NotAtomic(Error),
     /// It may have been applied, or may be yet.
     Unknown(Error),
 }
@@ -114,6 +120,9 @@ impl Remote {
             let next = match answer {
                 Answer::Applied => Next::Settled(Ok(it.write.won.clone())),
                 Answer::Stale if !it.maybe_applied => Next::Settled(Ok(Swap::Lost)),
+                Answer::NotAtomic(error) if !it.maybe_applied => {
+                    Next::Settled(Err(error.with_detail(Detail::NoAtomicPush)))
+                }
                 answer => {
                     let now = now.get_or_insert_with(|| self.refs(&names, time_limit));
                     it.next_from_refs(answer, now.as_ref().ok(), &self.link.shown)
@@ -160,6 +169,11 @@ impl Remote {
             Ok(output) => output,
             Err(error) => return batch.iter().map(|_| Answer::Unknown(error.clone())).collect(),
         };
+        if String::from_utf8_lossy(&output.stderr).lines().any(|line| line == NOT_ATOMIC) {
+            let error = Error::store(format!("{} takes no atomic pushes", self.link.shown))
+                .with_hint("set `receive.advertiseAtomic` there, if the server allows that");
+            return batch.iter().map(|_| Answer::NotAtomic(error.clone())).collect();
+        }
         let (porcelain, said) = (String::from_utf8_lossy(&output.stdout), link::said(&output));
         let porcelain = Porcelain::parse(&porcelain);
         batch.iter().map(|it| self.answer(&it.write, &porcelain, &said)).collect()
@@ -204,6 +218,7 @@ impl Pending {
                 self.maybe_applied = true;
                 (error, false)
             }
+            Answer::NotAtomic(error) => (error, false),
             Answer::Applied | Answer::Stale => (unsure(), false),
         };
         self.failures += 1;
