@@ -1,6 +1,7 @@
 //! What an agent reads on standard input.
 
 use crate::backlog::Item;
+use crate::base::text::plain_text;
 use crate::domain::config::Template;
 use crate::domain::feedback::{Feedback, Message};
 use crate::domain::outcome::Saved;
@@ -18,10 +19,11 @@ pub fn prompt(
     attempt: u32,
 ) -> Result<String, String> {
     if let Some(template) = template {
-        return template.render(item, role, attempt);
+        return Ok(plain_text(&template.render(item, role, attempt)?).into_owned());
     }
     let gap = if item.body.is_empty() { "" } else { "\n\n" };
-    Ok(format!("# {}: {}{gap}{}\n\n---\n{INSTRUCTIONS}\n", item.id, item.title, item.body))
+    let text = format!("# {}: {}{gap}{}\n\n---\n{INSTRUCTIONS}\n", item.id, item.title, item.body);
+    Ok(plain_text(&text).into_owned())
 }
 
 /// What became of the work that feedback is about.
@@ -37,7 +39,7 @@ pub enum EarlierWork {
 /// The part of the prompt that follows the item's text. Empty if there is no feedback.
 pub fn feedback_text(feedback: &[Feedback], work: &EarlierWork) -> String {
     let messages: String = feedback.iter().map(|it| message_text(&it.message)).collect();
-    match work {
+    let text = match work {
         EarlierWork::Missing => messages,
         EarlierWork::Restored => {
             messages + "\nIts changes are already in your tree. Go on from there.\n"
@@ -45,7 +47,8 @@ pub fn feedback_text(feedback: &[Feedback], work: &EarlierWork) -> String {
         EarlierWork::Shown(Saved { base, commit, .. }, diff) => format!(
             "{messages}\nYour tree starts afresh. These were its changes (`git diff {base} {commit}`):\n\n{diff}\n"
         ),
-    }
+    };
+    plain_text(&text).into_owned()
 }
 
 fn message_text(message: &Message) -> String {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::backlog::Item;
-use crate::base::text::one_line;
+use crate::base::text::{one_line, plain_text};
 
 /// GitHub takes 65,536 characters.
 const LONGEST_BODY: usize = 60_000;
@@ -11,27 +11,35 @@ const LONGEST_BODY: usize = 60_000;
 /// What a pull request and a commit say.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Description {
+    /// As the item has it, control characters included, because its lease remembers it.
     pub title: String,
     pub body: String,
     pub subject: Subject,
 }
 
 impl Description {
+    /// The title for a commit or a pull request. GitHub takes 256 characters.
+    pub fn plain_title(&self) -> String {
+        one_line(&plain_text(&self.title), 200)
+    }
+
     /// The item's text is fenced, so that it can neither mention people nor close other issues.
     pub fn of(item: &Item, issues: Option<&str>) -> Description {
-        let text = &item.body[..item.body.floor_char_boundary(LONGEST_BODY)];
+        let text = plain_text(&item.body);
+        let text = &text[..text.floor_char_boundary(LONGEST_BODY)];
         let longest =
             text.split(|c| c != '`').chain(item.title.split(|c| c != '`')).map(str::len).max();
         let fence = "`".repeat(longest.unwrap_or(0).max(2) + 1);
         let title = title_of(item);
+        let shown = plain_text(&title);
         let mut body =
-            format!("Tenure's result for this item:\n\n{fence}text\n{title}\n\n{text}\n{fence}\n");
+            format!("Tenure's result for this item:\n\n{fence}text\n{shown}\n\n{text}\n{fence}\n");
         if let Some(number) = item.issue_number() {
             body += &format!("\nCloses {}#{number}\n", issues.unwrap_or_default());
         }
         let subject = Subject {
-            id: item.id.to_string(),
-            title: one_line(&safe_title(item), 200),
+            id: plain_text(item.id.as_str()).into_owned(),
+            title: plain_text(&one_line(&safe_title(item), 200)).into_owned(),
             configured: None,
         };
         Description { title, body, subject }

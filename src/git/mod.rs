@@ -1,5 +1,6 @@
 //! Running git so that the user's hooks, aliases and environment do not change what it does.
 
+pub mod address;
 mod author;
 #[cfg(any(test, fuzzing))]
 pub mod checks;

@@ -93,7 +93,10 @@ impl Product {
             (Item::sample("X"), Target { branch: "main".into(), remote: Some("origin".into()) });
         (config.work.attempts, config.work.backoff) = (attempts, Duration::ZERO);
         Product {
-            rules: Rules::of(&config, &target, &item.id),
+            rules: Rules {
+                lease_may_be_beside_target: !separate_store,
+                ..Rules::of(&config, &target, &item.id)
+            },
             item,
             repo: Repo::at("/repo".into(), "/repo/.git".into()),
             config,

@@ -111,6 +111,7 @@ pub fn status(home: &Home, here: Option<Repo>) -> Result<Status> {
     let services = Services::find(home)?;
     let mut problems = Problems(ledger.problems()?);
     problems.check_services(&services, service::is_up(home));
+    problems.check_forges(&backlogs);
     problems.check_workers(&rows);
     // A full disk has no room for the keeper's report.
     let floor = HostConfig::read(home).map_or(0, |config| config.min_free_disk);
@@ -213,6 +214,20 @@ impl Problems {
                 self.add("no keeper", Error::failed(message).hint(hint));
             }
             (None, Some(_)) | (Some(_), _) => {}
+        }
+    }
+
+    /// What the forge has just answered replaces what a dispatcher reported, which may have ended
+    /// since. A report stands only for a backlog that could not be read.
+    fn check_forges(&mut self, backlogs: &[Overview]) {
+        let may_last = |it: &&Overview| it.forge_problem.is_some() || it.error.is_some();
+        let lasting =
+            Vec::from_iter(backlogs.iter().filter(may_last).map(|it| Problem::pulls_of(&it.repo)));
+        self.0.retain(|subject, _| {
+            !subject.starts_with(Problem::PULLS_OF) || lasting.contains(subject)
+        });
+        for Overview { repo, forge_problem, .. } in backlogs {
+            forge_problem.iter().for_each(|error| self.add(Problem::pulls_of(repo), error.clone()));
         }
     }
 

@@ -19,6 +19,15 @@ pub struct HeldLease {
     renewal: Renewal,
 }
 
+/// How a write of the lease together with refs ended.
+pub enum Written {
+    All,
+    /// One of the refs was not as expected, and nothing was changed.
+    Conflict,
+    /// The remote takes no atomic pushes, and nothing was changed.
+    Unsupported,
+}
+
 impl HeldLease {
     /// Picks up the claim that the dispatcher made.
     pub fn take(
@@ -40,13 +49,19 @@ impl HeldLease {
 
     pub fn write(&mut self, record: Record) -> Result<(), Outcome> {
         match self.write_with(record, &[])? {
-            true => Ok(()),
-            false => Err(Error::failed("the lease keeps changing under its holder").into()),
+            Written::All => Ok(()),
+            Written::Conflict | Written::Unsupported => {
+                Err(Error::failed("the lease keeps changing under its holder").into())
+            }
         }
     }
 
-    /// Moves the lease and the refs together. `false` if one of the refs was not as expected.
-    pub fn write_with(&mut self, mut record: Record, refs: &[RefUpdate]) -> Result<bool, Outcome> {
+    /// Moves the lease and the refs together.
+    pub fn write_with(
+        &mut self,
+        mut record: Record,
+        refs: &[RefUpdate],
+    ) -> Result<Written, Outcome> {
         let begun = Begun::now();
         record.renewed_at = Timestamp::now();
         if self.store.is_shared() {
@@ -54,12 +69,14 @@ impl HeldLease {
         }
         for _ in 0..3 {
             let change = Change::put(Some(&self.version), record.clone());
-            if let Swap::Won(Some(version)) =
-                self.store.swap_with(change, refs).map_err(Error::from)?
-            {
+            let swap = match self.store.swap_with(change, refs) {
+                Err(error) if error.needs_atomic_push() => return Ok(Written::Unsupported),
+                swap => swap.map_err(Error::from)?,
+            };
+            if let Swap::Won(Some(version)) = swap {
                 self.renewal.succeed(begun);
                 (self.record, self.version) = (record, version);
-                return Ok(true);
+                return Ok(Written::All);
             }
             // An earlier write of ours, whose answer was lost, may be what we lost to.
             let (_, version) = read_own(&self.store, &record.item, &record.token)?;
@@ -67,7 +84,7 @@ impl HeldLease {
                 break;
             }
         }
-        Ok(false)
+        Ok(Written::Conflict)
     }
 
     pub fn until_renewal(&self) -> Duration {

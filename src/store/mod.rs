@@ -6,6 +6,7 @@ pub mod log;
 pub mod pack;
 pub mod release;
 pub mod renewal;
+pub mod same_remote;
 pub mod saved;
 pub mod service;
 pub mod slots;

@@ -9,7 +9,7 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use crate::base::error::{Context, Error, ErrorKind, Result};
-use crate::base::text::escape_controls;
+use crate::base::text::{escape_controls, escape_json};
 
 /// Prints a result.
 pub fn say(text: impl Display) -> Result<()> {
@@ -18,9 +18,8 @@ pub fn say(text: impl Display) -> Result<()> {
 
 /// Prints a result as one line of JSON.
 pub fn json(value: &impl Serialize) -> Result<()> {
-    let mut line = serde_json::to_vec(value).cannot("write JSON")?;
-    line.push(b'\n');
-    raw(&line)
+    let line = serde_json::to_string(value).cannot("write JSON")? + "\n";
+    raw(escape_json(&line).as_bytes())
 }
 
 /// Prints bytes unchanged. It is no error if the reader has left, as `head` does.

@@ -197,7 +197,7 @@ fn a_sound_remote_passes_and_keeps_nothing() {
 }
 
 #[test]
-fn a_remote_that_refuses_custom_refs_atomic_pushes_or_takeovers_fails_and_keeps_nothing() {
+fn a_remote_that_refuses_custom_refs_atomic_pushes_or_takeovers_is_reported_and_keeps_nothing() {
     let s = with_remote();
     let before = remote_refs(&s);
     veto(&s, r#"[ "${ref#refs/heads/}" = "$ref" ]"#);
@@ -206,7 +206,7 @@ fn a_remote_that_refuses_custom_refs_atomic_pushes_or_takeovers_fails_and_keeps_
     assert_fails(doctor(&s), "lease-takeover", "refused");
     veto(&s, "false");
     s.git(&["-C", "../remote.git", "config", "receive.advertiseAtomic", "false"]);
-    assert_fails(doctor(&s), "remote-atomic", "atomic");
+    assert_warns(doctor(&s), "remote-atomic", "no atomic pushes, so the weaker fence is used");
     assert_eq!(remote_refs(&s), before);
 }
 

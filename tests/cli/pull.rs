@@ -8,10 +8,11 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use crate::fleet::WRITES;
-use crate::harness::{Ran, Scratch, Signal};
+use crate::harness::{Ran, Scratch, Signal, until};
 
 const STAND_IN: &str = r#"#!/bin/sh
 [ "$1" = issue ] && exec cat "$S/issues"
+[ -e "$S/expired" ] && { echo "HTTP 401: Bad credentials" >&2; exit 1; }
 verb=$2; shift 2
 while [ $# -gt 0 ]; do
   case $1 in
@@ -143,6 +144,35 @@ fn a_missing_gh_keeps_the_result_and_is_tried_again_without_the_agent() {
     s.sh("mkdir ../few; for p in tenure git sh; do ln -s $(command -v $p) ../few; done; PATH=$S/few tenure run").exits(1).prints("`gh` is not on PATH");
     tenure(&s, "run").ok().prints("pull/1");
     assert_eq!(s.launches(), "A-1");
+}
+
+#[test]
+fn an_expired_login_is_a_problem_that_is_told_once_and_ends_with_a_new_login() {
+    let s = project("A-1 A-2", "max_review = 1");
+    s.host_config(r#"notify = ['sh', '-c', 'cat >> "$S/told"']"#);
+    tenure(&s, "run").exits(75);
+    s.sh("sed -i s/OPEN/CLOSED/ ../pulls; touch ../expired").ok();
+    let problems = || {
+        let mut status = Value::Null;
+        // On a busy machine `status` may give up on a backlog.
+        until("status reads the backlog", || {
+            status = tenure(&s, "status --json").ok().json();
+            status["backlogs"][0]["error"].is_null()
+        });
+        status["problems"].to_string()
+    };
+    let shown = problems();
+    assert!(shown.contains("HTTP 401") && shown.contains("gh auth status"), "{shown}");
+    tenure(&s, "why A-2").ok().prints("HTTP 401");
+    tenure(&s, "run").exits(75).says("HTTP 401");
+    tenure(&s, "run").exits(75);
+
+    s.sh("rm ../expired").ok();
+    assert_eq!(problems(), "[]");
+    tenure(&s, "run").exits(1).prints("was closed without being merged");
+    // Events are handed over in order, so a repeat would come before the parking.
+    let told = s.lines("told", 2);
+    assert!(told[0].contains("HTTP 401") && told[1].contains("parked"), "{told:?}");
 }
 
 #[test]

@@ -63,6 +63,18 @@ fn a_claim_from_a_stale_plan_loses_to_a_rival_that_has_finished_the_item() {
 }
 
 #[test]
+fn a_run_of_some_items_counts_those_as_its_work_and_the_others_as_they_are() {
+    let s = Scratch::project("A-1 A-2 A-3 A-4 A-5", WRITES, "max_review = 1");
+    let run = s.tenure(&["run", "--only", "A-1"]).ok();
+    run.says("1 item ready\n").prints("The backlog: 4 ready, 1 in review.");
+    let run = s.tenure(&["run", "--json", "--only", "A-2", "--only", "A-3"]).exits(75);
+    let run = run.says("2 items ready; 0 can run").says("2 ready items not started");
+    assert_eq!(run.json()["counts"], serde_json::json!({"ready": 4, "review": 1}));
+    let run = s.tenure(&["run", "--json", "--only", "A-1"]).ok();
+    assert_eq!(run.json()["reason"], "--only names no other item that is ready");
+}
+
+#[test]
 fn a_worker_that_settles_late_frees_only_its_own_claim() {
     let s = Scratch::project("A-1", "exit 3", "");
     let (run, worker) = s.suspended_at("settling", &["run"]);

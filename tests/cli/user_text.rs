@@ -106,3 +106,43 @@ fn the_guard_reads_names_and_file_contents_as_data() {
         assert_eq!(answer.code, code, "{command}: {answer:?}");
     }
 }
+
+#[track_caller]
+fn assert_text(what: &str, text: &str) {
+    assert!(!text.contains(|c: char| c.is_control() && c != '\n' && c != '\t'), "{what}: {text:?}");
+}
+
+#[test]
+fn control_characters_in_an_item_stay_text_from_the_prompt_to_the_pull_request() {
+    let agent = r#"cat >> "$S/prompts"; printf %s "$TENURE_ITEM" > "$S/id"; echo x > x"#;
+    let s = Scratch::project("", agent, "land = 'pr'");
+    s.sh("git rm -q todo.md").ok();
+    let item =
+        r#"{"id": "A\u0000", "title": "a\u0000b\u001b[2J\u009bc", "description": "d\u0000\u0007"}"#;
+    s.write("backlog.json", format!("[{item}]"));
+    s.commit();
+    s.add_origin();
+    s.install_gh_stand_in();
+    let tenure = |args: &str| s.sh(&format!("PATH=$S/bin:$PATH tenure {args}")).ok();
+    for args in ["plan", "run", "items", "items --json", "status", "events", "report --markdown"] {
+        let ran = tenure(args);
+        assert_text(args, &(ran.stdout + &ran.stderr));
+    }
+    let message = s.git(&["-C", "../origin.git", "log", "-1", "--format=%B", "tenure/A%00"]);
+    for (what, text) in
+        [("commit", message), ("prompt", s.read("prompts")), ("pull", s.read("body"))]
+    {
+        assert_text(what, &text);
+        assert!(text.contains(r"A\u{0}: a\u{0}b\u{1b}[2J\u{9b}c"), "{what}: {text}");
+    }
+    assert_eq!(s.read("id"), r"A\u{0}");
+    assert_eq!(tenure("items --json").json()[0]["title"], "a\0b\x1b[2J\u{9b}c");
+}
+
+#[test]
+fn logs_escapes_control_characters_in_a_pipe_too_unless_it_is_raw() {
+    let s = Scratch::project("A-1", r"printf 'a\033[2Jb\n'; echo x > x", "");
+    s.run().ok();
+    assert_text("logs", &s.tenure(&["logs", "A-1"]).ok().prints(r"a\u{1b}[2Jb").stdout);
+    s.tenure(&["logs", "--raw", "A-1"]).ok().prints("a\x1b[2Jb");
+}

@@ -31,14 +31,12 @@ pub enum Delivery {
 /// reservation.
 pub fn launch(home: &Home, job: &Job, timeout: Duration) -> Delivery {
     let end = Instant::now() + timeout;
-    let request = match serde_json::to_string(job).cannot("encode the job") {
-        Ok(text) => Request::Launch {
-            worker: job.worker,
-            environment: std::env::vars_os().collect(),
-            job: text,
-        },
+    let (worker, text) = match serde_json::to_string(job).cannot("encode the job") {
+        Ok(text) => (job.worker, text),
         Err(error) => return Delivery::NeverSent(error),
     };
+    let environment = std::env::vars_os().collect();
+    let request = Request::Launch { worker, environment, job: text.clone() };
     let mut failure =
         Some(Error::failed("the daemon did not take the request").hint(see_log(home)));
     for _ in (0..TRIES).take_while(|_| Instant::now() < end) {
@@ -49,6 +47,14 @@ pub fn launch(home: &Home, job: &Job, timeout: Duration) -> Delivery {
                 break;
             }
         };
+        match sys::peer(&stream) {
+            Ok((0, _)) => {
+                failure = failure.and(Some(in_another_pid_namespace()));
+                break;
+            }
+            Ok((daemon, _)) if sys::is_confined_alike(daemon) => {}
+            Ok(_) | Err(_) => return super::launcher::launch(home, worker, text, left(end)),
+        }
         // The daemon acts only on a whole line, so a write that failed delivered nothing.
         let sent = send_request(home, &stream, &request, end).is_ok();
         match read_reply(&stream, end) {
@@ -59,6 +65,16 @@ pub fn launch(home: &Home, job: &Job, timeout: Duration) -> Delivery {
         }
     }
     failure.map_or(Delivery::Unknown, Delivery::NeverSent)
+}
+
+/// A worker in here could be neither stopped nor recovered from outside, and would keep its slot for
+/// ever once the container had ended.
+fn in_another_pid_namespace() -> Error {
+    Error::usage(
+        "this command runs in a container or sandbox with its own pid namespace, and Tenure is \
+         already running outside it with the same state directory",
+    )
+    .hint("nothing was started; set TENURE_HOME in there to a directory of its own")
 }
 
 /// Asks the daemon to exit, and signals one that does not. Its workers go on.

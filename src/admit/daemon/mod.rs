@@ -2,12 +2,17 @@
 //!
 //! It holds no state. A repeated request is harmless, because only one worker can take a
 //! reservation, and workers finish without the daemon.
+//!
+//! A worker inherits its parent's confinement. So a dispatcher uses the daemon only if the two are
+//! confined alike, and otherwise starts the worker through a [`launcher`] of its own.
 
 #[cfg(any(test, fuzzing))]
 pub mod checks;
 mod client;
+pub mod launcher;
 mod protocol;
 mod server;
+mod worker_process;
 
 use std::path::PathBuf;
 

@@ -1,17 +1,16 @@
 //! The daemon's side of the socket. Each connection has a thread, so none can hold up another.
 
-use std::ffi::OsString;
 use std::fs;
 use std::io::{BufReader, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use super::protocol::{self, Hello, Reply, Request};
+use super::worker_process::WorkerProcess;
 use crate::base::error::{Context, Error, Result};
 use crate::base::files::Opened;
 use crate::base::home::Home;
@@ -113,10 +112,8 @@ impl Daemon {
         let reply = match self.read_request(&stream) {
             Ok(Request::Launch { worker, environment, job }) => {
                 crate::base::fault::point("received");
-                let launched = launch(&environment, job);
-                let (child, reply) =
-                    launched.unwrap_or_else(|error| (None, Reply::Failed(error.message)));
-                started = child.map(|child| (child, worker, environment));
+                let reply;
+                (started, reply) = WorkerProcess::start(&self.home, worker, environment, &job);
                 reply
             }
             Ok(Request::Leave) => Reply::Leaving,
@@ -128,15 +125,8 @@ impl Daemon {
         if matches!(reply, Reply::Leaving) {
             self.leaving.store(true, SeqCst);
         }
-        if let Some((mut child, worker, environment)) = started
-            && !child.wait().is_ok_and(|status| status.success())
-        {
-            // The worker's agent may still be running, with nobody to enforce the deadline.
-            if let Err(cause) =
-                own_process("recover", &environment).arg(worker.to_string()).status()
-            {
-                log::warn!("cannot start the recovery of {worker}: {cause}");
-            }
+        if let Some(worker) = started {
+            worker.wait(&self.home);
         }
     }
 
@@ -176,24 +166,4 @@ impl Daemon {
         let row = Ledger::open_read_only(&self.home).and_then(|ledger| ledger.known(worker));
         row.is_ok_and(|row| row.dispatcher.pid() == pid)
     }
-}
-
-/// Starts a worker and passes on its answer, which it gives once it has tried to take the
-/// reservation.
-fn launch(environment: &[(OsString, OsString)], job: String) -> Result<(Option<Child>, Reply)> {
-    let mut command = own_process("worker", environment);
-    let mut child =
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().cannot("start a worker")?;
-    let fed = child.stdin.take().is_some_and(|mut stdin| stdin.write_all(job.as_bytes()).is_ok());
-    let answer = child.stdout.take().filter(|_| fed).and_then(|stdout| {
-        protocol::read(&mut BufReader::new(stdout), protocol::LONGEST_MESSAGE).ok()
-    });
-    Ok((Some(child), answer.unwrap_or(Reply::Failed("the worker died while it started".into()))))
-}
-
-fn own_process(subcommand: &str, environment: &[(OsString, OsString)]) -> Command {
-    let mut command = family::tenure(subcommand);
-    command.env_clear().envs(environment.iter().map(|(name, value)| (name, value)));
-    command.stdin(Stdio::null()).stdout(Stdio::null());
-    command
 }

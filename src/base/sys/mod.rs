@@ -17,7 +17,7 @@ mod macos_arguments;
 pub mod relay;
 mod unix;
 
-pub use conditions::Conditions;
+pub use conditions::{Conditions, Restriction};
 pub use deadline::end_after;
 pub use fifo::make_fifo;
 

@@ -99,7 +99,8 @@ pub enum Action {
 
     /// Send the commit's Git LFS files to the remote.
     UploadLargeFiles(Oid),
-    /// Move a branch and change the lease in one transaction: [`Event::Moved`].
+    /// Move a branch and change the lease in one transaction: [`Event::Moved`], or
+    /// [`Event::NoTransaction`].
     MoveWithLease(BranchUpdate, LeaseChange),
     /// [`Event::Moved`].
     MoveBranch(BranchUpdate),
@@ -140,6 +141,8 @@ pub enum Event {
     Checkout(Option<Checkout>),
     /// `false` if the branch was not where it was expected.
     Moved(bool),
+    /// The store cannot move the branch together with the lease. Nothing was changed.
+    NoTransaction,
     InTarget(bool),
     /// Why someone asked the worker to stop, if they did.
     StopRequest(Option<Outcome>),

@@ -1,7 +1,8 @@
 //! The fence: a branch moves only together with the lease, so a worker that lost it moves nothing.
 //!
-//! Where the lease is in the branch's repository, that is one transaction. Elsewhere the lease is
-//! renewed just before the move, and the compare-and-swap on the branch still lets only one result in.
+//! Where the lease is in the branch's repository, that is one transaction. Elsewhere, and on a remote
+//! that takes no atomic pushes, the lease is renewed just before the move, and the compare-and-swap on
+//! the branch still lets only one result in.
 
 use super::{Action, BranchUpdate, Event, LeaseChange, Rules};
 use crate::domain::outcome::Outcome;
@@ -47,8 +48,10 @@ impl Fence {
 
     pub fn after(self, rules: &Rules, event: Event) -> Fenced {
         let step = match (self.step, event) {
-            (Step::Upload, Event::Done) if rules.lease_beside_target => Step::MoveBoth,
-            (Step::Upload, Event::Done) => Step::ProveLease,
+            (Step::Upload, Event::Done) if rules.lease_may_be_beside_target => Step::MoveBoth,
+            (Step::Upload, Event::Done) | (Step::MoveBoth, Event::NoTransaction) => {
+                Step::ProveLease
+            }
             (Step::MoveBoth, Event::Moved(moved)) => return Fenced::Moved(moved),
             (Step::ProveLease, Event::Done) => Step::MoveBranch,
             (Step::MoveBranch, Event::Moved(true)) => Step::ChangeLease,

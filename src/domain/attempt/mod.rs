@@ -35,8 +35,8 @@ pub struct Rules {
     pub target: Target,
     /// The branch on which a result awaits a person.
     pub result_branch: String,
-    /// The lease is in the target's repository, so one transaction can move both.
-    pub lease_beside_target: bool,
+    /// The lease and the target are both here or both elsewhere, so one transaction may move both.
+    pub lease_may_be_beside_target: bool,
 }
 
 impl Rules {
@@ -48,7 +48,8 @@ impl Rules {
             check_reruns: config.work.check_reruns,
             target: target.clone(),
             result_branch: super::target::result_branch(item),
-            lease_beside_target: target.remote.as_ref() == config.lease.shared_store(),
+            lease_may_be_beside_target: target.remote.is_some()
+                == config.lease.shared_store().is_some(),
         }
     }
 

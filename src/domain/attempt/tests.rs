@@ -128,6 +128,19 @@ fn each_way_of_landing_has_its_order() {
 }
 
 #[test]
+fn without_a_transaction_the_lease_is_proven_just_before_the_branch_moves() {
+    for (settings, ending) in [("", Ending::Review), (MERGE, Ending::Landed)] {
+        let run = run_with(settings, "MoveWithLease", Event::NoTransaction);
+        assert!(
+            run.names().contains("MoveWithLease LeaseRenew MoveBranch Lease"),
+            "{}",
+            run.names()
+        );
+        assert_eq!(run.outcome.ending, ending);
+    }
+}
+
+#[test]
 fn no_agent_runs_for_a_result_that_exists() {
     let published = Published {
         branch: "tenure/A".into(),

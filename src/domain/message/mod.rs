@@ -13,6 +13,7 @@ use super::config::Template;
 use crate::backlog::Item;
 pub use crate::backlog::description::Subject;
 use crate::backlog::description::titled;
+use crate::base::text::plain_text;
 use crate::git::trailer::Trailer;
 
 /// No common linter wants a shorter subject.
@@ -29,7 +30,7 @@ pub fn configured(
     // This title cannot close another issue.
     let mut item = item.clone();
     item.title.clone_from(&subject.title);
-    let text = Trailer::strip(&template.render(&item, role, attempt)?.replace('\0', ""));
+    let text = Trailer::strip(&plain_text(&template.render(&item, role, attempt)?));
     if text.is_empty() {
         return Err("it gives an empty subject".into());
     }

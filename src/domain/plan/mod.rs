@@ -112,7 +112,7 @@ pub fn plan(facts: &Facts<'_>, standings: &[Standing], busy: usize, room: &Room)
         let launches = match standing.next {
             Next::Launch => true,
             Next::Land => false,
-            Next::Nothing | Next::Later(_) => continue,
+            Next::Nothing | Next::LeftOut | Next::Later(_) => continue,
         };
         if room.workers.left == 0 {
             reason = Some(Reason::Host(room.workers.then.clone()));
@@ -161,11 +161,18 @@ pub fn plan(facts: &Facts<'_>, standings: &[Standing], busy: usize, room: &Room)
     }
     let later = |standing: &Standing| match standing.next {
         Next::Later(backoff) => Some(backoff),
-        Next::Nothing | Next::Launch | Next::Land => None,
+        Next::Nothing | Next::LeftOut | Next::Launch | Next::Land => None,
     };
     let not_ready =
         standings.iter().filter(|standing| !matches!(standing.next, Next::Launch | Next::Land));
-    let reason = reason.unwrap_or_else(|| Reason::NothingReady(tally(not_ready)));
+    let reason = reason.unwrap_or_else(|| match tally(not_ready) {
+        rest if rest.contains_key(&State::Ready)
+            && standings.iter().any(|it| it.next == Next::LeftOut) =>
+        {
+            Reason::LeftOut
+        }
+        rest => Reason::NothingReady(rest),
+    });
     Plan { start, reason, next_retry: standings.iter().filter_map(later).min() }
 }
 

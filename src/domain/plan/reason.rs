@@ -11,6 +11,8 @@ use crate::domain::refusal::Refusal;
 pub enum Reason {
     /// Holds how many of the remaining items are in each state.
     NothingReady(BTreeMap<State, usize>),
+    /// All the items that are ready are [`super::Next::LeftOut`].
+    LeftOut,
     Jobs(usize),
     Role {
         name: String,
@@ -54,6 +56,7 @@ impl fmt::Display for Reason {
             Reason::NothingReady(remaining) => {
                 write!(f, "nothing else is ready ({})", show_tally(remaining))
             }
+            Reason::LeftOut => f.write_str("--only names no other item that is ready"),
             Reason::Jobs(jobs) => write!(f, "jobs is {jobs}"),
             Reason::Role { name, max } => write!(f, "the role {name} has max = {max}"),
             Reason::Urgent { name, others_max } => {

@@ -42,6 +42,8 @@ pub enum State {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Next {
     Nothing,
+    /// `--only` does not name the item, so this dispatcher leaves it in whatever state it is.
+    LeftOut,
     Launch,
     /// The item has a result, and needs no agent.
     Land,

@@ -109,6 +109,8 @@ impl Dispatcher {
         if base_failed && !self.base_check.keeps_failing() {
             self.postponed.end_waits(Instant::now());
         }
+        let pulls = ledger::Problem::pulls_of(&self.project.repo.project_dir());
+        broker.ledger.flag(&pulls, survey.forge_problem.as_ref());
         let notices = survey
             .backlog
             .notices
@@ -121,10 +123,9 @@ impl Dispatcher {
         let outdated = !self.write_lease_updates(broker, &mut survey, report)? || outdated;
 
         let now = Instant::now();
-        let mut postponed = self.postponed.reasons(now);
-        postponed.extend(self.project.left_out(&survey.backlog)?);
+        let postponed = self.postponed.reasons(now);
         let facts = survey.facts(&postponed);
-        let standings = plan::standings(&facts);
+        let standings = self.project.standings(&facts)?;
         let renamed_items =
             facts.items.iter().zip(&standings).filter(|(_, standing)| standing.doubtful);
         let renamed_items = renamed_items
@@ -161,8 +162,14 @@ impl Dispatcher {
         let (again, refusal) = (outdated, None);
         let mut cycle =
             Cycle { survey, standings, plan, again, refusal, wake, pending, base_failure, stall };
-        if !outdated && most > 0 && !cycle.plan.start.is_empty() {
-            self.start(broker, &mut cycle, most, report)?;
+        let starts = !outdated && most > 0 && !cycle.plan.start.is_empty();
+        if starts && let Err(error) = self.start(broker, &mut cycle, most, report) {
+            // A failed send has ended its worker. Unless that is reaped now, and its claim freed,
+            // the caller wakes for it at once and the send fails again, with no pause and no end.
+            if !self.reap(&broker.ledger, report)?.is_empty() {
+                self.cycle(broker, 0, report)?;
+            }
+            return Err(error);
         }
         Ok(cycle)
     }

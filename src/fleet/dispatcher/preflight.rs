@@ -67,6 +67,6 @@ impl Dispatcher {
         }
         warnings.extend(crate::agent::unset_warnings(&survey.config.agent.pass_env));
         let metered = counted.iter().any(|(_, set, reported)| *set && *reported);
-        Ok((plan::forecast(&facts, &plan::standings(&facts), &room, metered), warnings))
+        Ok((plan::forecast(&facts, &self.project.standings(&facts)?, &room, metered), warnings))
     }
 }

@@ -18,10 +18,10 @@ use self::cached_backlog::CachedBacklog;
 use self::landed_work::LandedWork;
 use self::version_ages::VersionAges;
 use crate::agent::{Agent, Identity, TypedCommand};
-use crate::backlog::Backlog;
 use crate::base::error::{Error, Result};
 use crate::base::home::Home;
 use crate::domain::config::{self, Config};
+use crate::domain::plan::{self, Facts, Next, Standing};
 use crate::domain::target::Target;
 use crate::git::Oid;
 use crate::git::repo::Repo;
@@ -111,18 +111,19 @@ impl Project {
         self.overrides.only.is_empty() || self.overrides.only.contains(item)
     }
 
-    /// The items that `--only` excludes, with the reason.
-    pub fn left_out(&self, backlog: &Backlog) -> Result<Vec<(ItemId, String)>> {
-        let ids = backlog.items.iter().map(|item| &item.id);
+    /// The planner's standings, with the items that `--only` does not name left out of the work.
+    pub fn standings(&self, facts: &Facts<'_>) -> Result<Vec<Standing>> {
+        let ids = facts.items.iter().map(|item| &item.id);
         if let Some(id) = self.overrides.only.iter().find(|only| !ids.clone().any(|id| id == *only))
         {
             return Err(Error::usage(format!("--only names {id}, which is not in the backlog"))
                 .hint("`tenure items` lists the ids"));
         }
-        Ok(ids
-            .filter(|id| !self.wants(id))
-            .map(|id| (id.clone(), "--only does not name it".into()))
-            .collect())
+        let mut standings = plan::standings(facts);
+        for (_, standing) in ids.zip(&mut standings).filter(|(id, _)| !self.wants(id)) {
+            standing.next = Next::LeftOut;
+        }
+        Ok(standings)
     }
 
     /// Whether there is a commit, and this repository does not have it.

@@ -11,7 +11,7 @@ use crate::base::error::{Error, Exit, Result};
 use crate::base::home::Home;
 use crate::base::text::count;
 use crate::domain::outcome::Ending;
-use crate::domain::plan::{self, Lease, Reason, State};
+use crate::domain::plan::{self, Lease, Next, Reason, State};
 use crate::domain::worker::{Worker, WorkerId};
 use crate::fleet::dispatcher::{Cycle, Event};
 use crate::git::repo::Repo;
@@ -40,6 +40,9 @@ pub struct Summary {
     parked: HashSet<ItemId>,
     #[serde(skip)]
     bad_prompt: IndexMap<ItemId, Error>,
+    /// The ready items that this run could have worked.
+    #[serde(skip)]
+    unstarted: usize,
     #[serde(skip)]
     exit: Exit,
     #[serde(skip)]
@@ -77,6 +80,7 @@ impl Summary {
             ended,
             parked,
             bad_prompt,
+            unstarted: 0,
             exit: Exit::Done,
             hint: None,
         }
@@ -188,6 +192,8 @@ impl Summary {
     /// Returns whether a refusal left ready items unstarted.
     fn explain_stop(&mut self, cycle: Cycle) -> bool {
         self.counts = plan::tally(&cycle.standings);
+        let named = cycle.standings.iter().filter(|standing| standing.next != Next::LeftOut);
+        self.unstarted = named.filter(|standing| standing.state == State::Ready).count();
         let unreadable = |item: &crate::backlog::Item| match cycle.survey.leases.get(&item.id)? {
             Lease::Unreadable(cause) => Some(plan::unreadable(&item.id, cause)),
 
@@ -200,7 +206,7 @@ impl Summary {
         self.reason = if self.interrupted { "interrupted".into() } else { reason.to_string() };
         self.hint = match reason {
             _ if self.interrupted || cycle.base_failure.is_some() => None,
-            Reason::NothingReady(_) | Reason::Jobs(_) => None,
+            Reason::NothingReady(_) | Reason::LeftOut | Reason::Jobs(_) => None,
             Reason::Role { .. } => Some("raise its `max` in tenure.toml".into()),
             Reason::Urgent { .. } => Some("raise its `others_max` in tenure.toml".into()),
             Reason::Review { .. } => Some(
@@ -218,7 +224,7 @@ impl Summary {
 
     /// The refusal that left ready items unstarted, if one did.
     pub fn refusal(&self) -> Option<Error> {
-        let ready = count(self.counts.get(&State::Ready).copied().unwrap_or(0), "ready item");
+        let ready = count(self.unstarted, "ready item");
         self.hint
             .as_ref()
             .map(|hint| Error::busy(format!("{ready} not started: {}", self.reason)).hint(hint))

@@ -48,7 +48,9 @@ pub fn decide<'a>(facts: &Facts<'a>) -> Decision<'a> {
         Reason::Role { max, .. } => (pending || (*max > 0 && !workers.is_empty()), SLOW_POLL),
         Reason::Urgent { .. } => (pending || !workers.is_empty(), SLOW_POLL),
         // Another dispatcher may still die between its reservation and its send, which frees the item.
-        Reason::NothingReady(_) => (pending || workers.contains(&WorkerState::Reserved), FAST_POLL),
+        Reason::NothingReady(_) | Reason::LeftOut => {
+            (pending || workers.contains(&WorkerState::Reserved), FAST_POLL)
+        }
         Reason::Jobs(_) => (pending || workers.contains(&WorkerState::Reserved), SLOW_POLL),
     };
     Decision { waits, poll: (idle && waits && !pending).then_some(poll), report: None }

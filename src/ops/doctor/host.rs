@@ -123,7 +123,10 @@ pub fn ledger(home: &Home) -> Result<Passed> {
         let Error { message, hint, .. } = release::other_keeper();
         return doubtful(message, hint.unwrap_or_default());
     }
-    match ledger.problems()?.into_values().next() {
+    // The probe `gh` finds a problem with pull requests afresh.
+    let mut problems = ledger.problems()?;
+    problems.retain(|subject, _| !subject.starts_with(crate::store::ledger::Problem::PULLS_OF));
+    match problems.into_values().next() {
         Some(problem) => doubtful(
             format!("this host has a problem: {}", problem.message),
             problem.hint.unwrap_or("`tenure status` says more".into()),

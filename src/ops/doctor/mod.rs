@@ -127,7 +127,7 @@ fn repository(
         findings.skip("guard", "it needs a config.toml that can be read");
     }
     if unlocked || config.lease.shared_store().is_some() {
-        store::examine(repo, &config.lease.store, findings);
+        store::examine(repo, &config.lease.store, config.work.remote.as_deref(), findings);
     } else {
         // With `packed-refs.lock` in the way, a scratch lease could be made and not removed.
         findings.skip("store", "it needs git's lock files to be gone");

@@ -9,9 +9,13 @@ use super::race::{self, or_hint};
 use crate::base::error::{Error, Result};
 use crate::base::text::count;
 use crate::git::repo::Repo;
+use crate::store::same_remote;
 
 const OTHER_STORE: &str = "set `store` under [lease] to one with a single writer: a repository on \
                            a local disk, a git server that locks its refs, or etcd";
+
+const WEAKER_FENCE: &str =
+    "the weaker fence is used: a lease is proven just before its branch moves";
 
 struct StoreProbe<'a> {
     repo: &'a Repo,
@@ -19,16 +23,21 @@ struct StoreProbe<'a> {
     prefix: String,
     /// Every id that may have been written.
     used: Vec<ItemId>,
+    /// A record that the remote was seen to have.
+    written: Option<Record>,
 }
 
-pub fn examine(repo: &Repo, spec: &str, findings: &mut Findings) {
+pub fn examine(repo: &Repo, spec: &str, remote: Option<&str>, findings: &mut Findings) {
     let Some(mut probe) = findings.probe_for("store", StoreProbe::open(repo, spec)) else { return };
-    let is_remote =
-        probe.store.is_shared() && !["etcd://", "etcds://"].iter().any(|it| spec.starts_with(it));
+    let is_etcd = ["etcd://", "etcds://"].iter().any(|it| spec.starts_with(it));
+    if is_etcd && !findings.probe("etcd-alarms", probe.alarms()) {
+        return findings.skip("lease-race", "it needs etcd's alarm to be cleared");
+    }
+    let is_remote = probe.store.is_shared() && !is_etcd;
     let takes_leases = !is_remote || findings.probe("remote-refs", probe.custom_refs());
     if takes_leases {
         if is_remote {
-            findings.probe("remote-atomic", probe.atomic_pushes());
+            findings.probe("remote-atomic", probe.atomic_pushes(spec, remote));
         }
         // A server may count connections, and each one costs a login.
         let (claimers, rounds) = if is_remote { (4, 2) } else { (8, 5) };
@@ -55,7 +64,7 @@ impl StoreProbe<'_> {
             return Err(error.into());
         }
         let prefix = format!("tenure-doctor-{:012x}", crate::base::random::number()? >> 16);
-        let probe = StoreProbe { repo, store, prefix, used: Vec::new() };
+        let probe = StoreProbe { repo, store, prefix, used: Vec::new(), written: None };
         Ok((probe, format!("{spec} can be read, and holds {}", count(entries.len(), "lease"))))
     }
 
@@ -75,23 +84,62 @@ impl StoreProbe<'_> {
         let (id, change) = self.creation("ref")?;
         let store = &self.store;
         let swap = store.swap(change).map_err(|error| Error::from(error).hint(hint))?;
-        if swap == Swap::Lost || store.read(&id)?.is_none() {
+        self.written = store.read(&id)?.and_then(|entry| entry.record().cloned());
+        if swap == Swap::Lost || self.written.is_none() {
             return Err(Error::failed("the remote does not show a ref that was pushed").hint(hint));
         }
         good("the remote takes refs under refs/lease/")
     }
 
     /// The second ref is named like a lease, so it needs no other permission and is removed with them.
-    fn atomic_pushes(&mut self) -> Result<Passed> {
-        let hint = "landing needs atomic pushes: set `receive.advertiseAtomic` there, or use etcd";
+    fn atomic_pushes(&mut self, spec: &str, remote: Option<&str>) -> Result<Passed> {
+        let hint = "let this user push several refs under refs/lease/ at once, or use etcd";
         let commit = super::project::scratch_commit(self.repo)?;
         let second = RefUpdate::new(&self.id("second")?.ref_name(), None, commit.as_str());
         let (_, change) = self.creation("first")?;
-        match self.store.swap_with(change, &[second]) {
-            Ok(Swap::Won(_)) => good("the remote moves two refs in one atomic push"),
-            Ok(Swap::Lost) => Err(Error::failed("an atomic push of new refs was lost").hint(hint)),
-            Err(error) => Err(Error::from(error).hint(hint)),
+        let is_atomic = match self.store.swap_with(change, &[second]) {
+            Ok(Swap::Won(_)) => true,
+            Ok(Swap::Lost) => {
+                return Err(Error::failed("an atomic push of new refs was lost").hint(hint));
+            }
+            Err(error) if error.needs_atomic_push() => false,
+            Err(error) => return Err(Error::from(error).hint(hint)),
+        };
+        let has_target = match remote.zip(self.written.as_ref()) {
+            Some((remote, written)) => same_remote::holds(self.repo, spec, remote, written)?,
+            None => false,
+        };
+        match (has_target, is_atomic) {
+            (true, true) => good("a lease and its branch move in one atomic push"),
+            (true, false) => doubtful(
+                format!("the remote takes no atomic pushes, so {WEAKER_FENCE}"),
+                "an item still lands only once, but perhaps from a worker that has just lost its \
+                 lease; set `receive.advertiseAtomic` there, if the server allows that",
+            ),
+            (false, _) => good(format!("the target is in another repository, so {WEAKER_FENCE}")),
         }
+    }
+
+    /// Etcd counts no write of Tenure's against its quota, so one can succeed despite an alarm.
+    fn alarms(&self) -> Result<Passed> {
+        let alarms = match self.store.alarms() {
+            Ok(alarms) if alarms.is_empty() => return good("etcd has raised no alarm"),
+            Ok(alarms) => alarms,
+            Err(error) => {
+                let text = format!("etcd's alarms cannot be read: {error}");
+                return doubtful(text, "run `etcdctl alarm list` as a user who may");
+            }
+        };
+        let hint = match alarms.iter().all(|alarm| alarm == "NOSPACE") {
+            true => {
+                "compact and defragment etcd, run `etcdctl alarm disarm`, and start etcd with \
+                 --auto-compaction-retention"
+            }
+            false => {
+                "`etcdctl alarm list` names the member; repair it, then run `etcdctl alarm disarm`"
+            }
+        };
+        Err(Error::failed(format!("etcd has raised the alarm {}", alarms.join(" and "))).hint(hint))
     }
 
     fn remove_all(&self) -> Result<Passed> {

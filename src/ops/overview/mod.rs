@@ -42,6 +42,9 @@ pub struct Overview {
     pub error: Option<Error>,
     #[serde(skip)]
     pub items: Vec<ItemSummary>,
+    /// `status` lists it among the problems.
+    #[serde(skip)]
+    pub forge_problem: Option<Error>,
 }
 
 fn message_only<S: Serializer>(error: &Option<Error>, serializer: S) -> Result<S::Ok, S::Error> {
@@ -120,6 +123,7 @@ impl Overview {
         let facts = survey.facts(&postponed);
         let standings = plan::standings(&facts);
         self.counts = plan::tally(&standings);
+        self.forge_problem.clone_from(&survey.forge_problem);
         if self.counts.contains_key(&State::Ready) {
             // `status` reports a broken host configuration by itself. It must not hide the items.
             let obstacle = |broker| obstacle(&broker, &project, &survey, &standings);

@@ -7,7 +7,8 @@ use tenure_lock::Owner;
 use crate::admit::broker::Broker;
 use crate::agent::Agent;
 use crate::base::error::{Error, Result};
-use crate::base::sys;
+use crate::base::home::Home;
+use crate::base::sys::{self, Restriction};
 use crate::domain::config::Config;
 use crate::domain::plan::{self, Forecast};
 use crate::fleet::dispatcher::Dispatcher;
@@ -16,6 +17,7 @@ use crate::fleet::remembered::Remembered;
 use crate::git::repo::Repo;
 use crate::guard;
 use crate::ops::overview;
+use crate::store::service::Service;
 
 pub struct Checked {
     pub repo: Repo,
@@ -138,6 +140,41 @@ pub fn environment_warning(keeper: &Owner, checked: &[Checked]) -> Option<Error>
         ))
         .hint("to give workers this one, run `tenure down` and `tenure up`; they go on meanwhile")
     })
+}
+
+/// Workers are confined like the keeper, and the keeper like the watchdog that restarts it. Fails if
+/// one of the two runs outside this process's sandbox, and warns if one only lacks a limit.
+pub fn confinement(home: &Home) -> Result<Option<Error>> {
+    let mut warning = None;
+    for service in [Service::Keeper, Service::Watchdog] {
+        let Some(owner) = service.owner(home)? else { continue };
+        let missing = match owner.process() {
+            Ok(Some(_)) => sys::missing_restriction(owner.pid()),
+            Ok(None) => None,
+            Err(_) => Some(Restriction::Sandbox("pid namespace")),
+        };
+        let message = |what| {
+            format!(
+                "the {service} ({owner}) is already running without this command's {what}, and \
+                 its agents would too"
+            )
+        };
+        match missing {
+            Some(Restriction::Sandbox(what)) => {
+                return Err(Error::usage(message(what)).hint(
+                    "use `tenure run` here, or set TENURE_HOME here to a directory of its own, or \
+                     first run `tenure down` where `up` was run",
+                ));
+            }
+            Some(Restriction::Limit(what)) => {
+                let hint =
+                    "to change that, run `tenure down` and `tenure up`; workers go on meanwhile";
+                warning.get_or_insert(Error::failed(message(what)).hint(hint));
+            }
+            None => {}
+        }
+    }
+    Ok(warning)
 }
 
 #[cfg(test)]

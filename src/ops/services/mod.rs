@@ -126,7 +126,7 @@ pub fn check_up(_: Person, home: &Home, request: UpRequest) -> Result<UpCheck> {
 impl ReadyToStart {
     /// Starts the services in the background, unless they are running already.
     pub fn start(self) -> Result<Up> {
-        let (broker, _switch) = (&self.broker, self.switch_on()?);
+        let (broker, (_switch, looser)) = (&self.broker, self.switch_on()?);
         let earlier_keeper = Service::Keeper.owner(broker.ledger.home())?;
         let warning = earlier_keeper.and_then(|it| check::environment_warning(&it, &self.checked));
         let watchdog = ensure_running(broker, Service::Watchdog)?;
@@ -146,27 +146,31 @@ impl ReadyToStart {
             watchdog,
             repositories: self.checked.into_iter().map(describe).collect(),
             budget_left: (can_run > budget).then_some(budget),
-            warnings: Vec::from_iter(warning),
+            warnings: warning.into_iter().chain(looser).collect(),
         })
     }
 
     /// Makes this process the watchdog, and returns after `down`.
     pub fn serve(self) -> Result<()> {
-        let switch = self.switch_on()?;
+        let (switch, looser) = self.switch_on()?;
+        looser.inspect(|warning| log::warn!("{warning}"));
         watchdog::serve(self.broker.ledger.home(), || drop(switch))
     }
 
-    /// Remembers the repositories, and records that the services should run.
-    fn switch_on(&self) -> Result<Guard> {
+    /// Remembers the repositories, and records that the services should run. Also returns the
+    /// warning of [`check::confinement`].
+    fn switch_on(&self) -> Result<(Guard, Option<Error>)> {
         let home = self.broker.ledger.home();
         let switch = lock_switch(home)?;
+        // A running keeper takes up a repository as soon as it is remembered.
+        let warning = check::confinement(home)?;
         if !self.checked.is_empty() {
             self.broker.locked(|locked| {
                 remembered::write(locked, &merged(remembered::read(locked)?, &self.named))
             })?;
         }
         watchdog::upgrade::end_other_releases(&self.broker)?;
-        service::set_up(home, true).map(|()| switch)
+        service::set_up(home, true).map(|()| (switch, warning))
     }
 }
 

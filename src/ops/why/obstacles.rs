@@ -105,6 +105,15 @@ impl Context<'_> {
         if matches!(self.standings[self.index].state, State::Ready | State::Waiting) {
             obstacles.extend(self.external()?);
         }
+        let depends_on_a_review = |it: &Obstacle| {
+            matches!(it.cause, Cause::Review | Cause::MaxReview | Cause::Dependency)
+        };
+        if let Some(error) = self.survey.forge_problem.clone()
+            && obstacles.iter().any(depends_on_a_review)
+        {
+            let error = error.reworded(|message| format!("pull requests: {message}"));
+            obstacles.push(Obstacle { cause: Cause::Problem, ..misconfigured(error) });
+        }
         Ok(obstacles)
     }
 
@@ -158,7 +167,7 @@ impl Context<'_> {
                     "",
                 ),
             }),
-            (State::Waiting, Next::Nothing | Next::Launch) => {
+            (State::Waiting, Next::Nothing | Next::LeftOut | Next::Launch) => {
                 match (self.survey.leases.get(&item.id), &item.status) {
                     (_, Status::Waiting(_)) => {
                         Some(obstacle(Cause::Backlog, why, "reopen it there"))
@@ -267,7 +276,7 @@ impl Context<'_> {
                 "merge or delete some `tenure/` branches, or raise max_review in tenure.toml",
             )),
             reason @ Reason::Urgent { .. } => Some(obstacle(Cause::Urgent, reason, "")),
-            Reason::NothingReady(_) | Reason::Jobs(_) | Reason::Host(_) => None,
+            Reason::NothingReady(_) | Reason::LeftOut | Reason::Jobs(_) | Reason::Host(_) => None,
         }
     }
 

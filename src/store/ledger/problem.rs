@@ -10,6 +10,7 @@ use tenure_lock::{Owner, Verdict};
 
 use super::{Event, Kind, Ledger, Locked};
 use crate::base::error::{Context, Error, Result};
+use crate::base::text::plain_text;
 use crate::domain::worker::WorkerId;
 
 const PROBLEMS: &str = "problems";
@@ -38,6 +39,15 @@ pub struct Notice {
     pub repo: Option<String>,
     pub item: Option<String>,
     pub message: String,
+}
+
+impl Problem {
+    /// What a repository's directory follows in the subject of a problem with its pull requests.
+    pub const PULLS_OF: &str = "pull requests of ";
+
+    pub fn pulls_of(dir: &std::path::Path) -> String {
+        format!("{}{}", Problem::PULLS_OF, dir.display())
+    }
 }
 
 impl Ledger {
@@ -141,7 +151,7 @@ impl Locked<'_> {
                     worker: row.get::<_, Option<i64>>(2)?.map(WorkerId),
                     repo: row.get(3)?,
                     item: row.get(4)?,
-                    message: row.get(5)?,
+                    message: plain_text(&row.get::<_, String>(5)?).into_owned(),
                 })
             });
             if let Some(notice) = self.checked(notice.optional())? {

@@ -102,7 +102,7 @@ pub fn run(args: Args) -> Result<Exit> {
         last: if brief { Some(ON_A_TERMINAL) } else { args.last },
     };
     let show = |event: &Recorded| match args.json {
-        true => format!("{}\n", serde_json::json!(event)),
+        true => crate::base::text::escape_json(&format!("{}\n", serde_json::json!(event))),
         false => screen.paint(&line(event)),
     };
     if args.follow {

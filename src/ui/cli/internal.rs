@@ -19,6 +19,8 @@ pub enum Command {
     #[command(hide = true)]
     Worker,
     #[command(hide = true)]
+    Launcher { id: WorkerId },
+    #[command(hide = true)]
     Watchdog {
         #[arg(long, required = true)]
         detached: bool,
@@ -39,6 +41,7 @@ pub fn run(command: Command) -> Result<Exit> {
         Command::Contend => {
             crate::ops::doctor::contend(std::io::stdin().lock(), crate::ui::output::json)
         }
+        Command::Launcher { id } => daemon::launcher::run(&Home::find()?, id),
         Command::Worker => worker::run(),
         Command::Watchdog { .. } => {
             sys::detach();

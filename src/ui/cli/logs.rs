@@ -5,7 +5,7 @@ use std::io::IsTerminal;
 use super::options::{Format, RepoArg};
 use crate::base::error::{Exit, Result};
 use crate::base::home::Home;
-use crate::base::text;
+use crate::base::text::EscapedStream;
 use crate::ops::logs::{self, Options};
 use crate::ui::output;
 
@@ -14,7 +14,7 @@ pub struct Args {
     /// Keep printing until the worker ends
     #[arg(short, long)]
     follow: bool,
-    /// Print an agent's structured stream as it came, and not as steps
+    /// Print an agent's structured stream as it came, and not as steps; into a pipe or a file, escape nothing
     #[arg(long)]
     raw: bool,
     #[command(flatten)]
@@ -33,15 +33,15 @@ pub fn run(args: Args) -> Result<Exit> {
         output::json(&reader.read_whole()?)?;
         return Ok(Exit::Done);
     }
-    let terminal = std::io::stdout().is_terminal();
+    // A pipe often ends at a terminal too, so only `--raw` lets control characters into one.
+    let is_exact = args.raw && !std::io::stdout().is_terminal();
+    let mut escaped = EscapedStream::default();
     for piece in reader {
-        let mut piece = piece?;
-        if terminal {
-            piece = text::escape_controls(&String::from_utf8_lossy(&piece)).as_bytes().to_vec();
-        }
+        let piece = if is_exact { piece? } else { escaped.push(&piece?).into_bytes() };
         if !output::stream(&piece)? {
             break;
         }
     }
+    output::raw(escaped.finish().as_bytes())?;
     Ok(Exit::Done)
 }

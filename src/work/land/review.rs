@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::forge::{self, Pull};
 use super::merged::{Tips, merged};
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::domain::lifecycle::{Published, Review};
 use crate::domain::outcome::Saved;
 use crate::domain::target::Target;
@@ -31,12 +31,20 @@ pub enum ReviewStatus {
 pub struct ReviewStatuses {
     by_git: HashMap<Oid, (Tips, Option<Oid>)>,
     forges: HashMap<Target, Asked>,
+    problem: Option<Error>,
 }
 
 struct Asked {
     at: Instant,
-    /// By address. `None` if the forge did not answer.
-    states: Option<HashMap<String, Option<forge::State>>>,
+    /// By address. `None` for a pull request that the forge does not know.
+    states: Result<HashMap<String, Result<Option<forge::State>>>>,
+    answered_before: bool,
+}
+
+impl Asked {
+    fn was_answered(&self) -> bool {
+        self.states.as_ref().is_ok_and(|states| states.values().all(Result::is_ok))
+    }
 }
 
 impl ReviewStatuses {
@@ -149,20 +157,36 @@ impl ReviewStatuses {
         url: &str,
     ) -> Option<forge::State> {
         let forge = forge::of(repo, target);
-        self.forges.retain(|_, asked| asked.at.elapsed() < FORGE_AGE);
-        let asked = self.forges.entry(target.clone()).or_insert_with(|| {
+        let ask = |earlier: Option<&Asked>| {
             let by_url = |pulls: Vec<Pull>| {
-                pulls.into_iter().map(|pull| (pull.url, Some(pull.state))).collect()
+                pulls.into_iter().map(|pull| (pull.url, Ok(Some(pull.state)))).collect()
             };
-            Asked { at: Instant::now(), states: forge.open_pulls().ok().map(by_url) }
-        });
-        *asked.states.as_mut()?.entry(url.to_owned()).or_insert_with(|| {
-            forge
-                .pulls_of(branch)
-                .ok()?
-                .into_iter()
-                .find(|pull| pull.url == url)
-                .map(|pull| pull.state)
-        })
+            let answered_before = earlier.is_some_and(Asked::was_answered);
+            Asked { at: Instant::now(), states: forge.open_pulls().map(by_url), answered_before }
+        };
+        let asked = match self.forges.remove(target) {
+            Some(asked) if asked.at.elapsed() < FORGE_AGE => asked,
+            earlier => ask(earlier.as_ref()),
+        };
+        let asked = self.forges.entry(target.clone()).or_insert(asked);
+        let look_up = || {
+            let pulls = forge.pulls_of(branch)?;
+            Ok(pulls.into_iter().find(|pull| pull.url == url).map(|pull| pull.state))
+        };
+        let state = match &mut asked.states {
+            Ok(states) => states.entry(url.to_owned()).or_insert_with(look_up).clone(),
+            Err(error) => Err(error.clone()),
+        };
+        // A forge that answered a minute ago gets one more try before a person is told.
+        if let (Err(error), false) = (&state, asked.answered_before) {
+            self.problem = Some(error.clone());
+        }
+        state.unwrap_or(None)
+    }
+
+    /// Why the forge could not say what became of a pull request, since the last call.
+    pub fn take_problem(&mut self) -> Option<Error> {
+        let cost = "cannot see which are merged or closed, so all count towards max_review";
+        Some(self.problem.take()?.reworded(|cause| format!("{cost}: {cause}")))
     }
 }

@@ -151,8 +151,9 @@ impl Supervisor {
     }
 
     pub fn set_item(&mut self, item: &str, role: &str) {
-        self.environment.set("TENURE_ITEM", item);
-        self.environment.set("TENURE_ROLE", role);
+        // Scripts look the item up by its id, so only NUL is escaped, which no variable can hold.
+        self.environment.set("TENURE_ITEM", item.replace('\0', "\\u{0}"));
+        self.environment.set("TENURE_ROLE", role.replace('\0', "\\u{0}"));
     }
 
     /// Serves the channel during every step that `work` runs, and then closes it.

@@ -163,8 +163,7 @@ impl Backend for Etcd {
 
     fn alarms(&self) -> Result<Vec<String>, Error> {
         let (request, time_limit) = (json!({"action": "GET"}), self.deadline.start(DEFAULT_LIMIT));
-        let (raised, _): (Alarms, _) =
-            self.client.call(client::ALARMS, &request, time_limit)?;
+        let (raised, _): (Alarms, _) = self.client.call(client::ALARMS, &request, time_limit)?;
         let names = BTreeSet::from_iter(raised.alarms.into_iter().flat_map(|it| it.alarm));
         Ok(Vec::from_iter(names))
     }

@@ -4,6 +4,7 @@
 #![allow(unsafe_code)]
 
 mod arguments;
+mod confinement;
 mod notifier;
 mod process;
 
@@ -15,6 +16,7 @@ use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
 use std::time::Duration;
 
+pub use confinement::{is_confined_alike, missing_restriction};
 pub use notifier::Notifier;
 pub use process::*;
 
@@ -42,7 +44,7 @@ pub fn free_memory() -> io::Result<u64> {
     Ok(total / 100 * u64::from(percent))
 }
 
-/// The pid and user of the process that connected.
+/// The pid and user of the process at the other end.
 pub fn peer(stream: &UnixStream) -> io::Result<(u32, u32)> {
     let (socket, mut pid, mut user, mut group) = (stream.as_raw_fd(), 0u32, 0, 0);
     let mut size = size_of_val(&pid) as libc::socklen_t;

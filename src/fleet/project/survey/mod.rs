@@ -61,6 +61,8 @@ pub struct Survey {
     pub since: WorkerId,
     pub now: Timestamp,
     pub other_hosts: OtherHosts,
+    /// Why it is not known what became of the pull requests, as when the login of `gh` has expired.
+    pub forge_problem: Option<Error>,
     pub mode: SurveyMode,
     pub ledger_id: String,
     inherited: Inherited,
@@ -121,6 +123,7 @@ impl Project {
             backlog.paths.iter().flat_map(|path| self.paths_in_tree(path)).collect();
         let mut survey = Survey {
             other_hosts: OtherHosts::new(&config),
+            forge_problem: None,
             config,
             backlog,
             closed_early: HashSet::new(),
@@ -144,6 +147,7 @@ impl Project {
             let closed = items.filter(|item| survey.closed_early.contains(&item.id));
             closed.for_each(|item| item.status = Status::Open);
         }
+        survey.forge_problem = self.review_statuses.take_problem();
         plan::add_workers(&mut survey.leases, &survey.live, &self.repo);
         Ok(survey)
     }

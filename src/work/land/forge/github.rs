@@ -63,7 +63,7 @@ impl Forge for GitHub<'_> {
     }
 
     fn create_pull(&self, branch: &str, description: &Description) -> Result<String> {
-        let (base, title) = (&self.target.branch, &description.title);
+        let (base, title) = (&self.target.branch, &description.plain_title());
         let create =
             ["create", "--head", branch, "--base", base, "--title", title, "--body-file", "-"];
         let printed = self.gh(&create, &description.body)?;

@@ -11,7 +11,7 @@ use crate::admit::broker::occupants;
 use crate::base::fault;
 use crate::base::text::one_line;
 use crate::domain::admission;
-use crate::domain::attempt::BranchUpdate;
+use crate::domain::attempt::{BranchUpdate, Event};
 use crate::domain::outcome::{Ending, Outcome};
 use crate::domain::worker::Checkout;
 use crate::git::{Git, Oid};
@@ -62,20 +62,20 @@ impl Attempt<'_> {
     }
 
     /// Every move of a branch goes through here. `swap` makes it, and the recorded tree follows.
-    /// `false` if the branch was not where it was expected, or a person has switched to or from it.
+    /// `Moved(false)` if the branch was not where it was expected, or a person has switched to or from it.
     pub(super) fn move_branch(
         &mut self,
         update: &BranchUpdate,
-        swap: impl FnOnce(&mut Self) -> Result<bool, Outcome>,
-    ) -> Result<bool, Outcome> {
+        swap: impl FnOnce(&mut Self) -> Result<Event, Outcome>,
+    ) -> Result<Event, Outcome> {
         let begun = match &self.own_row.row.checkout {
             Some(checkout) => match checkout::begin(checkout, &update.branch)? {
                 Begun::Ready(begun) => Some(begun),
-                Begun::Overtaken => return Ok(false),
+                Begun::Overtaken => return Ok(Event::Moved(false)),
                 Begun::Blocked(why) => return Err(self.blocked(&checkout.tree, &why)),
             },
             None if update.old.is_some() && self.tree_on(&update.branch)?.is_some() => {
-                return Ok(false);
+                return Ok(Event::Moved(false));
             }
             None => None,
         };

@@ -51,7 +51,7 @@ impl Attempt<'_> {
         let restored = &row.progress.result;
         let as_left = match restored.is_some() || changes.paths.is_empty() {
             true => None,
-            false => as_left(tree, &committer, &changes, start, &order.description.title)?,
+            false => as_left(tree, &committer, &changes, start, &order.description.plain_title())?,
         };
         let also = Vec::from_iter(&as_left);
         let made =

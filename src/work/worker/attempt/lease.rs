@@ -5,12 +5,14 @@ use tenure_lease::{Record, RefUpdate, State};
 
 use super::Attempt;
 use crate::base::fault;
-use crate::domain::attempt::{BranchUpdate, LeaseChange};
+use crate::domain::attempt::{self, BranchUpdate, LeaseChange};
 use crate::domain::lifecycle::{self, Delivered, History, RetryPolicy};
 use crate::domain::outcome::Outcome;
 use crate::domain::target;
 use crate::git::Oid;
+use crate::store::held_lease::Written;
 use crate::store::ledger::{Event, Kind};
+use crate::store::same_remote;
 use crate::work::land::{Landing, rewrite};
 
 impl Attempt<'_> {
@@ -28,15 +30,29 @@ impl Attempt<'_> {
         released
     }
 
-    /// `false` if the branch was not where it was expected.
     pub(super) fn move_with_lease(
         &mut self,
         update: &BranchUpdate,
         change: &LeaseChange,
-    ) -> Result<bool, Outcome> {
+    ) -> Result<attempt::Event, Outcome> {
+        let (repo, store) = (&self.landing.repo, self.job.config.lease.shared_store());
+        if let Some((store, remote)) = store.zip(self.landing.target.remote.as_ref())
+            && !same_remote::holds(repo, store, remote, self.lease.record())?
+        {
+            return Ok(attempt::Event::NoTransaction);
+        }
         let (name, old) = (target::full_name(&update.branch), update.old.as_ref().map(Oid::as_str));
         let record = self.changed(change).unwrap_or_else(|| self.lease.record().clone());
-        self.lease.write_with(record, &[RefUpdate::new(&name, old, update.new.as_str())])
+        Ok(
+            match self
+                .lease
+                .write_with(record, &[RefUpdate::new(&name, old, update.new.as_str())])?
+            {
+                Written::All => attempt::Event::Moved(true),
+                Written::Conflict => attempt::Event::Moved(false),
+                Written::Unsupported => attempt::Event::NoTransaction,
+            },
+        )
     }
 
     fn delivered(&self, commit: &Oid) -> Result<Delivered, Outcome> {

@@ -246,16 +246,17 @@ impl<'a> Attempt<'a> {
                 done(target.upload_large_files(&self.landing.repo, git, &commit)?)
             }
             Action::MoveWithLease(update, change) => {
-                Event::Moved(self.move_branch(&update, |it| it.move_with_lease(&update, &change))?)
+                self.move_branch(&update, |it| it.move_with_lease(&update, &change))?
             }
             Action::MoveBranch(update) => {
                 fault::point("proven");
                 let BranchUpdate { branch, old, new } = &update;
                 let moved = self.move_branch(&update, |it| {
-                    Ok(it.landing.target.swap(&it.landing.git, branch, old.as_ref(), new)?)
+                    let Landing { target, git, .. } = &it.landing;
+                    Ok(Event::Moved(target.swap(git, branch, old.as_ref(), new)?))
                 })?;
                 fault::point("swapped");
-                Event::Moved(moved)
+                moved
             }
             Action::WriteLease(change) => done(self.write_lease(&change)?),
 
