@@ -23,13 +23,17 @@ pub struct Scratch {
     pub root: PathBuf,
     pub home: PathBuf,
     pub repo: PathBuf,
+    /// The `PATH` of its commands.
+    pub path: String,
 }
 
 impl Scratch {
     pub fn new() -> Scratch {
         let dir = tempfile::Builder::new().prefix("tenure-test-").tempdir().unwrap();
         let root = dir.path().canonicalize().unwrap();
-        let s = Scratch { _dir: dir, home: root.join("home"), repo: root.join("repo"), root };
+        let bin = Path::new(TENURE).parent().unwrap().display();
+        let path = format!("{bin}:{}", std::env::var("PATH").unwrap());
+        let s = Scratch { _dir: dir, home: root.join("home"), repo: root.join("repo"), root, path };
         fs::create_dir(&s.repo).unwrap();
         s.host_config("");
         s.git(&["init", "-q", "-b", "main"]);
@@ -47,17 +51,15 @@ impl Scratch {
 
     /// A program run in the repository, with nothing of the developer's environment but `PATH`.
     pub fn command(&self, program: &str) -> Command {
-        let bin = Path::new(TENURE).parent().unwrap().display();
-        let path = format!("{bin}:{}", std::env::var("PATH").unwrap());
         // To search another PATH than its own, the standard library would fork this large process.
-        let mut places = std::env::split_paths(&path).map(|dir| dir.join(program));
+        let mut places = std::env::split_paths(&self.path).map(|dir| dir.join(program));
         let found = places.find(|file| !program.contains('/') && file.is_file());
         let mut command = Command::new(found.unwrap_or(program.into()));
         command.arg0(program);
         command
             .current_dir(&self.repo)
             .env_clear()
-            .env("PATH", path)
+            .env("PATH", &self.path)
             .env("HOME", &self.root)
             .env("S", &self.root)
             .env("TENURE_HOME", &self.home)

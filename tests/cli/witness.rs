@@ -77,21 +77,29 @@ impl Scratch {
         }
     }
 
-    fn git_in(&self, repository: &Path, args: &[&str]) -> String {
+    pub fn git_in(&self, repository: &Path, args: &[&str]) -> String {
         self.git(&[&["-C", repository.to_str().unwrap()], args].concat())
     }
 }
 
 impl Project {
     /// For each item, how many commits with its work are on a branch of the target or ever were.
+    /// Those that a person took off the branch, and listed in `$S/rewritten`, do not count.
     pub fn deliveries(&self, s: &Scratch) -> BTreeMap<String, usize> {
         let tips = s.git_in(&self.target, &["rev-list", "--walk-reflogs", "--branches"]);
-        let mut log = vec!["log", "--format=%x00", "--name-only", "--branches"];
+        let mut log = vec!["log", "--format=%x00%H", "--name-only", "--branches"];
         log.extend(tips.lines());
-        let mut deliveries = BTreeMap::new();
-        for files in s.git_in(&self.target, &log).split('\0') {
-            for item in files.lines().filter_map(|file| self.item_of(file)).collect::<BTreeSet<_>>()
-            {
+        let (mut deliveries, rewritten) = (BTreeMap::new(), s.read("rewritten"));
+        let is_gone = |commit: &str| {
+            rewritten.lines().any(|it| it == commit)
+                && s.git_in(&self.target, &["branch", "--contains", commit]).is_empty()
+        };
+        for entry in s.git_in(&self.target, &log).split('\0') {
+            let mut lines = entry.lines();
+            if lines.next().is_none_or(is_gone) {
+                continue;
+            }
+            for item in lines.filter_map(|file| self.item_of(file)).collect::<BTreeSet<_>>() {
                 *deliveries.entry(item.clone()).or_default() += 1;
             }
         }
@@ -109,7 +117,8 @@ impl Project {
         leases.contains("\"held\"") || leases.contains("\"landing\"")
     }
 
-    fn item_of(&self, file: &str) -> Option<&String> {
+    /// The item whose agent wrote this file.
+    pub fn item_of(&self, file: &str) -> Option<&String> {
         let (item, _) = file.split_once('.')?;
         self.items.iter().find(|known| *known == item)
     }
@@ -131,8 +140,11 @@ impl Project {
         let log = |clone: &PathBuf| s.git_in(clone, &["log", "--all", "--format=", "--name-only"]);
         let logs: Vec<String> = self.clones.iter().map(log).collect();
         let reachable: BTreeSet<&str> = logs.iter().flat_map(|log| log.lines()).collect();
+        // What `rm -v` printed when a person deleted a tree.
+        let deleted = s.read("deleted");
         for file in s.read("written").lines().filter(|file| self.item_of(file).is_some()) {
-            assert!(reachable.contains(file), "{file} is lost");
+            let was_deleted = deleted.contains(&format!("/{file}'"));
+            assert!(reachable.contains(file) || was_deleted, "{file} is lost");
         }
     }
 

@@ -10,6 +10,8 @@
 //! [witness]: crate::witness
 
 mod dice;
+mod person;
+mod reruns;
 mod round;
 mod schedule;
 mod stage;
@@ -33,6 +35,9 @@ struct Tally {
     attempts: usize,
     /// Agents that found their item running on the other host, whose lease had expired.
     overlaps: usize,
+    /// Agents that ran again after a sound result, for one of the two reasons that are allowed.
+    reruns_on_another_host: usize,
+    reruns_after_a_base_pass: usize,
     /// Those that hit something, by kind.
     faults: BTreeMap<String, usize>,
     missed: usize,
@@ -50,6 +55,8 @@ impl Tally {
         self.items += round.items;
         self.attempts += round.attempts;
         self.overlaps += round.overlaps;
+        self.reruns_on_another_host += round.reruns_on_another_host;
+        self.reruns_after_a_base_pass += round.reruns_after_a_base_pass;
         self.missed += round.missed;
         self.failures.extend(round.failures);
         for (kind, hits) in round.faults {
@@ -64,8 +71,11 @@ impl fmt::Display for Tally {
         write!(
             f,
             "{rounds} rounds, {items} items, {attempts} attempts, {} faults ({missed} more hit \
-             nothing), {overlaps} overlaps after an expiry",
-            self.hits()
+             nothing), {overlaps} overlaps after an expiry, {} reruns on another host and {} after \
+             the base had passed",
+            self.hits(),
+            self.reruns_on_another_host,
+            self.reruns_after_a_base_pass,
         )
     }
 }

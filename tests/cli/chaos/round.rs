@@ -6,6 +6,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use super::Tally;
+use super::reruns::{self, Rerun};
 use super::schedule::{Edit, HOSTS, Role, Schedule};
 use super::stage::Stage;
 use crate::harness::{ran, until};
@@ -29,6 +30,7 @@ pub fn play(stage: &Stage, schedule: &Schedule) -> Tally {
             if Instant::now() >= next_turn {
                 s.assert_no_violation();
                 crons.iter_mut().for_each(Cron::turn);
+                stage.ask_for_dropped_work();
                 let is_calm =
                     faults.peek().is_none() && strikes.iter().all(|it| it.1.is_finished());
                 if (is_calm || progress.since.elapsed() > PATIENCE) && progress.is_complete(stage) {
@@ -48,6 +50,8 @@ pub fn play(stage: &Stage, schedule: &Schedule) -> Tally {
     crons.into_iter().for_each(Cron::end);
     s.assert_promises(&HOSTS, &stage.projects);
     assert_no_edit_lost(stage, schedule);
+    assert_work_is_in_the_target(stage, schedule);
+    count_reruns(stage, schedule, &mut tally);
 
     tally.rounds = 1;
     tally.items = progress.delivered;
@@ -70,13 +74,48 @@ fn assert_no_edit_lost(stage: &Stage, schedule: &Schedule) {
     }
 }
 
+/// The target's last commit has the work of every item that merges, and every file of the person's.
+fn assert_work_is_in_the_target(stage: &Stage, schedule: &Schedule) {
+    let mut files = String::new();
+    for backlog in schedule.backlogs.iter().filter(|backlog| backlog.merges) {
+        let project = stage.project(backlog.name);
+        files += &stage.s.git_in(&project.target, &["ls-tree", "--name-only", "main"]);
+        files.push('\n');
+        for item in &project.items {
+            let is_there = files.lines().any(|file| project.item_of(file) == Some(item));
+            assert!(is_there, "{item} is done, and its work is not in the target");
+        }
+    }
+    for file in stage.s.read("committed").lines() {
+        assert!(files.lines().any(|it| it == file), "the person's {file} is not in the target");
+    }
+}
+
+/// No agent ran again for a fault that was not its own.
+fn count_reruns(stage: &Stage, schedule: &Schedule, tally: &mut Tally) {
+    let journal = stage.s.read("journal");
+    for backlog in &schedule.backlogs {
+        for item in backlog.items.iter().filter(|item| item.edit == Edit::Nothing) {
+            for rerun in reruns::of(&journal, &item.id) {
+                match rerun {
+                    Rerun::OnAnotherHost if backlog.leases_expire => {
+                        tally.reruns_on_another_host += 1
+                    }
+                    Rerun::BasePassedAtOnce => tally.reruns_after_a_base_pass += 1,
+                    _ => panic!("an agent ran again for {}, whose result was sound", item.id),
+                }
+            }
+        }
+    }
+}
+
 struct Progress {
     delivered: usize,
     since: Instant,
 }
 
 impl Progress {
-    fn is_complete(&mut self, Stage { s, projects }: &Stage) -> bool {
+    fn is_complete(&mut self, Stage { s, projects, .. }: &Stage) -> bool {
         let delivered = projects.iter().map(|project| project.deliveries(s).len()).sum();
         if delivered > self.delivered {
             *self = Progress { delivered, since: Instant::now() };

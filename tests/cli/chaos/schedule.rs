@@ -14,12 +14,12 @@ pub const LONGEST_TIMEOUT: Duration = Duration::from_secs(4);
 
 const ITEMS: usize = 12;
 const CHAINS: usize = 6;
-const LAUNCHES_PER_FAULT: usize = 5;
+const LAUNCHES_PER_FAULT: usize = 4;
 
 /// The points that this fleet passes often enough to be met there.
 const POINTS: &str = "admitting reserved claimed sending received booting redeemed launching \
-    drained committed saved publishing checked fencing moved followed proven swapped settling \
-    settled ending keeping";
+    drained committed saved publishing checked fencing staged moved updated followed proven \
+    swapped settling settled ending keeping";
 
 #[derive(Debug, PartialEq)]
 pub struct Schedule {
@@ -98,6 +98,24 @@ pub enum Kind {
     /// The remote of the backlog with this name cannot be reached.
     Outage(char, Duration),
     Pause(Duration),
+    /// A person commits again and again where this backlog's target is checked out.
+    Commits(char, Duration),
+    Rewrite(char, Rewrite),
+    /// `git gc --prune=now` in a repository of this backlog.
+    Prune(char),
+    /// The number chooses among the host's trees.
+    DeleteTree(usize),
+    /// Every check fails, as if its database were down.
+    BreakCheck(Duration),
+    RemoveLedger,
+}
+
+/// What a person does to the result that landed last.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Rewrite {
+    /// Gives it a message without the trailers.
+    Reword,
+    Drop,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -135,14 +153,12 @@ impl Schedule {
 
         // Each act takes a launch, so the clock is sure to get this far.
         let launches = backlogs.iter().flat_map(|it| &it.items).map(|it| it.acts.len()).sum();
-        let remotes: Vec<char> =
-            backlogs.iter().filter(|it| it.layout != Local).map(|it| it.name).collect();
         let mut points: Vec<&str> = POINTS.split(' ').collect();
         let fault = |_| Fault {
             launches: dice.roll(1..launches),
             delay: dice.millis(0..300),
             host: dice.pick(&HOSTS),
-            kind: Kind::draw(dice, &remotes, &mut points),
+            kind: Kind::draw(dice, &backlogs, &mut points),
         };
         let mut faults: Vec<Fault> = (0..launches / LAUNCHES_PER_FAULT).map(fault).collect();
         faults.sort_by_key(|fault| fault.launches);
@@ -170,18 +186,37 @@ impl Item {
 
 impl Kind {
     /// A point is drawn only once, since it can be armed for only one fault at a time.
-    fn draw(dice: &mut Dice, remotes: &[char], points: &mut Vec<&'static str>) -> Kind {
+    fn draw(dice: &mut Dice, backlogs: &[Backlog], points: &mut Vec<&'static str>) -> Kind {
         use Role::{Agent, Daemon, Dispatcher, Keeper, Watchdog, Worker};
         let roles = [Dispatcher, Daemon, Keeper, Watchdog, Worker, Worker, Worker, Agent];
         let mut victim = |dice: &mut Dice| match dice.roll(0..3) {
             0 if !points.is_empty() => Victim::At(points.swap_remove(dice.roll(0..points.len()))),
             _ => Victim::Any(dice.pick(&roles), dice.roll(0..60)),
         };
-        match dice.roll(0..20) {
+        let backlog = |dice: &mut Dice, fits: fn(&Backlog) -> bool| {
+            dice.pick(&Vec::from_iter(backlogs.iter().filter(|it| fits(it)).map(|it| it.name)))
+        };
+        match dice.roll(0..32) {
             0..12 => Kind::Kill(victim(dice)),
             12..17 => Kind::Suspend(victim(dice), LONGEST_TIMEOUT + dice.millis(1000..3000)),
-            17..19 => Kind::Outage(dice.pick(remotes), dice.millis(500..6000)),
-            _ => Kind::Pause(dice.millis(200..2000)),
+            17..19 => {
+                Kind::Outage(backlog(dice, |it| it.layout != Layout::Local), dice.millis(500..6000))
+            }
+            19 => Kind::Pause(dice.millis(200..2000)),
+            20..22 => {
+                let checked_out = backlog(dice, |it| it.merges && it.layout == Layout::Local);
+                Kind::Commits(checked_out, dice.millis(500..3000))
+            }
+            22..24 => Kind::Rewrite(backlog(dice, |it| it.merges), Rewrite::Reword),
+            // On a remote, where no tree has to be reset in the same step.
+            24..26 => {
+                let remote = backlog(dice, |it| it.merges && it.layout != Layout::Local);
+                Kind::Rewrite(remote, Rewrite::Drop)
+            }
+            26..28 => Kind::Prune(backlog(dice, |_| true)),
+            28..30 => Kind::DeleteTree(dice.roll(0..60)),
+            30 => Kind::BreakCheck(dice.millis(2000..8000)),
+            _ => Kind::RemoveLedger,
         }
     }
 
@@ -196,6 +231,12 @@ impl Kind {
             Kind::Suspend(victim, _) => format!("suspend {}", whom(victim)),
             Kind::Outage(..) => "outage".into(),
             Kind::Pause(_) => "pause".into(),
+            Kind::Commits(..) => "commits in the target".into(),
+            Kind::Rewrite(_, how) => format!("{how:?} a landed commit").to_lowercase(),
+            Kind::Prune(_) => "gc --prune=now".into(),
+            Kind::DeleteTree(_) => "delete a tree".into(),
+            Kind::BreakCheck(_) => "break the check".into(),
+            Kind::RemoveLedger => "remove the ledger".into(),
         }
     }
 }
@@ -226,7 +267,7 @@ fn a_seed_replays_its_schedule_and_another_seed_does_not() {
     let printed = Schedule::of(1).to_string();
     assert_eq!(
         printed.lines().last().unwrap(),
-        r#"launch 144 + 203ms, on rival: Kill(At("keeping"))"#
+        "launch 142 + 141ms, on rival: Suspend(Any(Daemon, 37), 5.071s)"
     );
 }
 
@@ -234,6 +275,6 @@ fn a_seed_replays_its_schedule_and_another_seed_does_not() {
 fn a_few_rounds_hold_every_kind_of_fault_for_every_kind_of_victim() {
     let faults = (0..20).flat_map(|seed| Schedule::of(seed).faults);
     let names: std::collections::BTreeSet<String> = faults.map(|it| it.kind.name()).collect();
-    // A kill and a suspension for six roles and for the points, an outage and a pause.
-    assert_eq!(names.len(), 2 * 7 + 2, "{names:?}");
+    // A kill and a suspension for six roles and for the points, and nine other kinds.
+    assert_eq!(names.len(), 2 * 7 + 9, "{names:?}");
 }

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::sync::Mutex;
 
+use super::person;
 use super::schedule::{Backlog, HOSTS, Item, LONGEST_TIMEOUT, Layout, Schedule};
 use crate::harness::Scratch;
 use crate::witness::Project;
@@ -14,7 +16,9 @@ set -- $acts
 { while read -r _; do [ $# = 1 ] || shift; done; } < "$S/locks/$item"
 echo >> "$S/locks/$item"
 exists() { [ -e "$1" ]; }
-[ $dependency = - ] || exists $dependency.* || violation "$item began before $dependency had landed"
+echo "$host $item agent" >> "$S/journal"
+[ $dependency = - ] || exists $dependency.* || grep -qs "^$dependency\." "$S/dropped" ||
+  [ ! -e "$PWD/tenure.toml" ] || violation "$item began before $dependency had landed"
 [ $1 = Idle ] || work
 sleep 0.$(($$ % 3))5
 case $1 in
@@ -34,31 +38,49 @@ esac
 const CHECK: &str = r#"[ ! -e spoiled ] || exit 1
 for file in number-*; do set -- ${file%-*-*}-*; [ $# = 1 ] || exit 1; done"#;
 
+/// Runs the check, fails while `$S/down` exists, and says in the journal what happened.
+const RECORDED_CHECK: &str = r#"result=failed
+(. "$S/check.sh") && { [ -e "$S/down" ] && result=down || result=passed; }
+[ -n "$TENURE_ITEM" ] || TENURE_ITEM=$1
+echo "${TENURE_HOME##*/} $TENURE_ITEM $result" >> "$S/journal"
+[ $result = passed ]"#;
+
 pub struct Stage {
     pub s: Scratch,
     /// In the order of the schedule's backlogs.
     pub projects: Vec<Project>,
+    /// Held while the person commits. They do one such thing at a time.
+    pub person: Mutex<()>,
 }
 
 impl Stage {
     pub fn set(schedule: &Schedule) -> Stage {
-        let s = Scratch::new();
+        let mut s = Scratch::new();
+        person::make_git_wait_for_prunes(&mut s);
         s.witness(AGENT);
         s.write(s.root.join("check.sh"), CHECK);
+        s.write(s.root.join("recorded-check.sh"), RECORDED_CHECK);
         s.host_config(&format!(
             "max_workers = 4\nboot_grace = '3s'\ndispatch_timeout = '2s'\nstop_grace = '500ms'\n\
              tick = '2s'\nstuck_after = '{LONGEST_TIMEOUT:?}'\nkeep_awake = false\nbudget.runs = 99999"
         ));
         s.sh(&format!("mkdir ../home/faults && cp -r ../home ../{}", HOSTS[1])).ok();
         let projects = schedule.backlogs.iter().map(|backlog| project(&s, backlog)).collect();
-        Stage { s, projects }
+        Stage { s, projects, person: Mutex::new(()) }
+    }
+
+    pub fn project(&self, backlog: char) -> &Project {
+        self.projects.iter().find(|it| it.items[0].starts_with(backlog)).unwrap()
     }
 
     /// The repositories that a host works in.
     pub fn clones(&self, host: &str) -> Vec<&str> {
+        self.projects.iter().map(|project| self.clone_of(project, host)).collect()
+    }
+
+    pub fn clone_of<'a>(&self, project: &'a Project, host: &str) -> &'a str {
         let own = |clone: &&PathBuf| clone.extension().is_none_or(|owner| owner == host);
-        let clones = self.projects.iter().flat_map(|project| &project.clones);
-        clones.filter(own).map(|clone| clone.to_str().unwrap()).collect()
+        project.clones.iter().find(own).unwrap().to_str().unwrap()
     }
 
     /// The link through which a backlog's remote is reached.
@@ -112,7 +134,7 @@ fn project(s: &Scratch, backlog: &Backlog) -> Project {
 }
 
 fn config(s: &Scratch, backlog: &Backlog) -> String {
-    let agent = s.root.join("agent.sh");
+    let (agent, name) = (s.root.join("agent.sh"), backlog.name);
     let land = if backlog.merges { "merge" } else { "branch" };
     let remote = if backlog.layout == Layout::Local { "" } else { "remote = 'origin'" };
     let store = if backlog.layout == Layout::Remote { "origin" } else { "local" };
@@ -120,7 +142,7 @@ fn config(s: &Scratch, backlog: &Backlog) -> String {
     format!(
         "agent = {{ command = ['sh', {agent:?}], pass_env = 'S' }}\n\
          lease = {{ store = '{store}', ttl = '{ttl}' }}\n\
-         [work]\nland = '{land}'\n{remote}\ncheck = '. $S/check.sh'\njobs = 2\n\
+         [work]\nland = '{land}'\n{remote}\ncheck = 'sh $S/recorded-check.sh {name}'\njobs = 2\n\
          attempts = 999\nbackoff = '0s'\ntimeout = '2s'\n"
     )
 }

@@ -23,6 +23,12 @@ impl Stage {
             Kind::Suspend(victim, span) => self.signal(host, victim, Signal::STOP, span),
             Kind::Outage(backlog, span) => self.cut_off(backlog, span),
             Kind::Pause(span) => self.pause(host, span),
+            Kind::Commits(backlog, span) => self.commit_for(backlog, span),
+            Kind::Rewrite(backlog, how) => self.rewrite(backlog, how),
+            Kind::Prune(backlog) => self.prune(backlog, host),
+            Kind::DeleteTree(choice) => self.delete_tree(host, choice),
+            Kind::BreakCheck(span) => self.break_check(span),
+            Kind::RemoveLedger => self.remove_ledger(host),
         }
     }
 
@@ -115,6 +121,18 @@ impl Stage {
         head.metadata().unwrap().accessed().unwrap() != SystemTime::UNIX_EPOCH
     }
 
+    fn break_check(&self, span: Duration) -> bool {
+        let (down, failures) =
+            (self.s.root.join("down"), || self.s.read("journal").matches(" down").count());
+        let before = failures();
+        if fs::create_dir(&down).is_err() {
+            return false;
+        }
+        sleep(span);
+        fs::remove_dir(down).unwrap();
+        failures() > before
+    }
+
     /// Both commands fail while a suspended process holds the admission lock.
     fn pause(&self, host: &str, span: Duration) -> bool {
         let succeeds = |command| ran(&mut self.s.tenure_on(host, &[command])).code == 0;
@@ -126,7 +144,7 @@ impl Stage {
     }
 }
 
-fn in_ambush<T>(mut look: impl FnMut() -> Option<T>) -> Option<T> {
+pub fn in_ambush<T>(mut look: impl FnMut() -> Option<T>) -> Option<T> {
     let end = Instant::now() + AMBUSH;
     loop {
         let found = look();
@@ -137,7 +155,7 @@ fn in_ambush<T>(mut look: impl FnMut() -> Option<T>) -> Option<T> {
     }
 }
 
-fn about(pid: u32, what: &str) -> String {
+pub fn about(pid: u32, what: &str) -> String {
     String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/{what}")).unwrap_or_default()).into()
 }
 
