@@ -40,6 +40,21 @@ fn what_is_left_of_a_deleted_tree_is_saved_and_the_next_agent_goes_on_from_it() 
 }
 
 #[test]
+fn a_tree_that_is_deleted_while_its_work_is_being_saved_keeps_its_commits_and_its_files() {
+    // Tenure's own `git add` starts the filter, just after it has found README gone.
+    let script = r#"echo a > committed.txt; git add -A; git commit -qm Mine
+        git config filter.deletes.clean "cat; find $PWD -mindepth 1 -delete"
+        echo 'late.txt filter=deletes' > "$(git rev-parse --git-path info/attributes)"
+        rm README; echo b > late.txt; exit 1"#;
+    let s = Scratch::project("A-1", script, "attempts = 1");
+    s.run().exits(1);
+    let saved = s.refs("refs/tenure/attempts").remove(0);
+    let changed = s.git(&["diff", "--name-status", "main", &saved]);
+    assert_eq!(changed, "A\tcommitted.txt\nA\tlate.txt");
+    s.assert_tidy();
+}
+
+#[test]
 fn a_tree_that_is_deleted_under_a_hook_or_a_check_costs_no_agent_run() {
     let deletes = |name| format!("if mkdir $S/{name}; then rm -r $PWD; exit 1; fi");
     let work = format!("attempts = 1\ncheck_base = false\ncheck = '{}'", deletes("check"));

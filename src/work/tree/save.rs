@@ -31,12 +31,27 @@ impl Tree {
         worker: WorkerId,
         start: &Oid,
     ) -> Result<Option<Saved>> {
+        let was_whole = !self.is_deleted().unwrap_or(false);
+        match self.save_as_it_is(item, worker, start) {
+            Err(_) if was_whole && self.is_deleted()? => self.save_as_it_is(item, worker, start),
+            saved => saved,
+        }
+    }
+
+    fn save_as_it_is(
+        &self,
+        item: Option<&ItemId>,
+        worker: WorkerId,
+        start: &Oid,
+    ) -> Result<Option<Saved>> {
         self.make_root()?;
         self.replace_lost_git_dir(item, worker, start)?;
-        // The files that a deleted tree lacks are not taken for files that the agent removed.
-        let removals = if self.is_deleted()? { "--ignore-removal" } else { "--all" };
         // If the files cannot be read, the commits are still saved.
-        let all = self.stage(removals);
+        let all = match self.snapshot() {
+            // The files that a deleted tree lacks are not taken for files that the agent removed.
+            Err(_) if self.is_deleted()? => self.stage("--ignore-removal"),
+            all => all,
+        };
         let head = self.git.commit("HEAD")?.unwrap_or_else(|| start.clone());
         let commit = match &all {
             Ok(all) if *all != self.git.tree_of(&head)? => self.git.commit_tree(
@@ -69,12 +84,24 @@ impl Tree {
     pub fn snapshot(&self) -> Result<Oid> {
         self.refuse_if_deleted()?;
         let had_link = !is_gone(&self.root.join(".git"));
-        let all = self.stage("--all")?;
-        // A deletion that was under way has been staged as if it were the agent's change.
-        match had_link && is_gone(&self.root.join(".git")) {
-            true => Err(self.gone()),
-            false => Ok(all),
+        let all = self.stage("--all");
+        if had_link && is_gone(&self.root.join(".git")) {
+            // A deletion that was under way may have been staged as if it were the agent's change.
+            self.make_root()?;
+            self.unstage_removals()?;
+            return Err(self.gone());
         }
+        all
+    }
+
+    fn unstage_removals(&self) -> Result<()> {
+        let removed = ["diff-index", "--cached", "--diff-filter=D", "--name-only", "-z", "HEAD"];
+        let removed = self.git.call(&removed).bytes()?;
+        let reset = ["reset", "-q", "--pathspec-from-file=-", "--pathspec-file-nul"];
+        // With no path, git would reset the whole index.
+        let git = self.git.clone().with("GIT_LITERAL_PATHSPECS", "1");
+        (!removed.is_empty()).then(|| git.call(&reset).input(&removed).run()).transpose()?;
+        Ok(())
     }
 
     fn stage(&self, removals: &str) -> Result<Oid> {

@@ -30,8 +30,8 @@ pub fn of(journal: &str, item: &str) -> Vec<Rerun> {
         match (event, &mut sound_result) {
             ("agent", result) if subject == item => {
                 reruns.extend(result.take().map(|(made_on, state)| match state {
-                    _ if made_on != host => Rerun::OnAnotherHost,
                     State::Blamed => Rerun::BasePassedAtOnce,
+                    _ if made_on != host => Rerun::OnAnotherHost,
                     State::Down | State::Sound => Rerun::Unexcused,
                 }));
             }

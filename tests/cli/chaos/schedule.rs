@@ -73,7 +73,7 @@ pub enum Act {
     /// Works, and commits that itself.
     Commit,
     Fail,
-    /// Exits with 0 and changes nothing.
+    /// Changes nothing. It exits with 0, unless interrupted work was put back for it.
     Idle,
     /// Exits with 0, and its work fails the check.
     Spoil,

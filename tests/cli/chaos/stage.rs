@@ -22,7 +22,7 @@ echo "$host $item agent" >> "$S/journal"
 [ $1 = Idle ] || work
 sleep 0.$(($$ % 3))5
 case $1 in
-  Idle) exit 0 ;;
+  Idle) ! exists $item.*; exit ;;
   Fail) exit 1 ;;
   Hang) exec sleep 1000 ;;
   Detach) trap '' TERM; env -i setsid sleep 1000 & exit 1 ;;
