@@ -79,6 +79,8 @@ hook 'touch new'; hook 'git push'; propose a; git commit -q --allow-empty -m Wor
     assert_eq!(["denied", "pack", "push"].map(|kind| events(&s, kind).len()), [1; 3]);
     let trace = s.read("trace");
     assert_eq!(trace.matches("execve(").count(), 4, "each command is traced, and starts nothing");
+    // To find the project's directory, a command asks where a `tenure.toml` exists. It reads none.
+    let trace = trace.replace("tenure.toml\", AT_STATX_SYNC_AS_STAT|AT_SYMLINK_NOFOLLOW", "");
     for file in ["ledger.sqlite", "tenure.toml", "guard.toml", "config.toml"] {
         assert!(!trace.contains(file), "{file} is in:\n{trace}");
     }

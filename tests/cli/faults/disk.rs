@@ -208,5 +208,7 @@ fn an_agent_whose_output_meets_io_errors_is_not_taken_to_have_succeeded() {
     let mut strace = Running::start(strace.arg("--trace-path").arg(pipe));
     strace.await_saying("attached");
     s.release("all");
-    run.wait().exits(1).prints("cannot serve the pipes");
+    // The error is not the agent's, so it uses no attempt and a second agent does the work.
+    run.wait().ok().says("error: cannot serve the pipes");
+    assert_eq!(s.launches(), "A-1 A-1");
 }
