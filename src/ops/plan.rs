@@ -7,6 +7,7 @@ use tenure_lease::ItemId;
 
 use super::BacklogRef;
 use crate::admit::broker::Broker;
+use crate::agent::base_key;
 use crate::base::error::Result;
 use crate::base::home::Home;
 use crate::domain::plan::{self, Start};
@@ -17,7 +18,7 @@ pub struct Preview {
     pub start: Vec<PlannedItem>,
     /// Why no more would start.
     pub reason: String,
-    /// What the backlog's reader found doubtful.
+    /// What the backlog's reader found doubtful, and a base check that failed.
     #[serde(skip)]
     pub warnings: Vec<String>,
 }
@@ -43,9 +44,18 @@ pub fn preview(home: &Home, backlog: &BacklogRef, jobs: Option<usize>) -> Result
         let item = &facts.items[index];
         PlannedItem { id: item.id.clone(), role, title: item.title.clone() }
     };
+    let base = broker.ledger.base_result(&project.repo)?;
+    let base =
+        base.filter(|it| survey.config.work.check_base && it.key == base_key(&survey.config));
+    let base_failure = base.and_then(|it| it.failure).map(|outcome| {
+        format!(
+            "nothing starts until the target passes its check, which last failed: {}",
+            outcome.cause
+        )
+    });
     Ok(Preview {
         reason: plan.reason.to_string(),
         start: plan.start.into_iter().map(planned).collect(),
-        warnings: survey.backlog.notices.clone(),
+        warnings: survey.backlog.notices.iter().cloned().chain(base_failure).collect(),
     })
 }

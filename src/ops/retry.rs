@@ -49,6 +49,9 @@ pub struct Retried {
     pub redelivered: Vec<ItemId>,
     #[serde(skip)]
     pub loss_accepted: bool,
+    /// The items that `--all` passed over, because their work may have been dropped on purpose.
+    #[serde(skip)]
+    pub passed_over: Vec<ItemId>,
 }
 
 /// All items are checked before any is changed, so one wrong id changes nothing.
@@ -64,6 +67,8 @@ pub fn retry(
     let extra =
         Extra { closed_early: survey.closed_early.clone(), dropped: survey.dropped.clone() };
     let (mut retried, mut redelivered) = (Vec::new(), Vec::new());
+    let loss_accepted = matches!(selection, Selection::AcceptLoss(_));
+    let detail = if loss_accepted { "it counts as done, without its work" } else { "" };
     for (id, record) in decide(&survey.facts(&HashMap::new()), &extra, selection)? {
         if let Some(mut record) = record {
             if matches!(selection, Selection::Items { again: true, .. })
@@ -83,12 +88,22 @@ pub fn retry(
         let (repo, item) = (Some(project.repo.project_dir()), Some(id.clone()));
         ledger.lock(|locked| {
             locked.make_room();
-            locked.record(&Event { repo, item, ..Event::new(Kind::Retried, "") })
+            locked.record(&Event { repo, item, ..Event::new(Kind::Retried, detail) })
         })?;
         retried.push(id);
     }
-    let loss_accepted = matches!(selection, Selection::AcceptLoss(_));
-    Ok(Retried { retried, attempts: survey.config.work.attempts, redelivered, loss_accepted })
+    let is_dropped = |id: &&ItemId| match survey.leases.get(*id) {
+        Some(Lease::Settled(record)) => History::of(record).is_dropped(),
+        _ => false,
+    };
+    let passed_over = match selection {
+        Selection::AllParked => {
+            survey.backlog.items.iter().map(|item| &item.id).filter(is_dropped).cloned().collect()
+        }
+        Selection::Items { .. } | Selection::AcceptLoss(_) => Vec::new(),
+    };
+    let attempts = survey.config.work.attempts;
+    Ok(Retried { retried, attempts, redelivered, loss_accepted, passed_over })
 }
 
 /// A clone with leases of its own may have worked the item again already. Its trailer must not

@@ -24,7 +24,9 @@ fn no_agent_is_paid_again_for_a_fault_that_is_not_its_own() {
 
         assert!(s.lines("told", 1)[0].contains("nothing starts, because on main as it is"));
         assert!(s.status()["problems"].to_string().contains("nothing starts"));
+        assert!(s.status()["problems"].to_string().contains("the work goes on"));
         s.tenure(&["why", "T-05"]).prints("nothing starts");
+        s.tenure(&["plan"]).ok().says("nothing starts");
         let so_far = base_checks(&s);
         until("the base is tried twice more", || base_checks(&s) >= so_far + 2);
         assert_eq!(s.launches(), "T-01 T-02");

@@ -35,7 +35,7 @@ fn an_item_whose_work_a_force_push_dropped_waits_for_a_person_and_so_do_its_depe
     assert!(s.lines("told", 1)[0].contains("was rewritten"));
     s.tenure(&["status"]).prints("was rewritten");
     s.tenure(&["clean"]).ok();
-    s.tenure(&["retry", "--all"]).ok().prints("No item");
+    s.tenure(&["retry", "--all"]).ok().prints("A stays parked");
 
     s.tenure(&["retry", "A"]).ok().prints("with no agent");
     s.run().ok();

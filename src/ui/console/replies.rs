@@ -46,9 +46,16 @@ pub fn retried(retried: &Retried) -> String {
         .iter()
         .map(|id| format!("The next run delivers the kept work of {id}, with no agent."));
     let others = match &Vec::from_iter(others.into_iter().map(ItemId::as_str))[..] {
-        [] => retried.retried.is_empty().then(|| "No item is parked.".into()),
+        [] => (retried.retried.is_empty() && retried.passed_over.is_empty())
+            .then(|| "No item is parked.".into()),
         [id] => Some(format!("{id} has {attempts}.")),
         ids => Some(format!("{} have {attempts} each.", ids.join(", "))),
     };
-    Vec::from_iter(kept.chain(others)).join("\n")
+    let passed_over = retried.passed_over.iter().map(|id| {
+        format!(
+            "{id} stays parked, because a rewrite of the target dropped its work. `tenure why {}` has the choices.",
+            typed(id)
+        )
+    });
+    Vec::from_iter(kept.chain(others).chain(passed_over)).join("\n")
 }

@@ -199,7 +199,7 @@ impl BaseCheck {
     /// What a person has to hear, if the base [keeps failing](BaseCheck::keeps_failing).
     pub fn problem(&self, target: &Target, pass_env: &[String]) -> Option<Error> {
         let it = self.failure().filter(|_| self.keeps_failing())?;
-        Some(failure(target, it.worker, &it.outcome, pass_env))
+        Some(failure(target, it, pass_env))
     }
 
     /// The time until a failed check is tried again.
@@ -220,7 +220,8 @@ impl BaseCheck {
     }
 }
 
-fn failure(target: &Target, id: WorkerId, outcome: &Outcome, pass_env: &[String]) -> Error {
+fn failure(target: &Target, failure: &Failure, pass_env: &[String]) -> Error {
+    let Failure { worker: id, outcome, is_outage, .. } = failure;
     if outcome.ending != Ending::CheckFailed {
         let message =
             format!("nothing starts, because the check of {target} came to no verdict ({outcome})");
@@ -230,9 +231,17 @@ fn failure(target: &Target, id: WorkerId, outcome: &Outcome, pass_env: &[String]
     let output: String =
         outcome.output.lines().skip(earlier).map(|line| format!("\n  | {line}")).collect();
     let cause = &outcome.cause;
+    let error =
+        Error::failed(format!("nothing starts, because on {target} as it is, {cause}{output}"));
+    if *is_outage {
+        return error.hint(format!(
+            "it passed earlier, so look for something that it needs and that is down. `tenure logs \
+             {id}` has the whole output. Results are kept, and the work goes on when it passes again"
+        ));
+    }
     let withheld = Withheld::find(pass_env, &outcome.output);
     let withheld = withheld.map(|it| format!(". Also, {}", it.advice())).unwrap_or_default();
-    Error::failed(format!("nothing starts, because on {target} as it is, {cause}{output}")).hint(format!(
+    error.hint(format!(
         "`tenure logs {id}` has the whole output. Fix {target}, add a `setup` command, or, if agents \
          are meant to make it pass, set `check_base = false` under [work] in tenure.toml{withheld}"
     ))
