@@ -42,7 +42,7 @@ pub struct InUse {
 pub struct Warm {
     /// A hash of the `setup` command and its inputs, if the cache is still what that run made.
     pub setup: Option<u64>,
-    /// The cached paths that existed after that run.
+    /// The cached paths that existed after that run, and the first levels of what they held.
     pub cached: Vec<PathBuf>,
 }
 

@@ -54,6 +54,17 @@ fn setup_runs_again_when_an_input_changes_or_the_cache_is_gone() {
 }
 
 #[test]
+fn a_cache_that_one_agent_damaged_does_not_fail_the_items_after_it() {
+    let agent = "cmp lock deps/installed
+        case $TENURE_ITEM in T-01) rm deps/installed ;; T-02) echo damaged > deps/installed ;; esac";
+    let s = cached(&ids(3), agent, "jobs = 1\nattempts = 2");
+    let told = s.run().ok().stderr;
+    // A file that is gone is noticed at once, and one that was changed after a failure.
+    assert!(told.contains("T-03 agent failed"), "{told}");
+    assert_eq!((told.matches("agent failed").count(), setups(&s)[0]), (1, 3));
+}
+
+#[test]
 fn nothing_that_an_agent_leaves_reaches_a_check_and_only_its_cache_the_next_agent() {
     let agent = "test ! -e junk.tmp; test ! -e locked.tmp; grep -q scratch README; test -z \"$(git config demo.x)\"
         touch deps/planted junk.tmp; git config demo.x y

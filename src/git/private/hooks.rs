@@ -45,6 +45,14 @@ impl Hooks {
         matches!(self, Hooks::Outside(_)).then(|| git_dir.join("hooks"))
     }
 
+    /// Where git looks for hooks, unless `setup` has chosen another place.
+    pub fn dir(&self, tree: &Path, git_dir: &Path) -> PathBuf {
+        match self {
+            Hooks::Outside(_) => git_dir.join("hooks"),
+            Hooks::InTree(path) => tree.join(path),
+        }
+    }
+
     /// Returns the path that it copied into the tree, if it copied any.
     pub fn install(&self, repo: &Repo, tree: &Path, git_dir: &Path) -> Result<Option<PathBuf>> {
         let install = || match self {

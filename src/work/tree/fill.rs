@@ -22,6 +22,8 @@ const WORKTREE_INCLUDE: &str = ".worktreeinclude";
 /// The index as it was right after the checkout. The one in the git directory is within an agent's
 /// reach, and could hide changed files from the next checkout.
 const CLEAN_INDEX: &str = "index";
+/// How many of the paths that `setup` made are looked for before its next run is skipped.
+const CACHED_PATHS: usize = 5_000;
 
 /// A tree that has just been filled.
 pub struct Filled {
@@ -32,6 +34,13 @@ pub struct Filled {
     hooks: Hooks,
     /// What the next worker may rely on, once `setup` has passed.
     warm: Warm,
+}
+
+impl Filled {
+    /// After a failure that the cache may have caused, the slot's next worker runs `setup` again.
+    pub fn distrust_cache(&mut self) {
+        self.warm.setup = None;
+    }
 }
 
 impl Tree {
@@ -65,7 +74,8 @@ impl Tree {
         )?;
 
         let setup = self.setup_key(work)?;
-        let is_whole = left.cached.iter().all(|path| self.root.join(path).exists());
+        let is_whole =
+            left.cached.iter().all(|path| self.root.join(path).symlink_metadata().is_ok());
         let is_set_up = setup.is_some() && setup == left.setup && is_whole;
         Ok(Filled { is_set_up, copied, hooks, warm: Warm { setup, cached: left.cached } })
     }
@@ -79,10 +89,31 @@ impl Tree {
         if filled.warm.setup.is_some() && !filled.is_set_up {
             let ignored = ["ls-files", "-zoi", "--exclude-standard", "--directory"];
             let is_cached = |path: &PathBuf| work.cache.iter().any(|it| it.covers(path));
-            filled.warm.cached =
-                paths(&self.git.call(&ignored).bytes()?).filter(is_cached).collect();
+            let cached = paths(&self.git.call(&ignored).bytes()?).filter(is_cached).collect();
+            filled.warm.cached = self.with_contents(cached);
         }
         Ok(())
+    }
+
+    pub fn hooks_dir(&self, filled: &Filled) -> PathBuf {
+        filled.hooks.dir(&self.root, &self.git_dir)
+    }
+
+    /// Adds what these directories hold, level by level, so that a package which an agent removed
+    /// from one is missed. What cannot be listed or named in JSON is not looked for.
+    fn with_contents(&self, mut paths: Vec<PathBuf>) -> Vec<PathBuf> {
+        let mut next = 0;
+        while next < paths.len() && paths.len() < CACHED_PATHS {
+            // Without git's trailing slash, which would make a link count as its directory.
+            let dir: PathBuf = paths[next].components().collect();
+            if !self.root.join(&dir).is_symlink() {
+                let entries = self.root.join(&dir).read_dir().into_iter().flatten().flatten();
+                let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
+                paths.extend(names.take(CACHED_PATHS - paths.len()).map(|name| dir.join(name)));
+            }
+            next += 1;
+        }
+        paths
     }
 
     /// Leaves the tree for the slot's next worker, or removes it if nothing is cached. Its work has to

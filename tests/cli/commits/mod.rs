@@ -151,6 +151,24 @@ fn work_that_waits_for_a_hook_can_be_given_up() {
 }
 
 #[test]
+fn an_agent_that_removes_the_hooks_does_not_get_its_result_past_them() {
+    let ignored_dir =
+        "mkdir .hooks; mv .git/hooks/pre-commit .hooks; git config core.hooksPath .hooks
+        echo .hooks >> .git/info/exclude";
+    for (install, removes) in [
+        ("", "git config core.hooksPath /dev/null"),
+        ("", "rm $(git rev-parse --git-path hooks)/pre-commit"),
+        (ignored_dir, "git clean -fdxq"),
+    ] {
+        let s = project(&format!("{removes}; {NOTE}"), "attempts = 1");
+        hook(&s, "pre-commit", "echo checked >> note.txt; git add note.txt");
+        s.sh(install).ok();
+        s.run().ok().says("committed in a new tree");
+        assert_eq!((&*s.git(&["show", "tenure/A-1:note.txt"]), runs(&s)), ("note\nchecked", 1));
+    }
+}
+
+#[test]
 fn hooks_that_cannot_run_are_named() {
     for (arrange, note) in [
         ("echo true > .git/hooks/pre-commit", "is not an executable file"),

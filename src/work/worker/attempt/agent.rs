@@ -10,6 +10,7 @@ use crate::git::Oid;
 use crate::guard::hook_scripts;
 use crate::store::pack::{Packs, State};
 use crate::work::land;
+use crate::work::worker::commit::HookScripts;
 use crate::work::worker::{confine, launch};
 
 /// How much of the last attempt's diff goes into the prompt.
@@ -43,7 +44,9 @@ impl Attempt<'_> {
 
     pub(super) fn prepare_tree(&mut self, start: &Oid) -> Result<SetupChanges, Outcome> {
         let tree = self.tree.clone();
-        self.filled = Some(self.steps().set_up(&tree, start, Ending::NotStarted)?);
+        let filled = self.steps().set_up(&tree, start, Ending::NotStarted)?;
+        self.hooks = HookScripts::read(&tree.hooks_dir(&filled));
+        self.filled = Some(filled);
         if self.job.config.work.setup.is_none() {
             return Ok(Vec::new());
         }
@@ -57,6 +60,7 @@ impl Attempt<'_> {
     fn protect_hooks(&mut self) -> Result<(), Outcome> {
         let dir = self.tree.git.call(&["rev-parse", "--git-path", "hooks"]).with_hooks().run()?;
         let dir = self.tree.root.join(dir);
+        self.hooks = HookScripts::read(&dir);
         let inside = hook_scripts(&dir).strip_prefix(&self.tree.root).ok();
         if let Some(path) = inside.filter(|path| path.file_name().is_some()) {
             self.also_protected.push(path.to_owned());

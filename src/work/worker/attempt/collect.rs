@@ -54,8 +54,10 @@ impl Attempt<'_> {
             false => as_left(tree, &committer, &changes, start, &order.description.plain_title())?,
         };
         let also = Vec::from_iter(&as_left);
-        let made =
-            (!changes.paths.is_empty()).then(|| committer.commit(&mut changes, &wording, &also));
+        let made = (!changes.paths.is_empty()).then(|| {
+            committer.require_hooks(&self.hooks)?;
+            committer.commit(&mut changes, &wording, &also)
+        });
         let save =
             |commit: &Oid| saved::save(&landing.git, Some(&self.item), row.id, &base, commit);
         let record = |own_row: &mut OwnRow, result: &Saved, committer: &Committer<'_>| {

@@ -17,6 +17,7 @@ use std::path::{Path, PathBuf};
 use tenure_lease::{ItemId, Record};
 use tenure_lock::Guard;
 
+use super::commit::HookScripts;
 use super::own_row::OwnRow;
 use super::setup::Steps;
 use super::supervisor::Supervisor;
@@ -50,6 +51,8 @@ struct Attempt<'a> {
     tree: Tree,
     /// Set once the agent's tree is ready.
     filled: Option<Filled>,
+    /// As they were when the tree was ready.
+    hooks: HookScripts,
     /// Protected files that `tenure.toml` does not name: the agent's own, and hooks that setup chose.
     also_protected: Vec<PathBuf>,
     /// The agent proposed a pack.
@@ -115,6 +118,7 @@ impl<'a> Attempt<'a> {
             lease,
             tree,
             filled: None,
+            hooks: HookScripts::default(),
             also_protected: order.agent.files(),
             proposed: false,
             turn,
@@ -141,6 +145,11 @@ impl<'a> Attempt<'a> {
                 // Any other failure becomes the attempt's outcome, which is logged.
                 if cleans_up {
                     self.supervisor.log.note(&failure);
+                }
+                if let (Stage::Agent { .. } | Stage::Collect { .. }, Some(filled)) =
+                    (&stage, &mut self.filled)
+                {
+                    filled.distrust_cache();
                 }
                 Event::Failed(match self.full_disk() {
                     Some(disk) => blame::on_full_disk(failure, disk),

@@ -47,6 +47,21 @@ impl Hook {
         [Hook::PreCommit, Hook::PrepareCommitMsg, Hook::CommitMsg, Hook::PostCommit];
 }
 
+/// The scripts of a commit's hooks, as a directory had them at one moment.
+#[derive(Default)]
+pub struct HookScripts(Vec<(Hook, Vec<u8>)>);
+
+impl HookScripts {
+    /// One that cannot be read cannot run either.
+    pub fn read(dir: &Path) -> HookScripts {
+        let script = |hook: Hook| {
+            let file = Some(dir.join(hook.to_string())).filter(|file| is_executable(file))?;
+            Some((hook, read_at_most(&file, LARGEST_FILE).ok()?))
+        };
+        HookScripts(Hook::ALL.into_iter().filter_map(script).collect())
+    }
+}
+
 /// The hooks of one tree.
 pub struct Hooks {
     git_dir: PathBuf,
@@ -131,6 +146,19 @@ impl Observer for Output {
 }
 
 impl Committer<'_> {
+    /// Fails if git would no longer run a hook that the tree had `before` its agent ran, as after
+    /// `git clean -x` or a new `core.hooksPath`. A new tree has them all again.
+    pub fn require_hooks(&self, before: &HookScripts) -> Result<(), Failure> {
+        let now = HookScripts::read(&self.hooks.dir);
+        let Some((hook, _)) = before.0.iter().find(|script| !now.0.contains(script)) else {
+            return Ok(());
+        };
+        let cause = format!(
+            "the agent removed or changed the {hook} hook, so its work is committed in a new tree"
+        );
+        Err(Failure::Other(Ending::Interrupted.because(cause)))
+    }
+
     /// Passes a message through the hooks, and returns it as it is to be published.
     pub(super) fn offer(
         &mut self,

@@ -11,6 +11,7 @@ mod hooks;
 use std::collections::BTreeSet;
 
 pub use changes::{Changes, Excluded};
+pub use hooks::HookScripts;
 
 use self::hooks::{Hook, Hooks};
 use super::setup::Steps;
