@@ -5,8 +5,8 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::fleet::{WAITS, WRITES, text};
-use crate::harness::{Ran, Running, Scratch, TENURE, ran, until};
+use crate::fleet::{WAITS, WRITES, pid, text};
+use crate::harness::{Ran, Running, Scratch, Signal, TENURE, alive, ran, signal, until};
 
 /// Asks the `tenure` on PATH about a command, as an agent CLI would, and notes the exit code.
 const ASKS_HOOK: &str = r#"ask() {
@@ -93,6 +93,32 @@ fn a_release_1_worker_that_runs_during_the_upgrade_finishes_its_item() {
         s.install_release_1();
         s.old(&["run"]).exits(1).says("schema version 2").says("upgrade Tenure");
     }
+}
+
+#[test]
+#[ignore = "needs release 1's binary; .ci/release-1 runs it"]
+fn release_1_loses_no_work_when_it_recovers_a_newer_worker() {
+    let s = Scratch::project("A-1 A-2", &format!("echo half > $TENURE_ITEM.half\n{WAITS}"), "");
+    s.install_release_1();
+    let _old_run = Running::start(&mut s.old_command(&["run", "--only", "A-1"]));
+    s.started(1);
+    let new_run = s.spawn(&["run", "--only", "A-2"]);
+    let agent = s.started(2);
+    let worker = pid(s.workers().iter().find(|it| it["item"] == "A-2").unwrap());
+    let parent =
+        s.sh(&format!("cut -d' ' -f4 /proc/{worker}/stat")).ok().stdout.trim().parse().unwrap();
+    drop(new_run);
+    for process in [parent, worker] {
+        signal(process, Signal::KILL);
+        until("it is gone", || !alive(process));
+    }
+
+    s.old(&["clean"]);
+    until("release 1 has recovered the worker", || !alive(agent) && s.workers().len() == 1);
+    s.old(&["clean"]);
+    s.tenure(&["clean"]).ok();
+    let saved = s.git(&["log", "--glob=refs/tenure/attempts", "--format=", "--name-only"]);
+    assert!(saved.contains("A-2.half"), "{saved}");
 }
 
 #[test]
