@@ -351,6 +351,22 @@ fn a_refused_result_names_the_cause_and_is_redone_elsewhere_only_after_a_ttl() {
 }
 
 #[test]
+fn a_result_that_another_host_gave_up_waiting_for_still_lands_from_its_own_host() {
+    let work = format!("{MERGE}\nsetup = 'test ! -e $S/broken'");
+    let fleet = Fleet::new("A-1", WRITES, &work, "origin", "8s");
+    fleet.a.write("../origin.git/hooks/update", "#!/bin/sh\n[ $1 != refs/heads/main ]\n");
+    fleet.a.sh("chmod +x ../origin.git/hooks/update").ok();
+    fleet.a.run().exits(1);
+    fleet.b.write("../broken", "");
+    fleet.b.run().exits(1).says("nothing starts");
+    assert!(!fleet.origin("log -1 refs/lease/A-1").contains("\"result\""));
+
+    fleet.a.sh("rm ../origin.git/hooks/update").ok();
+    fleet.a.run().ok();
+    assert_eq!((&*fleet.landed(), &*fleet.launches()), ("A-1", "A-1"));
+}
+
+#[test]
 fn results_that_stay_on_one_host_are_announced_and_not_taken_for_deleted_by_another() {
     let fleet = Fleet::new("A-1", WRITES, "", "origin", "1h");
     fleet.a.run().ok().says("results stay in this repository");

@@ -8,9 +8,10 @@ use serde::{Deserialize, Serialize};
 use tenure_lease::{Record, State};
 
 use super::{Delivered, format};
-use crate::domain::feedback::Feedback;
+use crate::domain::blame::Blame;
+use crate::domain::feedback::{AttemptId, Feedback};
 use crate::domain::flag::Flag;
-use crate::domain::outcome::{Outcome, Saved};
+use crate::domain::outcome::{Outcome, Progress, Saved};
 use crate::domain::pack_id::PackId;
 use crate::domain::target::Target;
 use crate::git::Oid;
@@ -107,6 +108,15 @@ pub struct Closed {
 }
 
 impl History {
+    /// Whether this is the last attempt that did not finish the item, through no fault of its work.
+    pub fn was_last_and_blameless(&self, attempt: &AttemptId) -> bool {
+        let last = self.feedback.iter().rev().find_map(|it| Some((&it.attempt, it.failure()?)));
+        last.is_some_and(|(last, outcome)| {
+            last.as_ref() == Some(attempt)
+                && Blame::of(outcome.ending, &Progress::default()) != Blame::Result
+        })
+    }
+
     /// Fails with the cause. A `detail` that is no object is another program's, and reads as empty.
     pub fn read(record: &Record) -> Result<History, String> {
         record.detail.as_object().map_or(Ok(History::default()), format::read)

@@ -3,7 +3,7 @@
 use super::Attempt;
 use crate::admit::broker::cooldown::{self, Observation};
 use crate::base::error::Result;
-use crate::domain::lifecycle::History;
+use crate::domain::feedback::AttemptId;
 use crate::domain::outcome::{Ending, Outcome, Saved};
 use crate::work::tree::Tree;
 use crate::work::worker::own_row::OwnRow;
@@ -33,17 +33,26 @@ impl Attempt<'_> {
         collected
     }
 
-    /// The item's last agent may have finished while the disk was too full to save its work. Its tree
-    /// was kept then, and the work is saved now.
-    pub(super) fn save_kept_work(&mut self) -> Result<Option<Saved>> {
-        let History { cut_short, result, .. } = self.history();
-        if cut_short == 0 || result.is_some() {
+    /// Finished work of this host's last agent on the item, which the lease does not name.
+    ///
+    /// Another host may have given up waiting for the result, and not got to work the item itself. Or
+    /// the disk was too full to save the work: its tree was kept then, and the work is saved now.
+    pub(super) fn find_finished_work(&mut self) -> Result<Option<Saved>> {
+        let history = self.history();
+        if history.cut_short == 0 || history.result.is_some() {
             return Ok(None);
         }
         let earlier = self.own_row.ledger.attempts(&self.item, Some(&self.landing.repo))?;
         let Some(last) = earlier.into_iter().rfind(|row| row.progress.launched) else {
             return Ok(None);
         };
+        let attempt = last.claim.as_ref().and_then(|claim| AttemptId::of(&claim.holder));
+        if let Some(result) = last.progress.result.as_ref().filter(|_| !last.state.is_live())
+            && attempt.is_some_and(|attempt| history.was_last_and_blameless(&attempt))
+        {
+            self.own_row.update(|row| row.progress.result = Some(result.clone()))?;
+            return Ok(Some(result.clone()));
+        }
         let tree = Tree::of(&last, &self.landing.git);
         if last.state.is_live() || last.progress.saved.is_some() || !tree.is_finished_by(last.id) {
             return Ok(None);

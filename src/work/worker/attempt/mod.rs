@@ -128,7 +128,7 @@ impl<'a> Attempt<'a> {
 
     fn drive(mut self) -> Outcome {
         let rules = Rules::of(&self.job.config, &self.order.target, &self.item);
-        let kept = self.save_kept_work().unwrap_or_else(|error| {
+        let kept = self.find_finished_work().unwrap_or_else(|error| {
             self.supervisor.log.note(format_args!("the last agent's work is not used: {error}"));
             None
         });
