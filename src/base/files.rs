@@ -62,6 +62,13 @@ pub fn entries(dir: &Path) -> Result<Vec<PathBuf>> {
     list().cannot(format_args!("list {}", dir.display()))
 }
 
+/// For git's index. Git compares its time with those of the files, to know which it has to read again.
+pub fn copy_with_time(from: &Path, to: &Path) -> io::Result<()> {
+    let modified = from.metadata()?.modified()?;
+    fs::copy(from, to)?;
+    fs::File::open(to)?.set_modified(modified)
+}
+
 /// Copies a file, or a directory with all in it. What exists at the destination is not replaced.
 /// Links inside a directory are copied as links.
 pub fn copy_missing(from: &Path, to: &Path) -> io::Result<()> {

@@ -23,8 +23,16 @@ pub struct Difference {
 
 impl Difference {
     pub fn is_addition(&self) -> bool {
-        self.old.0.bytes().all(|digit| digit == b'0')
+        is_absent(&self.old)
     }
+
+    pub fn is_removal(&self) -> bool {
+        is_absent(&self.new)
+    }
+}
+
+fn is_absent((mode, _): &Entry) -> bool {
+    mode.bytes().all(|digit| digit == b'0')
 }
 
 impl Git {
@@ -43,6 +51,23 @@ impl Git {
         self.raw_diff("diff-files", &[])
     }
 
+    /// Gives these paths the entries that they have in `commit`. The files stay as they are.
+    pub fn reset_entries<'a>(
+        &self,
+        commit: &Oid,
+        paths: impl IntoIterator<Item = &'a Path>,
+    ) -> Result<()> {
+        let pathspec = |path: &Path| [b":(literal)", path.as_os_str().as_bytes(), b"\0"].concat();
+        let pathspecs: Vec<u8> = paths.into_iter().flat_map(pathspec).collect();
+        // With no path, git would reset the branch.
+        if !pathspecs.is_empty() {
+            let args =
+                ["reset", "-q", "--pathspec-from-file=-", "--pathspec-file-nul", commit.as_str()];
+            self.call(&args).input(&pathspecs).run()?;
+        }
+        Ok(())
+    }
+
     fn raw_diff(&self, command: &str, rest: &[&str]) -> Result<Vec<Difference>> {
         let args = [&[command, "-z", "--no-renames", "--ignore-submodules=none"], rest].concat();
         parse(&self.call(&args).bytes()?)
@@ -53,15 +78,16 @@ impl Git {
     pub fn diff_excerpt(&self, from: &Oid, to: &Oid, most: usize) -> Result<String> {
         let all = self.differences(from, to)?;
         let first = &all[..all.len().min(FILES_IN_EXCERPT)];
-        let objects =
-            String::from_iter(first.iter().map(|it| format!("{}\n{}\n", it.old.1, it.new.1)));
-        let sizes = self.call(&["cat-file", "--batch-check=%(objectsize)"]);
-        let sizes = sizes.input(objects.as_bytes()).run()?;
-        // For an absent path or a submodule, git prints "missing".
-        let sizes = Vec::from_iter(sizes.lines().map(|size| size.parse().unwrap_or(0)));
+        let objects = |it: &Difference| [&it.old.1, &it.new.1].map(|id| Oid::new(id));
+        // An absent path or a submodule has no size.
+        let sizes = self.sizes(&Vec::from_iter(first.iter().flat_map(objects)))?;
         let (mut excerpt, mut compared) = (String::new(), Vec::new());
-        for (Difference { path, .. }, sizes) in first.iter().zip(sizes.chunks_exact(2)) {
-            match u64::max(sizes[0], sizes[1]) {
+        for difference @ Difference { path, .. } in first {
+            match objects(difference)
+                .iter()
+                .filter_map(|id| sizes.get(id).copied())
+                .fold(0, u64::max)
+            {
                 ..=LARGEST_COMPARED => compared.push(path.to_string_lossy()),
                 size => {
                     excerpt += &format!("[not shown: {}, {}]\n", path.display(), show_size(size))

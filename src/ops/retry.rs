@@ -69,7 +69,9 @@ pub fn retry(
     let (mut retried, mut redelivered) = (Vec::new(), Vec::new());
     let loss_accepted = matches!(selection, Selection::AcceptLoss(_));
     let detail = if loss_accepted { "it counts as done, without its work" } else { "" };
-    for (id, record) in decide(&survey.facts(&HashMap::new()), &extra, selection)? {
+    let postponed = HashMap::new();
+    let facts = survey.facts(&postponed);
+    for (id, record) in decide(&facts, &extra, selection)? {
         if let Some(mut record) = record {
             if matches!(selection, Selection::Items { again: true, .. })
                 && History::of(&record).result.is_none()
@@ -92,13 +94,10 @@ pub fn retry(
         })?;
         retried.push(id);
     }
-    let is_dropped = |id: &&ItemId| match survey.leases.get(*id) {
-        Some(Lease::Settled(record)) => History::of(record).is_dropped(),
-        _ => false,
-    };
     let passed_over = match selection {
         Selection::AllParked => {
-            survey.backlog.items.iter().map(|item| &item.id).filter(is_dropped).cloned().collect()
+            let dropped = facts.items.iter().filter(|item| dropped_record(&facts, item).is_some());
+            dropped.map(|item| item.id.clone()).collect()
         }
         Selection::Items { .. } | Selection::AcceptLoss(_) => Vec::new(),
     };
@@ -131,22 +130,17 @@ fn decide(
         return Err(Error::not_found(format!("the backlog has no item {id}"))
             .hint("`tenure items` lists them"));
     }
-    let record = |item: &Item| match facts.leases.get(&item.id)? {
-        Lease::Settled(record) => Some(&**record),
-        _ => None,
-    };
-    let dropped = |item: &Item| record(item).filter(|it| History::of(it).is_dropped());
     // Work may have been dropped on purpose, so it comes back only if its item is named.
     let is_selected = |(item, standing): &(&Item, Standing)| {
-        let is_parked = || standing.state == State::Parked && dropped(item).is_none();
+        let is_parked = || standing.state == State::Parked && dropped_record(facts, item).is_none();
         ids.map_or_else(is_parked, |ids| ids.contains(&item.id))
     };
     let next = |item: &Item, standing: &Standing| -> Result<Option<Record>> {
         let (id, closed_early) = (&item.id, extra.closed_early.contains(&item.id));
-        let mut next = match (selection, dropped(item)) {
+        let mut next = match (selection, dropped_record(facts, item)) {
             (Selection::AcceptLoss(_), dropped) => {
-                let given_up =
-                    record(item).filter(|_| closed_early && standing.state == State::Parked);
+                let given_up = settled_record(facts, item)
+                    .filter(|_| closed_early && standing.state == State::Parked);
                 let old = dropped.or(given_up).ok_or_else(|| {
                     Error::usage(format!("{id} has no lost work to accept"))
                         .hint(format!("see `tenure why {}`", quote::typed(id)))
@@ -167,6 +161,18 @@ fn decide(
     };
     let selected = facts.items.iter().zip(plan::standings(facts)).filter(is_selected);
     selected.map(|(item, standing)| Ok((item.id.clone(), next(item, &standing)?))).collect()
+}
+
+fn settled_record<'a>(facts: &Facts<'a>, item: &Item) -> Option<&'a Record> {
+    match facts.leases.get(&item.id)? {
+        Lease::Settled(record) => Some(record),
+        _ => None,
+    }
+}
+
+/// The item's record, if a rewrite of the target dropped its work.
+fn dropped_record<'a>(facts: &Facts<'a>, item: &Item) -> Option<&'a Record> {
+    settled_record(facts, item).filter(|it| History::of(it).is_dropped())
 }
 
 fn not_here(id: &ItemId) -> Error {

@@ -99,8 +99,8 @@ impl Tree {
         filled.hooks.dir(&self.root, &self.git_dir)
     }
 
-    /// Adds what these directories hold, level by level, so that a package which an agent removed
-    /// from one is missed. What cannot be listed or named in JSON is not looked for.
+    /// Adds what these directories hold, level by level, so that Tenure notices when an agent has
+    /// removed a package from one. What cannot be listed or named in JSON is not looked for.
     fn with_contents(&self, mut paths: Vec<PathBuf>) -> Vec<PathBuf> {
         let mut next = 0;
         while next < paths.len() && paths.len() < CACHED_PATHS {
@@ -170,7 +170,7 @@ impl Tree {
             ))?;
         }
         if !cache.is_empty() {
-            copy_with_time(&index, &clean_index).cannot("keep the tree's index")?;
+            files::copy_with_time(&index, &clean_index).cannot("keep the tree's index")?;
         }
         Ok(hooks)
     }
@@ -232,10 +232,4 @@ fn literal(path: &Path) -> String {
 
 fn ignore_line(pattern: &Pattern) -> String {
     pattern.as_str().strip_prefix("./").map_or(pattern.as_str().into(), |path| format!("/{path}"))
-}
-
-/// Git compares the index's own time with those of the files, to know which it has to read again.
-fn copy_with_time(from: &Path, to: &Path) -> std::io::Result<()> {
-    fs::copy(from, to)?;
-    fs::File::options().write(true).open(to)?.set_modified(from.metadata()?.modified()?)
 }

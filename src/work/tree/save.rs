@@ -95,13 +95,10 @@ impl Tree {
     }
 
     fn unstage_removals(&self) -> Result<()> {
-        let removed = ["diff-index", "--cached", "--diff-filter=D", "--name-only", "-z", "HEAD"];
-        let removed = self.git.call(&removed).bytes()?;
-        let reset = ["reset", "-q", "--pathspec-from-file=-", "--pathspec-file-nul"];
-        // With no path, git would reset the whole index.
-        let git = self.git.clone().with("GIT_LITERAL_PATHSPECS", "1");
-        (!removed.is_empty()).then(|| git.call(&reset).input(&removed).run()).transpose()?;
-        Ok(())
+        let head = self.git.oid(&["rev-parse", "HEAD"])?;
+        let staged = self.git.staged_changes(&head)?;
+        self.git
+            .reset_entries(&head, staged.iter().filter(|it| it.is_removal()).map(|it| &*it.path))
     }
 
     fn stage(&self, removals: &str) -> Result<Oid> {

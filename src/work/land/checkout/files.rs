@@ -56,7 +56,7 @@ pub fn repair(git: &Git, root: &Path, record: &Record) -> Result<()> {
     let new: HashSet<_> = changes.iter().map(|change| (&change.path, &change.new)).collect();
     let mut staged = git.staged_changes(from)?;
     staged.retain(|change| new.contains(&(&change.path, &change.new)));
-    reset(git, from, staged.iter().map(|change| &*change.path))?;
+    git.reset_entries(from, staged.iter().map(|change| &*change.path))?;
     if head == *from || (head == *to && fast_forward(git, from, to).is_ok()) {
         return Ok(());
     }
@@ -86,7 +86,7 @@ fn update_each_path(git: &Git, root: &Path, behind: &[Difference], head: &Oid) -
             theirs.push(&*change.path);
         }
     }
-    reset(git, head, theirs)?;
+    git.reset_entries(head, theirs)?;
     let index = git.oid(&["write-tree"])?;
     fast_forward(git, &index, &git.edit_tree(&index, ours)?)
 }
@@ -103,19 +103,6 @@ fn holds_start_of_new(git: &Git, file: &Path, change: &Difference) -> Result<boo
     let path = format!("--path={}", change.path.display());
     let new = git.call(&["cat-file", "--filters", &path, blob]).bytes()?;
     Ok(new.starts_with(&std::fs::read(file).cannot(format_args!("read {}", file.display()))?))
-}
-
-/// Gives these paths the entries that they have in `commit`. The files stay as they are.
-fn reset<'a>(git: &Git, commit: &Oid, paths: impl IntoIterator<Item = &'a Path>) -> Result<()> {
-    let pathspec = |path: &Path| [b":(literal)", path.as_os_str().as_bytes(), b"\0"].concat();
-    let pathspecs: Vec<u8> = paths.into_iter().flat_map(pathspec).collect();
-    // With no path, git would reset the branch.
-    if !pathspecs.is_empty() {
-        let args =
-            ["reset", "-q", "--pathspec-from-file=-", "--pathspec-file-nul", commit.as_str()];
-        git.call(&args).input(&pathspecs).run()?;
-    }
-    Ok(())
 }
 
 fn paths(changes: Vec<Difference>) -> HashSet<PathBuf> {

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use super::{Record, commits, files};
 use crate::base::error::{Context, Error, Result};
 use crate::base::fault;
-use crate::base::files::{remove, unless_missing};
+use crate::base::files::{copy_with_time, remove, unless_missing};
 use crate::git::index_lock::{Found, IndexLock};
 use crate::git::{Git, Oid, repo};
 
@@ -80,10 +80,7 @@ impl LockedTree {
         [&copy, &copy.with_extension("lock")].into_iter().try_for_each(|file| remove(file))?;
         let make_copy = || {
             fs::create_dir_all(self.git_dir.join(SCRATCH))?;
-            let Some(original) = unless_missing(index.metadata())? else { return Ok(()) };
-            fs::copy(&index, &copy)?;
-            // Git trusts an entry's file times only if they are older than the index.
-            File::open(&copy)?.set_modified(original.modified()?)
+            unless_missing(copy_with_time(&index, &copy)).map(drop)
         };
         make_copy().cannot(format_args!("copy {}", index.display()))
     }

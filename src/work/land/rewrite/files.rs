@@ -1,7 +1,5 @@
 //! Whether a history has the changes that an item made to its files.
 
-use std::fs::File;
-
 use crate::base::error::{Context, Result};
 use crate::domain::lifecycle::ChangedFile;
 use crate::domain::presence::{self, Trace};
@@ -75,9 +73,7 @@ fn by_lines(
     let extract = |name: &str, blob: &Oid| -> Result<(String, Vec<u8>)> {
         let (path, content) =
             (scratch.path().join(name), git.call(&["cat-file", "-p", blob.as_str()]).bytes()?);
-        File::create(&path)
-            .and_then(|mut file| std::io::Write::write_all(&mut file, &content))
-            .cannot(format_args!("write {}", path.display()))?;
+        std::fs::write(&path, &content).cannot(format_args!("write {}", path.display()))?;
         Ok((path.to_string_lossy().into_owned(), content))
     };
     let (old, new) = (extract("old", old)?.0, extract("new", new)?.0);

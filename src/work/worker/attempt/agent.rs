@@ -1,5 +1,7 @@
 //! An attempt's actions up to the end of its agent: the tree, the prompt and the run.
 
+use std::path::Path;
+
 use super::Attempt;
 use crate::agent::{self, EarlierWork};
 use crate::domain::attempt::SetupChanges;
@@ -45,23 +47,24 @@ impl Attempt<'_> {
     pub(super) fn prepare_tree(&mut self, start: &Oid) -> Result<SetupChanges, Outcome> {
         let tree = self.tree.clone();
         let filled = self.steps().set_up(&tree, start, Ending::NotStarted)?;
-        self.hooks = HookScripts::read(&tree.hooks_dir(&filled));
-        self.filled = Some(filled);
+        let filled = self.filled.insert(filled);
         if self.job.config.work.setup.is_none() {
+            self.hooks = HookScripts::read(&tree.hooks_dir(filled));
             return Ok(Vec::new());
         }
-        self.protect_hooks()?;
+        // Setup may have pointed git at hooks that the user's own checkout does not use.
+        let dir = tree.git.call(&["rev-parse", "--git-path", "hooks"]).with_hooks().run()?;
+        let dir = tree.root.join(dir);
+        self.hooks = HookScripts::read(&dir);
+        self.protect_hooks(&dir)?;
         let changes = self.tree.git.differences(start, &self.tree.snapshot()?)?;
         self.tree.git.run(&["reset", "-q"])?;
         Ok(changes.into_iter().map(|change| (change.path, change.new)).collect())
     }
 
-    /// Setup may have pointed git at hooks in the tree that the user's own checkout does not use.
-    fn protect_hooks(&mut self) -> Result<(), Outcome> {
-        let dir = self.tree.git.call(&["rev-parse", "--git-path", "hooks"]).with_hooks().run()?;
-        let dir = self.tree.root.join(dir);
-        self.hooks = HookScripts::read(&dir);
-        let inside = hook_scripts(&dir).strip_prefix(&self.tree.root).ok();
+    /// Does nothing if they lie outside the tree.
+    fn protect_hooks(&mut self, dir: &Path) -> Result<(), Outcome> {
+        let inside = hook_scripts(dir).strip_prefix(&self.tree.root).ok();
         if let Some(path) = inside.filter(|path| path.file_name().is_some()) {
             self.also_protected.push(path.to_owned());
             self.supervisor.channel().map_or(Ok(()), |channel| channel.protect(path))?;

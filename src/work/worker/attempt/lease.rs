@@ -43,16 +43,12 @@ impl Attempt<'_> {
         }
         let (name, old) = (target::full_name(&update.branch), update.old.as_ref().map(Oid::as_str));
         let record = self.changed(change).unwrap_or_else(|| self.lease.record().clone());
-        Ok(
-            match self
-                .lease
-                .write_with(record, &[RefUpdate::new(&name, old, update.new.as_str())])?
-            {
-                Written::All => attempt::Event::Moved(true),
-                Written::Conflict => attempt::Event::Moved(false),
-                Written::Unsupported => attempt::Event::NoTransaction,
-            },
-        )
+        let refs = [RefUpdate::new(&name, old, update.new.as_str())];
+        Ok(match self.lease.write_with(record, &refs)? {
+            Written::All => attempt::Event::Moved(true),
+            Written::Conflict => attempt::Event::Moved(false),
+            Written::Unsupported => attempt::Event::NoTransaction,
+        })
     }
 
     fn delivered(&self, commit: &Oid) -> Result<Delivered, Outcome> {
