@@ -157,7 +157,11 @@ fn a_problem_is_not_told_anew_each_time_that_the_host_was_full() {
     s.host_config(&format!("max_workers = 1\ntick = '50ms'\n{NOTIFY}"));
     s.up();
     s.told(1);
-    s.tenure(&["dispatch", "--repo", "../b", "--wait", "--", "sleep", "0.5"]).ok();
+    // The keeper takes the one place for each new try of the base check.
+    until("the dispatch has had the place", || {
+        let dispatch = s.tenure(&["dispatch", "--repo", "../b", "--wait", "--", "sleep", "0.5"]);
+        dispatch.code == 0 || dispatch.exits(75).says("the host is full").code == 0
+    });
     s.turns(20);
     assert_eq!(s.told(1), "problem");
 }
