@@ -12,6 +12,7 @@ mod land;
 mod lease;
 mod lock;
 mod measure;
+mod queue;
 mod run;
 mod scale;
 #[path = "../../crates/tenure-lease/tests/it/servers.rs"]
@@ -26,6 +27,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("run", run::run),
     ("slots", slots::run),
     ("land", land::run),
+    ("queue", queue::run),
     ("dispatch", dispatch::run),
     ("guard", guard::run),
     ("lock", lock::run),

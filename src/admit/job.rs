@@ -48,6 +48,9 @@ pub struct Order {
     /// Those of the item's dependencies that have landed.
     #[serde(default)]
     pub dependencies: Vec<crate::domain::lifecycle::Landed>,
+    /// Those of its dependencies that are in review, and that it builds on.
+    #[serde(default)]
+    pub parents: Vec<crate::domain::lifecycle::Parent>,
     /// The backlog's files and directories, relative to the root.
     pub backlog_paths: Vec<PathBuf>,
     /// As long as this fingerprint matches, the backlog is unchanged and still wants the item.

@@ -31,7 +31,12 @@ pub enum EarlierWork {
     /// There is none, or it is on another host.
     Missing,
     /// It has been put back into the agent's tree.
-    Restored,
+    Restored {
+        /// The files that have conflict markers.
+        conflicts: Vec<String>,
+        /// A line for each commit that has landed since. After a conflict, only those in its files.
+        landed: String,
+    },
     /// The agent starts afresh, and is shown this diff of it.
     Shown(Saved, String),
 }
@@ -41,8 +46,15 @@ pub fn feedback_text(feedback: &[Feedback], work: &EarlierWork) -> String {
     let messages: String = feedback.iter().map(|it| message_text(&it.message)).collect();
     let text = match work {
         EarlierWork::Missing => messages,
-        EarlierWork::Restored => {
-            messages + "\nIts changes are already in your tree. Go on from there.\n"
+        EarlierWork::Restored { conflicts, landed } => {
+            let marked = part(
+                "These files have conflict markers. Keep what both sides meant, and remove the markers",
+                &conflicts.join("\n"),
+            );
+            let landed = part("These commits have landed meanwhile", landed);
+            format!(
+                "{messages}\nIts changes are already in your tree. Go on from there.\n{marked}{landed}"
+            )
         }
         EarlierWork::Shown(Saved { base, commit, .. }, diff) => format!(
             "{messages}\nYour tree starts afresh. These were its changes (`git diff {base} {commit}`):\n\n{diff}\n"
@@ -51,11 +63,15 @@ pub fn feedback_text(feedback: &[Feedback], work: &EarlierWork) -> String {
     plain_text(&text).into_owned()
 }
 
-fn message_text(message: &Message) -> String {
-    let part = |heading: &str, text: &str| match text.trim_end() {
+/// Empty if the text is.
+fn part(heading: &str, text: &str) -> String {
+    match text.trim_end() {
         "" => String::new(),
         text => format!("\n{heading}:\n\n{text}\n"),
-    };
+    }
+}
+
+fn message_text(message: &Message) -> String {
     let text = match message {
         Message::Failure(outcome) => {
             let output = part("Its last output", &outcome.output);

@@ -99,6 +99,17 @@ impl Item {
         self.issue_number
     }
 
+    /// The paths that its `files` field names, as a list or with commas between them.
+    pub fn files(&self) -> impl Iterator<Item = &str> {
+        let field = self.field("files");
+        let texts =
+            field.list().iter().map(|node| &node.value).chain([field]).filter_map(Value::text);
+        let paths = texts
+            .flat_map(|text| text.split([',', '\n']))
+            .map(|path| path.trim_matches([' ', '`']));
+        paths.filter(|path| !path.is_empty())
+    }
+
     /// A field that has no struct member of its own. Null if the item lacks it.
     pub(super) fn field(&self, key: &str) -> &Value {
         let field = self.fields.iter().find(|(name, _)| same_word(name, key));

@@ -130,6 +130,18 @@ pub fn occupant(workers: &[Worker], tree: &Path, now: Timestamp) -> Option<Refus
     })
 }
 
+/// Of `max_workers`. The results in a project's merge queue take one place for each check that may
+/// run there, and none for waiting.
+pub fn places_taken(workers: &[Worker]) -> usize {
+    let takes_place = |(at, worker): &(usize, &Worker)| {
+        let is_beside = |it: &&Worker| it.is_queued() && it.repo.is_same_project(&worker.repo);
+        worker
+            .queue_checks
+            .is_none_or(|most| workers[..*at].iter().filter(is_beside).count() < most)
+    };
+    workers.iter().enumerate().filter(takes_place).count()
+}
+
 fn capacity(config: &HostConfig, host: &Host) -> Limit {
     let floors = [
         ("memory", host.free_memory, config.min_free_memory),
@@ -141,7 +153,7 @@ fn capacity(config: &HostConfig, host: &Host) -> Limit {
         let hint = format!("free some {what}, or lower min_free_{what} in the host's config.toml");
         return Limit { left: 0, then: Refusal::new(Reason::Capacity, message, hint) };
     }
-    let (taken, max) = (host.workers.len(), config.max_workers);
+    let (taken, max) = (places_taken(&host.workers), config.max_workers);
     let reserved =
         host.workers.iter().filter(|worker| worker.state == WorkerState::Reserved).count();
     let message = match taken < max {

@@ -1,6 +1,7 @@
 //! Types and pure decisions. Apart from reading configuration files, nothing here changes or reads
 //! stored state.
 
+pub mod activity;
 pub mod admission;
 pub mod agent_run;
 pub mod attempt;
@@ -17,6 +18,7 @@ pub mod own_closing;
 pub mod pack_id;
 pub mod plan;
 pub mod presence;
+pub mod queue;
 pub mod refusal;
 pub mod rehearsal;
 pub mod slot;

@@ -211,6 +211,12 @@ pub struct Progress {
     /// The agent closed its own item in the backlog.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub closed_item: bool,
+    /// When its item first joined the merge queue.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queued_at: Option<jiff::Timestamp>,
+    /// The files in which its result conflicts with the target.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub conflicts: Vec<String>,
 }
 
 /// When an agent's CLI found that it could not work.

@@ -86,14 +86,18 @@ impl Target {
     /// Gets a remote branch's commits. It writes no ref, so workers that fetch at the same moment
     /// do not fight over one, and the user's tracking refs stay as they are.
     pub fn fetch(&self, git: &Git, branch: &str, tip: &Oid) -> Result<()> {
+        self.fetch_commits(git, &[&full_name(branch)], &[tip.as_str()])
+    }
+
+    /// The same for any commits, which the remote knows by these `names`.
+    pub fn fetch_commits(&self, git: &Git, names: &[&str], commits: &[&str]) -> Result<()> {
         let Some(remote) = &self.remote else { return Ok(()) };
         // A commit can arrive before its files do, so this asks for all that it reaches.
         let whole =
-            ["rev-list", "--quiet", "--objects", tip.as_str(), "--not", "--branches", "--remotes"];
-        if git.call(&whole).output()?.status.success() {
+            [&["rev-list", "--quiet", "--objects"], commits, &["--not", "--branches", "--remotes"]];
+        if git.call(&whole.concat()).output()?.status.success() {
             return Ok(());
         }
-        let name = full_name(branch);
         let fetch = [
             "fetch",
             "-q",
@@ -103,9 +107,8 @@ impl Target {
             "--refmap=",
             "--",
             remote,
-            &name,
         ];
-        git.call(&fetch).within(NETWORK).run_retrying().map(drop)
+        git.call(&[&fetch, names].concat()).within(NETWORK).run_retrying().map(drop)
     }
 
     /// Git LFS does this in a push hook, and those do not run. Without it the remote would get
@@ -132,34 +135,40 @@ impl Target {
         }
     }
 
-    /// Moves a branch if it is at `old`. Git's exit code does not say why it failed, and a server can
-    /// die after it applied the push, so after any failure this reads the branch.
-    pub fn swap(&self, git: &Git, branch: &str, old: Option<&Oid>, new: &Oid) -> Result<bool> {
+    /// Moves a branch if it is at `old`, or deletes it if there is no `new`. Git's exit code does not
+    /// say why it failed, and a server can die after it applied the push, so after any failure this
+    /// reads the branch.
+    pub fn swap(
+        &self,
+        git: &Git,
+        branch: &str,
+        old: Option<&Oid>,
+        new: Option<&Oid>,
+    ) -> Result<bool> {
         let (name, expected) = (full_name(branch), old.map_or("", Oid::as_str));
-        let moved = match &self.remote {
-            None => git.run(&["update-ref", "-m", "tenure", &name, new.as_str(), expected]),
-            Some(remote) => {
-                let (lease, refspec) =
-                    (format!("--force-with-lease={name}:{expected}"), format!("{new}:{name}"));
-                let push = [
-                    "push",
-                    "--no-verify",
-                    "--no-follow-tags",
-                    "--recurse-submodules=no",
-                    &lease,
-                    "--",
-                    remote,
-                    &refspec,
-                ];
-                git.call(&push).within(NETWORK).run()
+        let moved = match (&self.remote, new.map(Oid::as_str)) {
+            (None, Some(new)) => {
+                git.run(&["update-ref", "-m", "tenure", &name, new, expected]).map(drop)
+            }
+            (None, None) => git.run(&["update-ref", "-d", &name, expected]).map(drop),
+            (Some(remote), new) => {
+                let lease = format!("--force-with-lease={name}:{expected}");
+                Target::push(git, remote, &lease, &format!("{}:{name}", new.unwrap_or_default()))
             }
         };
         let Err(failure) = moved else { return Ok(true) };
         match self.branches(git, &[branch]).map_err(|_| failure.clone())?.get(branch) {
-            Some(now) if now == new => Ok(true),
+            now if now == new => Ok(true),
             now if now == old => Err(failure),
             _ => Ok(false),
         }
+    }
+
+    /// Pushes one ref and nothing else. `force` is git's option that says what may be overwritten.
+    pub fn push(git: &Git, remote: &str, force: &str, refspec: &str) -> Result<()> {
+        let only = ["--no-verify", "--no-follow-tags", "--recurse-submodules=no"];
+        let push = [&["push"], &only[..], &[force, "--", remote, refspec]].concat();
+        git.call(&push).within(NETWORK).run().map(drop)
     }
 }
 

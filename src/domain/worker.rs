@@ -12,6 +12,7 @@ use tenure_lock::{Owner, Verdict};
 use crate::base::family::Mark;
 use crate::base::sys::Moment;
 use crate::base::usage::Usage;
+use crate::domain::activity::Activity;
 use crate::domain::outcome::{Ending, Outcome, Progress};
 use crate::domain::rehearsal::Rehearsal;
 use crate::domain::slot::Slot;
@@ -207,6 +208,11 @@ pub struct Worker {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub by_setup: Vec<(String, Entry)>,
     pub progress: Progress,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub activity: Option<Activity>,
+    /// Set while its result is in the merge queue: how many checks that queue runs at once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub queue_checks: Option<usize>,
     pub checkout: Option<Checkout>,
     /// The agent's own files, which are protected. Set when it is launched.
     #[serde(default)]
@@ -250,6 +256,8 @@ impl Worker {
             claim: None,
             by_setup: Vec::new(),
             progress: Progress::default(),
+            activity: None,
+            queue_checks: None,
             checkout: None,
             scripts: Vec::new(),
             push: None,
@@ -291,6 +299,11 @@ impl Worker {
     /// Whether it is an attempt at any item of this project.
     pub fn is_attempt_in(&self, repo: &Repo) -> bool {
         self.item().is_some() && self.repo.is_same_project(repo)
+    }
+
+    /// Such a worker takes none of its dispatcher's `jobs`.
+    pub fn is_queued(&self) -> bool {
+        self.queue_checks.is_some()
     }
 
     pub fn works_on(&self, item: &ItemId, repo: &Repo) -> bool {

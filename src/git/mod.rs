@@ -6,6 +6,7 @@ mod author;
 pub mod checks;
 mod diff;
 pub mod index_lock;
+mod merge;
 mod oid;
 pub mod private;
 pub mod reach;
@@ -22,6 +23,7 @@ use std::time::Duration;
 
 pub use author::Author;
 pub use diff::{Difference, Entry};
+pub use merge::Merged;
 pub use oid::Oid;
 pub use remotes::remotes;
 

@@ -2,13 +2,14 @@
 //!
 //! Every decision is made by the product's own functions, through [`product`], and [`worker`] drives
 //! the product's state machine. [`dispatcher`] repeats a dispatcher's order of reserve, claim and
-//! send. `docs/proof.md` has the bounds, and what is left out.
+//! send. [`queue`] is a second model, of several items in one landing. `docs/proof.md` has the bounds, and what is left out.
 
 mod action;
 mod dispatcher;
 mod product;
 mod progress;
 mod promises;
+mod queue;
 mod store;
 mod tests;
 mod worker;

@@ -95,7 +95,7 @@ impl Product {
         Product {
             rules: Rules {
                 lease_may_be_beside_target: !separate_store,
-                ..Rules::of(&config, &target, &item.id)
+                ..Rules::of(&config, &target)
             },
             item,
             repo: Repo::at("/repo".into(), "/repo/.git".into()),
@@ -147,7 +147,14 @@ impl Product {
             }
             plan::add_workers(&mut leases, live, &self.repo);
             let (items, postponed) = (std::slice::from_ref(&self.item), &HashMap::new());
-            let facts = Facts { items, leases: &leases, postponed, config: &self.config, now: NOW };
+            let facts = Facts {
+                items,
+                leases: &leases,
+                postponed,
+                work: &Default::default(),
+                config: &self.config,
+                now: NOW,
+            };
             let room = Room::of(&HostConfig::default(), &admission);
             let plan = plan::plan(&facts, &plan::standings(&facts), 0, &room);
             let Some(&Start { launches, .. }) = plan.start.first() else { return Intent::Wait };

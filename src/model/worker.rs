@@ -13,7 +13,9 @@ use super::{Flaw, Fleet};
 use crate::base::error::Error;
 use crate::domain::attempt::{Action, BranchUpdate, Earlier, Event, LeaseChange};
 use crate::domain::outcome::Ending;
+use crate::domain::queue::{Entry, Line, Place};
 use crate::domain::worker::Transition;
+use crate::git::Oid;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Worker {
@@ -183,10 +185,14 @@ impl<'a> Turn<'a> {
         let tip = self.world.target.tip;
         let row = &mut self.world.attempt(self.id).row;
         Some(match action {
-            Action::TakeUp(_) => {
+            Action::TakeUp { result, .. } => {
                 row.advance(Transition::Drain);
-                Event::Packs(Vec::new())
+                Event::Resumed(result.clone(), Vec::new())
             }
+            // Nothing is lost by a look that is out of date, so only the first and the last are steps.
+            Action::AwaitTurn {
+                place: place @ (Place::Built(it) | Place::Checking(it)), ..
+            } => turn_alone(place, it.base.clone()),
             Action::PrepareTree(_) => Event::Prepared(Vec::new()),
             Action::RestoreWork { .. } => {
                 self.world.events.push(Seen::WorkRestored);
@@ -210,7 +216,8 @@ impl<'a> Turn<'a> {
             Action::LockCheckout { .. } => Event::Checkout(None),
             Action::ReadStopRequest => Event::StopRequest(None),
             Action::CompleteCheckouts
-            | Action::WaitForTurn
+            | Action::JoinQueue(_)
+            | Action::BackOff(_)
             | Action::TryCheckout { .. }
             | Action::Check(_)
             | Action::ConfirmSettings
@@ -222,7 +229,7 @@ impl<'a> Turn<'a> {
             | Action::RemoveTree => Event::Done,
             Action::FindEarlierResult
             | Action::RunAgent(_)
-            | Action::ReadTarget { .. }
+            | Action::AwaitTurn { .. }
             | Action::FindInTarget(_)
             | Action::WriteLease(_)
             | Action::MoveWithLease(..)
@@ -231,9 +238,11 @@ impl<'a> Turn<'a> {
             Action::CheckBase(_) | Action::AddFlag(_) => unreachable!("the model's checks pass"),
             Action::MakePack { .. }
             | Action::Rebase { .. }
-            | Action::ComputePatchId(_)
+            | Action::PrepareBranch(_)
+            | Action::ReadTarget { .. }
+            | Action::ProveCarried(_)
             | Action::SetBranchAside
-            | Action::OpenPullRequest(_) => unreachable!("the model merges, and has no packs"),
+            | Action::OpenPullRequest(_) => unreachable!("the model merges one item, with no pack"),
         })
     }
 
@@ -246,11 +255,21 @@ impl<'a> Turn<'a> {
                 (attempt.row.launched, attempt.agent) = (true, true);
                 None
             }
-            Action::ReadTarget { .. } if self.fleet.has(Flaw::ShortSearch) => {
-                let result = self.lease().result.or(self.world.attempt(self.id).row.result);
-                Some(self.read_target(result.unwrap().base))
+            Action::AwaitTurn { place, since } => {
+                let mut since = height(since);
+                if self.fleet.has(Flaw::ShortSearch) {
+                    since = self
+                        .lease()
+                        .result
+                        .or(self.world.attempt(self.id).row.result)
+                        .unwrap()
+                        .base;
+                }
+                Some(match self.read_target(since) {
+                    Event::Found { tip, earlier: None } => turn_alone(place, tip),
+                    found => found,
+                })
             }
-            Action::ReadTarget { since } => Some(self.read_target(height(since))),
             Action::FindInTarget(commit) => {
                 Some(Event::InTarget(self.world.target.has_item_at(height(commit))))
             }
@@ -329,6 +348,12 @@ impl<'a> Turn<'a> {
     fn lease(&self) -> Lease {
         self.me.lease.unwrap()
     }
+}
+
+/// Each worker takes itself for the only one in the queue, which is the worst that a board can do.
+fn turn_alone(place: &Place, tip: Oid) -> Event {
+    let entry = Entry::sample("A", place.clone());
+    Event::Turn { turn: Line::of(&tip, [&entry]).turn_of(&entry), tip }
 }
 
 fn base_of(update: &BranchUpdate) -> Height {

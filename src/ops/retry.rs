@@ -263,7 +263,14 @@ mod tests {
         let (postponed, config, now) =
             (&HashMap::new(), &Config::default(), jiff::Timestamp::now());
         decide(
-            &Facts { items: &items, leases: &leases, postponed, config, now },
+            &Facts {
+                items: &items,
+                leases: &leases,
+                postponed,
+                work: &Default::default(),
+                config,
+                now,
+            },
             &Extra::default(),
             selection,
         )

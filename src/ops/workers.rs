@@ -10,15 +10,18 @@ use tenure_lease::ItemId;
 use crate::base::error::Result;
 use crate::base::home::Home;
 use crate::base::sys::Moment;
+use crate::domain::activity;
 use crate::domain::admission::Pause;
 use crate::domain::outcome::Ending;
 use crate::domain::worker::{Worker, WorkerId, WorkerState};
 use crate::store::ledger::Ledger;
 
 /// A worker's state, outcome and health in one value.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Condition {
     Working(WorkerState),
+    /// Its agent is over, and this is what becomes of the result.
+    Delivering(activity::Activity),
     /// It was asked to stop, and has not yet ended.
     Stopping,
     /// Its process died, and it awaits recovery.
@@ -32,7 +35,10 @@ impl Condition {
             Some(outcome) if !worker.state.is_live() => Condition::Ended(outcome.ending),
             _ if worker.is_orphaned() => Condition::Died,
             _ if worker.stop.is_some() => Condition::Stopping,
-            _ => Condition::Working(worker.state),
+            _ => worker
+                .activity
+                .clone()
+                .map_or(Condition::Working(worker.state), Condition::Delivering),
         }
     }
 }
@@ -41,6 +47,10 @@ impl Condition {
 pub struct WorkerSummary {
     pub id: WorkerId,
     pub state: WorkerState,
+    /// `queued`, `checking`, `landing` or `backing_off`, where `state` says less.
+    pub activity: Option<&'static str>,
+    /// Its place in the merge queue while it waits there, from 1.
+    pub position: Option<usize>,
     pub tree: PathBuf,
     pub item: Option<ItemId>,
     pub repo: PathBuf,
@@ -65,9 +75,12 @@ pub struct WorkerSummary {
 impl WorkerSummary {
     pub(super) fn of(worker: &Worker) -> WorkerSummary {
         let condition = Condition::of(worker);
+        let activity = worker.activity.as_ref().filter(|_| worker.state.is_live());
         WorkerSummary {
             id: worker.id,
             state: worker.state,
+            activity: activity.map(Into::into),
+            position: activity.and_then(activity::Activity::position),
             tree: worker.tree.clone(),
             item: worker.item().cloned(),
             repo: worker.repo.project_dir(),

@@ -10,6 +10,8 @@ use tenure_lease::{Change, Content, ItemId, Record, RefUpdate, Store, Swap, Toke
 use crate::base::error::Error;
 use crate::domain::lifecycle;
 use crate::domain::outcome::{Ending, Outcome};
+use crate::domain::queue::Carried;
+use crate::git::Oid;
 use crate::store::renewal::{Begun, Renewal};
 
 pub struct HeldLease {
@@ -48,7 +50,7 @@ impl HeldLease {
     }
 
     pub fn write(&mut self, record: Record) -> Result<(), Outcome> {
-        match self.write_with(record, &[])? {
+        match self.write_with(record, &[], &[])? {
             Written::All => Ok(()),
             Written::Conflict | Written::Unsupported => {
                 Err(Error::failed("the lease keeps changing under its holder").into())
@@ -56,10 +58,11 @@ impl HeldLease {
         }
     }
 
-    /// Moves the lease and the refs together.
+    /// Moves the lease, the `others` and the refs together.
     pub fn write_with(
         &mut self,
         mut record: Record,
+        others: &[Change],
         refs: &[RefUpdate],
     ) -> Result<Written, Outcome> {
         let begun = Begun::now();
@@ -69,7 +72,7 @@ impl HeldLease {
         }
         for _ in 0..3 {
             let change = Change::put(Some(&self.version), record.clone());
-            let swap = match self.store.swap_with(change, refs) {
+            let swap = match self.store.swap_together(change, others, refs) {
                 Err(error) if error.needs_atomic_push() => return Ok(Written::Unsupported),
                 swap => swap.map_err(Error::from)?,
             };
@@ -85,6 +88,20 @@ impl HeldLease {
             }
         }
         Ok(Written::Conflict)
+    }
+
+    /// A rewrite of another item's lease, which wins only while that lease allows the target to move
+    /// to `commit`. `None` if it does not.
+    pub fn fence_of(&self, carried: &Carried, commit: &Oid) -> Result<Option<Change>, Error> {
+        let Some(entry) = self.store.read(&carried.item)? else { return Ok(None) };
+        let record = entry.record().filter(|it| lifecycle::allows(it, &carried.token, commit));
+        Ok(record.map(|record| Change::put(Some(&entry.version), record.clone())))
+    }
+
+    /// Whether all of the changes were made.
+    pub fn write_others(&self, others: &[Change]) -> Result<bool, Error> {
+        let swaps: Result<Vec<Swap>, _> = self.store.swap_each(others).into_iter().collect();
+        Ok(swaps?.iter().all(|swap| matches!(swap, Swap::Won(_))))
     }
 
     pub fn until_renewal(&self) -> Duration {

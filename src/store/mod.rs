@@ -1,5 +1,6 @@
 //! What Tenure stores: the ledger, logs, saved work, packs and the leases that workers hold.
 
+pub mod board;
 pub mod held_lease;
 pub mod ledger;
 pub mod log;

@@ -52,6 +52,17 @@ pub struct SlotTree {
     pub root: PathBuf,
 }
 
+/// What a worker needs its slot for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Use {
+    /// Whatever an attempt does until its result is in the merge queue.
+    Work,
+    /// A check in the queue. It leaves the agents' caches to the agents.
+    Check,
+    /// Waiting in the queue, which needs no cache.
+    Wait,
+}
+
 /// Chooses a slot that no live worker has, and whose trees hold no unsaved work. Call it under the
 /// admission lock. The ledger's id is part of the trees' names, so a worker of a ledger that was
 /// lost never shares one.
@@ -60,6 +71,7 @@ pub fn allocate(
     ledger_id: &str,
     repo: &Repo,
     live: &[Worker],
+    purpose: Use,
 ) -> Result<(Slot, SlotTree)> {
     let name = repo.root.file_name().unwrap_or_default().to_string_lossy();
     let name: String = name.chars().filter(char::is_ascii_alphanumeric).take(20).collect();
@@ -69,7 +81,7 @@ pub fn allocate(
     };
 
     let mut taken: BTreeSet<Slot> = live.iter().filter_map(|worker| worker.slot).collect();
-    let mut warm = BTreeSet::new();
+    let (mut for_agents, mut for_checks) = (BTreeSet::new(), BTreeSet::new());
     let entries = crate::base::files::entries(trees)?;
     let slots: BTreeSet<Slot> =
         entries.iter().filter_map(|path| SlotTree::at(path)?.slot()).collect();
@@ -77,11 +89,18 @@ pub fn allocate(
         let both = [tree(slot), tree(slot).for_check()];
         if both[0].may_be_in_use() || both[0].has_lost_its_state() {
             taken.insert(slot);
-        } else if both.iter().any(SlotTree::is_warm) {
-            warm.insert(slot);
+        } else if both[0].is_warm() {
+            for_agents.insert(slot);
+        } else if both[1].is_warm() {
+            for_checks.insert(slot);
         }
     }
-    let slot = Slot::choose(&taken, &warm);
+    let slot = match purpose {
+        Use::Work if for_agents.is_empty() => Slot::choose(&taken, &for_checks),
+        Use::Work => Slot::choose(&taken, &for_agents),
+        Use::Check => Slot::choose(&(&taken | &for_agents), &for_checks),
+        Use::Wait => Slot::choose(&(&(&taken | &for_agents) | &for_checks), &BTreeSet::new()),
+    };
     Ok((slot, tree(slot)))
 }
 

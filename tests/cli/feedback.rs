@@ -38,7 +38,7 @@ fn every_kind_of_feedback_reaches_the_agent_and_only_failures_replace_each_other
         }
         assert_eq!(prompt.matches("did not finish").count(), 1, "{prompt}");
         assert!(prompt.contains(&format!("output of {last}")), "{prompt}");
-        assert!(prompt.contains(&format!("+work of {last}")), "{prompt}");
+        assert!(prompt.contains("Its changes are already in your tree"), "{prompt}");
     }
 }
 

@@ -41,6 +41,7 @@ mod own_closing;
 mod pack;
 mod private_git;
 mod pull;
+mod queue;
 mod rehearsal;
 mod released;
 mod retry;

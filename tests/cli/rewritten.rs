@@ -94,10 +94,11 @@ fn a_dependant_that_is_already_at_work_does_not_land_without_what_it_needs() {
 fn dropped_work_that_was_closed_goes_to_review_again_without_the_other_dropped_commits() {
     let s = chain(WRITES, "");
     run_a(&s);
-    s.sh("git merge -q tenure/A; sed -i 's/title: a/&, status: done/' backlog.yml").ok();
+    s.sh("git merge -q tenure/A; git tag merged; sed -i 's/title: a/&, status: done/' backlog.yml")
+        .ok();
     s.commit();
     run_a(&s);
-    s.sh("git rebase -q --onto before tenure/A").ok();
+    s.sh("git rebase -q --onto before merged").ok();
     assert_eq!(s.states(), "A:parked B:waiting");
     s.tenure(&["retry", "A"]).ok();
     s.run().ok();

@@ -81,17 +81,24 @@ pub struct Change {
     pub(crate) item: ItemId,
     pub(crate) old: Option<Version>,
     pub(crate) new: Option<Record>,
+    /// Changes to other items that win or lose with this one.
+    pub(crate) others: Vec<Change>,
 }
 
 impl Change {
     /// Writes the record over `old`, or where there is nothing if `old` is `None`.
     pub fn put(old: Option<&Version>, record: Record) -> Change {
-        Change { item: record.item.clone(), old: old.cloned(), new: Some(record) }
+        Change {
+            item: record.item.clone(),
+            old: old.cloned(),
+            new: Some(record),
+            others: Vec::new(),
+        }
     }
 
     /// Removes `old`.
     pub fn delete(item: ItemId, old: &Version) -> Change {
-        Change { item, old: Some(old.clone()), new: None }
+        Change { item, old: Some(old.clone()), new: None, others: Vec::new() }
     }
 }
 
@@ -248,12 +255,9 @@ impl Store {
     /// Makes many changes, to different items, in few round trips. Each wins or loses alone, and
     /// the outcomes are in their order.
     pub fn swap_each(&self, changes: &[Change]) -> Vec<Result<Swap, Error>> {
-        let mut items = HashSet::new();
-        match changes.iter().find(|change| !items.insert(&change.item)) {
-            None => self.backend.swap(changes),
-            Some(Change { item, .. }) => {
-                vec![Err(Error::invalid(format!("one batch changes {item} twice"))); changes.len()]
-            }
+        match distinct(changes) {
+            Ok(()) => self.backend.swap(changes),
+            Err(error) => vec![Err(error); changes.len()],
         }
     }
 
@@ -263,6 +267,27 @@ impl Store {
     /// a remote without atomic pushes: see [`Error::needs_atomic_push`].
     pub fn swap_with(&self, change: Change, refs: &[RefUpdate]) -> Result<Swap, Error> {
         self.backend.swap_with(&change, refs)
+    }
+
+    /// The same fence over several items: `change`, all the `others` and the refs change in one
+    /// transaction, or none does. The version that is won is that of `change`. Etcd refuses any
+    /// others, as it refuses refs.
+    pub fn swap_together(
+        &self,
+        change: Change,
+        others: &[Change],
+        refs: &[RefUpdate],
+    ) -> Result<Swap, Error> {
+        distinct(others.iter().chain([&change]))?;
+        self.swap_with(Change { others: others.to_vec(), ..change }, refs)
+    }
+}
+
+fn distinct<'a>(changes: impl IntoIterator<Item = &'a Change>) -> Result<(), Error> {
+    let mut items = HashSet::new();
+    match changes.into_iter().find(|change| !items.insert(&change.item)) {
+        None => Ok(()),
+        Some(Change { item, .. }) => Err(Error::invalid(format!("one batch changes {item} twice"))),
     }
 }
 

@@ -135,7 +135,7 @@ impl Broker {
             }
             crate::base::fault::point("admitting");
             let (slot, own_tree) =
-                slots::allocate(&trees, &locked.id()?, &ask.repo, &host.workers)?;
+                slots::allocate(&trees, &locked.id()?, &ask.repo, &host.workers, slots::Use::Work)?;
             let tree = tree.map_or(own_tree.root, PathBuf::from);
             let row = |id| Worker {
                 slot: Some(slot),
@@ -175,6 +175,8 @@ impl Broker {
             claim: None,
             by_setup: Vec::new(),
             progress: Progress::default(),
+            activity: None,
+            queue_checks: None,
             checkout: None,
             scripts: Vec::new(),
             push: None,

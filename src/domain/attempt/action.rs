@@ -9,6 +9,7 @@ use crate::domain::flag::Flag;
 use crate::domain::lifecycle::{self, Published, RetryPolicy, Review};
 use crate::domain::outcome::{Ending, Outcome, Progress, Saved};
 use crate::domain::pack_id::PackId;
+use crate::domain::queue::{Carried, Place, Turn};
 use crate::domain::worker::Checkout;
 use crate::git::{Entry, Oid};
 
@@ -23,8 +24,12 @@ pub enum Action {
     FindEarlierResult,
     /// Update the checked-out trees that earlier workers of this item left behind the target.
     CompleteCheckouts,
-    /// Go on with a saved result, and find the item's packs that wait: [`Event::Packs`].
-    TakeUp(Saved),
+    /// Go on with a saved result, and find the item's packs that wait: [`Event::Resumed`]. A result
+    /// for a branch is built again on `start` if what it stood on has gone.
+    TakeUp {
+        result: Saved,
+        start: Oid,
+    },
     /// Make a tree at this commit, and run `setup`: [`Event::Prepared`].
     PrepareTree(Oid),
     /// Make a tree with this uncommitted work on top of `start`, and run `setup`: [`Event::Prepared`].
@@ -57,8 +62,8 @@ pub enum Action {
     /// Fail if the worker has to stop, or the item has left the backlog.
     ConfirmWanted,
 
-    /// [`Event::PatchId`].
-    ComputePatchId(Saved),
+    /// Find the commit that the result's branch gets: [`Event::ForBranch`].
+    PrepareBranch(Saved),
     /// Make the result one commit on `base`, and save that as the result: [`Event::Collected`].
     Rebase {
         result: Saved,
@@ -69,8 +74,16 @@ pub enum Action {
     /// Find or make the branch's pull request: [`Event::PullRequest`].
     OpenPullRequest(Published),
 
-    /// Wait for the landings that are ahead in this repository.
-    WaitForTurn,
+    /// Give up the agent's slot, and take a place in the merge queue with this result.
+    JoinQueue(Saved),
+    /// Wait at this place in the queue: [`Event::Turn`]. Or [`Event::Found`], if the item is in the
+    /// target's commits after `since`.
+    AwaitTurn {
+        place: Place,
+        since: Oid,
+    },
+    /// Wait a while, because the target has moved under this many checks.
+    BackOff(u8),
     /// Read the target, and look for the item in its commits after `since`: [`Event::Found`].
     ReadTarget {
         since: Oid,
@@ -102,6 +115,8 @@ pub enum Action {
     /// Move a branch and change the lease in one transaction: [`Event::Moved`], or
     /// [`Event::NoTransaction`].
     MoveWithLease(BranchUpdate, LeaseChange),
+    /// Write the carried items' leases again, or answer [`Event::Moved`] with `false`.
+    ProveCarried(BranchUpdate),
     /// [`Event::Moved`].
     MoveBranch(BranchUpdate),
     WriteLease(LeaseChange),
@@ -127,16 +142,24 @@ pub enum Event {
     },
     Prepared(SetupChanges),
     Packs(Vec<PackId>),
+    Resumed(Saved, Vec<PackId>),
     Collected(Saved),
     /// The first protected file that the result changes.
     Protected(Option<PathBuf>),
     Packed(PackId),
-    PatchId(Option<String>),
+    /// With where the branch is now, if it has an earlier version of the result.
+    ForBranch(Published, Option<Oid>),
     /// Where the result's branch is now.
     Branch(Option<Oid>),
     /// Its address.
     PullRequest(String),
+    Turn {
+        tip: Oid,
+        turn: Turn,
+    },
     Candidate(Oid),
+    /// The check was ended, because its candidate can no longer land.
+    Superseded,
     /// Unset if no tree has to follow the target.
     Checkout(Option<Checkout>),
     /// `false` if the branch was not where it was expected.
@@ -177,6 +200,8 @@ pub struct BranchUpdate {
     /// Unset if the branch must not exist.
     pub old: Option<Oid>,
     pub new: Oid,
+    /// The other items that it lands. Their leases have to allow that, and change with the branch.
+    pub carries: Vec<Carried>,
 }
 
 /// A write to the lease by its holder.
@@ -186,7 +211,9 @@ pub enum LeaseChange {
     Renew,
     /// Still held, with a result that needs no other agent.
     Result(Saved),
-    /// Still held, and about to move the target from `base` to `candidate`.
+    /// The same, for a result that includes all of its branch up to this commit.
+    OnBranch(Saved, Oid),
+    /// Still held, and the target may move from `base` to `candidate`.
     Landing {
         result: Saved,
         base: Oid,
@@ -213,6 +240,7 @@ impl LeaseChange {
         Some(match self {
             LeaseChange::Renew => held.clone(),
             LeaseChange::Result(result) => lifecycle::with_result(held, result, now),
+            LeaseChange::OnBranch(result, tip) => lifecycle::with_branch(held, result, tip, now),
             LeaseChange::Landing { result, base, candidate } => {
                 lifecycle::landing(held, result, base, candidate, now)
             }

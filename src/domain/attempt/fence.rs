@@ -2,7 +2,8 @@
 //!
 //! Where the lease is in the branch's repository, that is one transaction. Elsewhere, and on a remote
 //! that takes no atomic pushes, the lease is renewed just before the move, and the compare-and-swap on
-//! the branch still lets only one result in.
+//! the branch still lets only one result in. The same goes for the lease of each item that the move
+//! carries.
 
 use super::{Action, BranchUpdate, Event, LeaseChange, Rules};
 use crate::domain::outcome::Outcome;
@@ -19,13 +20,14 @@ enum Step {
     Upload,
     MoveBoth,
     ProveLease,
+    ProveCarried,
     MoveBranch,
     ChangeLease,
 }
 
 pub enum Fenced {
     Next(Box<Fence>),
-    /// If `false`, the branch was not where it was expected, and the lease has not changed.
+    /// If `false`, the branch or a carried item's lease was not as expected, and nothing has moved.
     Moved(bool),
     /// It failed. The branch may have moved all the same.
     Failed(Outcome),
@@ -41,6 +43,7 @@ impl Fence {
             Step::Upload => Action::UploadLargeFiles(self.update.new),
             Step::MoveBoth => Action::MoveWithLease(self.update, self.change),
             Step::ProveLease => Action::WriteLease(LeaseChange::Renew),
+            Step::ProveCarried => Action::ProveCarried(self.update),
             Step::MoveBranch => Action::MoveBranch(self.update),
             Step::ChangeLease => Action::WriteLease(self.change),
         }
@@ -53,9 +56,14 @@ impl Fence {
                 Step::ProveLease
             }
             (Step::MoveBoth, Event::Moved(moved)) => return Fenced::Moved(moved),
-            (Step::ProveLease, Event::Done) => Step::MoveBranch,
+            (Step::ProveLease, Event::Done) if !self.update.carries.is_empty() => {
+                Step::ProveCarried
+            }
+            (Step::ProveLease | Step::ProveCarried, Event::Done) => Step::MoveBranch,
             (Step::MoveBranch, Event::Moved(true)) => Step::ChangeLease,
-            (Step::MoveBranch, Event::Moved(false)) => return Fenced::Moved(false),
+            (Step::ProveCarried | Step::MoveBranch, Event::Moved(false)) => {
+                return Fenced::Moved(false);
+            }
             (Step::ChangeLease, Event::Done) => return Fenced::Moved(true),
             (_, event) => return Fenced::Failed(event.into_failure()),
         };

@@ -7,6 +7,7 @@
 mod action;
 mod check;
 mod fence;
+mod landing;
 mod merge;
 mod publish;
 #[cfg(test)]
@@ -19,9 +20,10 @@ pub use action::{Action, BranchUpdate, Earlier, Event, LeaseChange, SetupChanges
 use self::merge::Merge;
 use self::publish::Publish;
 use super::config::{Config, Land};
-use super::lifecycle::{Published, Review};
+use super::lifecycle::{Parent, Published, Review};
 use super::outcome::{Ending, Outcome, Saved};
 use super::pack_id::PackId;
+use super::queue::{Place, Turn};
 use super::target::Target;
 use crate::git::Oid;
 
@@ -33,24 +35,35 @@ pub struct Rules {
     pub check_base: bool,
     pub check_reruns: usize,
     pub target: Target,
-    /// The branch on which a result awaits a person.
-    pub result_branch: String,
     /// The lease and the target are both here or both elsewhere, so one transaction may move both.
     pub lease_may_be_beside_target: bool,
+    /// The results in review that the attempt builds on.
+    pub parents: Vec<Parent>,
+    /// The item's earlier results have conflicted with the target.
+    pub has_conflicted: bool,
+    /// The item's branch has an earlier version of its result.
+    pub is_rework: bool,
 }
 
 impl Rules {
-    pub fn of(config: &Config, target: &Target, item: &tenure_lease::ItemId) -> Rules {
+    pub fn of(config: &Config, target: &Target) -> Rules {
         Rules {
             land: config.work.land,
             has_check: config.work.check.is_some(),
             check_base: config.work.check_base,
             check_reruns: config.work.check_reruns,
             target: target.clone(),
-            result_branch: super::target::result_branch(item),
             lease_may_be_beside_target: target.remote.is_some()
                 == config.lease.shared_store().is_some(),
+            parents: Vec::new(),
+            has_conflicted: false,
+            is_rework: false,
         }
+    }
+
+    /// A result that stands on others in review cannot land before they do.
+    pub fn merges(&self) -> bool {
+        self.land == Land::Merge && self.parents.is_empty()
     }
 
     fn review(
@@ -59,21 +72,27 @@ impl Rules {
         packs: Vec<PackId>,
         packed: Option<Saved>,
     ) -> Review {
-        Review { target: self.target.clone(), published, packs, packed }
+        Review {
+            target: self.target.clone(),
+            published,
+            packs,
+            packed,
+            parents: self.parents.clone(),
+        }
     }
 }
 
 /// A result on its way to the target or to a person.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Delivery {
-    /// The target's tip when the attempt began. The item had not landed up to there.
+    /// The commit that the attempt began on. The item had not landed up to there.
     start: Oid,
     result: Saved,
     /// The packs that the item has to wait for.
     packs: Vec<PackId>,
 }
 
-/// Where an attempt is. `start` is the target's tip when it began.
+/// Where an attempt is. `start` is the commit that it began on: the target's tip, or its parents.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Stage {
     /// Looking for what an earlier attempt delivered, before any agent is paid. `saved` is a result
@@ -95,6 +114,10 @@ pub enum Stage {
         start: Oid,
         work: Saved,
         packs: Vec<PackId>,
+    },
+    /// Keeping other results out of the files in which the item conflicted, until it is back.
+    Reserve {
+        start: Oid,
     },
     /// Making the tree and running `setup`.
     Prepare {
@@ -125,10 +148,8 @@ pub enum Stage {
         published: Published,
         packs: Vec<PackId>,
     },
-    /// Waiting for other landings in this repository.
-    Queue(Delivery),
-    /// Checking the result on the target's tip and moving the target.
-    Merge(Merge),
+    /// In the merge queue: checking the result on those ahead of it, and moving the target.
+    Merge(Box<Merge>),
     /// Writing in the lease that the item has landed, or awaits a person.
     Record {
         change: LeaseChange,
@@ -169,7 +190,8 @@ impl Stage {
         let action = match self.clone() {
             Stage::Begin { .. } => Action::FindEarlierResult,
             Stage::CatchUp { .. } => Action::CompleteCheckouts,
-            Stage::Resume { result, .. } => Action::TakeUp(result),
+            Stage::Resume { start, result } => Action::TakeUp { result, start },
+            Stage::Reserve { start } => Action::AwaitTurn { place: Place::Resolving, since: start },
             Stage::Restore { start, work, .. } => Action::RestoreWork { work, start },
             Stage::Prepare { start } => Action::PrepareTree(start),
             Stage::Agent { start, .. } => Action::RunAgent(start),
@@ -179,7 +201,6 @@ impl Stage {
             Stage::Pack { delivery, path } => Action::MakePack { result: delivery.result, path },
             Stage::Publish(publish) => publish.action(),
             Stage::PullRequest { published, .. } => Action::OpenPullRequest(published),
-            Stage::Queue(_) => Action::WaitForTurn,
             Stage::Merge(merge) => merge.action(),
             Stage::Record { change, .. } => Action::WriteLease(change),
             Stage::Finish { outcome, step } => match step {
@@ -202,17 +223,27 @@ impl Stage {
                         Stage::published(rules, published, Vec::new())
                     }
                     (None, Some(result)) => Stage::Resume { start, result },
+                    (None, None) if rules.merges() && rules.has_conflicted => {
+                        Stage::Reserve { start }
+                    }
                     (None, None) => Stage::Prepare { start },
                 }
             }
+            (Stage::Reserve { .. }, Event::Turn { tip, turn: Turn::Resolve }) => {
+                Stage::Prepare { start: tip }
+            }
+            (
+                Stage::Reserve { .. },
+                Event::Found { earlier: Some(Earlier::Landed(landed)), .. },
+            ) => Stage::CatchUp { landed },
             (Stage::CatchUp { landed }, Event::Done) => Stage::landed(rules, landed),
-            (Stage::Resume { start, result }, Event::Packs(packs)) if result.uncommitted => {
+            (Stage::Resume { start, .. }, Event::Resumed(result, packs)) if result.uncommitted => {
                 Stage::Restore { start, work: result, packs }
             }
             (Stage::Restore { start, packs, .. }, Event::Prepared(by_setup)) => {
                 Stage::Collect { start, by_setup, packs }
             }
-            (Stage::Resume { start, result }, Event::Packs(packs)) => {
+            (Stage::Resume { start, .. }, Event::Resumed(result, packs)) => {
                 Stage::Settings(Delivery { start, result, packs })
             }
             (Stage::Prepare { start }, Event::Prepared(by_setup)) => {
@@ -231,11 +262,11 @@ impl Stage {
                 Stage::in_review(rules.review(None, packs, None))
             }
             (Stage::Settings(delivery), Event::Done) => Stage::Inspect(delivery),
-            (Stage::Inspect(delivery), Event::Protected(path)) => match (path, rules.land) {
-                (Some(path), _) => Stage::Pack { delivery, path },
+            (Stage::Inspect(delivery), Event::Protected(path)) => match path {
+                Some(path) => Stage::Pack { delivery, path },
                 // Beside a pack, a result is only half of the work, so it does not land by itself.
-                (None, Land::Merge) if delivery.packs.is_empty() => Stage::Queue(delivery),
-                (None, Land::Merge | Land::Branch | Land::Pr) => Publish::begin(rules, delivery),
+                None if rules.merges() && delivery.packs.is_empty() => Merge::begin(delivery),
+                None => Publish::begin(rules, delivery),
             },
             (
                 Stage::Pack { delivery: Delivery { result, mut packs, .. }, .. },
@@ -251,7 +282,6 @@ impl Stage {
                 let published = Published { pull: Some(url), ..published };
                 Stage::in_review(rules.review(Some(published), packs, None))
             }
-            (Stage::Queue(delivery), Event::Done) => Merge::begin(delivery),
             (Stage::Merge(merge), event) => merge.after(rules, event),
             (Stage::Record { outcome, .. }, Event::Done) => Stage::finish(outcome),
             (Stage::Finish { outcome, step }, event) => step.after(outcome, event),
@@ -266,6 +296,7 @@ impl Stage {
             Stage::Begin { .. }
             | Stage::CatchUp { .. }
             | Stage::Restore { .. }
+            | Stage::Reserve { .. }
             | Stage::Prepare { .. } => Ending::NotStarted,
             Stage::Collect { .. } => Ending::CommitFailed,
             Stage::Settings(_)
@@ -273,7 +304,6 @@ impl Stage {
             | Stage::Pack { .. }
             | Stage::Publish(_)
             | Stage::PullRequest { .. }
-            | Stage::Queue(_)
             | Stage::Merge(_)
             | Stage::Record { .. } => Ending::Undelivered,
             Stage::Resume { .. } | Stage::Agent { .. } | Stage::Finish { .. } | Stage::Ended(_) => {

@@ -27,7 +27,7 @@ enum Step {
     ReadTarget(Outcome),
     Rebase(Oid),
     ConfirmWanted,
-    ComputePatchId,
+    PrepareBranch,
     Move {
         published: Published,
         tries: u8,
@@ -52,7 +52,7 @@ impl Publish {
             Step::ReadTarget(_) => Action::ReadTarget { since: self.delivery.start },
             Step::Rebase(base) => Action::Rebase { result: self.delivery.result, base },
             Step::ConfirmWanted => Action::ConfirmWanted,
-            Step::ComputePatchId => Action::ComputePatchId(self.delivery.result),
+            Step::PrepareBranch => Action::PrepareBranch(self.delivery.result),
             Step::Move { fence, .. } => fence.action(),
             Step::SetAside { .. } => Action::SetBranchAside,
         }
@@ -64,7 +64,9 @@ impl Publish {
             (Step::Check { check, rebased }, event) => match check.after(rules, event) {
                 Checked::Next(check) => Step::Check { check, rebased },
                 Checked::Passed => Step::ConfirmWanted,
-                Checked::BaseFails(outcome) if !rebased => Step::ReadTarget(outcome),
+                Checked::BaseFails(outcome) if !rebased && rules.parents.is_empty() => {
+                    Step::ReadTarget(outcome)
+                }
                 Checked::BaseFails(outcome) | Checked::Failed(outcome) => {
                     return Stage::finish(outcome);
                 }
@@ -82,18 +84,9 @@ impl Publish {
                 delivery.result = result;
                 check(&delivery, true)
             }
-            (Step::ConfirmWanted, Event::Done) => Step::ComputePatchId,
-            (Step::ComputePatchId, Event::PatchId(patch)) => {
-                let (commit, base) = (delivery.result.commit.clone(), delivery.result.base.clone());
-                let branch = rules.result_branch.clone();
-                // There is nearly always no such branch, and the move itself finds out if there is.
-                move_from(
-                    rules,
-                    &delivery,
-                    Published { branch, commit, base, pull: None, patch },
-                    None,
-                    1,
-                )
+            (Step::ConfirmWanted, Event::Done) => Step::PrepareBranch,
+            (Step::PrepareBranch, Event::ForBranch(published, old)) => {
+                move_from(rules, &delivery, published, old, 1)
             }
             (Step::Move { published, tries, fence }, event) => match fence.after(rules, event) {
                 Fenced::Next(fence) => Step::Move { published, tries, fence },
@@ -103,6 +96,10 @@ impl Publish {
                 Fenced::Moved(true) => {
                     let review = rules.review(Some(published), delivery.packs, None);
                     return Stage::finish(Ending::Review.because(review));
+                }
+                Fenced::Moved(false) if rules.is_rework => {
+                    let cause = format!("{} has new commits to take in", published.branch);
+                    return Stage::finish(Ending::Interrupted.because(cause));
                 }
                 Fenced::Moved(false) if tries < TRIES => Step::SetAside { published, tries },
                 Fenced::Moved(false) => {
@@ -121,7 +118,7 @@ impl Publish {
 }
 
 fn check(Delivery { result, .. }: &Delivery, rebased: bool) -> Step {
-    Step::Check { check: Check::new(result.commit.clone(), result.base.clone()), rebased }
+    Step::Check { check: Check::new(result.commit.clone(), Some(result.base.clone())), rebased }
 }
 
 fn move_from(
@@ -133,12 +130,12 @@ fn move_from(
 ) -> Step {
     let change = match rules.land {
         // The item stays held until it has its pull request.
-        Land::Pr => LeaseChange::Result(delivery.result.clone()),
+        Land::Pr => LeaseChange::OnBranch(delivery.result.clone(), published.commit.clone()),
         Land::Branch | Land::Merge => {
             LeaseChange::Review(rules.review(Some(published.clone()), delivery.packs.clone(), None))
         }
     };
-    let update =
-        BranchUpdate { branch: published.branch.clone(), old, new: published.commit.clone() };
+    let (branch, new) = (published.branch.clone(), published.commit.clone());
+    let update = BranchUpdate { branch, old, new, carries: Vec::new() };
     Step::Move { published, tries, fence: Fence::new(update, change).into() }
 }

@@ -1,5 +1,6 @@
 use super::*;
 use crate::base::error::Error;
+use crate::domain::queue::{Entry, Line};
 use crate::domain::worker::Checkout;
 
 fn oid(digit: char) -> Oid {
@@ -10,13 +11,23 @@ fn result() -> Saved {
     Saved::new("refs/result".into(), oid('a'), oid('0'))
 }
 
+fn published() -> Published {
+    let (commit, base) = (oid('a'), oid('0'));
+    Published { branch: "tenure/A".into(), commit, base, pull: None, patch: None }
+}
+
+fn turn_alone(place: &Place, tip: Oid) -> Event {
+    let entry = Entry::sample("A", place.clone());
+    Event::Turn { turn: Line::of(&tip, [&entry]).turn_of(&entry), tip }
+}
+
 fn pack() -> PackId {
     PackId::of(&oid('b'))
 }
 
 fn rules(settings: &str) -> Rules {
     let target = Target { branch: "main".into(), remote: None };
-    Rules::of(&Config::sample(settings), &target, &"A".parse().unwrap())
+    Rules::of(&Config::sample(settings), &target)
 }
 
 fn error() -> Event {
@@ -29,12 +40,14 @@ fn usual(action: &Action) -> Event {
         Action::FindEarlierResult | Action::ReadTarget { .. } => {
             Event::Found { tip: oid('0'), earlier: None }
         }
-        Action::TakeUp(_) | Action::RunAgent(_) => Event::Packs(Vec::new()),
+        Action::AwaitTurn { place, .. } => turn_alone(place, oid('0')),
+        Action::TakeUp { result, .. } => Event::Resumed(result.clone(), Vec::new()),
+        Action::RunAgent(_) => Event::Packs(Vec::new()),
         Action::PrepareTree(_) | Action::RestoreWork { .. } => Event::Prepared(Vec::new()),
         Action::Collect { .. } => Event::Collected(result()),
         Action::FindProtected(_) => Event::Protected(None),
         Action::MakePack { .. } => Event::Packed(pack()),
-        Action::ComputePatchId(_) => Event::PatchId(None),
+        Action::PrepareBranch(_) => Event::ForBranch(published(), None),
         Action::SetBranchAside => Event::Branch(Some(oid('d'))),
         Action::OpenPullRequest(_) => Event::PullRequest("pull/1".into()),
         Action::BuildCandidate { .. } => Event::Candidate(oid('c')),
@@ -104,9 +117,9 @@ const CLEANUP: &str = "ReadStopRequest SaveWork LeaseRelease RemoveTree";
 
 #[test]
 fn each_way_of_landing_has_its_order() {
-    let merge = "WaitForTurn ConfirmSettings ReadTarget BuildCandidate TryCheckout Check ConfirmWanted \
-                 LockCheckout LeaseLanding RecordCheckout UploadLargeFiles";
-    let publish = "ConfirmWanted ComputePatchId UploadLargeFiles MoveWithLease";
+    let merge = "JoinQueue AwaitTurn ConfirmSettings BuildCandidate AwaitTurn AwaitTurn TryCheckout \
+                 Check AwaitTurn ConfirmWanted LockCheckout LeaseLanding RecordCheckout UploadLargeFiles";
+    let publish = "ConfirmWanted PrepareBranch UploadLargeFiles MoveWithLease";
     let landed = "ReleaseCheckout FindInTarget LeaseDone";
     for (settings, middle, ending) in [
         ("", publish.to_owned(), Ending::Review),
@@ -142,17 +155,10 @@ fn without_a_transaction_the_lease_is_proven_just_before_the_branch_moves() {
 
 #[test]
 fn no_agent_runs_for_a_result_that_exists() {
-    let published = Published {
-        branch: "tenure/A".into(),
-        commit: oid('a'),
-        base: oid('0'),
-        pull: None,
-        patch: None,
-    };
     for (settings, earlier, middle) in [
         (MERGE, Earlier::Landed(oid('c')), "CompleteCheckouts LeaseDone"),
-        ("", Earlier::Published(published.clone()), "LeaseReview"),
-        ("work.land = 'pr'", Earlier::Published(published), "OpenPullRequest LeaseReview"),
+        ("", Earlier::Published(published()), "LeaseReview"),
+        ("work.land = 'pr'", Earlier::Published(published()), "OpenPullRequest LeaseReview"),
     ] {
         let found = Event::Found { tip: oid('0'), earlier: Some(earlier) };
         let run = run_with(settings, "FindEarlierResult", found);
@@ -173,16 +179,7 @@ fn whichever_action_fails_the_work_is_saved_before_its_tree_goes_and_the_lease_i
             // The second is an answer that fits no action.
             for event in [
                 error(),
-                Event::Found {
-                    tip: oid('0'),
-                    earlier: Some(Earlier::Published(Published {
-                        branch: String::new(),
-                        commit: oid('a'),
-                        base: oid('0'),
-                        pull: None,
-                        patch: None,
-                    })),
-                },
+                Event::Found { tip: oid('0'), earlier: Some(Earlier::Published(published())) },
             ] {
                 let run = run(&rules, None, |number, _| (number == at).then(|| event.clone()));
                 let cleanup = match failing {
@@ -211,17 +208,34 @@ fn an_error_means_what_its_stage_says() {
     }
 }
 
-#[test]
-fn the_target_moves_only_to_the_commit_that_was_just_checked() {
-    let mut tips = ['1', '2', '3'].into_iter();
-    let run = run(&rules(MERGE), None, |_, action| match action {
-        Action::ReadTarget { .. } => Some(Event::Found { tip: oid(tips.next()?), earlier: None }),
+/// A person pushes during each check, until the target is at `last`.
+fn run_on_a_moving_target(last: char) -> Run {
+    let mut tip = '1';
+    run(&rules(MERGE), None, |_, action| match action {
+        Action::AwaitTurn { place, .. } => Some(turn_alone(place, oid(tip))),
         Action::BuildCandidate { base, .. } => {
             Some(Event::Candidate(Oid::new(&base.as_str().replacen(|_| true, "c", 1))))
         }
-        Action::MoveWithLease(update, _) => Some(Event::Moved(update.old == Some(oid('3')))),
+        Action::Check(_) if tip < last => {
+            tip = char::from(tip as u8 + 1);
+            None
+        }
+        Action::MoveWithLease(update, _) => Some(Event::Moved(update.old == Some(oid(tip)))),
         _ => None,
-    });
+    })
+}
+
+#[test]
+fn a_target_that_moves_under_every_check_is_backed_off_from_and_then_left_for_later() {
+    let run = run_on_a_moving_target('9');
+    assert_eq!((run.count("Check"), run.count("BackOff")), (usize::from(merge::OVERTAKEN), 3));
+    assert_eq!(run.outcome.ending, Ending::Undelivered);
+    assert!(run.outcome.cause.contains("faster than results can be checked"));
+}
+
+#[test]
+fn the_target_moves_only_to_the_commit_that_was_just_checked() {
+    let run = run_on_a_moving_target('3');
     let mut checked = None;
     for action in &run.actions {
         match action {
@@ -230,14 +244,14 @@ fn the_target_moves_only_to_the_commit_that_was_just_checked() {
             _ => {}
         }
     }
-    assert_eq!((run.count("MoveWithLease"), run.outcome.ending), (3, Ending::Landed));
+    assert_eq!((run.count("Check"), run.outcome.ending), (3, Ending::Landed));
 }
 
 #[test]
 fn a_failed_check_moves_nothing() {
     for settings in [MERGE, "work.check = 'test'"] {
         let run = run_with(settings, "Check", Event::Failed(Ending::CheckFailed.because("1")));
-        assert!(run.names().ends_with(&format!("Check CheckBase {CLEANUP}")));
+        assert!(run.names().ends_with(&format!("CheckBase {CLEANUP}")));
         assert_eq!(run.outcome.ending, Ending::CheckFailed);
     }
 }
@@ -264,7 +278,7 @@ fn a_result_is_blamed_only_after_its_reruns_and_a_base_that_passes() {
         ("check_base = false", 1, '0', "Check ReadStopRequest", CheckFailed),
         ("check_reruns = 2", 2, '0', "Check Check Check AddFlag ConfirmWanted", Review),
         ("check_reruns = 1", 2, '0', "Check Check CheckBase ReadStopRequest", CheckFailed),
-        ("land = 'merge'", 2, '0', "Check CheckBase ReadStopRequest", Undelivered),
+        ("land = 'merge'", 2, '0', "Check AwaitTurn CheckBase ReadStopRequest", Undelivered),
         ("land = 'merge', check_reruns = 1", 1, '0', "Check Check AddFlag", Landed),
         ("jobs = 1", 2, '0', "Check CheckBase ReadTarget ReadStopRequest", Undelivered),
         ("jobs = 1", 2, '1', "Check CheckBase ReadTarget Rebase Check ConfirmWanted", Review),
@@ -286,7 +300,7 @@ fn the_users_tree_follows_even_if_moving_the_target_seemed_to_fail() {
 fn a_push_that_the_target_does_not_show_is_not_done() {
     let run = run_with(MERGE, "FindInTarget", Event::InTarget(false));
     assert_eq!((run.count("LeaseDone"), run.outcome.ending), (0, Ending::Undelivered));
-    assert_eq!(run.count("Check"), usize::from(merge::ROUNDS));
+    assert_eq!(run.count("MoveWithLease"), usize::from(merge::MOVES));
 }
 
 #[test]

@@ -26,6 +26,13 @@ impl Config {
             .because(format!("the result waits for settings to land by: {unknown}")))
     }
 
+    /// Results share a check only if this is the same for them.
+    pub fn check_key(&self, project: &std::path::Path) -> u64 {
+        let WorkConfig { copy, setup, check, .. } = &self.work;
+        let settings = serde_json::json!([project.to_string_lossy(), copy, setup, check]);
+        crate::base::home::stable_hash(settings.to_string().as_bytes())
+    }
+
     /// The settings that decide whether a result lands, and where.
     fn for_landing(&self) -> impl PartialEq {
         let WorkConfig {

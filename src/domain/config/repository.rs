@@ -21,6 +21,7 @@ pub struct Config {
     pub backlog: backlog::Settings,
     pub agent: AgentConfig,
     pub work: WorkConfig,
+    pub queue: QueueConfig,
     pub lease: LeaseConfig,
     pub guard: GuardConfig,
     /// In the file's order.
@@ -85,6 +86,16 @@ impl Config {
         } else {
             lease.store
         })
+    }
+
+    /// Whether the agent after a failure goes on from the earlier work.
+    pub fn retries_from_work(&self, is_preset: bool) -> bool {
+        self.work.retry_from.map_or(is_preset, |from| from == RetryFrom::Work)
+    }
+
+    /// How many results may be in the queue before agents stop starting.
+    pub fn longest_queue(&self) -> usize {
+        self.work.jobs.max(2 * self.queue.parallel * self.queue.batch)
     }
 
     #[cfg(test)]
@@ -158,6 +169,10 @@ pub struct WorkConfig {
     pub commit_subject: Option<Template>,
     #[serde(deserialize_with = "values::at_least_one")]
     pub attempts: usize,
+    /// Unset: the work for a preset, and the target for a plain command.
+    pub retry_from: Option<RetryFrom>,
+    /// An item starts on top of the results that it depends on, while they await review.
+    pub stack: bool,
     #[serde(with = "values::duration")]
     pub backoff: Duration,
     /// The time limit for the agent, and separately for each setup and check.
@@ -184,6 +199,8 @@ impl Default for WorkConfig {
             check_reruns: 0,
             commit_subject: None,
             attempts: 3,
+            retry_from: None,
+            stack: false,
             backoff: Duration::from_secs(10),
             timeout: Duration::from_secs(3600),
             max_review: 20,
@@ -198,6 +215,30 @@ pub enum Land {
     Branch,
     Merge,
     Pr,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RetryFrom {
+    Work,
+    Target,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct QueueConfig {
+    /// Checks at once.
+    #[serde(deserialize_with = "values::queue_size")]
+    pub parallel: usize,
+    /// Results that one check may cover.
+    #[serde(deserialize_with = "values::queue_size")]
+    pub batch: usize,
+}
+
+impl Default for QueueConfig {
+    fn default() -> Self {
+        QueueConfig { parallel: 1, batch: 1 }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -58,6 +58,13 @@ pub fn reruns<'de, D: Deserializer<'de>>(from: D) -> Result<usize, D::Error> {
     }
 }
 
+pub fn queue_size<'de, D: Deserializer<'de>>(from: D) -> Result<usize, D::Error> {
+    match usize::deserialize(from) {
+        Ok(number @ 1..=100) => Ok(number),
+        _ => Err(D::Error::custom("this must be a whole number from 1 to 100")),
+    }
+}
+
 pub fn at_least_one<'de, D: Deserializer<'de>>(from: D) -> Result<usize, D::Error> {
     match usize::deserialize(from) {
         Ok(number) if number > 0 => Ok(number),

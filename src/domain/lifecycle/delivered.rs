@@ -20,6 +20,9 @@ pub struct Delivered {
     /// For a clone that has none of the commits.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sample: Option<Sample>,
+    /// The tip of the item's branch as it was merged. The branch is removed if it is still there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub branch: Option<Oid>,
     /// A rewrite of the target has dropped the work.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub dropped: bool,
@@ -86,7 +89,7 @@ impl History {
     fn delivered_to(&self, target: Target, dropped: bool) -> Option<Delivered> {
         let (result, sample) =
             self.delivered.clone().map(|it| (it.result, it.sample)).unwrap_or_default();
-        Some(Delivered { target, result, sample, dropped })
+        Some(Delivered { target, result, sample, branch: None, dropped })
     }
 }
 

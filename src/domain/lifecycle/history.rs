@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tenure_lease::{Record, State};
+use tenure_lease::{ItemId, Record, State};
 
 use super::{Delivered, format};
 use crate::domain::blame::Blame;
@@ -41,8 +41,18 @@ pub struct History {
     /// A result that has yet to be landed, or even committed. While there is one, no agent runs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub result: Option<Saved>,
+    /// The item's place in the merge queue, which it keeps across a crash and a conflict.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queued_at: Option<Timestamp>,
+    /// The files in which its results have conflicted with the target.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub conflicts: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub review: Option<Review>,
+    /// Set while the result of `review` is worked further: the tip of its branch that the new work
+    /// includes. Commits beyond that are a person's, and are still to be taken in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rework: Option<Oid>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub landed: Option<Oid>,
     /// Without `landed`, this is work that was dropped and is on its way back.
@@ -70,6 +80,24 @@ pub struct Review {
     pub packs: Vec<PackId>,
     /// The result, if it became one of the packs.
     pub packed: Option<Saved>,
+    /// The results in review that this one is built on.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub parents: Vec<Parent>,
+}
+
+/// An item's result in review, as another is built on it.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Parent {
+    pub item: ItemId,
+    /// The tip of its branch.
+    pub commit: Oid,
+}
+
+impl Published {
+    pub fn work(&self) -> Saved {
+        Saved::new(self.branch.clone(), self.commit.clone(), self.base.clone())
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -8,10 +8,17 @@ use super::History;
 use crate::domain::feedback::AttemptId;
 use crate::domain::outcome::{Ending, Outcome, Progress};
 use crate::domain::worker::{Worker, WorkerId};
+use crate::git::Oid;
 
 /// Whether the claim that `token` names still holds the item.
 pub fn is_held_by(record: &Record, token: &Token) -> bool {
     record.token == *token && record.state.is_held()
+}
+
+/// Whether that claim holds the item, and lets another worker land it as part of `commit`.
+pub fn allows(record: &Record, token: &Token, commit: &Oid) -> bool {
+    is_held_by(record, token)
+        && matches!(&record.state, State::Landing { candidate, .. } if candidate == commit.as_str())
 }
 
 /// A held lease, as it looks from one ledger. It displays as its holder.

@@ -26,8 +26,8 @@ pub use delivered::{
     ChangedFile, Delivered, Landed, Sample, delivered, dropped, found_in, loss_accepted,
     redelivered,
 };
-pub use history::{Closed, History, Published, Review};
-pub use holding::{Holding, is_held_by};
+pub use history::{Closed, History, Parent, Published, Review};
+pub use holding::{Holding, allows, is_held_by};
 use jiff::Timestamp;
 pub use project::{in_project, project_of};
 pub use retry_policy::RetryPolicy;
@@ -47,6 +47,11 @@ pub fn claim(mut fresh: Record, old: Option<&Record>) -> Record {
     if history.closed.take().is_some() {
         // What has landed is the work of the generation before.
         (history.landed, history.delivered) = (None, None);
+    }
+    // A result in review is claimed only to be built again, on parents that have changed.
+    let published = history.review.as_ref().and_then(|review| review.published.as_ref());
+    if let Some(work) = published.filter(|_| old.state == State::Review).map(Published::work) {
+        (history.rework, history.result) = (Some(work.commit.clone()), Some(work));
     }
     history.into_record(&fresh, State::Held, fresh.renewed_at)
 }
@@ -84,6 +89,13 @@ pub fn with_result(held: &Record, result: &Saved, now: Timestamp) -> Record {
         State::Held,
         now,
     )
+}
+
+/// The same, for a result that includes its branch up to `tip`.
+pub fn with_branch(held: &Record, result: &Saved, tip: &Oid, now: Timestamp) -> Record {
+    let history = History::of(held);
+    let rework = history.rework.as_ref().map(|_| tip.clone());
+    History { result: Some(result.clone()), rework, ..history }.into_record(held, State::Held, now)
 }
 
 pub fn in_review(held: &Record, launched: bool, review: Review, now: Timestamp) -> Record {
@@ -149,12 +161,16 @@ pub fn parked(old: &Record, why: Outcome, now: Timestamp) -> Record {
 /// New attempts, at once. A result that waits still lands, and the next agent is still told what
 /// went wrong.
 pub fn retried(old: &Record, now: Timestamp) -> Record {
-    let History { feedback, result, delivered, closed_early, .. } = History::of(old);
-    let history = History { feedback, result, delivered, closed_early, ..History::default() };
+    let History {
+        feedback, result, delivered, closed_early, mut review, rework, conflicts, ..
+    } = History::of(old);
+    // A result that was turned down may still be on its branch, and is not to be taken for the next.
+    let turned_down = review.take_if(|_| rework.is_none());
+    let kept = History { feedback, result, delivered, closed_early, ..History::default() };
+    let history = History { review, rework, conflicts, ..kept };
     let mut record = history.into_record(old, State::Released, now);
     record.attempts = 0;
-    // A result that was turned down may still be on its branch, and is not to be taken for the next.
-    record.generation += u32::from(History::of(old).review.is_some());
+    record.generation += u32::from(turned_down.is_some());
     record
 }
 

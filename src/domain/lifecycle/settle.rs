@@ -7,6 +7,7 @@ use super::{History, RetryPolicy};
 use crate::domain::blame::{Blame, Charge};
 use crate::domain::feedback::{AttemptId, Feedback, Message};
 use crate::domain::outcome::{Ending, Outcome, Progress};
+use crate::domain::queue::MOST_FILES;
 
 pub fn settle(
     held: &Record,
@@ -27,13 +28,20 @@ pub fn settle(
     if (progress.launched && !(interrupted && progress.saved.is_none())) || failed {
         let earlier = history.feedback.extract_if(.., |it| it.failure().is_some()).last();
         let earlier = earlier.filter(|_| !failed).and_then(|earlier| earlier.work);
+        // All that the agent left also has what `setup` changed, which the next tree gets anyway.
+        let committed = result.clone().filter(|it| !it.uncommitted);
         history.feedback.push(Feedback {
             message: Message::Failure(outcome.clone()),
             attempt: AttemptId::of(&held.holder),
-            work: progress.saved.clone().or(result.clone()).or(earlier),
+            work: committed.or(progress.saved.clone()).or(result.clone()).or(earlier),
         });
     }
     history.result = result.filter(|_| !failed);
+    let keeps_place = history.result.is_some() || outcome.ending == Ending::Conflict;
+    history.queued_at = progress.queued_at.or(history.queued_at).filter(|_| keeps_place);
+    history.conflicts.retain(|path| !progress.conflicts.contains(path));
+    history.conflicts.splice(..0, progress.conflicts.iter().cloned());
+    history.conflicts.truncate(MOST_FILES);
     history.setback = Some(outcome.clone().with_output(String::new()));
     history.cut_short += u32::from(charge == Charge::CutShort);
     // After an interruption, a cooldown or a person sets the pace.

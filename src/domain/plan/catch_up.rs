@@ -72,7 +72,8 @@ pub fn question<'a>(
         (Some(Status::Open), Some(closed)) => Some(Question::Reopened { closed }),
         (Some(Status::Open | Status::Skipped(_) | Status::Waiting(_)) | None, _) => {
             // A result that seemed rejected may still be merged, from a branch that was renamed.
-            let undecided = matches!(record.state, State::Review | State::Parked);
+            let undecided =
+                matches!(record.state, State::Review | State::Parked) || history.rework.is_some();
             history.review.as_ref().filter(|_| undecided).map(Question::Reviewed)
         }
     }

@@ -9,6 +9,7 @@ mod lease;
 mod lost_lease;
 mod other_hosts;
 mod reason;
+mod related;
 mod saved_result;
 mod standing;
 #[cfg(test)]
@@ -30,6 +31,7 @@ pub use lease::{Lease, add_workers, id_in_use, unreadable};
 pub use lost_lease::rebuilt_lease;
 pub use other_hosts::{OtherHosts, SharedFacts};
 pub use reason::{Reason, show_tally, tally};
+pub use related::Work;
 pub use saved_result::{FirstStep, first_step, kept_for_result, waiting_result};
 pub use standing::{Next, Standing, State, standings};
 use tenure_lease::ItemId;
@@ -38,6 +40,7 @@ use crate::backlog::{Item, Status};
 use crate::base::error::Error;
 use crate::domain::admission::Room;
 use crate::domain::config::{Config, Land, Role};
+use crate::domain::lifecycle::History;
 
 /// The role of an item that no configured role takes.
 pub const DEFAULT_ROLE: &str = "default";
@@ -48,6 +51,7 @@ pub struct Facts<'a> {
     pub leases: &'a HashMap<ItemId, Lease>,
     /// Items that this dispatcher leaves alone for now, with the reason.
     pub postponed: &'a HashMap<ItemId, String>,
+    pub work: &'a Work,
     pub config: &'a Config,
     pub now: Timestamp,
 }
@@ -84,7 +88,7 @@ pub struct Start {
     pub spare: Option<usize>,
 }
 
-/// `busy` is how many of its `jobs` this dispatcher has in use.
+/// `busy` is how many of its `jobs` this dispatcher has in use. A result in the queue uses none.
 pub fn plan(facts: &Facts<'_>, standings: &[Standing], busy: usize, room: &Room) -> Plan {
     let work = &facts.config.work;
     let mut in_role: HashMap<&str, usize> = HashMap::new();
@@ -108,7 +112,10 @@ pub fn plan(facts: &Facts<'_>, standings: &[Standing], busy: usize, room: &Room)
         false => u8::from(!is_urgent(index)),
     };
     let with_rank = |rank| standings.iter().enumerate().filter(move |(at, _)| rank_of(at) == rank);
-    for (index, standing) in (0..3).flat_map(with_rank) {
+    let mut files_in_work = facts.files_in_work(standings);
+    let needs_agent =
+        (0..3).flat_map(with_rank).filter(|(_, standing)| standing.next != Next::Land);
+    for (index, standing) in to_land(facts, standings).into_iter().chain(needs_agent) {
         let launches = match standing.next {
             Next::Launch => true,
             Next::Land => false,
@@ -127,6 +134,20 @@ pub fn plan(facts: &Facts<'_>, standings: &[Standing], busy: usize, room: &Room)
         let (name, role) = role_of(facts.config, &facts.items[index]);
         let mut spare = None;
         if launches {
+            let (item, longest) = (&facts.items[index], facts.config.longest_queue());
+            if facts.work.queued >= longest {
+                reason = Some(Reason::Queue(longest));
+                break;
+            }
+            let files = facts.files(item);
+            let shared = |(other, its): &(&ItemId, Vec<&str>)| {
+                let file = related::overlap(&files, its)?.to_owned();
+                Some(Reason::SameFile { item: item.id.clone(), other: (*other).clone(), file })
+            };
+            if let Some(shared) = files_in_work.iter().find_map(shared) {
+                reason.get_or_insert(shared);
+                continue;
+            }
             let coming = if reviewed { running + launched } else { 0 };
             let review_room = work.max_review.saturating_sub(waiting + coming);
             let own_max = role.and_then(|role| role.max);
@@ -156,6 +177,7 @@ pub fn plan(facts: &Facts<'_>, standings: &[Standing], busy: usize, room: &Room)
                 .map(|room| room - 1);
             *in_role.entry(name).or_default() += 1;
             launched += 1;
+            files_in_work.extend((!files.is_empty()).then_some((&item.id, files)));
         }
         start.push(Start { index, role: name.to_owned(), launches, spare });
     }
@@ -174,6 +196,17 @@ pub fn plan(facts: &Facts<'_>, standings: &[Standing], busy: usize, room: &Room)
         rest => Reason::NothingReady(rest),
     });
     Plan { start, reason, next_retry: standings.iter().filter_map(later).min() }
+}
+
+/// The results that only need landing, in the order of the merge queue.
+fn to_land<'a>(facts: &Facts<'_>, standings: &'a [Standing]) -> Vec<(usize, &'a Standing)> {
+    let mut results =
+        Vec::from_iter(standings.iter().enumerate().filter(|(_, it)| it.next == Next::Land));
+    results.sort_by_cached_key(|(at, _)| match facts.leases.get(&facts.items[*at].id) {
+        Some(Lease::Settled(record)) => History::of(record).queued_at.unwrap_or(Timestamp::MAX),
+        Some(_) | None => Timestamp::MAX,
+    });
+    results
 }
 
 /// Of the urgent roles with an open item, the one with the lowest `others_max`, and that value. An

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use tenure_lease::ItemId;
+
 use super::{Standing, State};
 use crate::base::text::count;
 use crate::domain::refusal::Refusal;
@@ -27,6 +29,14 @@ pub enum Reason {
         waiting: usize,
         coming: usize,
         max: usize,
+    },
+    /// The merge queue has this many results.
+    Queue(usize),
+    /// `other` is being worked, and both are expected to change the file.
+    SameFile {
+        item: ItemId,
+        other: ItemId,
+        file: String,
     },
     Host(Refusal),
 }
@@ -72,6 +82,12 @@ impl fmt::Display for Reason {
                     write!(f, " and {coming} on the way")?;
                 }
                 Ok(())
+            }
+            Reason::Queue(length) => {
+                write!(f, "the merge queue is full, with {}", count(*length, "result"))
+            }
+            Reason::SameFile { item, other, file } => {
+                write!(f, "{item} waits for {other}, because both change {file}")
             }
             Reason::Host(refusal) => f.write_str(&refusal.message),
         }

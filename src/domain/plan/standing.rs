@@ -1,6 +1,6 @@
 //! Decides each item's state, the reason for it, and what a dispatcher can do next.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -68,18 +68,31 @@ fn idle(state: State, why: impl Into<String>) -> Standing {
 /// Returns one standing for each item, in the backlog's order.
 pub fn standings(facts: &Facts<'_>) -> Vec<Standing> {
     let mut all: Vec<Standing> = facts.items.iter().map(|item| own_standing(item, facts)).collect();
-    let depends =
-        |at: &usize| all[*at].next != Next::Nothing && !facts.items[*at].depends_on.is_empty();
+    let depends = |at: &usize| {
+        let (item, standing) = (&facts.items[*at], &all[*at]);
+        let may_be_stacked = standing.state == State::Review && item.status == Status::Open;
+        !item.depends_on.is_empty() && (standing.next != Next::Nothing || may_be_stacked)
+    };
     let dependent: Vec<usize> = (0..all.len()).filter(depends).collect();
     if dependent.is_empty() {
         return all;
     }
     let position: HashMap<&ItemId, usize> =
         facts.items.iter().map(|item| &item.id).zip(0..).collect();
+    let outdated: HashSet<&ItemId> = dependent
+        .iter()
+        .map(|at| &facts.items[*at])
+        .filter(|it| facts.is_outdated(it))
+        .map(|it| &it.id)
+        .collect();
     for at in dependent {
         let blocks = |id: &ItemId| match position.get(id).map(|at| all[*at].state) {
             None => Some(format!("it depends on {id}, which is not in the backlog")),
             Some(State::Done) => None,
+            Some(State::Review) if outdated.contains(id) => {
+                Some(format!("it depends on {id}, which has to be built again"))
+            }
+            Some(State::Review) if facts.tip_in_review(id).is_some() => None,
             Some(State::Review) => Some(format!("it depends on {id}, which awaits review")),
             Some(State::Ready | State::Waiting) => {
                 Some(format!("it depends on {id}, which is not done"))
@@ -88,8 +101,16 @@ pub fn standings(facts: &Facts<'_>) -> Vec<Standing> {
                 Some(format!("it depends on {id}, which is {}", state.into_str()))
             }
         };
-        if let Some(why) = facts.items[at].depends_on.iter().find_map(blocks) {
-            all[at] = idle(State::Waiting, why);
+        let item = &facts.items[at];
+        match (item.depends_on.iter().find_map(blocks), all[at].state) {
+            (_, State::Review) if !outdated.contains(&item.id) => {}
+            (Some(why), _) => all[at] = idle(State::Waiting, why),
+            (None, State::Review) => {
+                all[at].why += ", on a dependency that has been changed or merged since";
+                all[at].next =
+                    if facts.postponed.contains_key(&item.id) { Next::Nothing } else { Next::Land };
+            }
+            (None, _) => {}
         }
     }
     all

@@ -122,6 +122,11 @@ impl Dispatcher {
         let outdated = survey.live.iter().any(|worker| ended.contains(&worker.id));
         let outdated = !self.write_lease_updates(broker, &mut survey, report)? || outdated;
 
+        if !outdated {
+            let kept = self.project.remove_merged_branches(&survey);
+            kept.into_iter().for_each(|error| report(Event::Warning(error.message)));
+        }
+
         let now = Instant::now();
         let postponed = self.postponed.reasons(now);
         let facts = survey.facts(&postponed);
@@ -142,7 +147,8 @@ impl Dispatcher {
             &survey.live,
             self.project.agent(&survey.config).as_ref(),
         )?;
-        let plan = plan::plan(&facts, &standings, self.own.len(), &room);
+        let queued = survey.live.iter().filter(|it| it.is_queued() && self.own.contains(&it.id));
+        let plan = plan::plan(&facts, &standings, self.own.len() - queued.count(), &room);
         let cooldown =
             room.launches.then.retry_at.map(|end| end.duration_since(survey.now).unsigned_abs());
         let wake =

@@ -4,6 +4,7 @@
 //! Where each claim would cross a network, all of a cycle's items are reserved first and then
 //! claimed in one request.
 
+use std::collections::HashMap;
 use std::time::Instant;
 
 use tenure_lease::{Change, Holder, ItemId, Record, Swap};
@@ -17,7 +18,7 @@ use crate::backlog::Item;
 use crate::backlog::description::Description;
 use crate::base::error::{Error, Result};
 use crate::domain::config::Config;
-use crate::domain::lifecycle::{self, History};
+use crate::domain::lifecycle::{self, History, Review};
 use crate::domain::message;
 use crate::domain::outcome::Ending;
 use crate::domain::plan::{self, FirstStep, Start};
@@ -155,7 +156,12 @@ impl Dispatcher {
             }
             return Ok(Started::Replan);
         }
-        let result = old.and_then(|old| History::of(old).result);
+        let history = old.map(History::of).unwrap_or_default();
+        let result = history.result;
+        if let Some(Review { target, published: Some(published), .. }) = &history.review {
+            // Another host may have made it. If the branch is gone, the worker finds that out.
+            let _ = target.fetch(&self.project.repo.git(), &published.branch, &published.commit);
+        }
         let lacks_result = self.project.lacks(result.as_ref().map(|result| &result.commit))?;
         let attempt = match plan::first_step(old, start.launches, lacks_result, survey.now) {
             FirstStep::Claim { attempt } => attempt,
@@ -212,6 +218,7 @@ impl Dispatcher {
             prompt,
             target: target.clone(),
             dependencies: self.project.landed_dependencies(item, target, survey),
+            parents: survey.facts(&HashMap::new()).parents(item),
             backlog_paths: survey.backlog_paths.clone(),
             backlog_fingerprint: self.project.backlog_fingerprint(),
         };

@@ -8,6 +8,7 @@ mod shared_store;
 mod survey;
 mod version_ages;
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 pub use survey::{Survey, SurveyMode};
@@ -48,6 +49,8 @@ pub struct Project {
     store: String,
     backlog: CachedBacklog,
     tips: BranchTips,
+    /// The tips of merged branches. A remote may refuse, and is not asked again and again.
+    tried_to_remove: HashSet<Oid>,
     landed_work: LandedWork,
     review_statuses: ReviewStatuses,
     version_ages: VersionAges,
@@ -65,6 +68,7 @@ impl Project {
             store,
             backlog: CachedBacklog::default(),
             tips: BranchTips::default(),
+            tried_to_remove: HashSet::new(),
             landed_work: LandedWork::default(),
             review_statuses: ReviewStatuses::default(),
             version_ages: VersionAges::default(),

@@ -207,6 +207,9 @@ impl Summary {
         self.hint = match reason {
             _ if self.interrupted || cycle.base_failure.is_some() => None,
             Reason::NothingReady(_) | Reason::LeftOut | Reason::Jobs(_) => None,
+            Reason::Queue(_) | Reason::SameFile { .. } => {
+                Some("run again once that has landed".into())
+            }
             Reason::Role { .. } => Some("raise its `max` in tenure.toml".into()),
             Reason::Urgent { .. } => Some("raise its `others_max` in tenure.toml".into()),
             Reason::Review { .. } => Some(

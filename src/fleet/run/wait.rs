@@ -46,7 +46,9 @@ pub fn decide<'a>(facts: &Facts<'a>) -> Decision<'a> {
         Reason::Host(_) => (false, SLOW_POLL),
         Reason::Review { .. } => (pending, SLOW_POLL),
         Reason::Role { max, .. } => (pending || (*max > 0 && !workers.is_empty()), SLOW_POLL),
-        Reason::Urgent { .. } => (pending || !workers.is_empty(), SLOW_POLL),
+        Reason::Urgent { .. } | Reason::Queue(_) | Reason::SameFile { .. } => {
+            (pending || !workers.is_empty(), SLOW_POLL)
+        }
         // Another dispatcher may still die between its reservation and its send, which frees the item.
         Reason::NothingReady(_) | Reason::LeftOut => {
             (pending || workers.contains(&WorkerState::Reserved), FAST_POLL)

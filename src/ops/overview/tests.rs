@@ -23,7 +23,7 @@ fn needs(listed: &str, leases: &[(&str, LeaseState, serde_json::Value)]) -> Vec<
     };
     let (leases, postponed) = (&leases.iter().map(lease).collect(), &HashMap::new());
     let (config, now) = (&Config::default(), jiff::Timestamp::now());
-    let facts = Facts { items: &items, leases, postponed, config, now };
+    let facts = Facts { items: &items, leases, postponed, work: &Default::default(), config, now };
     let all = [item_needs(&facts, &plan::standings(&facts)), unlisted_results(&facts)].concat();
     all.iter().map(|need| format!("{:?} {}", need.kind, need.id)).collect()
 }

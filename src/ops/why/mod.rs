@@ -63,13 +63,18 @@ pub fn why(home: &Home, backlog: &BacklogRef, id: &str) -> Result<Why> {
     let facts = survey.facts(&postponed);
     let index = find(facts.items, broker, project, id)?;
     let standings = plan::standings(&facts);
+    let mergeable = match standings[index].state {
+        State::Review => project.mergeable(&survey)?,
+        _ => Vec::new(),
+    };
     let context = Context { project, broker, survey: &survey, facts, standings, index };
     let (item, standing) = (context.item(), &context.standings[index]);
     let mut workers = broker.ledger.attempts(&item.id, Some(&project.repo))?;
     workers.retain(|worker| {
         worker.state != WorkerState::Revoked && worker.is_attempt_in(&project.repo)
     });
-    let obstacles = context.obstacles(&workers)?;
+    let mut obstacles = context.obstacles(&workers)?;
+    obstacles.extend(obstacles::conflicts(&project.repo.git(), &mergeable, &item.id)?);
     let attempt = |worker: &Worker| Attempt {
         worker: worker.id,
         state: worker.state,

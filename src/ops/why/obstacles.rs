@@ -19,7 +19,9 @@ use crate::domain::worker::{Task, Worker, WorkerState};
 use crate::fleet::project::{Project, Survey};
 use crate::fleet::remembered;
 use crate::fleet::run::run_subject;
+use crate::git::Git;
 use crate::store::service::Service;
+use crate::work::land::mergeable::Mergeable;
 
 /// How many of a repository's newest workers are searched for a live dispatcher or a base check.
 const RECENT: u32 = 200;
@@ -37,6 +39,7 @@ pub enum Cause {
     Review,
     Blocked,
     Landing,
+    Conflict,
     Lease,
     Recovery,
     // The repository's.
@@ -65,6 +68,23 @@ pub struct Obstacle {
 fn obstacle(cause: Cause, message: impl ToString, hint: impl ToString) -> Obstacle {
     let hint = Some(hint.to_string()).filter(|hint| !hint.is_empty());
     Obstacle { cause, message: message.to_string(), hint }
+}
+
+/// What stands between a result in review and the target.
+pub fn conflicts(git: &Git, all: &[Mergeable], item: &ItemId) -> Result<Vec<Obstacle>> {
+    let Some(own) = all.iter().find(|it| it.item == *item) else { return Ok(Vec::new()) };
+    let mut obstacles = Vec::new();
+    if !own.conflicts.is_empty() {
+        let message = format!("it conflicts with the target in {}", own.conflicts.join(", "));
+        obstacles.push(obstacle(Cause::Conflict, message, "resolve that on its branch"));
+    }
+    for other in all {
+        let paths = own.conflicts_with(git, other)?.join(", ");
+        let message = format!("it conflicts with the result of {} in {paths}", other.item);
+        let hint = "whichever is merged second has to resolve that";
+        obstacles.extend((!paths.is_empty()).then(|| obstacle(Cause::Conflict, message, hint)));
+    }
+    Ok(obstacles)
 }
 
 fn refused(refusal: &Refusal) -> Obstacle {
@@ -276,12 +296,15 @@ impl Context<'_> {
                 "merge or delete some `tenure/` branches, or raise max_review in tenure.toml",
             )),
             reason @ Reason::Urgent { .. } => Some(obstacle(Cause::Urgent, reason, "")),
+            reason @ (Reason::Queue(_) | Reason::SameFile { .. }) => {
+                Some(obstacle(Cause::Queue, reason, ""))
+            }
             Reason::NothingReady(_) | Reason::LeftOut | Reason::Jobs(_) | Reason::Host(_) => None,
         }
     }
 
     fn queue_position(&self, room: &Room) -> Option<Obstacle> {
-        let here = |worker: &&Worker| worker.is_attempt_in(&self.project.repo);
+        let here = |it: &&Worker| it.is_attempt_in(&self.project.repo) && !it.is_queued();
         let busy = self.survey.live.iter().filter(here).count();
         let plan = plan::plan(&self.facts, &self.standings, busy, room);
         if plan.start.iter().any(|start| start.index == self.index) {

@@ -53,6 +53,12 @@ impl Ledger {
         Ok(is_own.then_some(attempt.worker))
     }
 
+    /// For a row that is about to move to another slot.
+    pub(super) fn remove_copy(&self, row: &Worker) -> Result<()> {
+        let slot = row.slot.filter(|_| self.check().is_ok());
+        slot.map_or(Ok(()), |slot| files::remove(&dir(&self.home).join(slot.0.to_string())))
+    }
+
     /// Call it under the admission lock. A full disk must not keep the row itself from being written,
     /// so a copy that cannot be brought up to date is removed.
     pub(super) fn keep_copy(&self, row: &Worker) -> Result<()> {

@@ -13,6 +13,7 @@ use crate::base::error::{Context, Result};
 use crate::domain::admission::Pause;
 use crate::domain::outcome::Outcome;
 use crate::domain::worker::{Transition, Worker, WorkerId, WorkerState};
+use crate::store::slots::{self, Use};
 
 /// Finished rows beyond this many are dropped, once they no longer count towards a budget.
 pub(super) const WORKERS_KEPT: i64 = 50_000;
@@ -111,6 +112,16 @@ impl Locked<'_> {
             self.keep_copy(&worker)?;
         }
         Ok(worker)
+    }
+
+    /// Gives the worker another slot. Its trees in the old one must have been put away.
+    pub fn change_slot(&self, row: &Worker, purpose: Use) -> Result<Worker> {
+        let mut others = self.live()?;
+        others.retain(|other| other.id != row.id);
+        let trees = row.tree.parent().unwrap_or(&row.tree);
+        let (slot, tree) = slots::allocate(trees, &self.id()?, &row.repo, &others, purpose)?;
+        self.remove_copy(row)?;
+        self.amend(row.id, |row| (row.slot, row.tree) = (Some(slot), tree.root))
     }
 
     /// Changes the row's state. `None`, with nothing written, if another process changed it first.

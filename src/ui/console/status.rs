@@ -85,7 +85,7 @@ pub fn worker_row(worker: &WorkerSummary, overviews: &[Overview]) -> Vec<Span> {
     };
     vec![
         plain(worker.id),
-        words::condition(worker.condition),
+        words::condition(&worker.condition),
         Tone::Strong.on(&worker.subject),
         plain(show_duration(worker.age)),
         plain(words::cost(worker)),

@@ -6,6 +6,7 @@ use crate::base::text::one_line;
 use crate::base::units::show_duration;
 use crate::domain::plan::State;
 use crate::ops::why::{Attempt, Obstacle, Why};
+use crate::ops::workers::Condition;
 
 const OUTPUT_LINES: usize = 8;
 
@@ -16,7 +17,12 @@ pub fn page(why: &Why) -> Page {
     let (state, detail) = match (why.state, live) {
         (State::Running, Some(Attempt { worker, summary, .. })) => {
             let age = show_duration(summary.age);
-            ("running", format!(": worker {worker}, for {age}"))
+            match &summary.condition {
+                Condition::Delivering(it) => {
+                    ("running", format!(": worker {worker}, for {age}, {it}"))
+                }
+                _ => ("running", format!(": worker {worker}, for {age}")),
+            }
         }
         (State::Review, _) => ("in review", String::new()),
         (State::Running | State::Done, _) if !why.why.is_empty() => {
@@ -44,7 +50,7 @@ fn add_attempts(why: &Why, page: &mut Page) {
             plain(words::clock(worker.since)),
             plain(show_duration(worker.age)),
             plain(words::cost(worker)),
-            words::condition(worker.condition),
+            words::condition(&worker.condition),
             plain(outcome.as_ref().map_or("", |outcome| &outcome.cause)),
         ]
     };

@@ -52,12 +52,13 @@ pub fn cost(worker: &WorkerSummary) -> String {
     }
 }
 
-pub fn condition(condition: Condition) -> Span {
+pub fn condition(condition: &Condition) -> Span {
     match condition {
         Condition::Working(state) => Tone::Busy.on(state),
+        Condition::Delivering(activity) => Tone::Busy.on(activity),
         Condition::Stopping => Tone::Warn.on("stopping"),
         Condition::Died => Tone::Bad.on("died, awaits recovery"),
-        Condition::Ended(ending) => ending_tone(ending).on(ending),
+        Condition::Ended(ending) => ending_tone(*ending).on(ending),
     }
 }
 

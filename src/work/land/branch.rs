@@ -3,7 +3,7 @@
 use super::Landing;
 use crate::base::error::Result;
 use crate::domain::lifecycle::Published;
-use crate::domain::outcome::{Ending, Outcome};
+use crate::domain::outcome::{Ending, Outcome, Saved};
 use crate::domain::target::result_branch;
 use crate::git::Oid;
 
@@ -15,8 +15,51 @@ impl Landing<'_> {
         Ok(Published { branch: result_branch(&self.item), commit, base, pull: None, patch })
     }
 
+    /// What the item's branch gets for this result, and where that branch has to be until then.
+    ///
+    /// With `rework`, the branch has the result that was in `review`, up to that commit. If a person has
+    /// committed there, the branch only grows.
+    pub fn for_branch(
+        &self,
+        result: &Saved,
+        rework: Option<(&Oid, &Published)>,
+    ) -> Result<(Published, Option<Oid>), Outcome> {
+        let (git, branch) = (&self.git, result_branch(&self.item));
+        let patch = self.patch_id(&result.base, &result.commit)?;
+        let pull = rework.and_then(|(_, review)| review.pull.clone());
+        let (commit, base) = (result.commit.clone(), result.base.clone());
+        let mut published = Published { branch, commit, base, pull, patch };
+        let Some((old, review)) = rework.filter(|(old, _)| **old != result.commit) else {
+            return Ok((published, rework.map(|(old, _)| old.clone())));
+        };
+        if self.set_branch_aside()?.is_none() {
+            return Ok((published, None));
+        }
+        if *old != review.commit || git.is_merge(old)? {
+            let (tree, message) = (git.tree_of(&result.commit)?, self.message_of(result)?);
+            published.commit = git.commit_merge(&tree, [&result.base, old], &message, self.sign)?;
+        }
+        Ok((published, Some(old.clone())))
+    }
+
+    /// The work as one commit, with all that its branch has gained since `included`. Also returns the
+    /// branch's tip, and the files that have conflict markers.
+    pub fn with_branch(&self, work: &Saved, included: &Oid) -> Result<(Oid, Oid, Vec<String>)> {
+        let git = &self.git;
+        let tip = self.target.tip_and(git, &result_branch(&self.item))?.1;
+        let tip = tip.unwrap_or_else(|| included.clone());
+        if tip == *included && !git.is_merge(&work.commit)? {
+            return Ok((work.commit.clone(), tip, Vec::new()));
+        }
+        let gained = Saved::new(work.name.clone(), tip.clone(), included.clone());
+        // A person who amends or rebases leaves `included` behind, so the change gets a commit of its own.
+        let commit = git.commit_tree(&git.tree_of(&tip)?, included, "gained\n", false)?;
+        let merged = super::replay(git, &Saved { commit, ..gained }, &work.commit)?;
+        Ok((self.commit_like(work, &merged.tree, &work.base)?, tip, merged.conflicts))
+    }
+
     /// `None` without a remote: only other clones need it, and they see only what is on a remote.
-    pub fn patch_id(&self, base: &Oid, commit: &Oid) -> Result<Option<String>> {
+    fn patch_id(&self, base: &Oid, commit: &Oid) -> Result<Option<String>> {
         let ids =
             self.target.remote.as_ref().map(|_| self.git.patch_ids(base, commit)).transpose()?;
         Ok(ids.and_then(|mut ids| ids.pop()).map(|(id, _)| id))

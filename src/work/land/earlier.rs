@@ -25,6 +25,8 @@ pub struct Known<'a> {
     pub has_result: bool,
     /// The item had landed, and a rewrite of the target dropped its work.
     pub was_dropped: bool,
+    /// What its branch has is being replaced.
+    pub is_rework: bool,
     /// An agent of this host has worked on the item.
     pub was_worked: &'a dyn Fn() -> Result<bool>,
 }
@@ -40,7 +42,7 @@ impl Landing<'_> {
     /// The target's tip, and the item's result if it is in the target or on its branch already.
     pub fn find_earlier(&self, known: &Known<'_>) -> Result<Found> {
         let (tip, branch) = self.target.tip_and(&self.git, &target::result_branch(&self.item))?;
-        let branch = branch.filter(|_| self.config.work.land != Land::Merge);
+        let branch = branch.filter(|_| self.config.work.land != Land::Merge && !known.is_rework);
         let on_branch = branch.map(|branch| (format!("{tip}..{branch}"), false));
         let mut unused = known.generation;
         for (range, has_landed) in [(tip.to_string(), true)].into_iter().chain(on_branch) {

@@ -3,15 +3,20 @@
 use super::Landing;
 use crate::base::error::Result;
 use crate::domain::outcome::{Ending, Outcome, Saved};
-use crate::git::{Git, Oid};
+use crate::git::{Author, Git, Merged, Oid};
 
 impl Landing<'_> {
     /// The tree object with the saved changes made on `base`.
     pub fn replayed(&self, saved: &Saved, base: &Oid) -> Result<Oid, Outcome> {
-        replay(&self.git, saved, base)?.map_err(|paths| {
-            Ending::Conflict
-                .because(format!("{} has changed the same lines in {paths}", self.target))
-        })
+        let merged = replay(&self.git, saved, base)?;
+        if merged.conflicts.is_empty() {
+            return Ok(merged.tree);
+        }
+        let paths = merged.listed();
+        self.conflicts.replace(merged.conflicts);
+        let other =
+            if self.parents.is_empty() { &self.target.to_string() } else { "what it builds on" };
+        Err(Ending::Conflict.because(format!("{other} has changed the same lines in {paths}")))
     }
 
     /// The result as one commit on `base`, as it is to land.
@@ -40,38 +45,24 @@ impl Landing<'_> {
         } else {
             tree
         };
-        let message = git.run(&["log", "-1", "--format=format:%B", result.commit.as_str()])?;
-        Ok(git.commit_tree(&tree, base, &format!("{message}\n"), self.sign)?)
+        Ok(self.commit_like(result, &tree, base)?)
+    }
+
+    /// A commit of the tree object, with the result's message.
+    pub(super) fn commit_like(&self, result: &Saved, tree: &Oid, base: &Oid) -> Result<Oid> {
+        self.git.commit_tree(tree, base, &self.message_of(result)?, self.sign)
+    }
+
+    pub(super) fn message_of(&self, result: &Saved) -> Result<String> {
+        Ok(self.git.run(&["log", "-1", "--format=format:%B", result.commit.as_str()])? + "\n")
     }
 }
 
-/// The tree object that results from making the saved changes on `onto`, or the paths in conflict.
-pub fn replay(git: &Git, saved: &Saved, onto: &Oid) -> Result<Result<Oid, String>> {
+/// Makes the saved changes on `onto`.
+pub fn replay(git: &Git, saved: &Saved, onto: &Oid) -> Result<Merged> {
     // Git 2.39 cannot be told the merge base. A throwaway child of it makes it the only choice, so
     // commits that a person dropped from the target do not come back with the result.
-    let tree = git.tree_of(onto)?;
-    let stand_in = crate::git::Author::fallback().applied_to(git.clone()).commit_tree(
-        &tree,
-        &saved.base,
-        "onto",
-        false,
-    )?;
-    let args = [
-        "merge-tree",
-        "--write-tree",
-        "--name-only",
-        "--no-messages",
-        stand_in.as_str(),
-        saved.commit.as_str(),
-    ];
-    let call = git.call(&args);
-    let output = call.output()?;
-    let text = String::from_utf8_lossy(&output.stdout);
-    match (output.status.code(), text.split_once('\n')) {
-        (Some(0), Some((tree, _))) => Ok(Ok(Oid::new(tree))),
-        (Some(1), Some((_, paths))) => {
-            Ok(Err(crate::base::text::one_line(&paths.trim().replace('\n', ", "), 300)))
-        }
-        _ => Err(call.failure(&output)),
-    }
+    let anonymous = Author::fallback().applied_to(git.clone());
+    let stand_in = anonymous.commit_tree(&git.tree_of(onto)?, &saved.base, "onto", false)?;
+    git.merge(&stand_in, &saved.commit)
 }

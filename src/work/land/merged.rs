@@ -50,11 +50,7 @@ pub fn merged(
     }
     // A person may have added to the branch or rebased it, so its tip is what would be merged.
     let Some(tip) = branch.as_ref().or(known.then_some(commit)) else { return Ok(None) };
-    let Some(fork) =
-        git.ask(&["merge-base", target.as_str(), tip.as_str()])?.map(|oid| Oid::new(&oid))
-    else {
-        return Ok(None);
-    };
+    let Some(fork) = git.merge_base(target, tip)? else { return Ok(None) };
     if fork == *tip {
         // The target holds the branch. That is a merge, unless the branch was reset to before its work.
         return Ok((!known || !git.contains(base, tip)?).then(|| target.clone()));
@@ -79,7 +75,7 @@ fn by_content(git: &Git, changes: &Saved, target: &Oid) -> Result<Option<Oid>> {
     for commit in
         touching.iter().take(COMMITS_TRIED).chain(touching.get(COMMITS_TRIED).map(|_| target))
     {
-        if merge::replay(git, changes, commit)? == Ok(git.tree_of(commit)?) {
+        if merge::replay(git, changes, commit)?.clean() == Some(git.tree_of(commit)?) {
             return Ok(Some(commit.clone()));
         }
     }

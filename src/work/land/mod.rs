@@ -10,6 +10,7 @@ pub mod forge;
 mod gate;
 mod mark;
 mod merge;
+pub mod mergeable;
 mod merged;
 mod pack;
 mod plain_push;
@@ -17,18 +18,21 @@ mod plain_push;
 mod push;
 pub mod review;
 pub mod rewrite;
+mod stack;
 
+use std::cell::RefCell;
 use std::path::PathBuf;
 
 pub use earlier::{Found, Known};
 pub use merge::replay;
 pub use plain_push::closing_settings;
 pub use push::{Pushed, push};
+pub use stack::is_in_a_parent;
 use tenure_lease::ItemId;
 
 use crate::base::error::Result;
-use crate::domain::attempt::Earlier;
 use crate::domain::config::Config;
+use crate::domain::lifecycle::Parent;
 use crate::domain::target::Target;
 use crate::git::repo::Repo;
 use crate::git::trailer::Trailer;
@@ -44,17 +48,13 @@ pub struct Landing<'a> {
     pub trailer: Trailer,
     pub sign: bool,
     pub backlog_paths: &'a [PathBuf],
+    /// The results in review that the item builds on.
+    pub parents: &'a [Parent],
+    /// The files in which its work last failed to merge.
+    pub conflicts: RefCell<Vec<String>>,
 }
 
 impl Landing<'_> {
-    /// The target's tip, and the item's result if it has landed after `since`.
-    pub fn read_target(&self, since: &Oid) -> Result<(Oid, Option<Earlier>)> {
-        let tip = self.target.tip(&self.git)?;
-        let search = || self.trailer.find(&self.git, &[&format!("{since}..{tip}")]);
-        let landed = (tip != *since).then(search).transpose()?.flatten();
-        Ok((tip, landed.map(Earlier::Landed)))
-    }
-
     /// Where an agent's commits leave the target. It may have rebased since it started. `tree` runs in
     /// its tree, whose refs it could move, so they only say whether to look at the real target again.
     pub fn fork_point(&self, tree: &Git, head: &Oid, start: &Oid) -> Result<Oid> {

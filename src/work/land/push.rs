@@ -95,7 +95,7 @@ fn check_and_push(ledger: &Ledger, row: &Worker, typed_in: &Path, git: &Git) -> 
     if !ledger.lock(still_holds)? {
         return Err(Error::failed(format!("not pushed: {} no longer holds its tree", row.id)));
     }
-    match destination.swap(git, &branch, old, &commit)? {
+    match destination.swap(git, &branch, old, Some(&commit))? {
         true => Ok(Pushed { branch, commit }),
         false => Err(Error::failed(format!("{destination} moved meanwhile"))
             .hint("fetch it, rebase on it, and push again")),

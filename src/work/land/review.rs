@@ -60,7 +60,7 @@ impl ReviewStatuses {
         let status = match &review.published {
             Some(published) => self.of_branch(
                 repo,
-                &review.target,
+                review,
                 published,
                 trailer,
                 (tip.clone(), tips.get(&published.branch).cloned()),
@@ -107,7 +107,7 @@ impl ReviewStatuses {
     fn of_branch(
         &mut self,
         repo: &Repo,
-        target: &Target,
+        Review { target, parents, .. }: &Review,
         published: &Published,
         trailer: &Trailer,
         tips: Tips,
@@ -123,6 +123,8 @@ impl ReviewStatuses {
             (Some(commit), _) => ReviewStatus::Merged(commit),
             (None, None) => tips.1.map_or_else(deleted, |_| ReviewStatus::Pending),
             (None, Some(url)) => match self.of_pull(repo, target, &published.branch, url) {
+                // Its pull request is for its parent's branch, so only git can say when it has landed.
+                Some(forge::State::Merged) if parents.len() == 1 => ReviewStatus::Pending,
                 Some(forge::State::Merged) => ReviewStatus::Merged(tips.0),
                 Some(forge::State::Closed) => ReviewStatus::Rejected(format!(
                     "its pull request {url} was closed without being merged"

@@ -11,6 +11,7 @@ mod confine;
 mod drain;
 mod launch;
 mod own_row;
+mod queue;
 mod recover;
 mod rehearsal;
 

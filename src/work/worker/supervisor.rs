@@ -14,6 +14,7 @@ use rustix::process::{Pid, Signal, WaitOptions, kill_process};
 use tenure_lock::{Guard, Holder, Lock};
 
 use super::drain::{self, Drain};
+use super::queue::{CheckWatch, Member};
 pub use super::step::Attention;
 use super::step::{Action, Facts, Processes, Reason, State};
 use crate::admit::job::Job;
@@ -44,6 +45,8 @@ pub struct Supervisor {
     pub environment: Environment,
     /// If set, the worker gives up when this ledger is removed or moved.
     pub ledger: Option<Opened>,
+    /// Set while the worker is in the merge queue, which it attends to during every step.
+    pub queue: Option<Member>,
     mark: Mark,
     timeout: Duration,
     stop_grace: Duration,
@@ -116,6 +119,7 @@ impl Supervisor {
             log: Log::open(&job.home, job.worker, job.host.max_log)?,
             environment: Environment::allowed(&job.config.agent.pass_env),
             ledger: None,
+            queue: None,
             mark: job.mark,
             timeout: job.config.work.timeout,
             stop_grace: job.host.stop_grace,
@@ -179,7 +183,37 @@ impl Supervisor {
         }
         let ledger = self.ledger.as_ref().map_or(Ok(()), Opened::check);
         ledger.map_err(|error| Ending::Interrupted.because(error))?;
-        lease.map_or(Ok(()), |lease| lease.keep(self.stop_grace))
+        lease.map_or(Ok(()), |lease| lease.keep(self.stop_grace))?;
+        let Some(member) = &mut self.queue else { return Ok(()) };
+        member.attend().unwrap_or_else(|error| self.log.note(error));
+        match member.check {
+            CheckWatch::Superseded => {
+                Err(Ending::Interrupted.because("its candidate is out of date"))
+            }
+            CheckWatch::Off | CheckWatch::On => Ok(()),
+        }
+    }
+
+    /// Runs a check that is ended if its candidate can no longer land. `None` if it was.
+    pub fn speculating<T>(&mut self, check: impl FnOnce(&mut Supervisor) -> T) -> Option<T> {
+        let Some(member) = self.queue.as_mut().filter(|member| member.speculates()) else {
+            return Some(check(self));
+        };
+        member.check = CheckWatch::On;
+        let (had_cut_a_step, result) = (self.has_cut_a_step, check(self));
+        let watch = self.queue.as_mut().map(|it| std::mem::replace(&mut it.check, CheckWatch::Off));
+        if watch == Some(CheckWatch::Superseded) {
+            // The check's own tree is gone by now, and the agent's has come to no harm.
+            self.has_cut_a_step = had_cut_a_step;
+            return None;
+        }
+        Some(result)
+    }
+
+    /// Sleeps until the merge queue may have changed, the worker is stopped, or the time is up.
+    pub fn await_queue(&mut self, longest: Duration) -> Result<()> {
+        let stops = self.stops.as_fd();
+        self.queue.as_mut().map_or(Ok(()), |member| member.wait(stops, longest))
     }
 
     /// Waits for a lock, and meanwhile renews the lease and watches for a stop.

@@ -99,7 +99,7 @@ fn runs_that_are_paid_for_count_however_they_end() {
 fn a_limit_keeps_what_the_next_attempt_is_told_of_an_earlier_failure() {
     let script = "case $n in 1) touch bad; answer Oops; exit 3;; 2) refused 529;; esac; work";
     let p = Preset::stand_in("claude", "A-1", script);
-    p.config("claude", "", "attempts = 2");
+    p.config("claude", "", "attempts = 2\nretry_from = 'target'");
     p.tenure(&["run"]).ok().says("outage");
     assert!(p.s.read("launch-3/prompt").contains("exited with 3"));
     assert_eq!(p.s.git(&["diff", "--name-only", "main", "tenure/A-1"]), "A-1.txt");

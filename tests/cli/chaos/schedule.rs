@@ -19,7 +19,7 @@ const LAUNCHES_PER_FAULT: usize = 4;
 /// The points that this fleet passes often enough to be met there.
 const POINTS: &str = "admitting reserved claimed sending received booting redeemed launching \
     drained committed saved publishing checked fencing staged moved updated followed proven \
-    swapped settling settled ending keeping";
+    swapped queued allowed carrying settling settled ending keeping";
 
 #[derive(Debug, PartialEq)]
 pub struct Schedule {
@@ -33,6 +33,8 @@ pub struct Schedule {
 pub struct Backlog {
     pub name: char,
     pub merges: bool,
+    /// `parallel` and `batch`.
+    pub queue: (usize, usize),
     pub layout: Layout,
     pub leases_expire: bool,
     pub items: Vec<Item>,
@@ -145,6 +147,7 @@ impl Schedule {
         let backlog = |(name, (merges, layout))| Backlog {
             name,
             merges,
+            queue: dice.pick(&[(1, 1), (3, 1), (1, 3), (2, 2)]),
             layout,
             leases_expire: dice.pick(&[true, true, false]),
             items: (1..=ITEMS).map(|number| Item::draw(dice, name, number, merges)).collect(),
@@ -244,8 +247,11 @@ impl Kind {
 impl fmt::Display for Schedule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "the schedule of seed {}", self.seed)?;
-        for Backlog { name, merges, layout, leases_expire, items } in &self.backlogs {
-            writeln!(f, "{name}: {layout:?}, merges: {merges}, leases expire: {leases_expire}")?;
+        for Backlog { name, merges, queue, layout, leases_expire, items } in &self.backlogs {
+            writeln!(
+                f,
+                "{name}: {layout:?}, merges: {merges}, queue: {queue:?}, leases expire: {leases_expire}"
+            )?;
             for Item { id, edit, acts, .. } in items {
                 writeln!(f, "  {id}: {edit:?} {acts:?}")?;
             }
@@ -265,10 +271,7 @@ fn a_seed_replays_its_schedule_and_another_seed_does_not() {
     }
     // The same in another process and on another machine.
     let printed = Schedule::of(1).to_string();
-    assert_eq!(
-        printed.lines().last().unwrap(),
-        "launch 142 + 141ms, on rival: Suspend(Any(Daemon, 37), 5.071s)"
-    );
+    assert_eq!(printed.lines().last().unwrap(), "launch 139 + 87ms, on home: Prune('A')");
 }
 
 #[test]

@@ -139,8 +139,10 @@ fn config(s: &Scratch, backlog: &Backlog) -> String {
     let remote = if backlog.layout == Layout::Local { "" } else { "remote = 'origin'" };
     let store = if backlog.layout == Layout::Remote { "origin" } else { "local" };
     let ttl = if backlog.leases_expire { format!("{LONGEST_TIMEOUT:?}") } else { "1h".into() };
+    let (parallel, batch) = backlog.queue;
     format!(
-        "agent = {{ command = ['sh', {agent:?}], pass_env = 'S' }}\n\
+        "queue = {{ parallel = {parallel}, batch = {batch} }}\n\
+         agent = {{ command = ['sh', {agent:?}], pass_env = 'S' }}\n\
          lease = {{ store = '{store}', ttl = '{ttl}' }}\n\
          [work]\nland = '{land}'\n{remote}\ncheck = 'sh $S/recorded-check.sh {name}'\njobs = 2\n\
          attempts = 999\nbackoff = '0s'\ntimeout = '2s'\n"

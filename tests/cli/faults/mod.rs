@@ -18,7 +18,7 @@ const POINTS: &[(Route, &str)] = &[
     (Route::Branch, "admitting reserved claimed sending received booting redeemed opened"),
     (Route::Branch, "filled launching drained committed referenced publishing"),
     (Route::Branch, "settling settled removing ending"),
-    (Route::Merge, "saved checked intending fencing moved followed"),
+    (Route::Merge, "saved queued checked intending fencing moved followed"),
     (Route::Checkout, "locked recorded staged"),
     (Route::Merge, "updated indexed unlocking"),
     (Route::Remote, "proven swapped"),
@@ -78,7 +78,8 @@ fn every_fault_point_is_in_the_table() {
     let mut in_source = named_in(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"));
     in_source.sort();
     // As a list, so that one name in two places fails too: only one of them might be reached.
-    assert_eq!(in_source, Vec::from_iter(BTreeSet::from_iter(points().map(|(_, point)| point))));
+    let known = points().map(|(_, point)| point).chain(crate::queue::POINTS_OF_A_BATCH);
+    assert_eq!(in_source, Vec::from_iter(BTreeSet::from_iter(known)));
 }
 
 #[test]

@@ -153,9 +153,10 @@ impl Backend for Etcd {
     }
 
     fn swap_with(&self, change: &Change, refs: &[RefUpdate]) -> Result<Swap, Error> {
-        match refs.first() {
+        let others = change.others.iter().map(|other| other.item.ref_name());
+        match refs.iter().map(|it| it.name.clone()).chain(others).next() {
             None => self.write(std::slice::from_ref(change))?.remove(0),
-            Some(RefUpdate { name, .. }) => {
+            Some(name) => {
                 Err(Error::invalid(format!("etcd cannot move {name} together with a lease")))
             }
         }

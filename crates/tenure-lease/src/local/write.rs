@@ -40,7 +40,7 @@ pub struct Step {
 /// The steps that win or lose together.
 pub struct Write {
     pub steps: Vec<Step>,
-    commit: Option<Commit>,
+    commits: Vec<Commit>,
     pub won: Swap,
 }
 
@@ -85,6 +85,12 @@ impl Local {
                 return Err(Error::invalid(format!("a version of {key} cannot replace {name}")));
             }
         };
+        let mut commits = Vec::from_iter(commit);
+        for other in &change.others {
+            let write = self.plan(other, &[])?;
+            steps.extend(write.steps);
+            commits.extend(write.commits);
+        }
         for RefUpdate { name, old, new } in refs.iter().cloned() {
             // To git, an empty old value means "whatever is there".
             let is_id = |id: &String| {
@@ -100,14 +106,14 @@ impl Local {
             }
             steps.push(Step { name, old, new: Some(new), is_lease: false });
         }
-        Ok(Write { steps, commit, won })
+        Ok(Write { steps, commits, won })
     }
 
     pub(crate) fn store_commits<'a>(
         &self,
         writes: impl Iterator<Item = &'a Write>,
     ) -> Result<(), Error> {
-        let commits: Vec<&Commit> = writes.flat_map(|write| &write.commit).collect();
+        let commits: Vec<&Commit> = writes.flat_map(|write| &write.commits).collect();
         let args = match commits.len() {
             0 => return Ok(()),
             1..SMALLEST_PACK => ["unpack-objects", "-q"],

@@ -235,7 +235,8 @@ impl Pending {
                 (won, _) if steps.iter().all(is_new) => Next::Settled(Ok(won.clone())),
                 // The server died halfway through an atomic push. The rest needs a fence again.
                 (Swap::Won(Some(version)), Some(record))
-                    if steps.iter().all(|it| is_old(it) || is_new(it)) =>
+                    if self.change.others.is_empty()
+                        && steps.iter().all(|it| is_old(it) || is_new(it)) =>
                 {
                     Next::Instead(Box::new(Change::put(Some(version), record.clone())), error)
                 }
@@ -251,6 +252,7 @@ impl Pending {
         match (rejected, &self.change.new) {
             (false, _) => Next::Again(error),
             (true, Some(_)) => Next::Settled(Err(error)),
+            (true, None) if !self.change.others.is_empty() => Next::Settled(Err(error)),
             // Some servers forbid deleting refs. A released record frees the item just as well.
             (true, None) => {
                 let mut record = Record::new(item.clone(), "", Holder::Detached, Duration::ZERO);

@@ -201,4 +201,17 @@ fn the_fence_moves_the_lease_and_the_refs_together_or_not_at_all(place: &Place) 
     assert_eq!(arbiter.git(&["branch", "--format=%(objectname)"]), base);
     assert!(matches!(land(&held, &base), Ok(Swap::Won(Some(_)))));
     assert_eq!(arbiter.git(&["branch", "--format=%(objectname)"]), format!("{next}\n{next}"));
+
+    // With several leases, one that has changed is enough to move nothing.
+    let (last, old) = (repo.commit("Last"), put(&store, None, record("c")));
+    let (own, other) = (put(&store, None, record("b")), put(&store, Some(&old), record("c")));
+    let land = |other| {
+        let refs = [RefUpdate::new("refs/heads/main", Some(&next), &last)];
+        let others = [Change::put(Some(other), record("c"))];
+        store.swap_together(Change::put(Some(&own), record("b")), &others, &refs)
+    };
+    assert_eq!((land(&old), arbiter.git(&["rev-parse", "main"])), (Ok(Swap::Lost), next.clone()));
+    assert!(matches!(land(&other), Ok(Swap::Won(Some(_)))));
+    assert_eq!(arbiter.git(&["rev-parse", "main"]), last);
+    assert_ne!(store.read(&record("c").item).unwrap().unwrap().version, other);
 }

@@ -18,7 +18,7 @@ fn review() -> Review {
 }
 
 fn delivered() -> Delivered {
-    Delivered { target: review().target, result: None, sample: None, dropped: false }
+    Delivered { target: review().target, result: None, sample: None, branch: None, dropped: false }
 }
 
 fn in_review() -> Record {

@@ -75,7 +75,14 @@ fn paid_runs(attempts: usize, troubles: &[Trouble], rebuilds: bool) -> usize {
         }
         let lease = |record: &Record| (record.item.clone(), Lease::Settled(record.clone().into()));
         let (leases, postponed) = (&stored.iter().map(lease).collect(), &HashMap::new());
-        let facts = Facts { items: &items, leases, postponed, config: &config, now: NOW };
+        let facts = Facts {
+            items: &items,
+            leases,
+            postponed,
+            work: &Default::default(),
+            config: &config,
+            now: NOW,
+        };
         let next = plan::standings(&facts)[0].next;
         if next == Next::Nothing {
             break;

@@ -21,8 +21,14 @@ fn planned(
     room: usize,
 ) -> (String, Plan) {
     let (config, leases) = (Config::sample(config), leases.iter().cloned().collect());
-    let facts =
-        Facts { items, leases: &leases, postponed: &HashMap::new(), config: &config, now: NOW };
+    let facts = Facts {
+        items,
+        leases: &leases,
+        postponed: &HashMap::new(),
+        work: &Default::default(),
+        config: &config,
+        now: NOW,
+    };
     let limit = |left| Limit { left, then: Refusal::new(refusal::Reason::Capacity, "full", "") };
     let plan = plan(
         &facts,

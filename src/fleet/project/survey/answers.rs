@@ -8,7 +8,7 @@ use tenure_lease::Record;
 use super::Survey;
 use crate::backlog::Status;
 use crate::base::error::Result;
-use crate::domain::lifecycle::{Closed, History, Review};
+use crate::domain::lifecycle::{Closed, Delivered, History, Review};
 use crate::domain::plan::{self, Answer, Question};
 use crate::domain::presence::Presence;
 use crate::fleet::project::{Project, closing};
@@ -98,7 +98,16 @@ impl Project {
                 let (place, result) =
                     ((&review.target, &commit), rewrite::result_under_review(&review));
                 let delivered = rewrite::delivered(&git, place, &trailer, result, false)?;
-                Some(Answer::Merged(commit, delivered.into()))
+                // A branch with more than was merged stays.
+                let mut branch = None;
+                if let Some(published) = &review.published
+                    && let [Some(tip), Some(target)] =
+                        [&published.branch, &review.target.branch].map(|it| tips.get(it))
+                    && (*tip == published.commit || git.contains(target, tip)?)
+                {
+                    branch = Some(tip.clone());
+                }
+                Some(Answer::Merged(commit, Delivered { branch, ..delivered }.into()))
             }
             ReviewStatus::Rejected(cause) => Some(Answer::Rejected(cause)),
         })

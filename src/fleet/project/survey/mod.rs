@@ -5,6 +5,7 @@
 //! meanwhile, the swap on its version fails.
 
 mod answers;
+mod branches;
 mod holders;
 
 use std::cell::OnceCell;
@@ -24,7 +25,7 @@ use crate::base::sys::Moment;
 use crate::domain::config::Config;
 use crate::domain::lifecycle::{self, History};
 use crate::domain::outcome::Saved;
-use crate::domain::plan::{self, Facts, Lease, OtherHosts};
+use crate::domain::plan::{self, Facts, Lease, OtherHosts, Work};
 use crate::domain::presence::Presence;
 use crate::domain::target::Target;
 use crate::domain::worker::{Worker, WorkerId};
@@ -47,6 +48,9 @@ pub struct Survey {
     pub closed_early: HashSet<ItemId>,
     /// The work that a rewrite dropped from its target, if this repository has it.
     pub dropped: HashMap<ItemId, Saved>,
+    pub work: Work,
+    /// The branches of finished items, each as it was merged. Most have been removed.
+    pub merged_branches: Vec<(ItemId, Target, Oid)>,
     pub warnings: Vec<String>,
     /// The backlog's paths that lie in the tree, relative to its root.
     pub backlog_paths: Vec<PathBuf>,
@@ -74,8 +78,15 @@ impl Survey {
             items: &self.backlog.items,
             leases: &self.leases,
             postponed,
+            work: &self.work,
             config: &self.config,
             now: self.now,
+        }
+    }
+
+    fn note_conflicts(&mut self, record: &Record, history: &History) {
+        if !history.conflicts.is_empty() {
+            self.work.conflicts.insert(record.item.clone(), history.conflicts.clone());
         }
     }
 
@@ -128,6 +139,8 @@ impl Project {
             backlog,
             closed_early: HashSet::new(),
             dropped: HashMap::new(),
+            work: Work::default(),
+            merged_branches: Vec::new(),
             warnings: Vec::new(),
             backlog_paths,
             leases: HashMap::with_capacity(entries.len()),
@@ -149,6 +162,9 @@ impl Project {
         }
         survey.forge_problem = self.review_statuses.take_problem();
         plan::add_workers(&mut survey.leases, &survey.live, &self.repo);
+        let is_queued = |it: &&Worker| it.is_queued() && it.is_attempt_in(&self.repo);
+        survey.work.queued = survey.live.iter().filter(is_queued).count();
+        self.find_absorbed(&mut survey)?;
         Ok(survey)
     }
 
@@ -196,6 +212,7 @@ impl Project {
                     let held = entry.record().filter(|_| matches!(lease, Lease::Taken { .. }));
                     let outlasts = |it: &Record| plan::outlasts_closing(it, &History::default());
                     reopen_if(held.is_some_and(outlasts), survey);
+                    held.iter().for_each(|held| survey.note_conflicts(held, &History::of(held)));
                     (lease, None)
                 }
                 Judged::Settled(record, history) => {
@@ -207,6 +224,8 @@ impl Project {
                     let (record, history) =
                         self.catch_up((record, history), listed_as, presence, survey, &position)?;
                     let status = reopen_if(plan::outlasts_closing(&record, &history), survey);
+                    survey.note_conflicts(&record, &history);
+                    self.note_branch(&record, &history, survey)?;
                     let changed =
                         entry.record().is_some_and(|it| it.renewed_at != record.renewed_at);
                     if changed {

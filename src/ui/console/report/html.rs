@@ -43,7 +43,7 @@ pub fn html(report: &Report) -> String {
 
 fn cards(report: &Report) -> String {
     let toned = |tone| {
-        report.attempts.iter().filter(|it| words::condition(it.condition).tone() == tone).count()
+        report.attempts.iter().filter(|it| words::condition(&it.condition).tone() == tone).count()
     };
     let needs: usize = report.backlogs.iter().map(|backlog| backlog.needs.len()).sum();
     let unread = report.backlogs.iter().any(|backlog| backlog.error.is_some());
@@ -78,7 +78,7 @@ fn timeline(report: &Report) -> String {
     let mut slots = std::collections::BTreeMap::<usize, String>::new();
     for attempt in shown {
         let Attempt { worker, task, title, cost, .. } = attempt;
-        let status = words::condition(attempt.condition);
+        let status = words::condition(&attempt.condition);
         let (left, took) = (percent(attempt.started_at), show_duration(attempt.took(report.until)));
         let width = percent(end_of(attempt)) - left;
         let (outcome, cost) = (status.text(), cost_figure(*cost));

@@ -82,7 +82,7 @@ fn work(report: &Report) -> impl ExactSizeIterator<Item = Vec<Span>> {
     let row = |group: Vec<&Attempt>| {
         let last = group[0];
         let cost: Cost = group.iter().map(|attempt| attempt.cost).sum();
-        let condition = words::condition(last.condition);
+        let condition = words::condition(&last.condition);
         let id = last.item.clone().unwrap_or_else(|| last.worker.to_string());
         let prefix = (report.backlogs.len() > 1).then(|| words::name(&last.repo) + ":");
         let what = if last.item.is_some() { &last.title } else { &last.task };
@@ -107,10 +107,10 @@ fn condition_counts(report: &Report) -> Vec<(Span, usize)> {
     for attempt in &report.attempts {
         match counts.iter_mut().find(|(condition, _)| *condition == attempt.condition) {
             Some((_, n)) => *n += 1,
-            None => counts.push((attempt.condition, 1)),
+            None => counts.push((attempt.condition.clone(), 1)),
         }
     }
-    let mut counts = Vec::from_iter(counts.into_iter().map(|(it, n)| (words::condition(it), n)));
+    let mut counts = Vec::from_iter(counts.into_iter().map(|(it, n)| (words::condition(&it), n)));
     counts.sort_by_key(|(label, n)| (label.tone() != Tone::Good, std::cmp::Reverse(*n)));
     counts
 }

@@ -5,6 +5,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use serde::Deserialize;
+use serde_json::{Value, json};
 
 use super::{Forge, Pull, State};
 use crate::backlog::description::Description;
@@ -24,6 +25,7 @@ struct Listed {
     state: ListedState,
     #[serde(default)]
     head_ref_oid: String,
+    base_ref_name: Option<String>,
     #[serde(default)]
     is_cross_repository: bool,
 }
@@ -44,7 +46,7 @@ impl From<Listed> for Pull {
             ListedState::Closed => State::Closed,
             ListedState::Merged => State::Merged,
         };
-        Pull { url: listed.url, state, head: listed.head_ref_oid }
+        Pull { url: listed.url, state, head: listed.head_ref_oid, base: listed.base_ref_name }
     }
 }
 
@@ -62,19 +64,60 @@ impl Forge for GitHub<'_> {
         self.list(&["--head", branch, "--state", "all", "--limit", "100"])
     }
 
-    fn create_pull(&self, branch: &str, description: &Description) -> Result<String> {
-        let (base, title) = (&self.target.branch, &description.plain_title());
-        let create =
-            ["create", "--head", branch, "--base", base, "--title", title, "--body-file", "-"];
+    fn create_pull(&self, branch: &str, base: &str, description: &Description) -> Result<String> {
+        let title = &description.plain_title();
+        let create = [
+            "pr",
+            "create",
+            "--head",
+            branch,
+            "--base",
+            base,
+            "--title",
+            title,
+            "--body-file",
+            "-",
+        ];
         let printed = self.gh(&create, &description.body)?;
         Ok(String::from_utf8_lossy(&printed).trim().lines().last().unwrap_or_default().to_owned())
+    }
+
+    fn retarget(&self, url: &str, base: &str) -> Result<()> {
+        self.api("PATCH", &Address::of(url)?, "", &json!({ "base": base })).map(drop)
+    }
+}
+
+/// The parts of `https://HOST/OWNER/NAME/pull/NUMBER`.
+struct Address<'a> {
+    host: &'a str,
+    /// `repos/OWNER/NAME`.
+    repo: String,
+    number: &'a str,
+}
+
+impl Address<'_> {
+    fn of(url: &str) -> Result<Address<'_>> {
+        match url.split('/').collect::<Vec<_>>()[..] {
+            [_, "", host, owner, name, "pull", number] => {
+                Ok(Address { host, repo: format!("repos/{owner}/{name}"), number })
+            }
+            _ => Err(Error::failed(format!("{url} is not the address of a pull request"))),
+        }
     }
 }
 
 impl GitHub<'_> {
+    /// Changes the pull request, or what `part` names below it. `gh pr edit` would also ask for the
+    /// repository's projects, which fails with many tokens.
+    fn api(&self, method: &str, pull: &Address<'_>, part: &str, body: &Value) -> Result<Vec<u8>> {
+        let path = format!("{}/pulls/{}{part}", pull.repo, pull.number);
+        let args = ["api", &path, "--hostname", pull.host, "--method", method, "--input", "-"];
+        self.gh(&args, &body.to_string())
+    }
+
     fn list(&self, which: &[&str]) -> Result<Vec<Pull>> {
-        let fields = ["--json", "url,state,headRefOid,isCrossRepository"];
-        let listing = self.gh(&[&["list"], which, &fields].concat(), "")?;
+        let fields = ["--json", "url,state,headRefOid,baseRefName,isCrossRepository"];
+        let listing = self.gh(&[&["pr", "list"], which, &fields].concat(), "")?;
         let pulls: Vec<Listed> = serde_json::from_slice(&listing).map_err(|cause| {
             Error::failed(format!("gh pr list printed something unexpected: {cause}"))
                 .caused_by(cause)
@@ -84,7 +127,7 @@ impl GitHub<'_> {
 
     fn gh(&self, args: &[&str], input: &str) -> Result<Vec<u8>> {
         let mut command = Command::new("gh");
-        command.arg("pr").args(args).current_dir(&self.repo.root);
+        command.args(args).current_dir(&self.repo.root);
         command.envs([
             ("GH_PROMPT_DISABLED", "1"),
             ("GH_NO_UPDATE_NOTIFIER", "1"),
@@ -97,8 +140,9 @@ impl GitHub<'_> {
             command
                 .envs(self.address()?.filter(|url| url.contains(':')).map(|url| ("GH_REPO", url)));
         }
-        let failed =
-            |cause: &str| Error::failed(format!("gh pr {} failed: {}", args[0], cause.trim()));
+        let failed = |cause: &str| {
+            Error::failed(format!("gh {} failed: {}", args[..2].join(" "), cause.trim()))
+        };
         match subprocess::output(&mut command, input.as_bytes(), Some(DEADLINE)) {
             Ok(output) if output.status.success() => Ok(output.stdout),
             Ok(output) => {

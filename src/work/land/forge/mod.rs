@@ -4,8 +4,8 @@ mod github;
 
 use crate::backlog::description::Description;
 use crate::base::error::Result;
+use crate::domain::lifecycle::Published;
 use crate::domain::target::Target;
-use crate::git::Oid;
 use crate::git::repo::Repo;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -14,6 +14,8 @@ pub struct Pull {
     pub state: State,
     /// The commit that its branch is at, as the forge prints it.
     pub head: String,
+    /// The branch that it is for.
+    pub base: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -31,8 +33,10 @@ pub trait Forge {
     /// In any state.
     fn pulls_of(&self, branch: &str) -> Result<Vec<Pull>>;
 
-    /// Makes a pull request into the target, and returns its address.
-    fn create_pull(&self, branch: &str, description: &Description) -> Result<String>;
+    /// Makes a pull request into `base`, and returns its address.
+    fn create_pull(&self, branch: &str, base: &str, description: &Description) -> Result<String>;
+
+    fn retarget(&self, url: &str, base: &str) -> Result<()>;
 }
 
 /// The forge of the repository where the target lives.
@@ -45,21 +49,25 @@ pub fn of<'a>(repo: &'a Repo, target: &'a Target) -> Box<dyn Forge + 'a> {
 /// the target after that.
 pub fn ensure_pull(
     forge: &dyn Forge,
-    branch: &str,
-    commit: &Oid,
+    Published { branch, commit, .. }: &Published,
+    base: &str,
     dropped: bool,
     description: &Description,
 ) -> Result<String> {
     let find = || {
         let ours =
             |pull: &Pull| pull.state == State::Open || (pull.head == commit.as_str() && !dropped);
-        forge.pulls_of(branch).map(|pulls| pulls.into_iter().find(ours).map(|pull| pull.url))
+        forge.pulls_of(branch).map(|pulls| pulls.into_iter().find(ours))
     };
-    if let Some(url) = find()? {
-        return Ok(url);
+    if let Some(pull) = find()? {
+        if pull.state == State::Open && pull.base.is_some_and(|old| old != base) {
+            forge.retarget(&pull.url, base)?;
+        }
+        return Ok(pull.url);
     }
     // The server may have made it and lost the answer.
-    forge.create_pull(branch, description).or_else(|error| find().ok().flatten().ok_or(error))
+    let made = forge.create_pull(branch, base, description);
+    made.or_else(|error| find().ok().flatten().map(|pull| pull.url).ok_or(error))
 }
 
 #[cfg(test)]

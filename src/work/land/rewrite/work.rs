@@ -2,7 +2,7 @@
 
 use super::files::changed_file;
 use crate::base::error::Result;
-use crate::domain::lifecycle::{Delivered, Review, Sample};
+use crate::domain::lifecycle::{Delivered, Published, Review, Sample};
 use crate::domain::outcome::Saved;
 use crate::domain::target::Target;
 use crate::git::trailer::Trailer;
@@ -27,12 +27,11 @@ pub fn delivered(
         let work = copy(git, here.get(landing), trailer, result, marks_done)?;
         files = work.map(|work| sample(git, &work, MOST_RECORDED)).transpose()?;
     }
-    Ok(Delivered { target: target.clone(), result, sample: files, dropped: false })
+    Ok(Delivered { target: target.clone(), result, sample: files, branch: None, dropped: false })
 }
 
 pub fn result_under_review(review: &Review) -> Option<Saved> {
-    let published = review.published.clone();
-    published.map(|it| Saved::new(it.branch, it.commit, it.base)).or(review.packed.clone())
+    review.published.as_ref().map(Published::work).or(review.packed.clone())
 }
 
 /// The commit that landed, if it is the item's own: a person may have reworked the `result` before

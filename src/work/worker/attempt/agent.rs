@@ -3,31 +3,17 @@
 use std::path::Path;
 
 use super::Attempt;
-use crate::agent::{self, EarlierWork};
+use crate::agent;
 use crate::domain::attempt::SetupChanges;
 use crate::domain::feedback::Feedback;
-use crate::domain::outcome::{Ending, Outcome, Saved};
+use crate::domain::outcome::{Ending, Outcome};
 use crate::domain::pack_id::PackId;
 use crate::git::Oid;
 use crate::guard::hook_scripts;
-use crate::store::pack::{Packs, State};
-use crate::work::land;
 use crate::work::worker::commit::HookScripts;
 use crate::work::worker::{confine, launch};
 
-/// How much of the last attempt's diff goes into the prompt.
-const DIFF_SHOWN: usize = 20_000;
-
 impl Attempt<'_> {
-    /// For a result that an earlier worker saved. Returns the item's packs that wait.
-    pub(super) fn take_up(&mut self, result: &Saved) -> Result<Vec<PackId>, Outcome> {
-        self.supervisor.log.note(format_args!("landing the saved result {}", result.name));
-        self.own_row.drain(None)?;
-        let waiting = Packs::of(&self.landing.repo).readable(State::Waiting)?.into_iter();
-        let own = waiting.filter(|pack| pack.origin.item.as_ref() == Some(&self.item));
-        Ok(own.map(|pack| pack.id).collect())
-    }
-
     pub(super) fn prepare_for_agent(&mut self, start: &Oid) -> Result<SetupChanges, Outcome> {
         let (number, item) = (self.lease.record().attempts + 1, &self.item);
         self.supervisor
@@ -102,36 +88,6 @@ impl Attempt<'_> {
             && failure.output.is_empty()
         {
             failure.output = stored.output;
-        }
-    }
-
-    /// Puts the last attempt's work back into the tree if that attempt was cut short. Otherwise
-    /// the agent starts afresh, and is shown the diff.
-    fn earlier_work(&mut self, feedback: &[Feedback], start: &Oid) -> EarlierWork {
-        let Some((last, work)) = feedback.iter().rev().find_map(|it| Some((it, it.work.as_ref()?)))
-        else {
-            return EarlierWork::Missing;
-        };
-        let (git, log) = (&self.tree.git, &mut self.supervisor.log);
-        let restore = || {
-            let Ok(merged) = land::replay(git, work, start)? else { return Ok(false) };
-            git.run(&["read-tree", "-m", "-u", "HEAD", merged.as_str()]).map(|_| true)
-        };
-        if last.failure().is_some_and(|it| it.ending.leaves_work_to_continue()) {
-            match restore() {
-                Ok(true) => return EarlierWork::Restored,
-                Ok(false) => log.note(format_args!("{} conflicts with the target", work.name)),
-                Err(error) => log.note(format_args!("{} is not restored: {error}", work.name)),
-            }
-        }
-        // This fails if the work is on another host. The feedback alone is still worth giving.
-        match git.diff_excerpt(&work.base, &work.commit, DIFF_SHOWN) {
-            Ok(diff) if diff.is_empty() => EarlierWork::Missing,
-            Ok(diff) => EarlierWork::Shown(work.clone(), diff),
-            Err(error) => {
-                log.note(format_args!("the agent is not shown {}: {error}", work.name));
-                EarlierWork::Missing
-            }
         }
     }
 }

@@ -1,34 +1,15 @@
 //! An attempt's actions that read the target: for its own item, and for those that it depends on.
 
-use jiff::Timestamp;
-
 use super::Attempt;
 use crate::base::quote::typed;
-use crate::domain::attempt::Event;
-use crate::domain::config::Land;
-use crate::domain::lifecycle::{self, History};
+use crate::domain::attempt::{Earlier, Event};
+use crate::domain::lifecycle::History;
 use crate::domain::outcome::{Ending, Outcome};
 use crate::domain::presence::Presence;
 use crate::git::Oid;
-use crate::store::saved;
-use crate::work::land::{Found, Known, rewrite};
+use crate::work::land::{Found, Known, Landing, rewrite};
 
 impl Attempt<'_> {
-    /// Moves dropped work onto the target's tip. Its branch would otherwise bring back every commit
-    /// that was dropped with it. A merge replays the work anyway.
-    pub(super) fn rebuild_dropped_work(&mut self) -> Result<(), Outcome> {
-        let History { result, delivered, .. } = History::of(self.lease.record());
-        let gets_branch = delivered.is_some() && self.job.config.work.land != Land::Merge;
-        let Some(work) = result.filter(|it| gets_branch && !it.uncommitted) else { return Ok(()) };
-        let (git, tip) = (&self.landing.git, self.order.target.tip(&self.landing.git)?);
-        if git.contains(&tip, &work.base)? {
-            return Ok(());
-        }
-        let commit = self.landing.rebased(&work, &tip)?;
-        let work = saved::save(git, Some(&self.item), self.own_row.row.id, &tip, &commit)?;
-        self.lease.write(lifecycle::with_result(self.lease.record(), &work, Timestamp::now()))
-    }
-
     pub(super) fn find_earlier(&mut self) -> Result<Event, Outcome> {
         let mut record = self.lease.record().clone();
         let history = History::of(&record);
@@ -41,6 +22,7 @@ impl Attempt<'_> {
             generation: record.generation,
             has_result: history.result.is_some(),
             was_dropped: history.delivered.is_some(),
+            is_rework: history.rework.is_some(),
             was_worked: &was_worked,
         })?;
         if generation != record.generation {
@@ -51,18 +33,23 @@ impl Attempt<'_> {
             self.landing.trailer =
                 super::trailer(&self.own_row.row, self.order, self.lease.record());
         }
-        if earlier.is_none() {
-            self.confirm_dependencies(&tip)?;
+        if earlier.is_some() {
+            return Ok(Event::Found { tip, earlier });
         }
-        Ok(Event::Found { tip, earlier })
+        self.confirm_dependencies(&tip)?;
+        let needs = Vec::from_iter(self.order.dependencies.iter().map(|it| &it.commit));
+        Ok(Event::Found { tip: self.landing.start_on(&tip, &needs)?, earlier })
     }
 
-    pub(super) fn read_target(&self, since: &Oid) -> Result<Event, Outcome> {
-        let (tip, earlier) = self.landing.read_target(since)?;
-        if earlier.is_none() && tip != *since {
-            self.confirm_dependencies(&tip)?;
+    /// Looks for the item in the target's commits after `since`.
+    pub(super) fn search_target(&self, since: &Oid, tip: &Oid) -> Result<Event, Outcome> {
+        let Landing { git, trailer, .. } = &self.landing;
+        let mut earlier = None;
+        if tip != since {
+            earlier = trailer.find(git, &[&format!("{since}..{tip}")])?.map(Earlier::Landed);
+            earlier.as_ref().map_or_else(|| self.confirm_dependencies(tip), |_| Ok(()))?;
         }
-        Ok(Event::Found { tip, earlier })
+        Ok(Event::Found { tip: tip.clone(), earlier })
     }
 
     /// The target may have been rewritten since the dispatcher looked.

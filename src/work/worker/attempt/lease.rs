@@ -1,13 +1,14 @@
 //! An attempt's actions that write its lease.
 
 use jiff::Timestamp;
-use tenure_lease::{Record, RefUpdate, State};
+use tenure_lease::{Change, Record, RefUpdate, State};
 
 use super::Attempt;
 use crate::base::fault;
 use crate::domain::attempt::{self, BranchUpdate, LeaseChange};
 use crate::domain::lifecycle::{self, Delivered, History, RetryPolicy};
 use crate::domain::outcome::Outcome;
+use crate::domain::queue::Place;
 use crate::domain::target;
 use crate::git::Oid;
 use crate::store::held_lease::Written;
@@ -22,7 +23,11 @@ impl Attempt<'_> {
             if let LeaseChange::Done(commit) = change {
                 record = lifecycle::delivered(&record, self.delivered(commit)?);
             }
-            return self.lease.write(record);
+            self.lease.write(record)?;
+            if matches!(change, LeaseChange::Landing { .. }) && self.is_carried() {
+                fault::point("allowed");
+            }
+            return Ok(());
         };
         fault::point("settling");
         let released = self.release(change, outcome);
@@ -41,20 +46,54 @@ impl Attempt<'_> {
         {
             return Ok(attempt::Event::NoTransaction);
         }
+        let Some(others) = self.fences(update)? else { return Ok(attempt::Event::Moved(false)) };
         let (name, old) = (target::full_name(&update.branch), update.old.as_ref().map(Oid::as_str));
         let record = self.changed(change).unwrap_or_else(|| self.lease.record().clone());
         let refs = [RefUpdate::new(&name, old, update.new.as_str())];
-        Ok(match self.lease.write_with(record, &refs)? {
+        Ok(match self.lease.write_with(record, &others, &refs)? {
             Written::All => attempt::Event::Moved(true),
             Written::Conflict => attempt::Event::Moved(false),
             Written::Unsupported => attempt::Event::NoTransaction,
         })
     }
 
+    pub(super) fn prove_carried(
+        &mut self,
+        update: &BranchUpdate,
+    ) -> Result<attempt::Event, Outcome> {
+        Ok(match self.fences(update)? {
+            Some(others) if self.lease.write_others(&others)? => attempt::Event::Done,
+            Some(_) | None => attempt::Event::Moved(false),
+        })
+    }
+
+    /// One for each item that the update carries. `None` if one of them has to drop out.
+    fn fences(&mut self, update: &BranchUpdate) -> Result<Option<Vec<Change>>, Outcome> {
+        let mut fences = Vec::new();
+        for carried in &update.carries {
+            let Some(fence) = self.lease.fence_of(carried, &update.new)? else {
+                self.member()?.evict(&carried.item)?;
+                return Ok(None);
+            };
+            fences.push(fence);
+        }
+        if !fences.is_empty() {
+            fault::point("carrying");
+        }
+        Ok(Some(fences))
+    }
+
     fn delivered(&self, commit: &Oid) -> Result<Delivered, Outcome> {
         let Landing { git, target, trailer, config, .. } = &self.landing;
-        let result = History::of(self.lease.record()).result.filter(|it| !it.uncommitted);
-        Ok(rewrite::delivered(git, (target, commit), trailer, result, config.backlog.mark_done)?)
+        let History { result, rework, .. } = self.history();
+        let (result, marks) = (result.filter(|it| !it.uncommitted), config.backlog.mark_done);
+        let delivered = rewrite::delivered(git, (target, commit), trailer, result, marks)?;
+        Ok(Delivered { branch: rework, ..delivered })
+    }
+
+    fn is_carried(&self) -> bool {
+        let place = self.supervisor.queue.as_ref().map(|member| &member.entry().place);
+        !matches!(place, Some(Place::Passed(_)))
     }
 
     fn release(&mut self, change: &LeaseChange, outcome: &Outcome) -> Result<(), Outcome> {

@@ -9,9 +9,12 @@ mod deleted;
 mod earlier;
 mod finished;
 mod lease;
+mod queue;
+mod resume;
 mod uncommitted;
 mod wanted;
 
+use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 
 use tenure_lease::{ItemId, Record};
@@ -24,17 +27,17 @@ use super::supervisor::Supervisor;
 use crate::admit::job::{Job, Order};
 use crate::base::error::Error;
 use crate::base::{fault, files};
-use crate::domain::attempt::{self, Action, BranchUpdate, Event, Rules, Stage};
+use crate::domain::attempt::{self, Action, BranchUpdate, Event, LeaseChange, Rules, Stage};
 use crate::domain::blame;
 use crate::domain::config::Config;
 use crate::domain::identity;
 use crate::domain::lifecycle::History;
-use crate::domain::outcome::Outcome;
+use crate::domain::outcome::{Ending, Outcome};
+use crate::domain::queue::MOST_FILES;
 use crate::domain::worker::{Task, Worker};
-use crate::git::Author;
 use crate::git::trailer::Trailer;
+use crate::git::{Author, Oid};
 use crate::store::held_lease::HeldLease;
-use crate::store::saved;
 use crate::work::land::{Landing, forge};
 use crate::work::tree::{Filled, Tree};
 
@@ -43,6 +46,7 @@ struct Attempt<'a> {
     job: &'a Job,
     order: &'a Order,
     item: ItemId,
+    rules: Rules,
     landing: Landing<'a>,
     author: Author,
     own_row: &'a mut OwnRow,
@@ -57,15 +61,16 @@ struct Attempt<'a> {
     also_protected: Vec<PathBuf>,
     /// The agent proposed a pack.
     proposed: bool,
-    /// Held while this worker lands its result.
-    turn: Option<Guard>,
+    /// The tip of the item's branch, if the agent's tree was given all up to there.
+    branch_in_tree: Option<Oid>,
+    /// The tip of the target that was last found to lack the item.
+    searched: Option<Oid>,
     /// Held while the user's tree has to follow the target.
     checkout_lock: Option<Guard>,
 }
 
 pub fn run(job: &Job, order: &Order, own_row: &mut OwnRow, supervisor: &mut Supervisor) -> Outcome {
-    let opened = Attempt::open(job, order, own_row, supervisor);
-    match opened.and_then(|mut attempt| attempt.rebuild_dropped_work().map(|()| attempt)) {
+    match Attempt::open(job, order, own_row, supervisor) {
         Ok(attempt) => attempt.drive(),
         // A dispatcher releases the lease from this worker's row.
         Err(outcome) => outcome,
@@ -105,12 +110,21 @@ impl<'a> Attempt<'a> {
             item: item.clone(),
             sign: author.gpg,
             backlog_paths: &order.backlog_paths,
+            parents: &order.parents,
+            conflicts: RefCell::default(),
         };
-        let (turn, checkout_lock) = (None, None);
+        let history = History::of(lease.record());
+        let rules = Rules {
+            parents: order.parents.clone(),
+            has_conflicted: !history.conflicts.is_empty(),
+            is_rework: history.rework.is_some(),
+            ..Rules::of(&job.config, &order.target)
+        };
         Ok(Attempt {
             job,
             order,
             item,
+            rules,
             landing,
             author,
             own_row,
@@ -121,13 +135,13 @@ impl<'a> Attempt<'a> {
             hooks: HookScripts::default(),
             also_protected: order.agent.files(),
             proposed: false,
-            turn,
-            checkout_lock,
+            branch_in_tree: None,
+            searched: None,
+            checkout_lock: None,
         })
     }
 
     fn drive(mut self) -> Outcome {
-        let rules = Rules::of(&self.job.config, &self.order.target, &self.item);
         let kept = self.find_finished_work().unwrap_or_else(|error| {
             self.supervisor.log.note(format_args!("the last agent's work is not used: {error}"));
             None
@@ -139,7 +153,11 @@ impl<'a> Attempt<'a> {
             }
             let cleans_up = matches!(stage, Stage::Finish { .. });
             if cleans_up {
-                (self.turn, self.checkout_lock) = (None, None);
+                self.checkout_lock = None;
+            }
+            // The others need not wait for the lease or the clean-up.
+            if cleans_up || matches!(stage, Stage::Record { .. }) {
+                self.leave_queue();
             }
             let event = self.perform(action).unwrap_or_else(|failure| {
                 // Any other failure becomes the attempt's outcome, which is logged.
@@ -151,12 +169,15 @@ impl<'a> Attempt<'a> {
                 {
                     filled.distrust_cache();
                 }
+                if failure.ending == Ending::Conflict {
+                    self.note_conflicts();
+                }
                 Event::Failed(match self.full_disk() {
                     Some(disk) => blame::on_full_disk(failure, disk),
                     None => failure,
                 })
             });
-            (stage, action) = attempt::next(&rules, stage, event);
+            (stage, action) = attempt::next(&self.rules, stage, event);
         }
     }
 
@@ -166,7 +187,7 @@ impl<'a> Attempt<'a> {
         Ok(match action {
             Action::FindEarlierResult => self.find_earlier()?,
             Action::CompleteCheckouts => done(self.complete_checkouts()?),
-            Action::TakeUp(result) => Event::Packs(self.take_up(&result)?),
+            Action::TakeUp { result, start } => self.take_up(result, &start)?,
             Action::PrepareTree(start) => Event::Prepared(self.prepare_for_agent(&start)?),
             Action::RestoreWork { work, start } => {
                 Event::Prepared(self.restore_work(work, &start)?)
@@ -174,7 +195,11 @@ impl<'a> Attempt<'a> {
             Action::RunAgent(start) => Event::Packs(self.run_agent(&start)?),
             Action::Collect { start, by_setup } => {
                 let collected = self.collect(&start, &by_setup);
-                Event::Collected(self.conclude_collecting(collected)?)
+                let result = self.conclude_collecting(collected)?;
+                if let Some(tip) = self.branch_in_tree.take() {
+                    self.write_lease(&LeaseChange::OnBranch(result.clone(), tip))?;
+                }
+                Event::Collected(result)
             }
             Action::ConfirmSettings => {
                 done(self.job.config.still_lands(Config::written(&self.landing.repo))?)
@@ -187,35 +212,23 @@ impl<'a> Attempt<'a> {
                 let OwnRow { ledger, row } = &self.own_row;
                 Event::Packed(self.landing.pack(ledger, row, &result, &path)?)
             }
-            Action::Check(commit) => {
-                let git = git.clone();
-                done(self.steps().check(&git, &commit)?)
-            }
-            Action::CheckBase(base) => {
-                // Other results can land meanwhile. This one will not.
-                self.turn = None;
-                let (OwnRow { ledger, row }, work) = (&self.own_row, &self.job.config.work);
-                let (supervisor, lease) = (&mut *self.supervisor, Some(&mut self.lease));
-                let mut steps = Steps { row, work, supervisor, lease };
-                done(steps.check_base_after_failure(ledger, self.job.base_key, &base)?)
-            }
+            Action::Check(commit) => self.in_check_slot(|it| it.check(&commit))?,
+            Action::CheckBase(base) => self.in_check_slot(|it| it.check_base(&base))?,
             Action::AddFlag(flag) => {
                 self.supervisor.log.note(&flag);
                 done(self.own_row.update(|row| row.progress.flags = vec![flag])?)
             }
             Action::ConfirmWanted => done(self.confirm_wanted()?),
 
-            Action::ComputePatchId(result) => {
-                let patch = self.landing.patch_id(&result.base, &result.commit)?;
+            Action::PrepareBranch(result) => {
+                let History { rework, review, .. } = self.history();
+                let published = review.and_then(|review| review.published);
+                let rework = rework.as_ref().zip(published.as_ref());
+                let (published, old) = self.landing.for_branch(&result, rework)?;
                 fault::point("publishing");
-                Event::PatchId(patch)
+                Event::ForBranch(published, old)
             }
-            Action::Rebase { result, base } => {
-                let (commit, id) = (self.landing.rebased(&result, &base)?, self.own_row.row.id);
-                let result = saved::save(git, Some(&self.item), id, &base, &commit)?;
-                self.own_row.update(|row| row.progress.result = Some(result.clone()))?;
-                Event::Collected(result)
-            }
+            Action::Rebase { result, base } => Event::Collected(self.rebase(&result, &base)?),
             Action::SetBranchAside => Event::Branch(self.landing.set_branch_aside()?),
             Action::OpenPullRequest(published) => {
                 fault::point("pushed");
@@ -224,8 +237,8 @@ impl<'a> Attempt<'a> {
                 let dropped = self.history().delivered.is_some();
                 let url = forge::ensure_pull(
                     &*forge,
-                    &published.branch,
-                    &published.commit,
+                    &published,
+                    &self.landing.base_branch(),
                     dropped,
                     description,
                 )?;
@@ -233,8 +246,10 @@ impl<'a> Attempt<'a> {
                 Event::PullRequest(url)
             }
 
-            Action::WaitForTurn => done(self.wait_for_turn()?),
-            Action::ReadTarget { since } => self.read_target(&since)?,
+            Action::JoinQueue(result) => done(self.join_queue(&result)?),
+            Action::AwaitTurn { place, since } => self.await_turn(place, &since)?,
+            Action::BackOff(overtaken) => done(self.back_off(overtaken)?),
+            Action::ReadTarget { since } => self.search_target(&since, &target.tip(git)?)?,
             Action::BuildCandidate { result, base } => {
                 Event::Candidate(self.landing.candidate(&result, &base)?)
             }
@@ -257,12 +272,13 @@ impl<'a> Attempt<'a> {
             Action::MoveWithLease(update, change) => {
                 self.move_branch(&update, |it| it.move_with_lease(&update, &change))?
             }
+            Action::ProveCarried(update) => self.prove_carried(&update)?,
             Action::MoveBranch(update) => {
                 fault::point("proven");
-                let BranchUpdate { branch, old, new } = &update;
+                let BranchUpdate { branch, old, new, .. } = &update;
                 let moved = self.move_branch(&update, |it| {
                     let Landing { target, git, .. } = &it.landing;
-                    Ok(Event::Moved(target.swap(git, branch, old.as_ref(), new)?))
+                    Ok(Event::Moved(target.swap(git, branch, old.as_ref(), Some(new))?))
                 })?;
                 fault::point("swapped");
                 moved
@@ -276,10 +292,7 @@ impl<'a> Attempt<'a> {
                     Event::NotSaved { tree: self.tree.root.clone(), cause: error.message }
                 }
             },
-            Action::RemoveTree => {
-                let (tree, filled) = (self.tree.clone(), self.filled.take());
-                done(self.steps().put_away(&tree, filled)?)
-            }
+            Action::RemoveTree => done(self.put_tree_away()?),
             Action::End(_) => Event::Done,
         })
     }
@@ -304,13 +317,41 @@ impl<'a> Attempt<'a> {
         }
     }
 
-    /// Taking turns only saves checks whose result would be useless. The compare-and-swap on the
-    /// target is what keeps landings right, so a suspended holder is waited for no longer than a
-    /// check may take.
-    fn wait_for_turn(&mut self) -> Result<(), Outcome> {
-        let turns = self.job.home.lock_on("land", &self.landing.repo.git_dir)?;
-        let longest = self.job.config.work.timeout;
-        self.turn = self.supervisor.wait_for(&turns, longest, Some(&mut self.lease))?.ok();
-        Ok(())
+    fn check(&mut self, commit: &Oid) -> Result<Event, Outcome> {
+        let (row, work, lease) = (&self.own_row.row, &self.job.config.work, Some(&mut self.lease));
+        let git = &self.landing.git;
+        let checked = self
+            .supervisor
+            .speculating(|supervisor| Steps { row, work, supervisor, lease }.check(git, commit));
+        let Some(checked) = checked else {
+            self.supervisor.log.note("the check was ended, because its candidate is out of date");
+            return Ok(Event::Superseded);
+        };
+        checked.map(|()| Event::Done)
+    }
+
+    fn check_base(&mut self, base: &Oid) -> Result<Event, Outcome> {
+        // Only a commit of the target tells the dispatcher anything.
+        if !self.order.parents.is_empty() {
+            return self.check(base);
+        }
+        let (OwnRow { ledger, row }, work) = (&self.own_row, &self.job.config.work);
+        let mut steps =
+            Steps { row, work, supervisor: self.supervisor, lease: Some(&mut self.lease) };
+        steps.check_base_after_failure(ledger, self.job.base_key, base).map(|()| Event::Done)
+    }
+
+    /// Its work has to be saved.
+    fn put_tree_away(&mut self) -> Result<(), Error> {
+        let (tree, filled) = (self.tree.clone(), self.filled.take());
+        self.steps().put_away(&tree, filled)
+    }
+
+    /// Whoever settles the lease takes them from the row.
+    fn note_conflicts(&mut self) {
+        let mut conflicts = self.landing.conflicts.take();
+        conflicts.truncate(MOST_FILES);
+        let noted = self.own_row.update(|row| row.progress.conflicts = conflicts);
+        noted.unwrap_or_else(|error| self.supervisor.log.note(error));
     }
 }

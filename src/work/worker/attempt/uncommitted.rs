@@ -34,10 +34,5 @@ impl Attempt<'_> {
 
 /// A commit of the tree object `content` on `base`, from which `history` can be reached too.
 pub fn carrier(git: &Git, content: &Oid, base: &Oid, history: &Oid) -> Result<Oid> {
-    // Git ignores the second parent if it is the first.
-    let parents = ["-p", base.as_str(), "-p", history.as_str()];
-    git.oid(
-        &[&["commit-tree", "--no-gpg-sign", "-m", MESSAGE, content.as_str()], &parents[..]]
-            .concat(),
-    )
+    git.commit_merge(content, [base, history], &format!("{MESSAGE}\n"), false)
 }

@@ -1,0 +1,122 @@
+//! Going on from work that an earlier attempt saved: with no agent, or in the next agent's tree.
+
+use super::Attempt;
+use crate::agent::EarlierWork;
+use crate::base::error::Result;
+use crate::domain::attempt::{Event, LeaseChange};
+use crate::domain::feedback::Feedback;
+use crate::domain::outcome::{Ending, Outcome, Saved};
+use crate::git::Oid;
+use crate::store::pack::{Packs, State};
+use crate::store::saved;
+use crate::work::land;
+
+/// How much of the last attempt's diff goes into the prompt.
+const DIFF_SHOWN: usize = 20_000;
+/// How many of the commits that landed meanwhile do.
+const LANDED_SHOWN: &str = "--max-count=20";
+
+impl Attempt<'_> {
+    pub(super) fn take_up(&mut self, mut result: Saved, start: &Oid) -> Result<Event, Outcome> {
+        self.supervisor.log.note(format_args!("landing the saved result {}", result.name));
+        self.own_row.drain(None)?;
+        if !result.uncommitted {
+            result = self.with_branch(result)?;
+            // A branch on a base that was dropped or replaced would bring that back. A merge replays
+            // the work anyway.
+            let stands = match self.order.parents.is_empty() {
+                true => self.rules.merges() || self.landing.git.contains(start, &result.base)?,
+                false => result.base == *start,
+            };
+            if !stands {
+                result = self.rebase(&result, start)?;
+            }
+        }
+        let waiting = Packs::of(&self.landing.repo).readable(State::Waiting)?.into_iter();
+        let own = waiting.filter(|pack| pack.origin.item.as_ref() == Some(&self.item));
+        Ok(Event::Resumed(result, own.map(|pack| pack.id).collect()))
+    }
+
+    /// Makes the result one commit on `base`, and saves that as the result.
+    pub(super) fn rebase(&mut self, result: &Saved, base: &Oid) -> Result<Saved, Outcome> {
+        let result = self.save(base, &self.landing.rebased(result, base)?)?;
+        self.own_row.update(|row| row.progress.result = Some(result.clone()))?;
+        self.write_lease(&LeaseChange::Result(result.clone())).map(|()| result)
+    }
+
+    /// The result with the commits that a person has added to its branch.
+    fn with_branch(&mut self, result: Saved) -> Result<Saved, Outcome> {
+        let Some(included) = self.history().rework else { return Ok(result) };
+        let (commit, tip, conflicts) = self.landing.with_branch(&result, &included)?;
+        if !conflicts.is_empty() {
+            let paths = conflicts.join(", ");
+            return Err(
+                Ending::Conflict.because(format!("its branch has new commits that change {paths}"))
+            );
+        }
+        if commit == result.commit {
+            return Ok(result);
+        }
+        let result = self.save(&result.base, &commit)?;
+        self.write_lease(&LeaseChange::OnBranch(result.clone(), tip)).map(|()| result)
+    }
+
+    fn save(&self, base: &Oid, commit: &Oid) -> Result<Saved> {
+        saved::save(&self.landing.git, Some(&self.item), self.own_row.row.id, base, commit)
+    }
+
+    /// Puts the earlier work into the agent's tree, or else finds the diff that it is shown.
+    pub(super) fn earlier_work(&mut self, feedback: &[Feedback], start: &Oid) -> EarlierWork {
+        let Some((last, work)) = feedback.iter().rev().find_map(|it| Some((it, it.work.as_ref()?)))
+        else {
+            return EarlierWork::Missing;
+        };
+        let continues = self.job.config.retries_from_work(self.order.agent.preset.is_some())
+            || self.history().rework.is_some()
+            || feedback.iter().any(|it| it.failure().is_none());
+        if continues || last.failure().is_some_and(|it| it.ending.leaves_work_to_continue()) {
+            match self.restore(work, start, continues) {
+                Ok(Some(restored)) => return restored,
+                Ok(None) => self
+                    .supervisor
+                    .log
+                    .note(format_args!("{} conflicts with the target", work.name)),
+                Err(error) => {
+                    self.supervisor.log.note(format_args!("{} is not restored: {error}", work.name))
+                }
+            }
+        }
+        // This fails if the work is on another host. The feedback alone is still worth giving.
+        match self.tree.git.diff_excerpt(&work.base, &work.commit, DIFF_SHOWN) {
+            Ok(diff) if diff.is_empty() => EarlierWork::Missing,
+            Ok(diff) => EarlierWork::Shown(work.clone(), diff),
+            Err(error) => {
+                self.supervisor
+                    .log
+                    .note(format_args!("the agent is not shown {}: {error}", work.name));
+                EarlierWork::Missing
+            }
+        }
+    }
+
+    /// `None` if the work conflicts with `start`, and is not to be put there with markers.
+    fn restore(&mut self, work: &Saved, start: &Oid, marks: bool) -> Result<Option<EarlierWork>> {
+        let (git, mut work, mut conflicts) = (&self.landing.git, work.clone(), Vec::new());
+        if let Some(included) = self.history().rework {
+            let tip;
+            (work.commit, tip, conflicts) = self.landing.with_branch(&work, &included)?;
+            self.branch_in_tree = Some(tip);
+        }
+        let merged = land::replay(git, &work, start)?;
+        conflicts.extend(merged.conflicts);
+        if !conflicts.is_empty() && !marks {
+            return Ok(None);
+        }
+        self.tree.git.run(&["read-tree", "-m", "-u", "HEAD", merged.tree.as_str()])?;
+        let range = format!("{}..{start}", work.base);
+        let mut log = vec!["log", "--format=%h %s", "--no-merges", LANDED_SHOWN, &range, "--"];
+        log.extend(conflicts.iter().map(String::as_str));
+        let landed = git.clone().with("GIT_LITERAL_PATHSPECS", "1").run(&log)?;
+        Ok(Some(EarlierWork::Restored { conflicts, landed }))
+    }
+}
