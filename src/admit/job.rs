@@ -33,6 +33,7 @@ pub struct Job {
 pub enum Work {
     Attempt(Box<Order>),
     Dispatch { agent: Agent, prompt: Vec<u8> },
+    Draft { agent: Agent, commit: Oid, prompt: String },
     Baseline { commit: Oid },
     Rehearsal { commit: Oid, subject: Subject },
 }
@@ -42,7 +43,8 @@ pub enum Work {
 pub struct Order {
     pub token: Token,
     pub description: crate::backlog::description::Description,
-    pub agent: Agent,
+    /// Unset if the worker only lands a result, and no agent is configured.
+    pub agent: Option<Agent>,
     pub prompt: String,
     pub target: Target,
     /// Those of the item's dependencies that have landed.

@@ -9,13 +9,13 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 pub use environment::{Environment, Lookup, Withheld, base_key, passes, unset_warnings};
-pub use prompt::{EarlierWork, feedback_text, prompt};
+pub use prompt::{EarlierWork, draft_prompt, feedback_text, prompt};
 use serde::{Deserialize, Serialize};
 
 use crate::base::error::{Error, Result};
 use crate::base::home::Home;
 use crate::base::script::{self, file_name};
-use crate::domain::config::{self, AgentConfig, HostConfig};
+use crate::domain::config::{self, AgentConfig, Config, HostConfig};
 use crate::domain::worker::Worker;
 use crate::git::repo;
 use crate::presets::{Launch, Preset};
@@ -29,6 +29,9 @@ pub struct Agent {
     /// For a preset, only those that the operator added.
     pub args: Vec<String>,
     pub preset: Option<Preset>,
+    /// Its own `pass_env`.
+    #[serde(default)]
+    pub pass_env: Vec<String>,
 }
 
 /// How the ledger identifies an agent.
@@ -63,6 +66,18 @@ impl Agent {
         typed: Option<&TypedCommand>,
         root: &Path,
     ) -> Result<Agent> {
+        Ok(Agent { pass_env: config.pass_env.clone(), ..Agent::find(config, typed, root)? })
+    }
+
+    /// The one under `[agents.NAME]`, or without a name the default agent.
+    pub fn named(config: &Config, name: Option<&str>, root: &Path) -> Result<Agent> {
+        let agent = Agent::resolve(config.agent_named(name)?, None, root);
+        let Some(name) = name else { return agent };
+        let agent = agent.map_err(|it| it.reworded(|cause| format!("[agents.{name}]: {cause}")))?;
+        Ok(Agent { name: name.to_owned(), ..agent })
+    }
+
+    fn find(config: &AgentConfig, typed: Option<&TypedCommand>, root: &Path) -> Result<Agent> {
         if let Some(TypedCommand { words, dir }) = typed {
             return Agent::of(words, dir, "the command after `--`");
         }
@@ -104,17 +119,23 @@ impl Agent {
         })?;
         let model = config.model.iter().flat_map(|model| ["--model".to_owned(), model.clone()]);
         let args = model.chain(config.args.iter().cloned()).collect();
-        Ok(Agent { name: name.to_owned(), program, args, preset: Some(preset) })
+        Ok(Agent {
+            name: name.to_owned(),
+            program,
+            args,
+            preset: Some(preset),
+            pass_env: Vec::new(),
+        })
     }
 
-    pub fn identity(&self, config: &AgentConfig) -> Identity {
+    pub fn identity(&self) -> Identity {
         // A preset is the same agent wherever a caller's PATH finds it.
         let place = match self.preset {
             Some(preset) => std::env::var_os(preset.profile().home_variable).unwrap_or_default(),
             None => self.program.clone().into(),
         };
         let words = [place.to_string_lossy().into_owned()];
-        let words = [&words[..], &self.args, &config.pass_env].concat().join("\0");
+        let words = [&words[..], &self.args, &self.pass_env].concat().join("\0");
         let key =
             format!("{}-{:016x}", self.name, crate::base::home::stable_hash(words.as_bytes()));
         Identity { name: self.name.clone(), key }
@@ -122,10 +143,16 @@ impl Agent {
 
     /// The command for a worker's run. A preset gets the guard and its login here, so setups
     /// and checks never see that login, and no file is written for either.
-    pub fn command(&self, host: &HostConfig, home: &Home, row: &Worker) -> Result<Command> {
-        let (repo, tree) = (&row.repo, &row.tree);
+    pub fn command(
+        &self,
+        (host, home): (&HostConfig, &Home),
+        row: &Worker,
+        tree: &Path,
+        session: Option<String>,
+    ) -> Result<Command> {
+        let (repo, dir) = (&row.repo, row.repo.project_dir_in(tree));
         let mut command = Command::new(&self.program);
-        command.current_dir(repo.project_dir_in(tree));
+        command.current_dir(&dir);
         let Some(preset) = self.preset else {
             command.args(&self.args);
             return Ok(command);
@@ -140,7 +167,7 @@ impl Agent {
         let shared = [users, row.mark.calls_dir(home)];
         let writable = shared.into_iter().filter(|dir| dir.exists()).chain(own).collect();
         let hook = crate::base::quote::line(&crate::guard::hook_command(host)?);
-        command.args(preset.arguments(&Launch { hook, writable }, &self.args));
+        command.args(preset.arguments(&Launch { hook, writable, dir, session }, &self.args));
         let login =
             preset.login_variables().filter_map(|name| Some((name, std::env::var_os(name)?)));
         command.envs(login);
@@ -178,8 +205,13 @@ impl Agent {
         {
             return Err(missing(format!("`{name}` is not on PATH")));
         }
-        let mut agent =
-            Agent { name: file_name(&words[0]), program, args: words[1..].to_vec(), preset: None };
+        let mut agent = Agent {
+            name: file_name(&words[0]),
+            program,
+            args: words[1..].to_vec(),
+            preset: None,
+            pass_env: Vec::new(),
+        };
         if let Some(at) = script::position(words) {
             let script: PathBuf = dir.join(&words[at]).components().collect();
             if !script.exists() {

@@ -7,9 +7,31 @@ use crate::domain::feedback::{Feedback, Message};
 use crate::domain::outcome::Saved;
 
 const INSTRUCTIONS: &str = "\
-Do this work in the current directory, a git worktree of your own. Nobody is there to answer
-questions. Commit your changes or leave them uncommitted, as you prefer: they are collected and
-checked when you exit. Do not push, and do not edit the backlog.";
+Do this work in the current directory, a git worktree of your own. Commit your changes or leave
+them uncommitted, as you prefer: they are collected and checked when you exit. Do not push, and do
+not edit the backlog. End with a short summary of what you changed and why, for the person who
+reviews it.
+
+Nobody is there while you work. These commands reach a person later:
+- `tenure ask 'QUESTION'` if you cannot go on without a decision. Then exit; your work is kept.
+- `tenure decline 'REASON'` if the item is already done, wrong or impossible. Then exit. Declining
+  is better than weakening, skipping or deleting a test.
+- `tenure suggest 'TITLE' --body 'TEXT'` for other work that you notice. Do not do that work.";
+
+/// For `tenure draft`. `items` are the ids and titles of those that are open.
+pub fn draft_prompt(goal: &str, items: &str) -> String {
+    let text = format!(
+        "# Plan this goal\n\n{goal}\n\n---\n\
+         Read the repository in the current directory, and break the goal into items. Each should be \
+         small enough\nfor one agent and one commit, and should leave the tests passing. Change no \
+         file: this tree is thrown away.\n\nPropose each item, in the order of work, with\n\n    \
+         tenure suggest 'TITLE' --body 'WHAT TO DO, AND HOW TO TELL THAT IT IS DONE' --after ID\n\n\
+         That prints the suggestion's id. Give `--after` once for each suggestion or item that has to \
+         come first.\n{}",
+        part("These items are in the backlog already", items)
+    );
+    plain_text(&text).into_owned()
+}
 
 /// Fails, with the cause, if the template names a field that the item lacks.
 pub fn prompt(
@@ -17,12 +39,15 @@ pub fn prompt(
     item: &Item,
     role: &str,
     attempt: u32,
+    check: Option<&str>,
 ) -> Result<String, String> {
     if let Some(template) = template {
         return Ok(plain_text(&template.render(item, role, attempt)?).into_owned());
     }
     let gap = if item.body.is_empty() { "" } else { "\n\n" };
-    let text = format!("# {}: {}{gap}{}\n\n---\n{INSTRUCTIONS}\n", item.id, item.title, item.body);
+    let check = part("Your result has to pass this check", check.unwrap_or_default());
+    let text =
+        format!("# {}: {}{gap}{}\n\n---\n{INSTRUCTIONS}\n{check}", item.id, item.title, item.body);
     Ok(plain_text(&text).into_owned())
 }
 
@@ -77,13 +102,24 @@ fn message_text(message: &Message) -> String {
             let output = part("Its last output", &outcome.output);
             format!("The last attempt did not finish ({outcome}).\n{output}")
         }
-        Message::Finding { title, detail, file, line, probe } => {
-            let line = line.map(|line| format!(":{line}")).unwrap_or_default();
-            let place = file.as_ref().map(|file| format!(" in {file}{line}")).unwrap_or_default();
-            let detail = part("Details", detail.as_deref().unwrap_or_default());
-            let probe = probe.as_deref().unwrap_or_default();
-            let probe = part("This script fails while the fault is there", probe);
-            format!("A reviewer found a fault in the last attempt{place}: {title}\n{detail}{probe}")
+        Message::Finding(finding) => {
+            let detail = part("Details", finding.detail.as_deref().unwrap_or_default());
+            let probe = finding.probe.as_deref().unwrap_or_default();
+            let probe = part(
+                "This script fails while the fault is there, and your result has to pass it",
+                probe,
+            );
+            format!(
+                "A reviewer found a fault{}: {}\n{detail}{probe}",
+                finding.place(),
+                finding.title
+            )
+        }
+        Message::Ci { name, log } => {
+            format!(
+                "The CI job `{name}` failed on the pull request.\n{}",
+                part("From its log", log)
+            )
         }
         Message::Comment { by, text } => format!("{by} sent the last attempt back:\n\n{text}\n"),
         Message::Answer { question, by, text } => {

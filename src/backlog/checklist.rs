@@ -58,6 +58,9 @@ pub fn parse(text: &str, reading: &mut Reading) -> Result<(Vec<Item>, Vec<At>)> 
         };
         let mut item = Item::new(id, title.clone(), place);
         item.body = body(task, parent);
+        for id in named_as_after(task.below) {
+            item.depends_on.push(ids::parse(id, &item.place)?);
+        }
         item.status = match task.mark.trim() {
             "" => unticked(title, parent),
             "x" | "X" | "✓" | "✔" => Status::Done,
@@ -76,6 +79,24 @@ pub fn parse(text: &str, reading: &mut Reading) -> Result<(Vec<Item>, Vec<At>)> 
     }
     let marks = tasks.iter().map(|task| At::new(task.line, task.lead.chars().count()));
     Ok((items, marks.collect()))
+}
+
+const AFTER: &str = "<!-- after:";
+
+/// The line under an item by which it waits for these. Empty if there are none.
+pub fn after_comment(ids: &[tenure_lease::ItemId]) -> String {
+    let list = Vec::from_iter(ids.iter().map(|id| id.as_str())).join(", ");
+    if ids.is_empty() { list } else { format!("{AFTER} {list} -->") }
+}
+
+/// A comment further in is a child's.
+fn named_as_after(below: &str) -> impl Iterator<Item = &str> {
+    let first = below.lines().find(|line| !line.trim().is_empty()).unwrap_or_default();
+    let indent = &first[..first.len() - first.trim_start().len()];
+    let lists = below
+        .lines()
+        .filter_map(move |line| line.strip_prefix(indent)?.strip_prefix(AFTER)?.split_once("-->"));
+    lists.flat_map(|(list, _)| list.split(',')).map(str::trim).filter(|id| !id.is_empty())
 }
 
 /// An empty box is open, unless its text or its parent was dropped.

@@ -3,10 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use crate::backlog::Item;
-use crate::base::text::{one_line, plain_text};
+use crate::base::text::{fenced, one_line, plain_text};
 
-/// GitHub takes 65,536 characters.
-const LONGEST_BODY: usize = 60_000;
+/// GitHub takes 65,536 characters, and the agent's summary and the evidence need some.
+const LONGEST_BODY: usize = 40_000;
 
 /// What a pull request and a commit say.
 #[derive(Debug, Serialize, Deserialize)]
@@ -27,13 +27,9 @@ impl Description {
     pub fn of(item: &Item, issues: Option<&str>) -> Description {
         let text = plain_text(&item.body);
         let text = &text[..text.floor_char_boundary(LONGEST_BODY)];
-        let longest =
-            text.split(|c| c != '`').chain(item.title.split(|c| c != '`')).map(str::len).max();
-        let fence = "`".repeat(longest.unwrap_or(0).max(2) + 1);
         let title = title_of(item);
-        let shown = plain_text(&title);
-        let mut body =
-            format!("Tenure's result for this item:\n\n{fence}text\n{shown}\n\n{text}\n{fence}\n");
+        let shown = fenced(&format!("{}\n\n{text}", plain_text(&title)));
+        let mut body = format!("Tenure's result for this item:\n\n{shown}");
         if let Some(number) = item.issue_number() {
             body += &format!("\nCloses {}#{number}\n", issues.unwrap_or_default());
         }

@@ -77,6 +77,12 @@ pub fn parse(format: Format, path: &Path, text: &str, reading: &mut Reading) -> 
     }
 }
 
+/// A node for each item of a YAML or JSON file, with its place in the text.
+pub fn records(format: Format, text: &str, reading: &mut Reading) -> Result<Vec<Node>> {
+    let parse = if format == Format::Json { json::parse } else { yaml::parse };
+    layout::records(parse(text, reading)?, reading)
+}
+
 pub fn json_items(
     path: &Path,
     mut documents: Vec<Node>,

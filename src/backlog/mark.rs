@@ -5,13 +5,13 @@ use std::path::Path;
 
 use tenure_lease::ItemId;
 
+use super::checklist;
 use super::format::{self, Format};
 use super::item::{Item, Status};
 use super::meaning::Meaning;
 use super::reading::Reading;
-use super::text::Decoded;
-use super::tree::{At, Entry, Node, Value};
-use super::{checklist, layout, yaml};
+use super::text::{Decoded, offset};
+use super::tree::{Entry, Node, Value};
 use crate::base::error::Result;
 
 type Edit = (Range<usize>, String);
@@ -34,7 +34,7 @@ pub fn mark_done(path: &Path, content: &[u8], id: &ItemId) -> Result<Option<Vec<
         let start = offset(text, checklist::parse(&clean, reading)?.1[index]);
         vec![(start..start + text[start..].find(']').unwrap_or(0), "x".to_owned())]
     } else {
-        let records = layout::records(yaml::parse(&clean, reading)?, reading)?;
+        let records = format::records(format, &clean, reading)?;
         let record = records.iter().filter(|record| !record.value.is_blank()).nth(index);
         record.map(|record| yaml_edits(text, record)).unwrap_or_default()
     };
@@ -124,14 +124,4 @@ fn replacement(text: &str, entry: &Entry, word: &str) -> Option<Edit> {
         text[start..].starts_with(old).then_some(start..start + old.len())?
     };
     Some((range, word))
-}
-
-/// The byte at a line and column, whichever line endings the text has.
-fn offset(text: &str, at: At) -> usize {
-    let breaks = text.match_indices(['\r', '\n']).map(|(offset, _)| offset);
-    let starts =
-        breaks.filter(|&offset| !text[offset..].starts_with("\r\n")).map(|offset| offset + 1);
-    let start =
-        [0].into_iter().chain(starts).nth(at.line().saturating_sub(1)).unwrap_or(text.len());
-    text[start..].char_indices().nth(at.column()).map_or(text.len(), |(offset, _)| start + offset)
 }

@@ -10,6 +10,7 @@
 //!                      └ checklist ─────────────────────────────────┘
 //! ```
 
+mod add;
 mod beads;
 mod checklist;
 #[cfg(any(test, fuzzing))]
@@ -47,6 +48,7 @@ mod yaml;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+pub use add::{NewItem, add};
 pub use filter::Filter;
 pub use find::find;
 pub use fingerprint::Fingerprint;

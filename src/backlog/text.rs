@@ -182,3 +182,13 @@ pub fn check_whole(text: &str, reading: &Reading) -> Result<()> {
         Err(reading.refuse(index + 1, "the backlog holds git conflict markers", hint))
     })
 }
+
+/// The byte at a line and column, whichever line endings the text has.
+pub fn offset(text: &str, at: super::tree::At) -> usize {
+    let breaks = text.match_indices(['\r', '\n']).map(|(offset, _)| offset);
+    let starts =
+        breaks.filter(|&offset| !text[offset..].starts_with("\r\n")).map(|offset| offset + 1);
+    let start =
+        [0].into_iter().chain(starts).nth(at.line().saturating_sub(1)).unwrap_or(text.len());
+    text[start..].char_indices().nth(at.column()).map_or(text.len(), |(offset, _)| start + offset)
+}

@@ -3,6 +3,7 @@
 pub mod awake;
 pub mod backoff;
 pub mod error;
+pub mod excerpt;
 pub mod family;
 pub mod fault;
 pub mod files;

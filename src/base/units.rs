@@ -64,6 +64,23 @@ pub fn parse_time(text: &str) -> Result<Timestamp, String> {
     })
 }
 
+pub fn show_dollars(usd: f64) -> String {
+    if usd < 0.005 { "<$0.01".into() } else { format!("${usd:.2}") }
+}
+
+pub fn show_tokens(tokens: u64) -> String {
+    match tokens {
+        0..1000 => format!("{tokens} tokens"),
+        1000..999_500 => format!("{:.0}k tokens", tokens as f64 / 1e3),
+        _ => format!("{:.1}M tokens", tokens as f64 / 1e6),
+    }
+}
+
+/// The price, or else the tokens.
+pub fn show_usage(usage: super::usage::Usage) -> String {
+    if usage.usd > 0.0 { show_dollars(usage.usd) } else { show_tokens(usage.tokens) }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

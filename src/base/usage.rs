@@ -16,3 +16,18 @@ impl std::ops::Add for Usage {
         Usage { usd: self.usd + other.usd, tokens: self.tokens.saturating_add(other.tokens) }
     }
 }
+
+impl Usage {
+    /// What a total has grown by. A total that is lower than before was counted from zero.
+    pub fn since(self, before: Usage) -> Usage {
+        match self.tokens.checked_sub(before.tokens) {
+            Some(tokens) => Usage { usd: (self.usd - before.usd).max(0.0), tokens },
+            None => self,
+        }
+    }
+}
+
+/// `None` if neither is known.
+pub fn sum(one: Option<Usage>, other: Option<Usage>) -> Option<Usage> {
+    one.into_iter().chain(other).reduce(|sum, usage| sum + usage)
+}

@@ -10,6 +10,8 @@ pub enum Blame {
     Cli,
     /// Anything else: the machine, the target, the store, a person, or Tenure itself.
     Surroundings,
+    /// The agent did right to hand the item to a person.
+    Nobody,
 }
 
 impl Blame {
@@ -24,6 +26,7 @@ impl Blame {
             | Ending::CheckFailed
             | Ending::Conflict => Blame::Result,
             Ending::Interrupted if progress.prevented.is_some() => Blame::Cli,
+            Ending::Asked | Ending::Declined => Blame::Nobody,
             Ending::Review
             | Ending::Landed
             | Ending::Finished
@@ -45,7 +48,7 @@ impl Blame {
 /// How a worker's agent run counts towards its item's limits.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Charge {
-    /// No agent ran, or its model never answered.
+    /// No agent ran, its model never answered, or it asked or declined.
     Nothing,
     /// The run failed by its own fault, or made a result, whose check may fail later.
     Attempt,
@@ -57,6 +60,7 @@ impl Charge {
     pub fn of(blame: Blame, progress: &Progress, has_result: bool) -> Charge {
         match blame {
             _ if !progress.launched => Charge::Nothing,
+            Blame::Nobody => Charge::Nothing,
             _ if has_result => Charge::Attempt,
             Blame::Result => Charge::Attempt,
             Blame::Cli if progress.prevented == Some(Prevented::AtOnce) => Charge::Nothing,

@@ -6,6 +6,7 @@
 use serde::{Deserialize, Serialize};
 use tenure_lease::Holder;
 
+use super::finding::Finding;
 use super::outcome::{Outcome, Saved};
 use super::worker::WorkerId;
 
@@ -25,14 +26,10 @@ pub enum Message {
     /// The attempt did not finish its item: the check failed, the result conflicted, the agent was
     /// interrupted, and so on.
     Failure(Outcome),
-    /// A reviewer found a fault. `probe` is a script that fails while the fault is there.
-    Finding {
-        title: String,
-        detail: Option<String>,
-        file: Option<String>,
-        line: Option<u32>,
-        probe: Option<String>,
-    },
+    /// A reviewer found a fault.
+    Finding(Finding),
+    /// A job failed on the item's pull request.
+    Ci { name: String, log: String },
     /// A person sent the result back.
     Comment { by: String, text: String },
     /// A person answered the agent's question.
@@ -57,6 +54,16 @@ impl AttemptId {
 }
 
 impl Feedback {
+    /// Whether it is still worth telling once there is a new result: what people said, and the faults
+    /// whose probes every later result has to pass.
+    pub fn outlasts_result(&self) -> bool {
+        match &self.message {
+            Message::Comment { .. } | Message::Answer { .. } => true,
+            Message::Finding(finding) => finding.confirmed,
+            Message::Failure(_) | Message::Ci { .. } => false,
+        }
+    }
+
     pub fn failure(&self) -> Option<&Outcome> {
         if let Message::Failure(outcome) = &self.message { Some(outcome) } else { None }
     }

@@ -19,6 +19,13 @@ pub enum FlagKind {
     Flaky,
 }
 
+impl Flag {
+    /// Any lines after the first are what a check printed.
+    pub fn drop_output(&mut self) {
+        self.detail.truncate(self.detail.find('\n').unwrap_or(self.detail.len()));
+    }
+}
+
 impl fmt::Display for Flag {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}", self.kind, self.detail)

@@ -7,6 +7,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::base::error::Error;
+use crate::base::usage::Usage;
 use crate::domain::flag::Flag;
 use crate::git::Oid;
 
@@ -22,6 +23,13 @@ pub enum Ending {
     /// A worker with no item did its job.
     #[strum(to_string = "finished")]
     Finished,
+
+    /// The agent has a question for a person. The cause is its text.
+    #[strum(to_string = "question")]
+    Asked,
+    /// The agent says that the item is done, wrong or impossible. The cause is its reason.
+    #[strum(to_string = "declined")]
+    Declined,
 
     #[strum(to_string = "no change")]
     NoChange,
@@ -76,6 +84,11 @@ impl Ending {
     /// The agent was stopped by accident, so the next one goes on from its work.
     pub fn leaves_work_to_continue(self) -> bool {
         matches!(self, Ending::Interrupted | Ending::Killed | Ending::Error | Ending::Displaced)
+    }
+
+    /// The agent has handed the item to a person.
+    pub fn is_agents_choice(self) -> bool {
+        matches!(self, Ending::Asked | Ending::Declined)
     }
 
     pub fn because(self, cause: impl fmt::Display) -> Outcome {
@@ -188,7 +201,7 @@ impl fmt::Display for LeftOut {
 }
 
 /// What an attempt has made so far.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Progress {
     /// The agent was started, so the attempt is paid for.
@@ -217,6 +230,18 @@ pub struct Progress {
     /// The files in which its result conflicts with the target.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conflicts: Vec<String>,
+    /// The agent's final message. For a plain command, the end of its standard output.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub summary: Option<String>,
+    /// Set once the agent has asked or declined. The attempt then ends in this way.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub handed_back: Option<Outcome>,
+    /// The suggestions that its agents made.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub suggested: Vec<tenure_lease::ItemId>,
+    /// Of all its agent runs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
 }
 
 /// When an agent's CLI found that it could not work.

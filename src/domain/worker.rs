@@ -13,6 +13,7 @@ use crate::base::family::Mark;
 use crate::base::sys::Moment;
 use crate::base::usage::Usage;
 use crate::domain::activity::Activity;
+use crate::domain::agent_run::Purpose;
 use crate::domain::outcome::{Ending, Outcome, Progress};
 use crate::domain::rehearsal::Rehearsal;
 use crate::domain::slot::Slot;
@@ -137,6 +138,12 @@ pub enum Task {
     },
     /// Setup and check on the target as it is: the base check, or a [`Worker::rehearsal`].
     Baseline,
+    /// An agent reads the target in a tree that is thrown away, and makes suggestions.
+    Advice {
+        purpose: Purpose,
+        /// The timer that fired it.
+        timer: Option<String>,
+    },
 }
 
 impl Task {
@@ -144,7 +151,7 @@ impl Task {
     pub fn in_users_tree(&self) -> bool {
         match self {
             Task::Dispatch | Task::Timer { .. } => true,
-            Task::Item { .. } | Task::Baseline => false,
+            Task::Item { .. } | Task::Baseline | Task::Advice { .. } => false,
         }
     }
 }
@@ -287,13 +294,13 @@ impl Worker {
     pub fn item(&self) -> Option<&ItemId> {
         match &self.task {
             Task::Item { item, .. } => Some(item),
-            Task::Dispatch | Task::Timer { .. } | Task::Baseline => None,
+            Task::Dispatch | Task::Timer { .. } | Task::Baseline | Task::Advice { .. } => None,
         }
     }
 
     /// Whether a dispatcher started it to work a backlog: an attempt or a base check.
     pub fn serves_backlog(&self) -> bool {
-        !self.task.in_users_tree() && self.rehearsal.is_none()
+        matches!(self.task, Task::Item { .. } | Task::Baseline) && self.rehearsal.is_none()
     }
 
     /// Whether it is an attempt at any item of this project.
@@ -318,6 +325,8 @@ impl Worker {
             Task::Timer { name, .. } => name,
             Task::Baseline if self.rehearsal.is_some() => "a rehearsal",
             Task::Baseline => "the base check",
+            Task::Advice { purpose: Purpose::Reviewer, .. } => "an audit",
+            Task::Advice { .. } => "a draft",
         }
     }
 

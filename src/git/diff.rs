@@ -15,6 +15,14 @@ const FILES_IN_EXCERPT: usize = 200;
 /// A mode and an object id, as `diff-tree` prints them. Both are zeros for an absent path.
 pub type Entry = (String, String);
 
+/// In files and lines.
+#[derive(Debug, Clone, Copy, serde::Serialize)]
+pub struct ChangeSize {
+    pub files: usize,
+    pub added: u64,
+    pub removed: u64,
+}
+
 pub struct Difference {
     pub path: PathBuf,
     pub old: Entry,
@@ -114,6 +122,25 @@ impl Git {
         let ids = patches.input(&commits).pipe_into(&self.call(&["patch-id", "--stable"]))?;
         let pairs = ids.lines().filter_map(|line| line.split_once(' '));
         pairs.map(|(id, commit)| Ok((id.to_owned(), Oid::parse(commit)?))).collect()
+    }
+
+    /// The same for all the changes between two commits. Unlike a patch id's usual form, it counts spaces.
+    pub fn change_id(&self, from: &Oid, to: &Oid) -> Result<String> {
+        let args = ["diff-tree", "-p", "-U0", "--binary", from.as_str(), to.as_str()];
+        self.call(&args).pipe_into(&self.call(&["patch-id", "--verbatim"]))
+    }
+
+    pub fn change_size(&self, from: &Oid, to: &Oid) -> Result<ChangeSize> {
+        let listing =
+            self.run(&["diff-tree", "-r", "-M", "--numstat", from.as_str(), to.as_str()])?;
+        // A binary file has dashes.
+        let sum = |column| {
+            listing
+                .lines()
+                .filter_map(|line| line.split('\t').nth(column)?.parse::<u64>().ok())
+                .sum()
+        };
+        Ok(ChangeSize { files: listing.lines().count(), added: sum(0), removed: sum(1) })
     }
 
     /// A tree object like `tree`, but with these entries.

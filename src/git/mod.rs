@@ -22,7 +22,7 @@ use std::process::{Command, Output};
 use std::time::Duration;
 
 pub use author::Author;
-pub use diff::{Difference, Entry};
+pub use diff::{ChangeSize, Difference, Entry};
 pub use merge::Merged;
 pub use oid::Oid;
 pub use remotes::remotes;

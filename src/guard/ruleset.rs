@@ -107,7 +107,11 @@ impl Protection {
         host: &HostConfig,
         scripts: &[PathBuf],
     ) -> Result<Protection> {
-        let words = host.guard.iter().chain(&config.agent.command).map(PathBuf::from);
+        let words = host
+            .guard
+            .iter()
+            .chain(config.all_agents().flat_map(|agent| &agent.command))
+            .map(PathBuf::from);
         let programs = words.filter(|word| word.is_file()).chain(scripts.iter().cloned());
         Ok(Protection {
             in_tree: ProtectedFiles::of(repo, config, scripts)?,

@@ -38,7 +38,7 @@ pub fn dispatch(_: Person, home: &Home, request: Request) -> Result<Result<Dispa
     let ask = ReservationRequest {
         task: Task::Dispatch,
         repo,
-        agent: Some(agent.identity(&config.agent)),
+        agent: Some(agent.identity()),
         spare: None,
     };
     let mut reserved = broker.reserve(&ask)?;

@@ -35,6 +35,9 @@ pub struct ItemSummary {
     /// For a result that awaits a person: what is not included, and which hooks did not run.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
+    /// For an item that waits for a person: its agent's final message. Only `top` fills it in.
+    #[serde(skip)]
+    pub summary: Option<String>,
 }
 
 impl ItemSummary {
@@ -45,6 +48,7 @@ impl ItemSummary {
             state,
             why,
             notes: Vec::new(),
+            summary: None,
         };
         items.iter().zip(standings).map(summary).collect()
     }

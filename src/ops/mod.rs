@@ -5,8 +5,11 @@
 //! - A call that an agent must not make takes a [`Person`], or, like `run`, checks for itself.
 //! - A call that only reads (`status`, `overview`, `items`, `plan`, `why`, `events`, `logs`,
 //!   `report`) takes no lock that work needs, creates no state and starts no service.
+//!   `review` and `show` only note which commit they printed.
 //! - An unknown item, worker or pack is `ErrorKind::NotFound`.
 
+pub mod add;
+pub mod advice;
 pub mod attempts;
 mod backlog_ref;
 pub mod clean;
@@ -26,6 +29,7 @@ pub mod plan;
 pub mod propose;
 pub mod report;
 pub mod retry;
+pub mod review;
 pub mod run;
 #[cfg(test)]
 mod scratch;

@@ -77,6 +77,8 @@ pub struct Attempt {
     pub ended_at: Option<Timestamp>,
     /// Without the output of the agent or the check.
     pub outcome: Option<Outcome>,
+    /// The agent's final message.
+    pub summary: Option<String>,
     pub cost: Cost,
     #[serde(skip)]
     pub condition: Condition,
@@ -118,6 +120,7 @@ impl Attempt {
             started_at: worker.reserved_at,
             ended_at: worker.ended_at,
             outcome: outcome.map(|outcome| outcome.ending.because(&outcome.cause)),
+            summary: worker.progress.summary.clone(),
             cost: Cost::of(worker),
             condition: Condition::of(worker),
         }

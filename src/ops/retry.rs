@@ -130,9 +130,12 @@ fn decide(
         return Err(Error::not_found(format!("the backlog has no item {id}"))
             .hint("`tenure items` lists them"));
     }
-    // Work may have been dropped on purpose, so it comes back only if its item is named.
+    // Work may have been dropped or turned down on purpose, so it comes back only if its item is named.
     let is_selected = |(item, standing): &(&Item, Standing)| {
-        let is_parked = || standing.state == State::Parked && dropped_record(facts, item).is_none();
+        let is_meant = |it: &Record| History::of(it).is_dropped() || History::of(it).rejected;
+        let is_parked = || {
+            standing.state == State::Parked && !settled_record(facts, item).is_some_and(is_meant)
+        };
         ids.map_or_else(is_parked, |ids| ids.contains(&item.id))
     };
     let next = |item: &Item, standing: &Standing| -> Result<Option<Record>> {

@@ -16,7 +16,7 @@ pub fn stream(input: &[u8]) {
         shown.extend(steps.render(&[], true));
         assert_eq!(shown, whole, "it matters how the stream is cut");
 
-        let usage = report(preset, input).usage();
+        let usage = report(preset, input).usage(None);
         assert!(usage.is_none_or(|usage| usage.usd.is_finite() && usage.usd >= 0.0));
     }
     prose_decides_nothing(&String::from_utf8_lossy(input));
@@ -38,7 +38,7 @@ fn prose_decides_nothing(text: &str) {
     let codex = json!({"type": "item.completed", "item": {"type": "agent_message", "text": text}});
     for (preset, event) in Preset::ALL.into_iter().zip([claude, codex]) {
         let report = report(preset, event.to_string().as_bytes());
-        assert!(report.answered && report.verdict.is_none() && report.usage().is_none());
+        assert!(report.answered && report.verdict.is_none() && report.usage(None).is_none());
     }
 }
 

@@ -48,7 +48,9 @@ impl Cli for Claude {
             &["--disallowedTools", "EnterWorktree"],
             &["--settings", &settings],
         ];
-        own.concat().into_iter().map(String::from).chain(extra.iter().cloned()).collect()
+        let mut own = own.concat();
+        own.extend(launch.session.iter().flat_map(|id| ["--resume", id]));
+        own.into_iter().map(String::from).chain(extra.iter().cloned()).collect()
     }
 
     fn harmful(&self, extra: &[String]) -> Option<(String, Harm)> {
@@ -170,6 +172,8 @@ fn result(event: &Value) -> Vec<Event> {
     // After a failed request the subtype still says "success".
     let subtype = text(&event["subtype"]);
     if event["is_error"] != true && !subtype.starts_with("error") {
+        let told = event["result"].as_str().filter(|text| !text.trim().is_empty());
+        events.extend(told.map(|text| Event::Concluded(text.to_owned())));
         events.push(Event::Succeeded);
         return events;
     }

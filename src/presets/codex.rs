@@ -63,7 +63,10 @@ impl Cli for Codex {
         }
         let paths = launch.writable.iter().map(|path| path.to_string_lossy().into_owned());
         let writable = paths.flat_map(|path| ["--add-dir".to_owned(), path]);
-        let rest = extra.iter().cloned().chain(["--", "-"].map(String::from));
+        // Without `-C` it would go on in the session's old tree.
+        let dir = launch.dir.to_string_lossy();
+        let resume = launch.session.iter().flat_map(|id| ["-C", &dir, "resume", id]);
+        let rest = extra.iter().cloned().chain(resume.chain(["--", "-"]).map(String::from));
         own.into_iter().map(String::from).chain(writable).chain(rest).collect()
     }
 

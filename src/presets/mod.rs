@@ -66,6 +66,10 @@ pub struct Launch {
     pub hook: String,
     /// The directories outside its tree that the agent has to write to.
     pub writable: Vec<PathBuf>,
+    /// Where it runs.
+    pub dir: PathBuf,
+    /// The earlier conversation to go on with.
+    pub session: Option<String>,
 }
 
 /// Why an extra argument is refused.

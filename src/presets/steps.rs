@@ -62,6 +62,7 @@ fn step(event: &Event) -> String {
         Event::Session(_)
         | Event::Began(_)
         | Event::Said(_)
+        | Event::Concluded(_)
         | Event::Total(_)
         | Event::Answer { .. }
         | Event::Hooked

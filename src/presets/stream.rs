@@ -66,6 +66,8 @@ pub enum Event {
         tokens: u64,
     },
     Said(String),
+    /// The final message, where the CLI names one. Otherwise that is the last thing said.
+    Concluded(String),
     Call {
         tool: String,
         subject: String,
@@ -111,6 +113,7 @@ pub struct Report {
     /// The failure that it has been retrying since the model last answered.
     pub retrying: Option<Trouble>,
     pub session: Option<String>,
+    pub last_said: Option<String>,
     pub answered: bool,
     pub background: usize,
     /// A tool ran though no hook ever has.
@@ -153,12 +156,15 @@ impl Report {
                     None => Verdict::Failed(message),
                 });
             }
-            Event::Said(_) | Event::Call { .. } | Event::Notice(_) => {}
+            Event::Said(text) | Event::Concluded(text) => self.last_said = Some(text),
+            Event::Call { .. } | Event::Notice(_) => {}
         }
     }
 
-    pub fn usage(&self) -> Option<Usage> {
-        self.total.or((self.counted > 0).then_some(Usage { usd: 0.0, tokens: self.counted }))
+    /// Of this run alone. `before` is what the session that it resumed had used.
+    pub fn usage(&self, before: Option<Usage>) -> Option<Usage> {
+        let total = self.total.map(|total| total.since(before.unwrap_or_default()));
+        total.or((self.counted > 0).then_some(Usage { usd: 0.0, tokens: self.counted }))
     }
 }
 

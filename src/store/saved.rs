@@ -30,8 +30,16 @@ pub fn save(
 
 /// Names work that a rewrite dropped from the target. [`keep`] makes the ref.
 pub fn dropped(item: &ItemId, work: &Saved) -> Saved {
-    let name = format!("{PREFIX}/{}/dropped-{}", item.encoded(), work.commit.short());
-    Saved { name, ..work.clone() }
+    Saved { name: name(item, "dropped", &work.commit), ..work.clone() }
+}
+
+/// The same, for a result that a person turned down.
+pub fn rejected(item: &ItemId, base: &Oid, commit: &Oid) -> Saved {
+    Saved::new(name(item, "rejected", commit), commit.clone(), base.clone())
+}
+
+fn name(item: &ItemId, why: &str, commit: &Oid) -> String {
+    format!("{PREFIX}/{}/{why}-{}", item.encoded(), commit.short())
 }
 
 pub fn keep(git: &Git, work: &Saved) -> Result<()> {

@@ -3,6 +3,7 @@
 //! | Path | Holds |
 //! |---|---|
 //! | `agent-N-REPO-HASH/`, `check-N-REPO-HASH/` | The slot's two trees. An agent never gets the second |
+//! | `read-N-REPO-HASH/` | A reviewer's or a planner's tree, which is removed after each use |
 //! | `TREE.state/git/` | The tree's private git directory |
 //! | `TREE.state/in-use` | From before the tree is filled until its work is saved |
 //! | `TREE.state/warm`, `TREE.state/index` | Only after a worker left the tree in good order |
@@ -24,6 +25,7 @@ use crate::git::repo::Repo;
 
 const AGENT: &str = "agent-";
 const CHECK: &str = "check-";
+const READ: &str = "read-";
 const STATE: &str = "state";
 const IN_USE: &str = "in-use";
 const WARM: &str = "warm";
@@ -46,7 +48,7 @@ pub struct Warm {
     pub cached: Vec<PathBuf>,
 }
 
-/// One of a slot's two trees.
+/// One of a slot's trees.
 #[derive(Debug, Clone, PartialEq)]
 pub struct SlotTree {
     pub root: PathBuf,
@@ -122,20 +124,29 @@ impl SlotTree {
     }
 
     pub fn slot(&self) -> Option<Slot> {
-        let rest = self.name().strip_prefix(AGENT).or(self.name().strip_prefix(CHECK))?;
+        let rest = [AGENT, CHECK, READ].iter().find_map(|kind| self.name().strip_prefix(kind))?;
         match rest.split('-').collect::<Vec<_>>()[..] {
             [number, _, hash] if hash.len() == 8 => number.parse().ok().map(Slot),
             _ => None,
         }
     }
 
-    pub fn is_for_check(&self) -> bool {
-        self.name().starts_with(CHECK)
+    /// Whether what is in it has to be saved.
+    pub fn is_for_work(&self) -> bool {
+        self.name().starts_with(AGENT)
     }
 
     /// The check's tree of the same slot.
     pub fn for_check(&self) -> SlotTree {
-        SlotTree { root: self.root.with_file_name(self.name().replacen(AGENT, CHECK, 1)) }
+        self.sibling(CHECK)
+    }
+
+    pub fn for_reading(&self) -> SlotTree {
+        self.sibling(READ)
+    }
+
+    fn sibling(&self, kind: &str) -> SlotTree {
+        SlotTree { root: self.root.with_file_name(self.name().replacen(AGENT, kind, 1)) }
     }
 
     pub fn state_dir(&self) -> PathBuf {
@@ -157,7 +168,7 @@ impl SlotTree {
     /// Someone deleted the state of an agent's tree, so it is unknown whether its work was saved.
     /// Tenure itself removes the files first.
     pub fn has_lost_its_state(&self) -> bool {
-        !self.is_for_check() && self.root.exists() && !self.state_dir().exists()
+        self.is_for_work() && self.root.exists() && !self.state_dir().exists()
     }
 
     fn may_be_in_use(&self) -> bool {

@@ -18,8 +18,7 @@ pub fn make(
     why: Option<&str>,
 ) -> Result<Option<Applied>> {
     let packs = Packs::of(repo);
-    let who = repo.git().ask(&["config", "user.name"])?.or_else(|| std::env::var("USER").ok());
-    let who = who.unwrap_or_else(|| format!("user {}", rustix::process::getuid().as_raw()));
+    let who = decider(repo)?;
     let text =
         format!("{id} was {} by {who}: {}", state.into_str(), why.unwrap_or("no reason given"));
     let pack = match packs.get(id) {
@@ -55,6 +54,12 @@ pub fn make(
     let item = pack.and_then(|pack| pack.origin.item);
     pack::decided(ledger, repo, id, Event { item, ..Event::new(Kind::Decision, &text) })?;
     Ok(applied)
+}
+
+/// The name under which a decision is recorded.
+pub fn decider(repo: &Repo) -> Result<String> {
+    let who = repo.git().ask(&["config", "user.name"])?.or_else(|| std::env::var("USER").ok());
+    Ok(who.unwrap_or_else(|| format!("user {}", rustix::process::getuid().as_raw())))
 }
 
 /// Keeps workers out of the tree while its files change, and fails if one is in it.

@@ -4,5 +4,6 @@ pub mod channel;
 pub mod clean;
 pub mod decision;
 pub mod land;
+pub mod suggestions;
 pub mod tree;
 pub mod worker;

@@ -22,7 +22,7 @@ fn every_kind_of_feedback_reaches_the_agent_and_only_failures_replace_each_other
     s.run().exits(1);
     edit_history(&s, |history| {
         let messages = [
-            json!({"finding": {"title": "Off by one", "file": "f", "line": 7, "probe": "test -s g"}}),
+            json!({"finding": {"severity": "high", "title": "Off by one", "file": "f", "line": 7, "probe": "test -s g"}}),
             json!({"comment": {"by": "Owner", "text": "Use {{ tabs }}"}}),
             json!({"answer": {"question": "Which port?", "by": "Owner", "text": "8080"}}),
         ];

@@ -21,6 +21,7 @@ mod faults;
 mod feedback;
 mod fence;
 mod fleet;
+mod forge;
 mod guard;
 mod harness;
 mod help;
@@ -45,6 +46,7 @@ mod queue;
 mod rehearsal;
 mod released;
 mod retry;
+mod review;
 mod rewritten;
 mod run;
 #[path = "../../crates/tenure-lease/tests/it/servers.rs"]

@@ -1,10 +1,6 @@
 //! `land = "pr"`, with a stand-in for `gh` and with the real one against a server of the test's own.
 //! Both keep their pull requests in `$S/pulls`, a line of JSON each, and the last body in `$S/body`.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::Path;
-
 use serde_json::{Value, json};
 
 use crate::fleet::WRITES;
@@ -14,7 +10,7 @@ const STAND_IN: &str = r#"#!/bin/sh
 [ "$1" = issue ] && exec cat "$S/issues"
 [ -e "$S/expired" ] && { echo "HTTP 401: Bad credentials" >&2; exit 1; }
 if [ "$1" = api ]; then
-  base=$(sed 's/.*:"\(.*\)".*/\1/')
+  base=$(sed 's/.*"base":"\([^"]*\)".*/\1/')
   exec sed -i "${2##*/}s|\"baseRefName\":\"[^\"]*|\"baseRefName\":\"$base|" "$S/pulls"
 fi
 verb=$2; shift 2
@@ -63,7 +59,7 @@ fn project(ids: &str, work: &str) -> Scratch {
 fn one_pull_request_an_item(s: &Scratch) {
     s.write("todo.md", "- [ ] A-1: --web `x`\n  Closes #1 $(touch y)\n- [ ] A-2: Second\n");
     s.arm("requested", Signal::KILL);
-    s.with_gh("run").exits(75).prints("https://github.com/o/r/pull/1").says("max_review is 1");
+    s.with_gh("run").exits(75).prints("/o/r/pull/1").says("max_review is 1");
     s.hit("requested");
     assert_eq!((s.lines("pulls", 1).len(), s.launches()), (1, "A-1".into()));
     assert!(
@@ -89,62 +85,8 @@ fn an_item_gets_one_pull_request_even_across_a_crash() {
 #[ignore = "needs the real gh, named by TENURE_TEST_GH; .ci/run installs it"]
 fn the_real_gh_makes_and_finds_pull_requests() {
     let s = project("", "max_review = 1");
-    let (gh, socket) = (std::env::var("TENURE_TEST_GH").unwrap(), s.root.join("api.sock"));
-    // With this setting gh sends every request, whatever its host, to the socket and nowhere else.
-    s.write(
-        s.root.join(".config/gh/config.yml"),
-        format!("version: 1\nhttp_unix_socket: {}\n", socket.display()),
-    );
-    s.sh(&format!("ln -sf {gh} ../bin/gh; git remote add forge http://github.localhost/o/r.git"))
-        .ok();
-    let (listener, root) = (UnixListener::bind(socket).unwrap(), s.root.clone());
-    std::thread::spawn(move || {
-        listener.incoming().for_each(|stream| serve(&stream.unwrap(), &root))
-    });
+    s.install_real_gh();
     one_pull_request_an_item(&s);
-}
-
-/// As much of GitHub's GraphQL API as `gh pr list` and `gh pr create` use.
-fn serve(mut stream: &UnixStream, root: &Path) {
-    let mut reader = BufReader::new(stream);
-    let head: Vec<String> =
-        (&mut reader).lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
-    let length = head
-        .iter()
-        .find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
-    let request: Value =
-        serde_json::from_reader(reader.take(length.unwrap_or(0))).unwrap_or_default();
-    let (query, variables) = (request["query"].as_str().unwrap_or_default(), &request["variables"]);
-    let stored = std::fs::read_to_string(root.join("pulls")).unwrap();
-    let mut pulls: Vec<Value> =
-        stored.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    let data = if query.contains("createPullRequest") {
-        let (input, url) =
-            (&variables["input"], format!("https://github.com/o/r/pull/{}", pulls.len() + 1));
-        assert_eq!(input["baseRefName"], "main");
-        let pull = json!({"url": url, "state": "OPEN", "headRefName": input["headRefName"]});
-        std::fs::write(root.join("pulls"), format!("{stored}{pull}\n")).unwrap();
-        std::fs::write(root.join("body"), input["body"].as_str().unwrap()).unwrap();
-        json!({"createPullRequest": {"pullRequest": {"id": "1", "url": url}}})
-    } else if query.contains("pullRequests(") {
-        let given = |names: [&str; 2]| {
-            names.into_iter().map(|name| &variables[name]).find(|value| !value.is_null())
-        };
-        pulls.retain(|pull| {
-            given(["headBranch", "headRefName"]).is_none_or(|head| *head == pull["headRefName"])
-                && given(["state", "states"])
-                    .is_none_or(|states| states.as_array().unwrap().contains(&pull["state"]))
-        });
-        json!({"repository": {"pullRequests": {"nodes": pulls}}})
-    } else {
-        json!({"repository": {"id": "R", "name": "r", "owner": {"login": "o"}, "defaultBranchRef": {"name": "main"}, "viewerPermission": "WRITE"}})
-    };
-    let body = json!({"data": data}).to_string();
-    let _ = write!(
-        stream,
-        "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}",
-        body.len()
-    );
 }
 
 #[test]

@@ -59,6 +59,15 @@ impl Environment {
         self.checkout = Some((checkout, row.repo.project_dir_in(&row.tree)));
     }
 
+    /// Adds the variables that one agent alone gets.
+    pub fn pass(&mut self, pass_env: &[String]) {
+        for (name, value) in
+            allowed::inherited().into_iter().filter(|(name, _)| passes(pass_env, name))
+        {
+            self.variables.entry(name).or_insert(value);
+        }
+    }
+
     pub fn set(&mut self, name: &str, value: impl AsRef<OsStr>) {
         self.variables.insert(name.into(), value.as_ref().to_owned());
     }

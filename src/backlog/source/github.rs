@@ -11,10 +11,11 @@ use tenure_lease::ItemId;
 
 use super::Source;
 use super::program::{self, Failure};
+use crate::backlog::add::NewItem;
 use crate::backlog::ids;
 use crate::backlog::item::{Item, Priority, Status};
 use crate::backlog::reading::Reading;
-use crate::backlog::settings::GitHub;
+use crate::backlog::settings::{GitHub, Settings};
 use crate::backlog::tree::Value;
 use crate::base::error::{Error, Result};
 
@@ -110,6 +111,25 @@ impl Source for GitHubIssues<'_> {
             open.into_iter().chain(closed).map(|i| (i.number, i)).collect();
         issues.into_values().map(|issue| item(issue, label, reading)).collect()
     }
+
+    fn add(&self, _: ItemId, new: &NewItem, _: &Settings) -> Result<ItemId> {
+        if new.id.is_some() {
+            return Err(Error::usage("GitHub numbers its issues itself").hint("leave out --id"));
+        }
+        let mut gh = self.gh(&["issue", "create", "--title", &new.title, "--body", &new.body]);
+        for id in &new.after {
+            gh.args(["--blocked-by", id.as_str().trim_start_matches("gh-")]);
+        }
+        let hint = "check `gh auth status`; --after needs a `gh` that has --blocked-by";
+        let printed = program::output(&mut gh, self.timeout)
+            .map_err(|it| it.error("`gh issue create`", hint))?;
+        let url = String::from_utf8_lossy(&printed);
+        let number = url.trim().rsplit_once("/issues/").and_then(|(_, it)| it.parse::<u64>().ok());
+        number.and_then(|number| format!("gh-{number}").parse().ok()).ok_or_else(|| {
+            Error::failed(format!("`gh issue create` printed no issue's address: {url}"))
+                .hint("look whether the issue was made before you try again")
+        })
+    }
 }
 
 impl GitHubIssues<'_> {
@@ -118,21 +138,27 @@ impl GitHubIssues<'_> {
     }
 
     fn list(&self, state: &str, fields: &str) -> Result<Vec<u8>, Failure> {
+        let mut gh = self.gh(&["issue", "list", "--state", state, "--json", fields]);
+        program::output(gh.args(["--limit", &self.limit().to_string()]), self.timeout)
+    }
+
+    /// With the label and the repository.
+    fn gh(&self, args: &[&str]) -> Command {
         let GitHub { label, repo, .. } = self.settings;
         let mut gh = Command::new("gh");
-        gh.args(["issue", "list", "--state", state, "--json", fields]);
+        gh.args(args);
         // `gh` reads the value as CSV.
         let label = match label.contains([',', '"']) {
             true => &format!("\"{}\"", label.replace('"', "\"\"")),
             false => label,
         };
-        gh.args(["--label", label, "--limit", &self.limit().to_string()]);
+        gh.args(["--label", label]);
         gh.args(repo.iter().flat_map(|repo| ["--repo", repo]));
         gh.current_dir(self.root).env("GH_PROMPT_DISABLED", "1").env("GH_NO_UPDATE_NOTIFIER", "1");
         for variable in ["GH_FORCE_TTY", "CLICOLOR_FORCE", "GH_DEBUG", "DEBUG"] {
             gh.env_remove(variable);
         }
-        program::output(&mut gh, self.timeout)
+        gh
     }
 }
 

@@ -11,10 +11,13 @@ mod program;
 
 use std::path::{Path, PathBuf};
 
+use tenure_lease::ItemId;
+
 use self::backlog_md::BacklogMd;
 use self::command::BacklogCommand;
 use self::file::BacklogFile;
 use self::github::GitHubIssues;
+use super::add::{self, NewItem};
 use super::find::{find, tracker_file_in};
 use super::item::Item;
 use super::reading::Reading;
@@ -32,6 +35,11 @@ pub trait Source {
     /// Every item, or an error: never a shorter list. Warnings, and the files to watch for changes,
     /// go into `reading`.
     fn read(&self, reading: &mut Reading) -> Result<Vec<Item>>;
+
+    /// Returns the new item's id, which is `id` unless the source gives out its own.
+    fn add(&self, _id: ItemId, _new: &NewItem, _settings: &Settings) -> Result<ItemId> {
+        Err(add::by_hand(&self.name(), "add it with that tracker's own command"))
+    }
 }
 
 /// The sources that the settings name or, if they name none, the best file that is found. A warning

@@ -236,7 +236,7 @@ impl LeaseChange {
         now: Timestamp,
     ) -> Option<Record> {
         let (titled, launched) = (|| lifecycle::titled(held, title), progress.launched);
-        let flagged = |record| lifecycle::with_flags(record, &progress.flags);
+        let flagged = |record| lifecycle::with_progress(record, progress);
         Some(match self {
             LeaseChange::Renew => held.clone(),
             LeaseChange::Result(result) => lifecycle::with_result(held, result, now),

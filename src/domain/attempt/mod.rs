@@ -43,6 +43,8 @@ pub struct Rules {
     pub has_conflicted: bool,
     /// The item's branch has an earlier version of its result.
     pub is_rework: bool,
+    /// A person has accepted the result.
+    pub is_accepted: bool,
 }
 
 impl Rules {
@@ -58,12 +60,14 @@ impl Rules {
             parents: Vec::new(),
             has_conflicted: false,
             is_rework: false,
+            is_accepted: false,
         }
     }
 
     /// A result that stands on others in review cannot land before they do.
     pub fn merges(&self) -> bool {
-        self.land == Land::Merge && self.parents.is_empty()
+        let is_wanted = self.land == Land::Merge || (self.is_accepted && self.land != Land::Pr);
+        is_wanted && self.parents.is_empty()
     }
 
     fn review(
@@ -260,6 +264,9 @@ impl Stage {
                 if outcome.ending == Ending::NoChange && !packs.is_empty() =>
             {
                 Stage::in_review(rules.review(None, packs, None))
+            }
+            (Stage::Settings(delivery), Event::Done) if rules.is_accepted && rules.merges() => {
+                Merge::begin(delivery)
             }
             (Stage::Settings(delivery), Event::Done) => Stage::Inspect(delivery),
             (Stage::Inspect(delivery), Event::Protected(path)) => match path {

@@ -6,6 +6,7 @@ mod file;
 mod host;
 mod landing;
 mod repository;
+mod review;
 mod template;
 mod timer;
 mod values;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
+use super::review::ReviewConfig;
 use super::{Template, values};
 use crate::backlog::{self, Filter};
 use crate::base::error::{Error, Result};
@@ -20,8 +21,11 @@ pub const FILE: &str = repo::PROJECT_FILE;
 pub struct Config {
     pub backlog: backlog::Settings,
     pub agent: AgentConfig,
+    /// Further agents, by name.
+    pub agents: IndexMap<String, AgentConfig>,
     pub work: WorkConfig,
     pub queue: QueueConfig,
+    pub review: ReviewConfig,
     pub lease: LeaseConfig,
     pub guard: GuardConfig,
     /// In the file's order.
@@ -88,6 +92,21 @@ impl Config {
         })
     }
 
+    pub fn all_agents(&self) -> impl Iterator<Item = &AgentConfig> {
+        [&self.agent].into_iter().chain(self.agents.values())
+    }
+
+    /// The agent of this name, or without one the default agent.
+    pub fn agent_named(&self, name: Option<&str>) -> Result<&AgentConfig> {
+        let Some(name) = name else { return Ok(&self.agent) };
+        self.agents.get(name).ok_or_else(|| {
+            let known = Vec::from_iter(self.agents.keys().map(String::as_str)).join(", ");
+            let known = if known.is_empty() { known } else { format!(", or use one of: {known}") };
+            Error::usage(format!("{FILE} has no agent named `{name}`"))
+                .hint(format!("add a table [agents.{name}] with `use` or `command`{known}"))
+        })
+    }
+
     /// Whether the agent after a failure goes on from the earlier work.
     pub fn retries_from_work(&self, is_preset: bool) -> bool {
         self.work.retry_from.map_or(is_preset, |from| from == RetryFrom::Work)
@@ -111,7 +130,7 @@ fn has_stray_lease_key(path: &[&str], table: &toml::Table) -> bool {
         return false;
     }
     table.iter().any(|(key, value)| {
-        let is_role_name = path == ["role"] && value.is_table();
+        let is_role_name = matches!(path, ["role" | "agents"]) && value.is_table();
         let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
         let mut tables = values.iter().filter_map(toml::Value::as_table);
         (!is_role_name && resembles_lease_key(key))

@@ -8,11 +8,13 @@ use serde::{Deserialize, Serialize};
 use tenure_lease::{ItemId, Record, State};
 
 use super::{Delivered, format};
+use crate::base::usage::Usage;
 use crate::domain::blame::Blame;
 use crate::domain::feedback::{AttemptId, Feedback};
 use crate::domain::flag::Flag;
 use crate::domain::outcome::{Outcome, Progress, Saved};
 use crate::domain::pack_id::PackId;
+use crate::domain::suggestion::Suggestion;
 use crate::domain::target::Target;
 use crate::git::Oid;
 
@@ -26,6 +28,12 @@ pub struct History {
     /// What the item was called when it was last worked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub title: Option<String>,
+    /// What its agents have used, on all hosts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spent: Option<Usage>,
+    /// The last agent's final message.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub summary: Option<String>,
     /// Why the item is not finished.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub setback: Option<Outcome>,
@@ -53,6 +61,18 @@ pub struct History {
     /// includes. Commits beyond that are a person's, and are still to be taken in.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rework: Option<Oid>,
+    /// The commit that a person accepted, while it is on its way to the target.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub accepted: Option<Oid>,
+    /// A person turned the item down.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub rejected: bool,
+    /// Names each review, CI failure and conflict on its pull request that an agent has been sent.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sent_back_for: Vec<String>,
+    /// Set if the record is no item's, but a suggestion's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub suggestion: Option<Suggestion>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub landed: Option<Oid>,
     /// Without `landed`, this is work that was dropped and is on its way back.
@@ -78,7 +98,7 @@ pub struct Review {
     pub target: Target,
     pub published: Option<Published>,
     pub packs: Vec<PackId>,
-    /// The result, if it became one of the packs.
+    /// The result, if it has no branch: it became one of the packs, or must not leave its host.
     pub packed: Option<Saved>,
     /// The results in review that this one is built on.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -92,6 +112,12 @@ pub struct Parent {
     pub item: ItemId,
     /// The tip of its branch.
     pub commit: Oid,
+}
+
+impl Review {
+    pub fn work(&self) -> Option<Saved> {
+        self.published.as_ref().map(Published::work).or(self.packed.clone())
+    }
 }
 
 impl Published {
@@ -118,7 +144,10 @@ impl fmt::Display for Review {
         let published = self.published.iter().map(|p| p.pull.as_ref().unwrap_or(&p.branch).clone());
         let places: Vec<String> =
             published.chain(self.packs.iter().map(|id| format!("pack {id}"))).collect();
-        f.write_str(&places.join(", "))
+        match &self.packed {
+            Some(work) if places.is_empty() => write!(f, "not pushed, kept as {}", work.name),
+            Some(_) | None => f.write_str(&places.join(", ")),
+        }
     }
 }
 
@@ -155,9 +184,10 @@ impl History {
         History::read(record).unwrap_or_default()
     }
 
-    /// The record that follows `old`. The project, the title and a reopening are carried along.
+    /// The record that follows `old`. The project, the title, the cost and a reopening are carried along.
     pub(super) fn into_record(mut self, old: &Record, state: State, now: Timestamp) -> Record {
-        let History { project, title, reopened, .. } = History::of(old);
+        let History { project, title, spent, reopened, .. } = History::of(old);
+        self.spent = self.spent.or(spent);
         self.project = self.project.or(project);
         self.title = self.title.or(title);
         self.reopened = self.reopened.or(reopened).filter(|_| self.closed.is_none());

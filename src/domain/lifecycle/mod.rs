@@ -12,6 +12,7 @@
 //! An attempt is counted when it is settled, by its worker or by whoever finds it abandoned.
 //! Nobody claims an unsettled lease, so no crash loses the count.
 
+pub mod decision;
 mod delivered;
 mod format;
 mod history;
@@ -34,9 +35,10 @@ pub use retry_policy::RetryPolicy;
 pub use settle::{release, settle};
 use tenure_lease::{Record, State};
 
+use crate::base::usage;
 use crate::domain::feedback::Feedback;
 use crate::domain::flag::Flag;
-use crate::domain::outcome::{Outcome, Saved};
+use crate::domain::outcome::{Ending, Outcome, Progress, Saved};
 use crate::git::Oid;
 
 /// A new claim that keeps the item's history.
@@ -99,8 +101,10 @@ pub fn with_branch(held: &Record, result: &Saved, tip: &Oid, now: Timestamp) -> 
 }
 
 pub fn in_review(held: &Record, launched: bool, review: Review, now: Timestamp) -> Record {
-    let closed_early = History::of(held).closed_early;
-    let history = History { review: Some(review), closed_early, ..History::default() };
+    let History { closed_early, summary, mut feedback, sent_back_for, .. } = History::of(held);
+    feedback.retain(Feedback::outlasts_result);
+    let kept = History { closed_early, summary, feedback, sent_back_for, ..History::default() };
+    let history = History { review: Some(review), ..kept };
     let mut record = history.into_record(held, State::Review, now);
     record.attempts += u32::from(launched);
     record
@@ -114,12 +118,13 @@ pub fn done(old: &Record, launched: bool, commit: Oid, now: Timestamp) -> Record
     record
 }
 
-/// What Tenure found out about the result that this record delivers.
-pub fn with_flags(record: Record, flags: &[Flag]) -> Record {
-    if flags.is_empty() {
-        return record;
+/// Adds what the attempt that delivered the result has found out, said and used.
+pub fn with_progress(record: Record, progress: &Progress) -> Record {
+    let mut history = History { flags: progress.flags.clone(), ..History::of(&record) };
+    history.spent = usage::sum(history.spent, progress.usage);
+    if record.state == State::Review && progress.launched {
+        history.summary.clone_from(&progress.summary);
     }
-    let history = History { flags: flags.to_vec(), ..History::of(&record) };
     history.into_record(&record, record.state.clone(), record.renewed_at)
 }
 
@@ -131,15 +136,20 @@ pub fn paid_runs(record: &Record) -> u32 {
 /// What an agent or a check printed may hold secrets, and a shared store may be a public
 /// repository. The host's own ledger still has it.
 pub fn without_output(record: Record) -> Record {
-    let mut history = History::of(&record);
-    match history
-        .feedback
-        .iter_mut()
-        .find_map(Feedback::failure_mut)
-        .filter(|it| !it.output.is_empty())
+    let before = History::of(&record);
+    let mut history = before.clone();
+    history.feedback.iter_mut().filter_map(Feedback::failure_mut).for_each(|it| it.output.clear());
+    history.flags.iter_mut().for_each(Flag::drop_output);
+    // The last words of an agent that failed are its error output.
+    let has_failed = |it: &Outcome| !it.ending.is_agents_choice() && it.ending != Ending::NoChange;
+    if history.result.is_none()
+        && history.review.is_none()
+        && history.setback.as_ref().is_some_and(has_failed)
     {
-        Some(failure) => failure.output.clear(),
-        None => return record,
+        history.summary = None;
+    }
+    if history == before {
+        return record;
     }
     history.into_record(&record, record.state.clone(), record.renewed_at)
 }
@@ -161,13 +171,10 @@ pub fn parked(old: &Record, why: Outcome, now: Timestamp) -> Record {
 /// New attempts, at once. A result that waits still lands, and the next agent is still told what
 /// went wrong.
 pub fn retried(old: &Record, now: Timestamp) -> Record {
-    let History {
-        feedback, result, delivered, closed_early, mut review, rework, conflicts, ..
-    } = History::of(old);
+    let mut history = History { setback: None, cut_short: 0, rejected: false, ..History::of(old) };
     // A result that was turned down may still be on its branch, and is not to be taken for the next.
-    let turned_down = review.take_if(|_| rework.is_none());
-    let kept = History { feedback, result, delivered, closed_early, ..History::default() };
-    let history = History { review, rework, conflicts, ..kept };
+    let turned_down = history.review.take_if(|_| history.rework.is_none());
+    (history.landed, history.closed, history.queued_at) = (None, None, None);
     let mut record = history.into_record(old, State::Released, now);
     record.attempts = 0;
     record.generation += u32::from(turned_down.is_some());

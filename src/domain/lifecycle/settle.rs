@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use tenure_lease::{Record, State};
 
 use super::{History, RetryPolicy};
+use crate::base::usage;
 use crate::domain::blame::{Blame, Charge};
 use crate::domain::feedback::{AttemptId, Feedback, Message};
 use crate::domain::outcome::{Ending, Outcome, Progress};
@@ -18,7 +19,18 @@ pub fn settle(
 ) -> Record {
     let mut history = History::of(held);
     history.closed_early |= progress.closed_item;
-    let result = progress.result.clone().or(history.result.take());
+    history.spent = usage::sum(history.spent, progress.usage);
+    if history.accepted.is_some() && !is_taken_up_again(outcome.ending) {
+        return super::decision::not_landed(held, outcome.clone(), now);
+    }
+    if progress.launched {
+        history.summary = progress.summary.clone().or(history.summary);
+    }
+    // It stands even if the worker died before it could say so.
+    let handed_back = progress.handed_back.as_ref().filter(|_| outcome.ending != Ending::Stopped);
+    let outcome = handed_back.unwrap_or(outcome);
+    let result =
+        progress.result.clone().or(history.result.take()).filter(|_| handed_back.is_none());
     let blame = Blame::of(outcome.ending, progress);
     let charge = Charge::of(blame, progress, result.is_some());
     let failed = blame == Blame::Result && (progress.launched || result.is_some());
@@ -50,7 +62,8 @@ pub fn settle(
 
     let mut record = history.into_record(held, State::Retry { not_before: now }, now);
     record.attempts += u32::from(charge == Charge::Attempt);
-    if outcome.ending == Ending::Stopped || (needs_agent && retry_policy.is_spent_by(&record)) {
+    let needs_person = outcome.ending == Ending::Stopped || outcome.ending.is_agents_choice();
+    if needs_person || (needs_agent && retry_policy.is_spent_by(&record)) {
         record.state = State::Parked;
     } else if backs_off {
         let backoff = retry_policy.backoff_after(super::paid_runs(&record));
@@ -58,6 +71,12 @@ pub fn settle(
             State::Retry { not_before: now.checked_add(backoff).unwrap_or(Timestamp::MAX) };
     }
     record
+}
+
+/// Whether only the worker was lost, so that another simply goes on.
+fn is_taken_up_again(ending: Ending) -> bool {
+    use Ending::{Displaced, Interrupted, Killed, Lapsed, Revoked};
+    matches!(ending, Killed | Interrupted | Displaced | Revoked | Lapsed)
 }
 
 /// What a worker writes last. Nothing if it has finished the item, or knows that it lost the lease.

@@ -32,7 +32,7 @@ pub use lost_lease::rebuilt_lease;
 pub use other_hosts::{OtherHosts, SharedFacts};
 pub use reason::{Reason, show_tally, tally};
 pub use related::Work;
-pub use saved_result::{FirstStep, first_step, kept_for_result, waiting_result};
+pub use saved_result::{FirstStep, first_step, kept_for_result, needed_commit, waiting_result};
 pub use standing::{Next, Standing, State, standings};
 use tenure_lease::ItemId;
 

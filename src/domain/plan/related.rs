@@ -41,15 +41,23 @@ impl Facts<'_> {
 
     /// Whether the item's result in review builds on something that has been changed or merged since.
     pub fn is_outdated(&self, item: &Item) -> bool {
-        let Some(Lease::Settled(record)) = self.leases.get(&item.id) else { return false };
-        if item.depends_on.is_empty() || record.state != State::Review {
-            return false;
-        }
-        let review = History::of(record).review.filter(|it| it.published.is_some());
-        let built_on = review.map(|review| review.parents).unwrap_or_default();
+        let built_on = self.built_on(item);
         !built_on.is_empty()
             && built_on != self.parents(item)
             && !self.work.absorbed.contains(&item.id)
+    }
+
+    /// The parents that the item's result in review has.
+    pub(super) fn built_on(&self, item: &Item) -> Vec<Parent> {
+        let lease = self.leases.get(&item.id).filter(|_| !item.depends_on.is_empty());
+        let Some(Lease::Settled(record)) = lease.filter(|_| self.is_in_review(&item.id)) else {
+            return Vec::new();
+        };
+        History::of(record)
+            .review
+            .filter(|it| it.published.is_some())
+            .map(|it| it.parents)
+            .unwrap_or_default()
     }
 
     fn is_in_review(&self, id: &ItemId) -> bool {

@@ -3,13 +3,22 @@
 use jiff::Timestamp;
 use tenure_lease::{Holder, Record, State};
 
-use crate::domain::lifecycle::{self, History};
+use crate::domain::lifecycle::{self, History, Review};
 use crate::git::Oid;
 
 /// The commit of a result that the next worker would land without running an agent.
 pub fn waiting_result<'a>(record: &Record, history: &'a History) -> Option<&'a Oid> {
     let waits = matches!(record.state, State::Retry { .. } | State::Released);
     history.result.as_ref().filter(|_| waits).map(|result| &result.commit)
+}
+
+/// The same, or else that of the work which a person wants continued, if that is on no remote.
+pub fn needed_commit<'a>(record: &Record, history: &'a History) -> Option<&'a Oid> {
+    let is_pushed = |it: &Review| it.published.is_some() && it.target.remote.is_some();
+    let is_local =
+        record.state == State::Released && !history.review.as_ref().is_some_and(is_pushed);
+    let last = history.feedback.last().filter(|it| is_local && it.failure().is_none());
+    waiting_result(record, history).or(last.and_then(|it| Some(&it.work.as_ref()?.commit)))
 }
 
 /// Describes who keeps the item of a settled record, if its [`waiting_result`] is on another host

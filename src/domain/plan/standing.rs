@@ -61,6 +61,16 @@ pub struct Standing {
     pub doubtful: bool,
 }
 
+/// How the `why` of a result ends that is to be built again.
+const CHANGED: &str = " that has changed since; the next run builds it again";
+
+impl Standing {
+    /// Whether results that stand on this one cannot be merged as they are.
+    fn is_in_doubt(&self) -> bool {
+        self.state != State::Done && (self.state != State::Review || self.why.ends_with(CHANGED))
+    }
+}
+
 fn idle(state: State, why: impl Into<String>) -> Standing {
     Standing { state, why: why.into(), next: Next::Nothing, doubtful: false }
 }
@@ -85,7 +95,7 @@ pub fn standings(facts: &Facts<'_>) -> Vec<Standing> {
         .filter(|it| facts.is_outdated(it))
         .map(|it| &it.id)
         .collect();
-    for at in dependent {
+    for at in dependent.iter().copied() {
         let blocks = |id: &ItemId| match position.get(id).map(|at| all[*at].state) {
             None => Some(format!("it depends on {id}, which is not in the backlog")),
             Some(State::Done) => None,
@@ -106,11 +116,27 @@ pub fn standings(facts: &Facts<'_>) -> Vec<Standing> {
             (_, State::Review) if !outdated.contains(&item.id) => {}
             (Some(why), _) => all[at] = idle(State::Waiting, why),
             (None, State::Review) => {
-                all[at].why += ", on a dependency that has been changed or merged since";
+                all[at].why += &format!(", on a dependency{CHANGED}");
                 all[at].next =
                     if facts.postponed.contains_key(&item.id) { Next::Nothing } else { Next::Land };
             }
             (None, _) => {}
+        }
+    }
+    // A result also holds all that its parent stands on, so it is no better than that.
+    let is_stacked = |at: &usize| !facts.built_on(&facts.items[*at]).is_empty();
+    let mut stacked = Vec::from_iter(dependent.into_iter().filter(is_stacked));
+    while let Some((index, parent)) = stacked.iter().enumerate().find_map(|(index, at)| {
+        let is_in_doubt = |id: &&ItemId| position.get(id).is_some_and(|at| all[*at].is_in_doubt());
+        let parent = facts.items[*at].depends_on.iter().find(is_in_doubt);
+        Some((index, parent.filter(|_| !all[*at].is_in_doubt())?))
+    }) {
+        let at = stacked.swap_remove(index);
+        match all[position[parent]].state {
+            State::Review => all[at].why += &format!(", on {parent}{CHANGED}"),
+            _ => {
+                all[at] = idle(State::Waiting, format!("it depends on {parent}, which is not done"))
+            }
         }
     }
     all
@@ -183,11 +209,20 @@ fn of_record(item: &Item, record: &Record, retry_policy: RetryPolicy, now: Times
     let backoff = match record.state {
         LeaseState::Review => {
             let place = history.review.as_ref().map(ToString::to_string).unwrap_or_default();
-            return idle(State::Review, place + &flags(&history));
+            let failure = history.setback.as_ref().map(|it| format!("; it did not land ({it})"));
+            return idle(State::Review, place + &flags(&history) + &failure.unwrap_or_default());
         }
         LeaseState::Done => return landed(item, history),
         LeaseState::Parked if history.is_dropped() => {
             return idle(State::Parked, history.setback.map(|it| it.cause).unwrap_or_default());
+        }
+        LeaseState::Parked if history.rejected => {
+            return idle(State::Parked, history.setback.map(|it| it.cause).unwrap_or_default());
+        }
+        LeaseState::Parked
+            if history.setback.as_ref().is_some_and(|it| it.ending.is_agents_choice()) =>
+        {
+            return idle(State::Parked, setback);
         }
         LeaseState::Parked => return parked(),
         // A record from the future means that the clock was set back, which must not lengthen

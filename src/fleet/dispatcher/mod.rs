@@ -109,6 +109,11 @@ impl Dispatcher {
         if base_failed && !self.base_check.keeps_failing() {
             self.postponed.end_waits(Instant::now());
         }
+        if let Err(error) = self.project.send_back_pulls(&mut survey) {
+            survey
+                .warnings
+                .push(format!("feedback on pull requests is not read: {}", error.message));
+        }
         let pulls = ledger::Problem::pulls_of(&self.project.repo.project_dir());
         broker.ledger.flag(&pulls, survey.forge_problem.as_ref());
         let notices = survey

@@ -52,6 +52,8 @@ impl Postponed {
             Ending::Review
             | Ending::Landed
             | Ending::Finished
+            | Ending::Asked
+            | Ending::Declined
             | Ending::NoChange
             | Ending::AgentFailed
             | Ending::TimedOut

@@ -13,14 +13,10 @@ use crate::fleet::project::Survey;
 
 impl Dispatcher {
     /// Finds what would make every attempt fail, before anything is claimed.
-    pub fn preflight(&mut self, config: &Config) -> Result<(Agent, Target)> {
+    pub fn preflight(&mut self, config: &Config) -> Result<(Option<Agent>, Target)> {
         let target = self.project.target(config)?;
         target.check_usable(&self.project.repo.git(), config.work.land)?;
-        let agent = Agent::resolve(
-            &config.agent,
-            self.project.overrides.command.as_ref(),
-            &self.project.repo.project_dir(),
-        )?;
+        let agent = self.project.resolve_agent(config)?;
         if let Some(path) = config
             .work
             .copy
@@ -45,6 +41,7 @@ impl Dispatcher {
         survey: &Survey,
     ) -> Result<(plan::Forecast, Vec<String>)> {
         let (agent, _) = self.preflight(&survey.config)?;
+        let (name, preset) = agent.map(|agent| (agent.name, agent.preset)).unwrap_or_default();
         let postponed = self.postponed.reasons(Instant::now());
         let facts = survey.facts(&postponed);
         // An agent's cooldown ends by itself, so the forecast does not count it as a cap.
@@ -54,15 +51,15 @@ impl Dispatcher {
             (
                 "usd",
                 budget.usd.is_some(),
-                agent.preset.is_some_and(|preset| preset.profile().reports_usd),
+                preset.is_some_and(|preset| preset.profile().reports_usd),
             ),
-            ("tokens", budget.tokens.is_some(), agent.preset.is_some()),
+            ("tokens", budget.tokens.is_some(), preset.is_some()),
         ];
         let mut warnings = Vec::new();
         for (unit, ..) in counted.iter().filter(|(_, set, reported)| *set && !reported) {
             warnings.push(format!(
                 "{} does not report {unit}, so `{unit}` under [budget] cannot stop it; `runs` does",
-                agent.name
+                name
             ));
         }
         warnings.extend(crate::agent::unset_warnings(&survey.config.agent.pass_env));

@@ -60,7 +60,7 @@ struct Reserved {
 struct StartContext<'a> {
     broker: &'a Broker,
     survey: &'a Survey,
-    agent: Agent,
+    agent: Option<Agent>,
     target: Target,
 }
 
@@ -72,8 +72,8 @@ impl Dispatcher {
         most: usize,
         report: &mut dyn FnMut(Event),
     ) -> Result<()> {
-        let (config, root) = (&cycle.survey.config, &self.project.repo.project_dir());
-        let agent = Agent::resolve(&config.agent, self.project.overrides.command.as_ref(), root)?;
+        let config = &cycle.survey.config;
+        let agent = self.project.resolve_agent(config)?;
         let target = self.project.target(config)?;
         let tip = self.project.tip(&target)?;
         let context = StartContext { broker, survey: &cycle.survey, agent, target };
@@ -157,6 +157,12 @@ impl Dispatcher {
             return Ok(Started::Replan);
         }
         let history = old.map(History::of).unwrap_or_default();
+        // A result in review stays meant for its target, whatever is checked out by now.
+        let own = history.review.as_ref().map(|review| &review.target);
+        let own = own.filter(|own| {
+            *own != target && (history.accepted.is_some() || config.work.target.is_none())
+        });
+        let target = &own.filter(|own| self.project.tip(own).is_ok()).unwrap_or(target).clone();
         let result = history.result;
         if let Some(Review { target, published: Some(published), .. }) = &history.review {
             // Another host may have made it. If the branch is gone, the worker finds that out.
@@ -191,7 +197,7 @@ impl Dispatcher {
                 store: config.lease.store.clone(),
             },
             repo: self.project.repo.clone(),
-            agent: start.launches.then(|| agent.identity(&config.agent)),
+            agent: agent.as_ref().filter(|_| start.launches).map(Agent::identity),
             spare: start.spare.map(|starts| SpareCapacity { since: survey.since, starts }),
         };
         let mut claim = None;
@@ -296,7 +302,7 @@ fn texts(
     attempt: u32,
 ) -> Result<(String, Description), String> {
     let template = plan::role_of(config, item).1.and_then(|role| role.prompt.as_ref());
-    let prompt = agent::prompt(template, item, role, attempt)
+    let prompt = agent::prompt(template, item, role, attempt, config.work.check.as_deref())
         .map_err(|cause| format!("the prompt of the role {role} does not fit it: {cause}"))?;
     let issues = config.backlog.github.as_ref().and_then(|github| github.repo.as_deref());
     let mut description = Description::of(item, issues);

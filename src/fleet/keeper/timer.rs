@@ -69,12 +69,7 @@ impl Runner for TimerRunner {
             });
         }
         let task = Task::Timer { name: timer.name.clone(), publish: timer.publish.clone() };
-        let ask = ReservationRequest {
-            task,
-            repo,
-            agent: Some(agent.identity(&config.agent)),
-            spare: None,
-        };
+        let ask = ReservationRequest { task, repo, agent: Some(agent.identity()), spare: None };
         let reserved = broker.reserve_with(&ask, |locked, row| {
             locked.set_fact(&key(&timer), Some(&Firings { newest: Some((now, row.id)), ..record }))
         })?;

@@ -4,6 +4,7 @@ mod branch_tips;
 mod cached_backlog;
 mod closing;
 mod landed_work;
+mod pull_feedback;
 mod shared_store;
 mod survey;
 mod version_ages;
@@ -22,7 +23,8 @@ use crate::agent::{Agent, Identity, TypedCommand};
 use crate::base::error::{Error, Result};
 use crate::base::home::Home;
 use crate::domain::config::{self, Config};
-use crate::domain::plan::{self, Facts, Next, Standing};
+use crate::domain::lifecycle::{History, Parent};
+use crate::domain::plan::{self, Facts, Lease, Next, Standing};
 use crate::domain::target::Target;
 use crate::git::Oid;
 use crate::git::repo::Repo;
@@ -37,6 +39,8 @@ pub struct Overrides {
     pub command: Option<TypedCommand>,
     /// The items to work. If it is empty, all are worked.
     pub only: Vec<ItemId>,
+    /// Only accepted results are landed, so no agent is needed.
+    pub lands_only: bool,
 }
 
 pub struct Project {
@@ -51,9 +55,13 @@ pub struct Project {
     tips: BranchTips,
     /// The tips of merged branches. A remote may refuse, and is not asked again and again.
     tried_to_remove: HashSet<Oid>,
+    /// During a survey: the parents of results that were merged whole, each with the commit that has it.
+    merged_parents: Vec<(Parent, Oid)>,
     landed_work: LandedWork,
     review_statuses: ReviewStatuses,
     version_ages: VersionAges,
+    /// When the forge is next asked for feedback on pull requests.
+    pulls_due: Option<std::time::Instant>,
 }
 
 impl Project {
@@ -69,9 +77,11 @@ impl Project {
             backlog: CachedBacklog::default(),
             tips: BranchTips::default(),
             tried_to_remove: HashSet::new(),
+            merged_parents: Vec::new(),
             landed_work: LandedWork::default(),
             review_statuses: ReviewStatuses::default(),
             version_ages: VersionAges::default(),
+            pulls_due: None,
         })
     }
 
@@ -102,12 +112,16 @@ impl Project {
 
     /// `None` if there is no usable agent. `Dispatcher::preflight` reports why.
     pub fn agent(&self, config: &Config) -> Option<Identity> {
-        let agent = Agent::resolve(
-            &config.agent,
-            self.overrides.command.as_ref(),
-            &self.repo.project_dir(),
-        );
-        Some(agent.ok()?.identity(&config.agent))
+        Some(self.resolve_agent(config).ok()??.identity())
+    }
+
+    /// `None` only if no agent is needed.
+    pub fn resolve_agent(&self, config: &Config) -> Result<Option<Agent>> {
+        let typed = self.overrides.command.as_ref();
+        match Agent::resolve(&config.agent, typed, &self.repo.project_dir()) {
+            Err(_) if self.overrides.lands_only => Ok(None),
+            agent => agent.map(Some),
+        }
     }
 
     /// Whether the command line lets this item be worked.
@@ -124,8 +138,11 @@ impl Project {
                 .hint("`tenure items` lists the ids"));
         }
         let mut standings = plan::standings(facts);
-        for (_, standing) in ids.zip(&mut standings).filter(|(id, _)| !self.wants(id)) {
-            standing.next = Next::LeftOut;
+        let is_accepted = |id| matches!(facts.leases.get(id), Some(Lease::Settled(it)) if History::of(it).accepted.is_some());
+        for (id, standing) in ids.zip(&mut standings) {
+            if !self.wants(id) || (self.overrides.lands_only && !is_accepted(id)) {
+                standing.next = Next::LeftOut;
+            }
         }
         Ok(standings)
     }

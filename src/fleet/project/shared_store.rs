@@ -68,7 +68,7 @@ impl Project {
         target.remote.is_some() || !self.is_shared() || is_of_ledger(record, ledger_id)
     }
 
-    /// Applies [`plan::OtherHosts::adjust`]. `result` is the lease's [`plan::waiting_result`].
+    /// Applies [`plan::OtherHosts::adjust`]. `result` is the lease's [`plan::needed_commit`].
     pub(super) fn adjust_for_other_hosts(
         &self,
         entry: &Entry,

@@ -146,7 +146,10 @@ impl Summary {
             };
             let is_last = ledger.attempts(id, Some(repo))?.last().map(|row| row.id)
                 == worker.map(|row| row.id);
-            failed |= state == State::Parked && (is_last || self.parked.contains(id));
+            let was_handed_back =
+                worker.is_some_and(|worker| worker.progress.handed_back.is_some());
+            failed |=
+                state == State::Parked && !was_handed_back && (is_last || self.parked.contains(id));
             if matches!(state, State::Waiting | State::Ready) {
                 blocked |= ending == Some(Ending::Blocked);
                 failed |= worker.is_some_and(|worker| worker.progress.awaits_commit());
@@ -213,8 +216,7 @@ impl Summary {
             Reason::Role { .. } => Some("raise its `max` in tenure.toml".into()),
             Reason::Urgent { .. } => Some("raise its `others_max` in tenure.toml".into()),
             Reason::Review { .. } => Some(
-                "merge or delete some `tenure/` branches, or raise max_review in tenure.toml"
-                    .into(),
+                "decide on some with `tenure review`, or raise max_review in tenure.toml".into(),
             ),
             Reason::Host(refusal) => Some(refusal.hint),
         };
@@ -223,6 +225,11 @@ impl Summary {
 
     pub fn exit(&self) -> Exit {
         self.exit
+    }
+
+    /// Why the run started no more, if a person can change that.
+    pub fn obstacle(&self) -> Option<Error> {
+        self.hint.as_ref().map(|hint| Error::busy(&self.reason).hint(hint))
     }
 
     /// The refusal that left ready items unstarted, if one did.

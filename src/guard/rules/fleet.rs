@@ -22,6 +22,7 @@ impl Walk<'_> {
             }
             (verb, _) => {
                 among(verb, "status items plan logs why events report top guard push help")
+                    || among(verb, "ask decline suggest")
             }
         };
         let typed = args.operands.iter().take(2).copied().collect::<Vec<_>>().join(" ");

@@ -165,9 +165,8 @@ impl Model for Queue {
             Property::always(RIGHT_BLAME, |queue: &Queue, world: &World| {
                 queue.items.chars().zip(&world.items).all(|(name, item)| match item.ending {
                     Some(Ending::Landed) => world.tip.as_str().contains(name),
-                    Some(Ending::Stopped) => !world.tip.as_str().contains(name),
                     Some(Ending::CheckFailed) => name == 'X',
-                    ending => matches!(ending, None | Some(Ending::Displaced)),
+                    ending => matches!(ending, None | Some(Ending::Displaced | Ending::Stopped)),
                 })
             }),
             Property::always(NOTHING_STUCK, |queue: &Queue, world: &World| {

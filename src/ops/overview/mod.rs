@@ -132,6 +132,11 @@ impl Overview {
         self.needs.extend(unlisted_results(&facts));
         self.needs.extend(item_needs(&facts, &standings));
         self.items = ItemSummary::all(facts.items, standings);
+        for item in
+            self.items.iter_mut().filter(|it| matches!(it.state, State::Review | State::Parked))
+        {
+            item.summary = survey.record(&item.id).and_then(|record| History::of(record).summary);
+        }
         Ok(())
     }
 }
@@ -143,10 +148,12 @@ fn item_needs(facts: &Facts<'_>, standings: &[Standing]) -> Vec<Need> {
         let ending = History::of(record).setback.map(|setback| setback.ending);
         matches!(ending, Some(Ending::Blocked | Ending::Undelivered))
     };
+    let is_rejected =
+        |id| matches!(facts.leases.get(id), Some(Lease::Settled(it)) if History::of(it).rejected);
     let needs = facts.items.iter().zip(standings).filter_map(|(item, standing)| {
         let kind = match (standing.state, standing.next) {
             (State::Review, _) => NeedKind::Review,
-            (State::Parked, _) => NeedKind::Parked,
+            (State::Parked, _) if !is_rejected(&item.id) => NeedKind::Parked,
             (_, Next::Land) if cannot_land(&item.id) => NeedKind::Blocked,
             _ => return None,
         };

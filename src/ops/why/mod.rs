@@ -16,6 +16,7 @@ use crate::admit::broker::Broker;
 use crate::backlog::Item;
 use crate::base::error::{Error, Result};
 use crate::base::home::Home;
+use crate::domain::lifecycle::History;
 use crate::domain::outcome::Outcome;
 use crate::domain::plan::{self, State};
 use crate::domain::worker::{Worker, WorkerId, WorkerState};
@@ -28,6 +29,8 @@ pub struct Why {
     pub state: State,
     pub role: String,
     pub why: String,
+    /// The last agent's final message, on whichever host it ran.
+    pub summary: Option<String>,
     /// Everything that keeps it from starting or finishing, the item's own causes first.
     pub obstacles: Vec<Obstacle>,
     pub attempts_used: u32,
@@ -45,6 +48,9 @@ pub struct Attempt {
     pub outcome: Option<Outcome>,
     pub usd: Option<f64>,
     pub tokens: Option<u64>,
+    /// The agent's final message.
+    #[serde(rename = "summary")]
+    pub said: Option<String>,
     /// The ref that holds its work.
     pub saved: Option<String>,
     /// What was not included in its result, and which hooks did not run.
@@ -83,6 +89,7 @@ pub fn why(home: &Home, backlog: &BacklogRef, id: &str) -> Result<Why> {
         outcome: worker.outcome.clone(),
         usd: worker.usd(),
         tokens: worker.usage.map(|usage| usage.tokens),
+        said: worker.progress.summary.clone(),
         saved: worker.progress.saved.as_ref().map(|saved| saved.name.clone()),
         notes: worker.progress.notes(),
         summary: WorkerSummary::of(worker),
@@ -95,6 +102,12 @@ pub fn why(home: &Home, backlog: &BacklogRef, id: &str) -> Result<Why> {
         state: standing.state,
         role: plan::role_of(&survey.config, item).0.to_owned(),
         why: standing.why.clone(),
+        summary: (survey.record(&item.id).and_then(|record| History::of(record).summary)).or(
+            workers
+                .iter()
+                .rfind(|it| it.progress.launched)
+                .and_then(|it| it.progress.summary.clone()),
+        ),
         obstacles,
         attempts_used: used.unwrap_or(0),
         attempts_allowed: survey.config.work.attempts,

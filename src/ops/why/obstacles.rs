@@ -73,18 +73,15 @@ fn obstacle(cause: Cause, message: impl ToString, hint: impl ToString) -> Obstac
 /// What stands between a result in review and the target.
 pub fn conflicts(git: &Git, all: &[Mergeable], item: &ItemId) -> Result<Vec<Obstacle>> {
     let Some(own) = all.iter().find(|it| it.item == *item) else { return Ok(Vec::new()) };
-    let mut obstacles = Vec::new();
-    if !own.conflicts.is_empty() {
-        let message = format!("it conflicts with the target in {}", own.conflicts.join(", "));
-        obstacles.push(obstacle(Cause::Conflict, message, "resolve that on its branch"));
-    }
-    for other in all {
-        let paths = own.conflicts_with(git, other)?.join(", ");
-        let message = format!("it conflicts with the result of {} in {paths}", other.item);
-        let hint = "whichever is merged second has to resolve that";
-        obstacles.extend((!paths.is_empty()).then(|| obstacle(Cause::Conflict, message, hint)));
-    }
-    Ok(obstacles)
+    let hint = format!(
+        "`tenure revise {} -m TEXT` has an agent resolve a conflict with the target",
+        typed(item)
+    );
+    Ok(own
+        .describe_conflicts(git, all)?
+        .iter()
+        .map(|it| obstacle(Cause::Conflict, it, &hint))
+        .collect())
 }
 
 fn refused(refusal: &Refusal) -> Obstacle {
@@ -154,7 +151,9 @@ impl Context<'_> {
             (State::Review, _) => {
                 let hint = match history.review.as_ref().and_then(|review| review.packs.first()) {
                     Some(pack) => format!("read it with `tenure pack show {pack}`"),
-                    None => "merge it to accept it; delete or close it to turn it down".into(),
+                    None => {
+                        format!("read it with `tenure show {id}`, then accept, revise or reject it")
+                    }
                 };
                 Some(obstacle(Cause::Review, format!("its result awaits a person: {why}"), hint))
             }
@@ -163,6 +162,11 @@ impl Context<'_> {
                 why,
                 format!("`tenure retry --again {id}` has an agent do the work anew"),
             )),
+            (State::Parked, _)
+                if history.setback.as_ref().is_some_and(|it| it.ending == Ending::Asked) =>
+            {
+                Some(obstacle(Cause::Parked, why, format!("`tenure answer {id} TEXT` answers it")))
+            }
             (State::Parked, _) => Some(obstacle(
                 Cause::Parked,
                 why,
@@ -293,7 +297,7 @@ impl Context<'_> {
             reason @ Reason::Review { .. } => Some(obstacle(
                 Cause::MaxReview,
                 reason,
-                "merge or delete some `tenure/` branches, or raise max_review in tenure.toml",
+                "decide on some with `tenure review`, or raise max_review in tenure.toml",
             )),
             reason @ Reason::Urgent { .. } => Some(obstacle(Cause::Urgent, reason, "")),
             reason @ (Reason::Queue(_) | Reason::SameFile { .. }) => {

@@ -53,7 +53,7 @@ pub enum Kind {
     Override,
     /// A pack began to wait.
     Pack,
-    /// A person applied or dropped a pack.
+    /// A person decided on a pack, a result, a question or a suggestion.
     Decision,
     /// A guarded push, made or refused.
     Push,
@@ -115,9 +115,14 @@ impl Ledger {
             let newest = "SELECT coalesce(max(id), 0) FROM events";
             let newest = self.db.query_row(newest, [], |row| row.get(0))?;
             let query = "SELECT DISTINCT repo FROM events
-                         WHERE id > ? AND repo IS NOT NULL AND kind IN (?, ?, ?)";
-            let kinds =
-                (heard, Kind::Ended.into_str(), Kind::Revoked.into_str(), Kind::Retried.into_str());
+                         WHERE id > ? AND repo IS NOT NULL AND kind IN (?, ?, ?, ?)";
+            let kinds = (
+                heard,
+                Kind::Ended.into_str(),
+                Kind::Revoked.into_str(),
+                Kind::Retried.into_str(),
+                Kind::Decision.into_str(),
+            );
             let mut statement = self.db.prepare(query)?;
             let roots =
                 statement.query_map(kinds, |row| row.get::<_, String>(0).map(PathBuf::from))?;

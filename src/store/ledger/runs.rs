@@ -34,6 +34,7 @@ impl Locked<'_> {
             agent: agent.to_owned(),
             session: None,
             usage: None,
+            usage_before: None,
             exit_code: None,
             started_at: Timestamp::now(),
             ended_at: None,
@@ -59,6 +60,7 @@ impl Locked<'_> {
         let runs = self.stored_runs(worker)?;
         self.amend(worker, |row| {
             row.usage = runs.iter().filter_map(|run| run.usage).reduce(|sum, usage| sum + usage);
+            row.progress.usage = row.usage;
             row.progress.launched = runs.iter().any(|run| run.purpose == Purpose::Author);
         })
     }

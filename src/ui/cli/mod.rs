@@ -1,5 +1,6 @@
 //! The command line: one module for each command, which parses its arguments, calls `ops` and prints.
 
+mod add;
 mod attempts;
 mod clean;
 mod control;
@@ -23,7 +24,9 @@ mod propose;
 mod push;
 mod report;
 mod retry;
+mod review;
 mod run;
+mod speech;
 mod status;
 mod top;
 mod unit;
@@ -83,6 +86,28 @@ enum Command {
     Top(top::Args),
     /// Sum up what happened, what it cost and what waits for you
     Report(report::Args),
+    /// Go through all that waits for you: results, questions and suggestions
+    Review(review::ListArgs),
+    /// Print one of those in full, with its diff
+    Show(review::OneArgs),
+    /// Land results, or add suggestions to the backlog
+    Accept(review::AcceptArgs),
+    /// Send a result back to an agent, which goes on from it
+    Revise(review::ReviseArgs),
+    /// Turn something down, and keep its work
+    Reject(review::RejectArgs),
+    /// Answer an agent's question
+    Answer(review::AnswerArgs),
+    /// Add an item to the backlog
+    Add(add::AddArgs),
+    /// Have an agent break a goal into suggestions
+    Draft(add::DraftArgs),
+    /// As an agent, put a question to a person
+    Ask(speech::TextArgs),
+    /// As an agent, say that the item is done, wrong or impossible
+    Decline(speech::TextArgs),
+    /// As an agent, propose a new item
+    Suggest(speech::SuggestArgs),
     /// Start one agent in a working tree as it stands
     Dispatch(dispatch::Args),
     /// Start nothing on this host until `resume`
@@ -146,6 +171,17 @@ fn run(command: Command) -> Result<Exit> {
         Command::Events(args) => events::run(args),
         Command::Top(args) => top::run(args),
         Command::Report(args) => report::run(args),
+        Command::Review(args) => review::list(args),
+        Command::Show(args) => review::show(args),
+        Command::Accept(args) => review::accept(args),
+        Command::Revise(args) => review::revise(args),
+        Command::Reject(args) => review::reject(args),
+        Command::Answer(args) => review::answer(args),
+        Command::Add(args) => add::add(args),
+        Command::Draft(args) => add::draft(args),
+        Command::Ask(args) => speech::ask(args),
+        Command::Decline(args) => speech::decline(args),
+        Command::Suggest(args) => speech::suggest(args),
         Command::Dispatch(args) => dispatch::run(args),
         Command::Internal(args) => internal::run(args),
         Command::Attempts(args) => attempts::run(args),

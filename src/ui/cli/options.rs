@@ -82,6 +82,18 @@ pub struct RepoFormat {
 }
 
 #[derive(clap::Args)]
+pub struct NewItemArgs {
+    /// One line
+    pub title: String,
+    /// The details
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub body: Option<String>,
+    /// What has to be done first; repeat it for several
+    #[arg(long, value_name = "ID")]
+    pub after: Vec<tenure_lease::ItemId>,
+}
+
+#[derive(clap::Args)]
 pub struct JobsArg {
     /// How many agents to run at once [default: from tenure.toml, or 4]
     #[arg(short, long, value_name = "N")]

@@ -9,7 +9,8 @@ use crate::base::home::Home;
 #[derive(clap::Args)]
 #[command(after_help = "\
 Keys: up and down (or k and j) select, Tab changes list, p pauses or resumes,
-s stops a worker, r retries an item, q quits.
+s stops a worker, r retries an item, q quits. As in `review`, a accepts the
+selected item, e sends it back, x turns it down and w answers its question.
 
 Examples:
   tenure top                      this host's workers, and this repository's queue

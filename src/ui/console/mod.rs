@@ -1,4 +1,4 @@
-//! Rendering for `status`, `why`, `events`, `report` and `top`.
+//! Rendering for `status`, `why`, `events`, `report`, `review` and `top`.
 //!
 //! Everything that they print passes through [`page`], which escapes control sequences in untrusted
 //! text.
@@ -9,7 +9,9 @@ mod overview;
 pub mod page;
 pub mod replies;
 pub mod report;
+pub mod review;
 pub mod status;
+mod terminal;
 pub mod top;
 pub mod why;
 pub mod words;

@@ -115,6 +115,11 @@ impl Page {
         self.0.push(Block::Line(spans.into_iter().collect()));
     }
 
+    /// Text that somebody else wrote.
+    pub fn quote(&mut self, text: &str) {
+        text.lines().for_each(|line| self.line([faint("  | "), plain(line)]));
+    }
+
     pub fn hint(&mut self, hint: impl std::fmt::Display) {
         self.line([faint(format_args!("hint: {hint}"))]);
     }
@@ -162,6 +167,16 @@ impl Page {
 
     pub(super) fn blocks(&self) -> impl Iterator<Item = &Block> {
         self.0.iter()
+    }
+
+    /// For a screen that scrolls. Tables are left out.
+    pub fn into_lines(self) -> Vec<Vec<Span>> {
+        let line = |block| match block {
+            Block::Heading(span) => vec![span],
+            Block::Line(spans) => spans,
+            Block::Table(..) | Block::Gap => Vec::new(),
+        };
+        self.0.into_iter().map(line).collect()
     }
 
     pub fn print(&self) -> Result<()> {

@@ -37,6 +37,10 @@ pub fn page(why: &Why) -> Page {
         page.line([plain(format_args!("- {}", one_line(message, 600)))]);
         hint.iter().for_each(|hint| page.line([faint(format_args!("  hint: {hint}"))]));
     }
+    if let Some(summary) = &why.summary {
+        page.heading("The agent's last message");
+        page.quote(summary);
+    }
     add_attempts(why, &mut page);
     page
 }

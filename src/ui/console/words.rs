@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use super::page::{Span, Tone};
+use crate::base::units::{show_dollars, show_tokens};
 use crate::domain::outcome::Ending;
 use crate::domain::plan::State;
 use crate::ops::workers::{Condition, WorkerSummary};
@@ -30,23 +31,11 @@ pub fn place(path: &Path) -> String {
     }
 }
 
-pub fn dollars(usd: f64) -> String {
-    if usd < 0.005 { "<$0.01".into() } else { format!("${usd:.2}") }
-}
-
-pub fn tokens(tokens: u64) -> String {
-    match tokens {
-        0..1000 => format!("{tokens} tokens"),
-        1000..999_500 => format!("{:.0}k tokens", tokens as f64 / 1e3),
-        _ => format!("{:.1}M tokens", tokens as f64 / 1e6),
-    }
-}
-
 /// The price, else the tokens, else `?`. A worker that ran no agent has `-`.
 pub fn cost(worker: &WorkerSummary) -> String {
     match (worker.usd, worker.tokens) {
-        (Some(usd), _) => dollars(usd),
-        (None, Some(count @ 1..)) => tokens(count),
+        (Some(usd), _) => show_dollars(usd),
+        (None, Some(count @ 1..)) => show_tokens(count),
         (None, _) if worker.launched => "?".into(),
         (None, _) => "-".into(),
     }
@@ -74,6 +63,7 @@ pub fn ending_tone(ending: Ending) -> Tone {
         | Ending::Killed
         | Ending::NotStarted
         | Ending::Error => Tone::Bad,
+        Ending::Asked | Ending::Declined => Tone::Warn,
         Ending::Blocked | Ending::Undelivered | Ending::Lapsed | Ending::Displaced => Tone::Warn,
         Ending::Revoked | Ending::Interrupted | Ending::Stopped | Ending::Withdrawn => Tone::Faint,
     }

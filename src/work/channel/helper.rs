@@ -14,10 +14,12 @@ use rustix::process::Pid;
 
 use super::directory::{self, Directory};
 use super::protocol::{self, Proposal, Request};
+use super::speech;
 use crate::base::error::{Context, Error, Result};
 use crate::base::family::{self, MARK_VARIABLE};
 use crate::base::home::Home;
 use crate::base::sys;
+use crate::domain::suggestion::Suggestion;
 use crate::domain::worker::{Worker, WorkerId};
 use crate::store::ledger::Ledger;
 use crate::store::pack::{self, Origin, Packs, Proposed};
@@ -54,6 +56,12 @@ fn answer(home: &Home, id: WorkerId, input: &mut impl BufRead) -> Result<Vec<u8>
         Request::Push { tree } => protocol::encode_reply(push(&ledger, &row, &tree)),
         Request::Propose(proposal) => {
             protocol::encode_reply(propose(&ledger, &row, proposal, &pack::read_patch(input)?))
+        }
+        Request::Ask(text) => protocol::encode_reply(speech::ask(&ledger, &row, &text)),
+        Request::Decline(text) => protocol::encode_reply(speech::decline(&ledger, &row, &text)),
+        Request::Suggest { title, body, after } => {
+            let suggestion = Suggestion::new(&title, &body, after)?;
+            protocol::encode_reply(speech::suggest(&ledger, &row, suggestion))
         }
         Request::Denied(_) => Err(Error::usage("the request changed after it was sent")),
     }

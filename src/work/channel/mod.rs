@@ -16,8 +16,9 @@ mod own_worker;
 mod protocol;
 mod release_1;
 mod server;
+mod speech;
 
 pub use directory::remove_if_abandoned;
 pub use own_worker::OwnWorker;
-pub use protocol::Proposal;
+pub use protocol::{Proposal, Request};
 pub use server::Server;

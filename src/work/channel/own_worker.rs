@@ -61,6 +61,17 @@ impl OwnWorker {
         }
     }
 
+    /// For a request that only a worker with a channel can answer.
+    pub fn call<T: serde::de::DeserializeOwned>(&self, request: &Request) -> Result<T> {
+        match &self.0 {
+            Route::Channel(client) => client.call(request, &[]),
+            Route::Release1(_) => {
+                Err(Error::failed("this worker is of an older Tenure, which lacks that command")
+                    .hint("say it in your final message instead"))
+            }
+        }
+    }
+
     pub fn propose(&self, proposal: Proposal, patch: &[u8]) -> Result<Pack> {
         let proposed: Proposed = match &self.0 {
             Route::Channel(client) => client.call(&Request::Propose(proposal), patch)?,

@@ -30,6 +30,12 @@ pub enum Request {
     Push { tree: PathBuf },
     /// `tenure pack propose`. The attachment is the patch, and the reply is a `pack::Proposed`.
     Propose(Proposal),
+    /// `tenure ask`. The reply is null, as it is for the next.
+    Ask(String),
+    /// `tenure decline`.
+    Decline(String),
+    /// `tenure suggest`. The reply is a `suggestions::Suggested`.
+    Suggest { title: String, body: String, after: Vec<tenure_lease::ItemId> },
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

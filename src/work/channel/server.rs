@@ -163,7 +163,11 @@ impl Server {
                 }
                 Ok(())
             }
-            Request::Push { .. } | Request::Propose(_) => self.leave_to_helper(file, reply),
+            Request::Push { .. }
+            | Request::Propose(_)
+            | Request::Ask(_)
+            | Request::Decline(_)
+            | Request::Suggest { .. } => self.leave_to_helper(file, reply),
         }
     }
 

@@ -61,7 +61,7 @@ impl Cleaner<'_> {
 
     fn remove_slot(self, slot: &SlotTree) -> Result<String> {
         let user_of = |ledger: &Ledger| {
-            let uses = |own: SlotTree| own == *slot || own.for_check() == *slot;
+            let uses = |own: SlotTree| [own.for_check(), own.for_reading(), own].contains(slot);
             Result::<_>::Ok(
                 ledger.live()?.into_iter().find(|row| SlotTree::of(row).is_some_and(uses)),
             )
@@ -105,7 +105,7 @@ impl Cleaner<'_> {
     fn save(self, slot: &SlotTree, InUse { repo, worker, item, start }: &InUse) -> Result<String> {
         let tree = open(&slot.root, repo)?;
         let row = self.ledger.worker(*worker)?.filter(|row| row.tree == slot.root);
-        let had_agent = !slot.is_for_check() && row.is_none_or(|row| row.progress.launched);
+        let had_agent = slot.is_for_work() && row.is_none_or(|row| row.progress.launched);
         if self.dry_run {
             had_agent.then(|| tree.refuse_nested_work(start, start)).transpose()?;
             return Ok(format!("{worker} left it behind; any work in it would be saved first"));

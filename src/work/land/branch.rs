@@ -5,7 +5,15 @@ use crate::base::error::Result;
 use crate::domain::lifecycle::Published;
 use crate::domain::outcome::{Ending, Outcome, Saved};
 use crate::domain::target::result_branch;
-use crate::git::Oid;
+use crate::git::{Merged, Oid};
+
+pub struct WithBranch {
+    /// No ref keeps it yet.
+    pub work: Saved,
+    pub tip: Oid,
+    /// The files that have conflict markers.
+    pub conflicts: Vec<String>,
+}
 
 impl Landing<'_> {
     /// For a result that was found on the item's branch.
@@ -42,20 +50,30 @@ impl Landing<'_> {
         Ok((published, Some(old.clone())))
     }
 
-    /// The work as one commit, with all that its branch has gained since `included`. Also returns the
-    /// branch's tip, and the files that have conflict markers.
-    pub fn with_branch(&self, work: &Saved, included: &Oid) -> Result<(Oid, Oid, Vec<String>)> {
+    /// The work as one commit, with all that its branch has gained since `included`. `start` is what
+    /// the work is about to be put on.
+    pub fn with_branch(&self, work: &Saved, included: &Oid, start: &Oid) -> Result<WithBranch> {
         let git = &self.git;
         let tip = self.target.tip_and(git, &result_branch(&self.item))?.1;
         let tip = tip.unwrap_or_else(|| included.clone());
         if tip == *included && !git.is_merge(&work.commit)? {
-            return Ok((work.commit.clone(), tip, Vec::new()));
+            return Ok(WithBranch { work: work.clone(), tip, conflicts: Vec::new() });
         }
-        let gained = Saved::new(work.name.clone(), tip.clone(), included.clone());
-        // A person who amends or rebases leaves `included` behind, so the change gets a commit of its own.
-        let commit = git.commit_tree(&git.tree_of(&tip)?, included, "gained\n", false)?;
-        let merged = super::replay(git, &Saved { commit, ..gained }, &work.commit)?;
-        Ok((self.commit_like(work, &merged.tree, &work.base)?, tip, merged.conflicts))
+        let (mut base, mut tree, mut conflicts) =
+            (work.base.clone(), git.tree_of(&tip)?, Vec::new());
+        if work.commit == *included {
+            // A person may have merged or rebased. What the branch got in that way is not its own work.
+            let forks = [tip.as_str(), start.as_str(), base.as_str()];
+            let fork = git.ask(&[&["merge-base"], &forks[..]].concat())?.map(|it| Oid::new(&it));
+            base = if git.contains(&tip, start)? { start.clone() } else { fork.unwrap_or(base) };
+        } else {
+            // After an amendment the tip does not descend from `included`.
+            let commit = git.commit_tree(&tree, included, "gained\n", false)?;
+            let gained = Saved::new(String::new(), commit, included.clone());
+            Merged { tree, conflicts } = super::replay(git, &gained, &work.commit)?;
+        }
+        let commit = self.commit_like(work, &tree, &base)?;
+        Ok(WithBranch { work: Saved { commit, base, ..work.clone() }, tip, conflicts })
     }
 
     /// `None` without a remote: only other clones need it, and they see only what is on a remote.

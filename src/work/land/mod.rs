@@ -23,11 +23,12 @@ mod stack;
 use std::cell::RefCell;
 use std::path::PathBuf;
 
+pub use branch::WithBranch;
 pub use earlier::{Found, Known};
 pub use merge::replay;
 pub use plain_push::closing_settings;
 pub use push::{Pushed, push};
-pub use stack::is_in_a_parent;
+pub use stack::{is_in_a_parent, is_merged_whole};
 use tenure_lease::ItemId;
 
 use crate::base::error::Result;

@@ -40,7 +40,7 @@ pub fn push(ledger: &Ledger, row: &Worker, typed_in: &Path, git: &Git) -> Result
 
 fn check_and_push(ledger: &Ledger, row: &Worker, typed_in: &Path, git: &Git) -> Result<Pushed> {
     let named = match &row.task {
-        Task::Item { .. } | Task::Baseline => {
+        Task::Item { .. } | Task::Baseline | Task::Advice { .. } => {
             return Err(Error::failed("an item's result is published by Tenure itself")
                 .hint("commit your work, or leave it in the tree, and exit"));
         }

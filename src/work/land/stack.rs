@@ -4,7 +4,7 @@ use super::Landing;
 use super::merged::merged;
 use crate::base::error::Result;
 use crate::domain::lifecycle::{Parent, Published};
-use crate::domain::outcome::{Ending, Outcome};
+use crate::domain::outcome::{Ending, Outcome, Saved};
 use crate::domain::target::{Target, result_branch};
 use crate::git::trailer::Trailer;
 use crate::git::{Git, Oid};
@@ -74,4 +74,14 @@ pub fn is_in_a_parent(
         }
     }
     Ok(false)
+}
+
+/// Whether the target's commit `merged` has all of a branch, and not only its last changes.
+pub fn is_merged_whole(git: &Git, tip: &Oid, merged: &Oid) -> Result<bool> {
+    let known = git.commit(tip.as_str())?;
+    let Some(fork) = known.map(|tip| git.merge_base(&tip, merged)).transpose()?.flatten() else {
+        return Ok(false);
+    };
+    let branch = Saved::new(String::new(), tip.clone(), fork);
+    Ok(super::replay(git, &branch, merged)?.clean() == Some(git.tree_of(merged)?))
 }

@@ -123,7 +123,7 @@ impl Tree {
             return self.remove();
         }
         // An agent that changed the dependencies has probably installed them too.
-        if !self.slot()?.is_for_check() && warm.setup != self.setup_key(work)? {
+        if self.slot()?.is_for_work() && warm.setup != self.setup_key(work)? {
             warm.setup = None;
         }
         // Their git directories are inside the one that goes.

@@ -51,6 +51,12 @@ impl Tree {
         Tree::at(&root, &row.repo, git)
     }
 
+    /// The tree in which a reviewer or a planner runs.
+    pub fn for_reading(row: &Worker, git: &Git) -> Tree {
+        let root = SlotTree::of(row).map_or(row.tree.clone(), |slot| slot.for_reading().root);
+        Tree::at(&root, &row.repo, git)
+    }
+
     pub fn at(root: &Path, repo: &Repo, git: &Git) -> Tree {
         let slot = SlotTree::at(root);
         let linked = || repo.git_dir.join("worktrees").join(root.file_name().unwrap_or_default());

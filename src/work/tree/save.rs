@@ -17,7 +17,7 @@ impl Tree {
     /// `false` only if the tree surely holds no work. An error must not read as "nothing to save".
     pub fn may_hold_work(&self) -> bool {
         match &self.slot {
-            Some(slot) if slot.is_for_check() => false,
+            Some(slot) if !slot.is_for_work() => false,
             Some(slot) => slot.has_lost_its_state() || !matches!(slot.in_use(), Ok(None)),
             None => !is_gone(&self.root) || !is_gone(&self.git_dir.join("gitdir")),
         }

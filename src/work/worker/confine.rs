@@ -3,6 +3,7 @@
 use super::own_row::OwnRow;
 use super::supervisor::Supervisor;
 use crate::admit::job::{Job, Work};
+use crate::agent::Agent;
 use crate::base::error::Result;
 use crate::domain::worker::PushRules;
 use crate::guard::Rules;
@@ -25,8 +26,8 @@ pub fn open_channel(job: &Job, own_row: &mut OwnRow) -> Result<Server> {
         fix_push_rules(job, own_row)?;
     }
     let scripts = match &job.work {
-        Work::Attempt(order) => order.agent.files(),
-        Work::Dispatch { agent, .. } => agent.files(),
+        Work::Attempt(order) => order.agent.iter().flat_map(Agent::files).collect(),
+        Work::Dispatch { agent, .. } | Work::Draft { agent, .. } => agent.files(),
         Work::Baseline { .. } | Work::Rehearsal { .. } => Vec::new(),
     };
     // A broken policy is passed on to the hook, since a worker that runs no agent can still finish.

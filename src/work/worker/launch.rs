@@ -1,16 +1,18 @@
 //! Running the agent: what it reports, what it cost, and whether a failure was the item's.
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::own_row::OwnRow;
-use super::supervisor::{Attention, Finished, Observer, Supervisor, Tail};
+use super::supervisor::{Attention, Finished, Observer, Supervisor};
 use crate::admit::broker::cooldown::{self, Observation, QUICK_FAILURE};
 use crate::admit::job::Job;
-use crate::agent::Agent;
+use crate::agent::{Agent, Identity};
 use crate::base::error::Result;
+use crate::base::excerpt::Excerpt;
 use crate::base::subprocess::Stream;
-use crate::base::text::one_line;
-use crate::domain::agent_run::{AgentRun, Purpose};
+use crate::base::text::{one_line, plain_text};
+use crate::domain::agent_run::{AgentRun, Purpose, Session};
 use crate::domain::outcome::{Ending, Outcome, Prevented};
 use crate::domain::worker::Worker;
 use crate::presets;
@@ -30,29 +32,54 @@ const LEDGER_WINDOW: Duration = Duration::from_millis(200);
 const UNGUARDED: &str = "a tool ran without the guard's hook, so this run is not guarded; \
                          look for managed settings that switch hooks off";
 
-/// Runs the agent in the worker's tree until it and all that it started are gone.
+/// How much of an agent's final message is kept.
+const LONGEST_SUMMARY: usize = 8000;
+
+/// One run of an agent.
+#[derive(Clone, Copy)]
+pub struct Launch<'a> {
+    pub agent: &'a Agent,
+    pub purpose: Purpose,
+    pub tree: &'a Path,
+    pub prompt: &'a [u8],
+    /// The conversation to go on with. If the CLI cannot, it starts a new one.
+    pub session: Option<&'a Session>,
+}
+
+/// Runs the agent until it and all that it started are gone. Returns its final message.
 pub fn launch(
     job: &Job,
-    agent: &Agent,
-    prompt: &[u8],
+    launch: Launch<'_>,
     own_row: &mut OwnRow,
     supervisor: &mut Supervisor,
     mut lease: Option<&mut HeldLease>,
-) -> Result<(), Outcome> {
+) -> Result<String, Outcome> {
     supervisor.go_on(lease.as_deref_mut())?;
-    let command = agent.command(&job.host, &job.home, &own_row.row);
+    let Launch { agent, purpose, tree, prompt, session } = launch;
+    let id = session.map(|session| session.id.clone());
+    let command = agent.command((&job.host, &job.home), &own_row.row, tree, id);
     let mut command = command.map_err(|error| Ending::NotStarted.because(error))?;
-    let record = own_row.start_run(Purpose::Author, agent)?;
+    let usage_before = session.map(|session| session.usage);
+    let record = AgentRun { usage_before, ..own_row.start_run(purpose, agent)? };
     crate::base::fault::point("launching");
-    let step = match supervisor.start(&mut command, prompt) {
+    let others = supervisor.environment.clone();
+    supervisor.environment.pass(&agent.pass_env);
+    let started = supervisor.start(&mut command, prompt);
+    supervisor.environment = others;
+    let step = match started {
         Ok(step) => step,
         Err(error) => {
             own_row.row = own_row.ledger.lock(|locked| locked.cancel_run(&record))?;
             return Err(Ending::NotStarted.because(error));
         }
     };
-    let mut run = Run::new(job, agent, own_row, record);
-    let finished = supervisor.finish(step, lease, &mut run)?;
+    let mut run = Run::new(job, agent, own_row, record.clone());
+    let finished = supervisor.finish(step, lease.as_deref_mut(), &mut run)?;
+    if session.is_some() && run.did_not_begin(&finished) {
+        supervisor.log.note("the earlier session could not be resumed, so a new one starts");
+        own_row.row = own_row.ledger.lock(|locked| locked.cancel_run(&record))?;
+        return self::launch(job, Launch { session: None, ..launch }, own_row, supervisor, lease);
+    }
     let ended = run.conclude(finished, &mut supervisor.log);
     crate::base::fault::point("drained");
     ended
@@ -73,7 +100,9 @@ struct Run<'a> {
     /// For standard output and standard error, so that neither cuts into a line of the other.
     lines: [Lines; 2],
     report: Report,
-    tail: Tail,
+    tail: Excerpt,
+    /// Of a plain command.
+    stdout: Excerpt,
     result_at: Option<Instant>,
     /// The rate limits and login failures in the output that were already reported to the cooldown.
     reported: Vec<Observation>,
@@ -81,7 +110,7 @@ struct Run<'a> {
 
 impl<'a> Run<'a> {
     fn new(job: &'a Job, agent: &'a Agent, own_row: &'a mut OwnRow, record: AgentRun) -> Run<'a> {
-        let (exited, result_when_ended, lines, report, tail, result_at, reported) =
+        let (exited, result_when_ended, lines, report, tail, stdout, result_at, reported) =
             Default::default();
         let began = Instant::now();
         Run {
@@ -95,9 +124,35 @@ impl<'a> Run<'a> {
             lines,
             report,
             tail,
+            stdout,
             result_at,
             reported,
         }
+    }
+
+    /// It failed by itself before the model was asked anything.
+    fn did_not_begin(&self, finished: &Finished) -> bool {
+        let was_prevented = matches!(self.report.verdict, Some(Verdict::Prevented(_)));
+        let was_ended = finished.halted() || finished.timed_out();
+        finished.code != 0 && !self.report.answered && !was_prevented && !was_ended
+    }
+
+    /// The row, as that of this run's agent. A reviewer has a cooldown of its own.
+    fn row_for_cooldown(&self) -> Worker {
+        let Identity { name, key } = self.agent.identity();
+        match self.record.purpose {
+            Purpose::Reviewer => {
+                Worker { agent: Some(name), agent_key: Some(key), ..self.own_row.row.clone() }
+            }
+            Purpose::Author | Purpose::Planner => self.own_row.row.clone(),
+        }
+    }
+
+    fn take_summary(&mut self) -> String {
+        let said = self.report.last_said.take();
+        let said = said.unwrap_or_else(|| std::mem::take(&mut self.stdout).into_end());
+        let said = plain_text(said.trim());
+        said[..said.floor_char_boundary(LONGEST_SUMMARY)].to_owned()
     }
 
     fn read_line(&mut self, preset: Preset, stream: Stream, line: &[u8], log: &mut Log) {
@@ -121,9 +176,8 @@ impl<'a> Run<'a> {
         observation: Option<&Observation>,
     ) -> Result<Worker> {
         let (row, backoff) = (locked.save_run(record)?, self.job.config.work.backoff);
-        observation
-            .map_or(Ok(()), |observation| cooldown::report(locked, &row, observation, backoff))
-            .map(|()| row)
+        let report = |it| cooldown::report(locked, &self.row_for_cooldown(), it, backoff);
+        observation.map_or(Ok(()), report).map(|()| row)
     }
 
     /// Ends a cooldown as soon as this run shows that the agent works. Records the session and the
@@ -137,11 +191,10 @@ impl<'a> Run<'a> {
             .into_iter()
             .find(|(seen, observation)| *seen && !self.reported.contains(observation));
         let observation = observation.map(|(_, observation)| observation);
-        let OwnRow { ledger, row } = &self.own_row;
-        let matters = observation
-            .as_ref()
-            .map_or(Ok(false), |observation| cooldown::needs_report(ledger, row, observation))?;
-        let usage = self.result_at.map_or(self.record.usage, |_| self.report.usage());
+        let (ledger, matters) = (&self.own_row.ledger, self.matters(observation.as_ref())?);
+        let usage = self
+            .result_at
+            .map_or(self.record.usage, |_| self.report.usage(self.record.usage_before));
         if matters || (usage, &self.report.session) != (self.record.usage, &self.record.session) {
             let record =
                 AgentRun { usage, session: self.report.session.clone(), ..self.record.clone() };
@@ -155,7 +208,12 @@ impl<'a> Run<'a> {
         Ok(true)
     }
 
-    fn conclude(mut self, mut finished: Finished, log: &mut Log) -> Result<(), Outcome> {
+    fn matters(&self, observation: Option<&Observation>) -> Result<bool> {
+        let asks = |it| cooldown::needs_report(&self.own_row.ledger, &self.row_for_cooldown(), it);
+        observation.map_or(Ok(false), asks)
+    }
+
+    fn conclude(mut self, mut finished: Finished, log: &mut Log) -> Result<String, Outcome> {
         if let Some(preset) = self.agent.preset {
             for stream in [Stream::Out, Stream::Err] {
                 let line = self.lines[stream as usize].rest();
@@ -172,34 +230,41 @@ impl<'a> Run<'a> {
             self.own_row.ledger.lock(|locked| locked.record(&event))?;
         }
         let (code, ended, observation) = self.interpret(finished);
+        let (summary, is_author) = (self.take_summary(), self.record.purpose == Purpose::Author);
         let record = AgentRun {
             session: self.report.session.clone(),
-            usage: self.report.usage(),
+            usage: self.report.usage(self.record.usage_before),
             exit_code: Some(code),
             ended_at: Some(jiff::Timestamp::now()),
             ..self.record.clone()
         };
         let OwnRow { ledger, row } = &self.own_row;
         // Before the ledger is written, which fails on a full disk.
-        if ended.is_ok() && row.item().is_some() {
+        if ended.is_ok() && is_author && row.item().is_some() {
             Tree::of(row, &row.repo.git()).mark_finished(row.id).unwrap_or_else(|it| log.note(it));
         }
         let was_paid = self.report.answered
             || record.usage.is_some_and(|usage| usage.usd > 0.0 || usage.tokens > 0);
         let prevented = matches!(observation, Some(Observation::Prevented(_)))
             .then_some(if was_paid { Prevented::Midway } else { Prevented::AtOnce });
-        let matters = observation
-            .as_ref()
-            .map_or(Ok(false), |observation| cooldown::needs_report(ledger, row, observation))?;
+        let matters = self.matters(observation.as_ref())?;
         let observation = observation.filter(|_| matters);
         self.own_row.row = ledger.lock(|locked| {
-            if prevented.is_some() {
-                locked.amend(row.id, |row| row.progress.prevented = prevented)?;
+            if is_author || row.item().is_none() {
+                let summary = Some(summary.clone()).filter(|summary| !summary.is_empty());
+                locked.amend(row.id, |row| {
+                    (row.progress.prevented, row.progress.summary) = (prevented, summary)
+                })?;
             }
             self.save(locked, &record, observation.as_ref())
         })?;
         self.own_row.drain(Some(code))?;
-        ended
+        ended.map(|()| summary)
+    }
+
+    fn has_handed_back(&self) -> bool {
+        let row = self.own_row.ledger.known(self.own_row.row.id);
+        row.is_ok_and(|row| row.progress.handed_back.is_some())
     }
 
     /// The exit code, corrected by what the agent reported; the outcome; and what the run shows
@@ -239,6 +304,8 @@ impl<'a> Run<'a> {
         let observation = match failed && quick {
             // KILL and TERM are someone else's doing.
             true if matches!(code, 137 | 143) => None,
+            // It has said why, and that is no fault of the agent's program.
+            true if self.has_handed_back() => None,
             true => self.own_row.row.item().cloned().map(Observation::FailedQuickly),
             false => (!halted).then_some(Observation::Worked),
         };
@@ -248,7 +315,10 @@ impl<'a> Run<'a> {
 
 impl Observer for Run<'_> {
     fn hear(&mut self, stream: Stream, bytes: &[u8], log: &mut Log) {
-        let Some(preset) = self.agent.preset else { return log.write(bytes) };
+        let Some(preset) = self.agent.preset else {
+            self.stdout.push(if stream == Stream::Out { bytes } else { &[] });
+            return log.write(bytes);
+        };
         let mut lines = std::mem::take(&mut self.lines[stream as usize]);
         lines.feed(bytes, |line| self.read_line(preset, stream, line, log));
         self.lines[stream as usize] = lines;

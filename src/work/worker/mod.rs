@@ -4,6 +4,7 @@
 //! Its row ends last, after every descendant is gone and the work is saved. A crash at any point
 //! therefore leaves a live row with a dead process, which is all that [`recover`] needs.
 
+mod advice;
 mod attempt;
 mod baseline;
 mod commit;
@@ -22,7 +23,7 @@ mod tracker;
 
 pub use recover::recover;
 
-use self::launch::launch;
+use self::launch::{Launch, launch};
 use self::own_row::OwnRow;
 use self::supervisor::Supervisor;
 use crate::admit::broker::occupants;
@@ -31,6 +32,7 @@ use crate::admit::job::{Job, Work};
 use crate::agent::Agent;
 use crate::base::error::{Context, Error, Result};
 use crate::base::sys;
+use crate::domain::agent_run::Purpose;
 use crate::domain::outcome::{Ending, Outcome};
 
 /// A worker that has redeemed its reservation.
@@ -90,6 +92,9 @@ fn read_job() -> Result<Job> {
 fn work(job: &Job, own_row: &mut OwnRow, supervisor: &mut Supervisor) -> Outcome {
     match &job.work {
         Work::Attempt(order) => attempt::run(job, order, own_row, supervisor),
+        Work::Draft { agent, commit, prompt } => {
+            advice::draft(job, (agent, prompt), commit, own_row, supervisor).unwrap_or_else(|it| it)
+        }
         Work::Baseline { commit } => baseline::run(job, commit, own_row, supervisor),
         Work::Rehearsal { commit, subject } => {
             rehearsal::run(job, commit, subject, own_row, supervisor).unwrap_or_else(|it| it)
@@ -116,7 +121,9 @@ fn dispatch(
     })?;
     confine::close_push(own_row, supervisor)?;
 
-    let launched = launch(job, agent, prompt, own_row, supervisor, None);
+    let tree = &own_row.row.tree.clone();
+    let run = Launch { agent, purpose: Purpose::Author, tree, prompt, session: None };
+    let launched = launch(job, run, own_row, supervisor, None).map(drop);
     if let Err(error) = confine::proposals(own_row) {
         supervisor.log.note(error);
     }

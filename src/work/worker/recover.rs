@@ -50,12 +50,14 @@ pub fn recover(home: &Home, id: WorkerId) -> Result<()> {
     }
     if !own_row.row.task.in_users_tree() {
         let git = Author::of(&git).map_or(git.clone(), |author| author.applied_to(git));
-        let (tree, for_check) = (Tree::of(&own_row.row, &git), Tree::for_check(&own_row.row, &git));
+        let tree = Tree::of(&own_row.row, &git);
         if let Err(error) = save_work(&mut own_row, &tree).and_then(|()| tree.remove()) {
             outcome = outcome.with_kept_tree(&tree.root, &error.message);
         }
-        if let Some(Err(error)) = (for_check.root != tree.root).then(|| for_check.remove()) {
-            outcome = outcome.with_kept_tree(&for_check.root, &error.message);
+        for other in [Tree::for_check(&own_row.row, &git), Tree::for_reading(&own_row.row, &git)] {
+            if let Some(Err(error)) = (other.root != tree.root).then(|| other.remove()) {
+                outcome = outcome.with_kept_tree(&other.root, &error.message);
+            }
         }
     }
     crate::base::fault::point("salvaged");

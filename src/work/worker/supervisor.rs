@@ -20,6 +20,7 @@ use super::step::{Action, Facts, Processes, Reason, State};
 use crate::admit::job::Job;
 use crate::agent::{Environment, Lookup};
 use crate::base::error::{Context, Result};
+use crate::base::excerpt::Excerpt;
 use crate::base::family::{MARK_VARIABLE, Mark};
 use crate::base::files::Opened;
 use crate::base::home::Home;
@@ -33,8 +34,6 @@ use crate::store::held_lease::HeldLease;
 use crate::store::log::Log;
 use crate::work::channel::Server;
 
-/// How much of a failing step's output is kept for the next attempt and for people.
-const TAIL: usize = 3000;
 /// The most reads of output that is still in the pipes when a step's last process has gone.
 const FINAL_READS: usize = 64;
 /// How soon a worker notices that its ledger is gone.
@@ -65,7 +64,7 @@ pub struct Step<'a> {
     pipes: Pipes<'a>,
     state: State,
     processes: Processes,
-    tail: Tail,
+    tail: Excerpt,
     pipe_failure: Option<Outcome>,
 }
 
@@ -73,18 +72,7 @@ pub struct Finished {
     /// 128 + N for a death by signal N.
     pub code: u8,
     reason: Reason,
-    pub tail: Tail,
-}
-
-/// The end of a step's output.
-#[derive(Default)]
-pub struct Tail(Vec<u8>);
-
-impl Tail {
-    pub fn push(&mut self, bytes: &[u8]) {
-        self.0.extend_from_slice(&bytes[bytes.len().saturating_sub(TAIL)..]);
-        self.0.drain(..self.0.len().saturating_sub(TAIL));
-    }
+    pub tail: Excerpt,
 }
 
 /// Follows a step while it runs.
@@ -139,7 +127,7 @@ impl Supervisor {
     pub fn set_variables(&mut self, row: &Worker, home: &Home) {
         let (item, role) = match &row.task {
             Task::Item { item, role, .. } => (item.as_str(), role.as_str()),
-            Task::Dispatch | Task::Timer { .. } | Task::Baseline => ("", ""),
+            Task::Dispatch | Task::Timer { .. } | Task::Baseline | Task::Advice { .. } => ("", ""),
         };
         self.set_item(item, role);
         self.environment.set("TENURE_WORKER", row.id.to_string());
@@ -275,7 +263,7 @@ impl Supervisor {
             pipes,
             state: State::Running { deadline: Instant::now() + self.timeout, limit: self.timeout },
             processes: Processes::Running,
-            tail: Tail::default(),
+            tail: Excerpt::default(),
             pipe_failure: None,
         })
     }
@@ -438,6 +426,6 @@ impl Finished {
                 failed.because(format!("{what} exited with {code}"))
             }
         };
-        Err(outcome.with_output(String::from_utf8_lossy(&self.tail.0).trim_end().to_owned()))
+        Err(outcome.with_output(self.tail.into_text()))
     }
 }

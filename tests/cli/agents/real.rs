@@ -32,6 +32,7 @@ with_each_cli!(
     several_commit_in_one_repository_at_once,
     a_dispatched_agent_can_use_the_guarded_push,
     a_worker_can_propose_a_pack,
+    an_item_keeps_its_work_and_session_from_a_question_to_its_acceptance,
     limits_logins_and_outages_use_no_attempt,
     the_reset_of_a_subscriptions_limit_is_read,
     a_dispatch_leaves_no_file_of_tenures_in_the_tree,
@@ -205,4 +206,36 @@ fn a_stop_ends_a_running_command_and_leaves_no_file_either(cli: &str) {
 
 fn listing(p: &Preset) -> String {
     p.s.sh("find . -path ./.git -prune -o -print | sort; cat .git/config").ok().stdout
+}
+
+fn an_item_keeps_its_work_and_session_from_a_question_to_its_acceptance(cli: &str) {
+    let (p, model) = project(cli);
+    let config = p.s.read("repo/tenure.toml").replace("attempts = 1", "check = '[ ! -e bad ]'");
+    p.s.write("tenure.toml", config);
+    p.s.commit();
+    model.will([run("echo 1 > log && tenure suggest More && tenure ask 'Which port?'")]);
+    p.tenure(&["run"]).ok().prints("Which port?");
+    p.tenure(&["answer", "A-1", "8080"]).ok();
+    model.will([run("echo 2 >> log; touch bad"), Reply::Say, run("echo 3 >> log; rm bad")]);
+    p.tenure(&["run"]).ok().says("check failed");
+    let first = p.log("A-1")["runs"][0]["session"].clone();
+    // The CLI has lost its sessions, so the next run starts a new one.
+    p.s.sh("rm -rf ../.claude/projects ../.codex").ok();
+    p.tenure(&["revise", "A-1", "-m", "One more"]).ok();
+    model.will([run("echo 4 >> log")]);
+    p.tenure(&["run"]).ok();
+    let shown = p.s.show("A-1");
+    assert_eq!((&shown["summary"], &shown["tokens"]), (&"All done.".into(), &(8 * TOKENS).into()));
+    let attempts = p.tenure(&["why", "--json", "A-1"]).ok().json()["attempts"].clone();
+    let logs =
+        Vec::from_iter(attempts.as_array().unwrap().iter().map(|it| p.log(text(&it["worker"]))));
+    assert_eq!(
+        Vec::from_iter(logs.iter().map(|it| it["runs"][0]["session"] == first)),
+        [true, true, true, false]
+    );
+    assert!(logs.iter().all(|it| it["tokens"] == 2 * TOKENS), "{logs:?}");
+    let usd = Vec::from_iter(logs.iter().map(|it| it["usd"].as_f64().unwrap_or_default()));
+    assert!(usd.iter().all(|it| (it - usd[0]).abs() < 1e-9), "{usd:?}");
+    p.tenure(&["accept", "A-1"]).ok();
+    assert_eq!((p.s.read("repo/log"), p.s.review().len()), ("1\n2\n3\n4\n".into(), 1));
 }

@@ -69,3 +69,33 @@ fn in_a_terminal_there_is_colour_unless_it_is_declined() {
 fn without_a_terminal_top_names_what_scripts_can_use() {
     Scratch::new().tenure(&["top"]).exits(2).says("tenure status --json");
 }
+
+#[test]
+#[ignore = "needs tmux"]
+fn in_a_terminal_review_and_top_have_a_key_for_each_decision() {
+    let agent = r#"cat > $S/prompt-$TENURE_ITEM; echo new > $TENURE_ITEM.txt; printf 'Said \033[2J\n'
+        [ $TENURE_ITEM != Q ] || tenure ask 'Which port?'"#;
+    let s = Scratch::lettered("A B C D E Q", agent, "");
+    s.run().ok();
+    let screen = Terminal::open(&s, "tenure review; tenure top");
+    screen.shows("Which port?");
+    screen.after("w", "Answer Q");
+    screen.after("8080", "8080_");
+    screen.after("Enter", "Q is answered");
+    screen.shows(r"Said \u{1b}[2J");
+    assert!(screen.tmux(&["capture-pane", "-pe"]).contains("m+new"), "the diff has no colour");
+    screen.after("a", "result  B");
+    screen.after("s", "result  C");
+    screen.after("e", "Revise C");
+    screen.after("Enter", "the message is empty");
+    ["e", "Shorter"].iter().for_each(|key| drop(screen.tmux(&["send-keys", key])));
+    screen.after("Enter", "result  D");
+    screen.after("x", "Reject D");
+    screen.after("Enter", "result  E");
+    screen.after("q", "Queue (5)");
+    assert_eq!(s.states(), "A:done B:review C:ready D:parked E:review Q:ready");
+    screen.after("NPage", "The agent's last message on E");
+    screen.after("a", "Accept E? y/n");
+    screen.after("y", "E landed");
+    screen.after("q", "exited 0");
+}

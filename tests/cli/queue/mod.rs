@@ -2,7 +2,7 @@
 
 mod conflicts;
 mod hosts;
-mod stack;
+pub mod stack;
 
 use std::collections::BTreeSet;
 
@@ -71,7 +71,7 @@ impl Scratch {
     }
 
     /// The items of the target's trailers, oldest first.
-    fn landed_items(&self) -> String {
+    pub fn landed_items(&self) -> String {
         self.landed(".git").replace(" 1", "").replace(", ", "")
     }
 

@@ -4,7 +4,7 @@ use crate::fleet::WRITES;
 use crate::harness::Scratch;
 
 /// Each item depends on the one before it.
-fn chain(ids: &str, work: &str) -> Scratch {
+pub fn chain(ids: &str, work: &str) -> Scratch {
     let check = "check = 'echo $TENURE_ITEM >> $S/checks'\ncheck_base = false";
     let s = Scratch::project("", WRITES, &format!("stack = true\n{check}\n{work}"));
     let before = [""].into_iter().chain(ids.split(' '));
@@ -16,7 +16,7 @@ fn chain(ids: &str, work: &str) -> Scratch {
 }
 
 impl Scratch {
-    fn files_on(&self, branch: &str) -> String {
+    pub fn files_on(&self, branch: &str) -> String {
         let files = self.git(&["ls-tree", "--name-only", branch]);
         files.lines().filter_map(|file| file.strip_suffix(".txt")).collect()
     }
@@ -72,14 +72,14 @@ fn only_a_conflict_with_the_changed_parent_costs_an_agent() {
 
 #[test]
 fn children_of_a_result_that_is_turned_down_wait() {
-    let s = chain("A B", "");
+    let s = chain("A B C", "");
     s.run().ok();
     s.git(&["branch", "-qD", "tenure/A"]);
     s.run();
-    assert_eq!((s.states(), s.launches()), ("A:parked B:waiting".into(), "A B".into()));
+    assert_eq!((s.states(), s.launches()), ("A:parked B:waiting C:waiting".into(), "A B C".into()));
     s.tenure(&["retry", "A"]).ok();
     s.run().ok();
-    assert_eq!((s.states(), s.launches()), ("A:review B:review".into(), "A A B".into()));
+    assert_eq!((s.states(), s.launches()), ("A:review B:review C:review".into(), "A A B C".into()));
 }
 
 #[test]
@@ -87,6 +87,8 @@ fn a_child_that_was_merged_into_its_parent_is_done_with_that() {
     let s = chain("A B", "");
     s.run().ok();
     s.commit_on("tenure/A", "git checkout -q tenure/B B.txt");
+    s.run().ok();
+    s.git(&["branch", "-qD", "tenure/B"]);
     s.run().ok();
     assert_eq!((s.states(), s.launches()), ("A:review B:review".into(), "A B".into()));
     s.git(&["merge", "-q", "tenure/A"]);
@@ -120,4 +122,42 @@ fn a_stacked_pull_request_is_for_its_parents_branch_until_that_is_merged() {
     s.with_gh("run").ok();
     assert_eq!((s.pulls().len(), &s.pulls()[1]["baseRefName"]), (2, &"main".into()));
     assert_eq!(s.git(&["-C", "../origin.git", "branch", "--list", "tenure/*"]).trim(), "tenure/B");
+}
+
+/// Every item rewrites one line.
+fn chain_on_one_line() -> Scratch {
+    let s = chain("A B C", "");
+    s.agent(&format!("{WRITES}; echo $TENURE_ITEM > line"));
+    s.run().ok();
+    s
+}
+
+#[test]
+fn what_a_person_merged_into_a_child_is_neither_its_own_work_nor_a_conflict() {
+    let s = chain_on_one_line();
+    s.commit_on("tenure/A", "echo other > line; touch X.txt");
+    s.commit_on(
+        "tenure/B",
+        "git -c user.name=T -c user.email=t@t merge -q tenure/A; echo resolved > line",
+    );
+    s.commit_on("tenure/A", "git rm -q X.txt");
+    s.tenure(&["why", "C"]).ok().prints("the next run builds it again");
+    // The target is the one that the results were made for.
+    s.git(&["switch", "-q", "tenure/A"]);
+    s.tenure(&["run", "--only", "B"]).ok();
+    assert_eq!((s.files_on("tenure/B"), s.launches()), ("AB".into(), "A B C".into()));
+    assert_eq!(s.git(&["show", "tenure/B:line"]), "resolved");
+    s.git(&["switch", "-q", "main"]);
+    assert_eq!(s.states(), "A:review B:review C:review");
+}
+
+#[test]
+fn a_squash_of_the_last_branch_finishes_the_chain_and_one_of_the_first_leaves_the_next_mergeable() {
+    for (squashed, states) in [("C", "A:done B:done C:done"), ("A", "A:done B:review C:review")] {
+        let s = chain_on_one_line();
+        s.git(&["merge", "-q", "--squash", &format!("tenure/{squashed}")]);
+        s.commit();
+        assert_eq!(s.states(), states);
+        assert!(!s.tenure(&["why", "B"]).ok().stdout.contains("conflicts with the target"));
+    }
 }

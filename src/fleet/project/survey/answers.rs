@@ -8,13 +8,14 @@ use tenure_lease::Record;
 use super::Survey;
 use crate::backlog::Status;
 use crate::base::error::Result;
-use crate::domain::lifecycle::{Closed, Delivered, History, Review};
+use crate::domain::lifecycle::{Closed, Delivered, History, Parent, Review};
 use crate::domain::plan::{self, Answer, Question};
 use crate::domain::presence::Presence;
+use crate::domain::target::result_branch;
 use crate::fleet::project::{Project, closing};
 use crate::git::trailer::Trailer;
 use crate::work::land::review::ReviewStatus;
-use crate::work::land::rewrite;
+use crate::work::land::{self, rewrite};
 
 impl Project {
     /// The record as it is after all that people have done. `presence` is set if they rewrote the target.
@@ -95,8 +96,7 @@ impl Project {
         Ok(match self.review_statuses.of(&self.repo, &review, &trailer, tips)? {
             ReviewStatus::Pending => None,
             ReviewStatus::Merged(commit) => {
-                let (place, result) =
-                    ((&review.target, &commit), rewrite::result_under_review(&review));
+                let (place, result) = ((&review.target, &commit), review.work());
                 let delivered = rewrite::delivered(&git, place, &trailer, result, false)?;
                 // A branch with more than was merged stays.
                 let mut branch = None;
@@ -107,9 +107,28 @@ impl Project {
                 {
                     branch = Some(tip.clone());
                 }
+                if let Some(published) =
+                    review.published.as_ref().filter(|_| !review.parents.is_empty())
+                    && land::is_merged_whole(&git, &published.commit, &commit)?
+                {
+                    self.merged_parents
+                        .extend(review.parents.iter().map(|it| (it.clone(), commit.clone())));
+                }
                 Some(Answer::Merged(commit, Delivered { branch, ..delivered }.into()))
             }
-            ReviewStatus::Rejected(cause) => Some(Answer::Rejected(cause)),
+            ReviewStatus::Rejected(cause) => {
+                let now = |it: &Parent| {
+                    Some(Parent {
+                        commit: tips.get(&result_branch(&it.item))?.clone(),
+                        ..it.clone()
+                    })
+                };
+                let parents = Vec::from_iter(review.parents.iter().filter_map(now));
+                let is_absorbed =
+                    |it| land::is_in_a_parent(&git, &review.target, (it, &trailer), &parents);
+                (!review.published.as_ref().map_or(Ok(false), is_absorbed)?)
+                    .then_some(Answer::Rejected(cause))
+            }
         })
     }
 }

@@ -6,7 +6,7 @@ use tenure_lease::{ItemId, Record, State};
 
 use super::Survey;
 use crate::base::error::{Error, Result};
-use crate::domain::lifecycle::{Delivered, History, Published, Review};
+use crate::domain::lifecycle::{self, Delivered, History, Parent, Published, Review};
 use crate::domain::plan::Lease;
 use crate::domain::target::{Target, result_branch};
 use crate::fleet::project::Project;
@@ -46,6 +46,33 @@ impl Project {
         })
     }
 
+    /// A squash of a stack need not show its lower results, if later ones changed their lines.
+    pub(super) fn finish_merged_parents(&mut self, survey: &mut Survey) -> Result<()> {
+        while let Some((parent, commit)) = self.merged_parents.pop() {
+            let record =
+                survey.record(&parent.item).filter(|it| it.state == State::Review).cloned();
+            let Some((review, record)) = record.and_then(|it| Some((History::of(&it).review?, it)))
+            else {
+                continue;
+            };
+            if self.branch_tip(&review)?.is_some_and(|tip| tip != parent.commit) {
+                continue;
+            }
+            self.merged_parents
+                .extend(review.parents.iter().map(|it| (it.clone(), commit.clone())));
+            let (result, branch) = (review.work(), Some(parent.commit));
+            let delivered =
+                Delivered { target: review.target, result, sample: None, branch, dropped: false };
+            let done = lifecycle::delivered(
+                &lifecycle::done(&record, false, commit, survey.now),
+                delivered,
+            );
+            self.note_branch(&done, &History::of(&done), survey)?;
+            survey.update(done);
+        }
+        Ok(())
+    }
+
     pub(super) fn find_absorbed(&self, survey: &mut Survey) -> Result<()> {
         let (postponed, mut absorbed) = (HashMap::new(), Vec::new());
         let facts = survey.facts(&postponed);
@@ -69,17 +96,29 @@ impl Project {
     /// Tries each result in review against its target as that is now.
     pub fn mergeable(&mut self, survey: &Survey) -> Result<Vec<Mergeable>> {
         let (git, mut all) = (self.repo.git(), Vec::new());
-        let records = survey.backlog.items.iter().filter_map(|item| survey.record(&item.id));
+        let records = survey.leases.keys().filter_map(|id| survey.record(id));
         for record in records.filter(|record| record.state == State::Review) {
             let Some(review) = History::of(record).review else { continue };
             let target = self.tips.of(&git, &review.target)?.get(&review.target.branch).cloned();
-            let Some((tip, target)) = self.branch_tip(&review)?.zip(target) else { continue };
-            review.target.fetch(&git, &result_branch(&record.item), &tip)?;
+            let unpushed = review.packed.as_ref().filter(|_| review.packs.is_empty());
+            let tip = self.branch_tip(&review)?.or(unpushed.map(|work| work.commit.clone()));
+            let Some((tip, target)) = tip.zip(target) else { continue };
+            if let Some(published) = &review.published {
+                review.target.fetch(&git, &published.branch, &tip)?;
+            }
             review.target.fetch(&git, &review.target.branch, &target)?;
             if !self.lacks(Some(&tip))? {
-                all.push(Mergeable::of(&git, record.item.clone(), tip, &target)?);
+                let is_done =
+                    |it: &Parent| survey.record(&it.item).is_some_and(|it| it.state == State::Done);
+                let is_left = !review.parents.is_empty() && review.parents.iter().all(is_done);
+                let base = review
+                    .work()
+                    .filter(|work| is_left && work.commit == tip)
+                    .map(|work| work.base);
+                all.push(Mergeable::of(&git, record.item.clone(), (base, tip), &target)?);
             }
         }
+        all.sort_by(|one, other| one.item.cmp(&other.item));
         Ok(all)
     }
 
@@ -96,7 +135,8 @@ impl Project {
         errors
     }
 
-    fn remove_branch(
+    /// Unless it has moved, is checked out, or another result stands on it.
+    pub fn remove_branch(
         &mut self,
         item: &ItemId,
         (target, tip): (&Target, &Oid),

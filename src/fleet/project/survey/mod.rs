@@ -90,6 +90,13 @@ impl Survey {
         }
     }
 
+    /// Has the item's lease changed to this.
+    pub fn update(&mut self, record: Record) {
+        self.leases.insert(record.item.clone(), Lease::Settled(record.clone().into()));
+        self.lease_updates.retain(|update| update.item != record.item);
+        self.lease_updates.push(record);
+    }
+
     pub fn record(&self, item: &ItemId) -> Option<&Record> {
         match self.leases.get(item)? {
             Lease::Settled(record) => Some(record),
@@ -155,6 +162,7 @@ impl Project {
         };
         self.tips.begin_survey();
         self.add_leases(entries, ledger, &mut survey)?;
+        self.finish_merged_parents(&mut survey)?;
         if !survey.closed_early.is_empty() {
             let items = Rc::make_mut(&mut survey.backlog).items.iter_mut();
             let closed = items.filter(|item| survey.closed_early.contains(&item.id));
@@ -232,7 +240,7 @@ impl Project {
                         survey.lease_updates.push((*record).clone());
                     }
                     let result =
-                        plan::waiting_result(&record, &history).filter(|_| !changed).cloned();
+                        plan::needed_commit(&record, &history).filter(|_| !changed).cloned();
                     (plan::settled_lease(record, &history, status), result)
                 }
             };

@@ -41,6 +41,10 @@ pub const GROUPS: &[Group] = &[
             ("tenure status", "See what runs, and what waits for you"),
             ("tenure status --json | jq '.workers | length'", "Count the workers in a script"),
         ]),
+        ("review", &[
+            ("tenure review", "Go through the night's work, with a key for each decision"),
+            ("tenure review --json", "List it for a script"),
+        ]),
         ("report", &[
             ("tenure report", "Read what happened, what it cost and what needs you"),
             ("tenure report --since 7d --html week.html", "Write the week as one page"),
@@ -96,6 +100,18 @@ pub const GROUPS: &[Group] = &[
             ("tenure dispatch --prompt-file task.md --wait -- my-agent", "Wait, and exit with the agent's code"),
         ]),
     ]},
+    Group { title: "Decide", commands: &[
+        ("show", &[("tenure show DOC-20", "Read a result's summary, flags and diff")]),
+        ("accept", &[
+            ("tenure accept DOC-20 DOC-21", "Check them on today's target, and land them"),
+            ("tenure accept --all", "Land all that needs no attention"),
+        ]),
+        ("revise", &[("tenure revise DOC-20 -m 'Keep the old name'", "Have an agent go on from the result")]),
+        ("reject", &[("tenure reject DOC-20 -m 'Not needed'", "Park it, and keep its work")]),
+        ("answer", &[("tenure answer DOC-20 'Use port 8080'", "The next agent reads the question and this")]),
+        ("add", &[("tenure add 'Fix the login page' --after DOC-20", "Append an item, and print its id")]),
+        ("draft", &[("tenure draft 'Support dark mode'", "Get suggestions to accept or reject")]),
+    ]},
     Group { title: "Review and tidy", commands: &[
         ("attempts", &[
             ("tenure attempts", "List the work that was saved"),
@@ -132,6 +148,9 @@ pub const GROUPS: &[Group] = &[
             ("tenure guard explain 'git push --force'", "See the verdict on a command, and its rule"),
             ("tenure guard hook < call.json", "Check a tool call, as an agent's CLI does"),
         ]),
+        ("ask", &[("tenure ask 'Should old files be migrated?'", "Then exit; the work is kept")]),
+        ("decline", &[("tenure decline 'This was fixed in 1a2b3c4'", "Better than weakening a test")]),
+        ("suggest", &[("tenure suggest 'Remove the old parser' --body 'Nothing calls it'", "Print the suggestion's id")]),
         ("push", &[("tenure push", "As a dispatched agent, publish the branch that you made")]),
     ]},
     Group { title: "Set up your shell", commands: &[

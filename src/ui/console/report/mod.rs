@@ -9,7 +9,7 @@ use super::overview::{self, need_rows, next_step};
 use super::page::{Page, Span, Tone, cut, faint, plain};
 use super::{events, words};
 use crate::base::text::count;
-use crate::base::units::show_duration;
+use crate::base::units::{self, show_duration};
 use crate::ops::report::{Attempt, Cost, Report};
 use crate::ops::workers::Condition;
 use crate::store::ledger::Recorded;
@@ -56,6 +56,7 @@ fn add_sections(report: &Report, page: &mut Page, most: usize) {
     next_step(&report.backlogs).into_iter().for_each(|hint| page.hint(hint));
     let columns = &["item", "last outcome", "runs", "time", "cost", "what"];
     page.list("Work", columns, work(report), most, rest);
+    page.list("What the agents said", &[], summaries(report), most, rest);
     let mut list = |heading, events: &[Recorded], shorten: fn(&str) -> String| {
         let rows = events.iter().rev().map(|event| event_row(event, shorten(&event.message)));
         page.list(heading, &[], rows, most, rest);
@@ -101,6 +102,18 @@ fn work(report: &Report) -> impl ExactSizeIterator<Item = Vec<Span>> {
     groups.into_values().map(row)
 }
 
+/// The last of each item, the latest first.
+fn summaries(report: &Report) -> impl ExactSizeIterator<Item = Vec<Span>> {
+    let mut last = IndexMap::new();
+    for attempt in report.attempts.iter().rev() {
+        if let (Some(item), Some(summary)) = (&attempt.item, &attempt.summary) {
+            last.entry((&attempt.repo, item)).or_insert(summary);
+        }
+    }
+    last.into_iter()
+        .map(|((_, item), summary)| vec![Tone::Strong.on(item), plain(cut(summary, 300))])
+}
+
 /// How many attempts are in each condition: the good ones first, then the commonest.
 fn condition_counts(report: &Report) -> Vec<(Span, usize)> {
     let mut counts: Vec<(Condition, usize)> = Vec::new();
@@ -124,8 +137,8 @@ fn cost_figure(cost: Cost) -> String {
     match (cost.usd, cost.unpriced) {
         (None, 0) => "none".into(),
         (None, _) => "unknown".into(),
-        (Some(usd), 0) => words::dollars(usd),
-        (Some(usd), _) => words::dollars(usd) + "+",
+        (Some(usd), 0) => units::show_dollars(usd),
+        (Some(usd), _) => units::show_dollars(usd) + "+",
     }
 }
 
@@ -135,7 +148,7 @@ fn cost_basis(cost: Cost) -> String {
         0 => count(cost.runs, "agent run"),
         n => format!("{n} of {} named no price", count(cost.runs, "agent run")),
     };
-    runs + &cost.tokens.map(|n| format!("; {} counted", words::tokens(n))).unwrap_or_default()
+    runs + &cost.tokens.map(|n| format!("; {} counted", units::show_tokens(n))).unwrap_or_default()
 }
 
 fn event_row(event: &Recorded, text: String) -> Vec<Span> {

@@ -2,33 +2,22 @@
 
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
-use ratatui::style::{Color, Style};
-use ratatui::text::{self, Line};
+use ratatui::style::Style;
+use ratatui::text::Line;
 use ratatui::widgets::{Block, Borders, HighlightSpacing, Paragraph, Row, Table};
 use unicode_width::UnicodeWidthStr;
 
 use super::Top;
 use crate::base::text::one_line;
+use crate::domain::plan::State;
 use crate::ops::logs::Tail;
 use crate::ui::console::page::{Screen, Span, Tone, cut, faint, plain};
+use crate::ui::console::review::keys;
+use crate::ui::console::terminal::styled;
 use crate::ui::console::{overview, status, words};
 
 const KEYS: &str = "q quit  ↑↓ select  tab list  p pause/resume  s stop  r retry";
 const SMALL: u16 = 12;
-
-fn styled(span: &Span, colour: bool) -> text::Span<'static> {
-    let tint = |tint| if colour { Style::new().fg(tint) } else { Style::new() };
-    let style = match span.tone() {
-        Tone::Plain => Style::new(),
-        Tone::Strong => Style::new().bold(),
-        Tone::Faint => Style::new().dim(),
-        Tone::Good => tint(Color::Green),
-        Tone::Busy => tint(Color::Cyan),
-        Tone::Warn => tint(Color::Yellow),
-        Tone::Bad => tint(Color::Red),
-    };
-    text::Span::styled(span.text().replace('\n', " ").replace('\t', "    "), style)
-}
 
 fn pane(title: &str) -> Block<'static> {
     let title = styled(&Tone::Strong.on(format_args!("{title} ")), false);
@@ -45,7 +34,15 @@ impl Top {
         heading.extend(self.pause.iter().flat_map(|pause| [words::paused(pause), plain("  ")]));
         heading.extend(self.overview.as_ref().map(overview::summary));
         frame.render_widget(line(&heading), head);
+        let is_waiting =
+            self.item().is_some_and(|it| matches!(it.state, State::Review | State::Parked));
         let footing = match &self.to_stop {
+            _ if let Some(decision) = &self.typing => {
+                Tone::Warn.on(decision.prompt(foot.width.into()))
+            }
+            None if self.message.is_empty() && is_waiting => {
+                faint(format_args!("{}  r retry  tab list  q quit", keys::HELP))
+            }
             Some(w) => Tone::Warn.on(format_args!("Stop {} on {}? y/n", w.id, w.subject)),
             None if self.message.is_empty() => faint(KEYS),
             None => plain(one_line(&self.message, 400)),
@@ -65,6 +62,10 @@ impl Top {
                 (format!("Log of {} on {}", w.id, w.subject), text.as_str())
             }
             None => ("Log".into(), ""),
+        };
+        let (title, text) = match self.item().and_then(|it| Some((&it.id, it.summary.as_ref()?))) {
+            Some((id, summary)) => (format!("The agent's last message on {id}"), summary.as_str()),
+            None => (title, text),
         };
         let last = text.lines().rev().take(log.height.saturating_sub(1).into());
         let mut lines: Vec<Line<'_>> = last.map(|text| line(&[plain(cut(text, 500))])).collect();

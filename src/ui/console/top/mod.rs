@@ -11,6 +11,7 @@ use ratatui::widgets::TableState;
 use tenure_lease::ItemId;
 
 use super::replies;
+use super::review::keys::{Decision, Typed};
 use crate::base::error::{Context, Error, Result};
 use crate::base::home::Home;
 use crate::base::watch::Signals;
@@ -21,6 +22,7 @@ use crate::ops::items::ItemSummary;
 use crate::ops::logs::{self, Tail};
 use crate::ops::overview::{Monitor, Overview};
 use crate::ops::retry::{Selection, retry};
+use crate::ops::review::Subject;
 use crate::ops::workers::{self, Activity, WorkerSummary};
 use crate::ops::{BacklogRef, Person, control};
 use crate::ui::output;
@@ -42,6 +44,8 @@ struct Top {
     log: Option<Tail>,
     /// The worker that is stopped if the next key is `y`.
     to_stop: Option<WorkerSummary>,
+    /// The decision about the selected item that is being typed.
+    typing: Option<Decision>,
     message: String,
     /// Actions run on other threads, and send their replies here.
     replies: Sender<String>,
@@ -54,6 +58,8 @@ enum Action {
     Resume,
     Stop(WorkerId),
     Retry(Repo, ItemId),
+    #[strum(to_string = "deciding")]
+    Decide(Repo, Decision),
 }
 
 impl Action {
@@ -72,6 +78,10 @@ impl Action {
                 let stopped = control::stop(Person::check()?, home, None, &worker.to_string())?;
                 (replies::stopped(&stopped), stopped.warnings)
             }
+            Action::Decide(repo, decision) => (
+                super::review::replies(&decision.perform(home, &BacklogRef::of(repo))?),
+                Vec::new(),
+            ),
             Action::Retry(repo, item) => {
                 let selection = Selection::Items { ids: vec![item], again: false };
                 let retried = retry(Person::check()?, home, &BacklogRef::of(repo), &selection)?;
@@ -96,6 +106,7 @@ pub fn run(home: Home, repo: Option<Repo>) -> Result<()> {
         in_queue: false,
         log: None,
         to_stop: None,
+        typing: None,
         message: String::new(),
         replies: sender,
     };
@@ -180,6 +191,14 @@ impl Top {
         if key.modifiers.contains(KeyModifiers::CONTROL) {
             return key.code != KeyCode::Char('c');
         }
+        if let Some((decision, repo)) = self.typing.take().zip(self.repo().cloned()) {
+            match decision.press(key.code) {
+                Typed::More(decision) => self.typing = Some(decision),
+                Typed::Done(decision) => self.start(Action::Decide(repo, decision)),
+                Typed::Cancelled => {}
+            }
+            return true;
+        }
         if let Some(worker) = self.to_stop.take() {
             if key.code == KeyCode::Char('y') {
                 self.start(Action::Stop(worker.id));
@@ -207,7 +226,11 @@ impl Top {
                 Some((repo, item)) => self.start(Action::Retry(repo.clone(), item.id.clone())),
                 None => self.message = "Select an item in the queue to retry.".into(),
             },
-            _ => {}
+            code => {
+                let subject =
+                    self.item().map(|item| Subject { id: item.id.to_string(), shown: None });
+                self.typing = subject.and_then(|subject| Decision::begin(code, subject));
+            }
         }
         true
     }

@@ -2,10 +2,10 @@
 
 mod github;
 
-use crate::backlog::description::Description;
 use crate::base::error::Result;
 use crate::domain::lifecycle::Published;
 use crate::domain::target::Target;
+use crate::git::Oid;
 use crate::git::repo::Repo;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -25,6 +25,30 @@ pub enum State {
     Merged,
 }
 
+/// What a pull request is to say.
+pub struct NewPull<'a> {
+    pub published: &'a Published,
+    pub base: &'a str,
+    pub title: &'a str,
+    pub body: &'a str,
+}
+
+pub struct ChangeRequest {
+    /// Names it among the causes for which the item has been sent back.
+    pub cause: String,
+    pub by: String,
+    /// With its comments on single lines.
+    pub text: String,
+}
+
+pub struct FailedJob {
+    pub name: String,
+    /// What the forge itself says about it.
+    pub summary: String,
+    /// Set if the forge has its log.
+    pub id: Option<u64>,
+}
+
 /// The pull requests of one repository. Those from forks are left out, because anyone can name a
 /// branch in their fork like one of Tenure's.
 pub trait Forge {
@@ -33,10 +57,26 @@ pub trait Forge {
     /// In any state.
     fn pulls_of(&self, branch: &str) -> Result<Vec<Pull>>;
 
-    /// Makes a pull request into `base`, and returns its address.
-    fn create_pull(&self, branch: &str, base: &str, description: &Description) -> Result<String>;
+    /// Returns its address.
+    fn create_pull(&self, pull: &NewPull<'_>) -> Result<String>;
 
-    fn retarget(&self, url: &str, base: &str) -> Result<()>;
+    /// Gives an open pull request this body and base.
+    fn update_pull(&self, url: &str, pull: &NewPull<'_>) -> Result<()>;
+
+    /// Merges it if its branch is at `head`, in the first way that the repository allows.
+    fn merge_pull(&self, url: &str, head: &Oid) -> Result<()>;
+
+    fn close_pull(&self, url: &str) -> Result<()>;
+
+    /// The reviews that still request changes, by people who may write to the repository, without those
+    /// whose cause is `known`.
+    fn change_requests(&self, url: &str, known: &[String]) -> Result<Vec<ChangeRequest>>;
+
+    /// The CI jobs that failed on a commit of that pull request's repository. Empty until all have ended.
+    fn failed_jobs(&self, url: &str, commit: &Oid) -> Result<Vec<FailedJob>>;
+
+    /// The part of its log that shows the failure.
+    fn log_of(&self, url: &str, job: &FailedJob) -> String;
 }
 
 /// The forge of the repository where the target lives.
@@ -47,32 +87,28 @@ pub fn of<'a>(repo: &'a Repo, target: &'a Target) -> Box<dyn Forge + 'a> {
 /// The address of the branch's pull request, which is made only if there is none. One that was made
 /// for this very commit counts even if it has been closed since, unless the work was `dropped` from
 /// the target after that.
-pub fn ensure_pull(
-    forge: &dyn Forge,
-    Published { branch, commit, .. }: &Published,
-    base: &str,
-    dropped: bool,
-    description: &Description,
-) -> Result<String> {
+pub fn ensure_pull(forge: &dyn Forge, new: &NewPull<'_>, dropped: bool) -> Result<String> {
+    let Published { branch, commit, pull: earlier, .. } = new.published;
     let find = || {
         let ours =
             |pull: &Pull| pull.state == State::Open || (pull.head == commit.as_str() && !dropped);
         forge.pulls_of(branch).map(|pulls| pulls.into_iter().find(ours))
     };
     if let Some(pull) = find()? {
-        if pull.state == State::Open && pull.base.is_some_and(|old| old != base) {
-            forge.retarget(&pull.url, base)?;
+        let is_outdated = earlier.is_some() || pull.base.is_some_and(|old| old != new.base);
+        if pull.state == State::Open && is_outdated {
+            forge.update_pull(&pull.url, new)?;
         }
         return Ok(pull.url);
     }
     // The server may have made it and lost the answer.
-    let made = forge.create_pull(branch, base, description);
+    let made = forge.create_pull(new);
     made.or_else(|error| find().ok().flatten().map(|pull| pull.url).ok_or(error))
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use crate::backlog::description::Description;
 
     #[test]
     fn an_items_text_cannot_break_out_of_its_fence() {

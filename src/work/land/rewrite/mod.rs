@@ -9,7 +9,7 @@ mod work;
 use std::cell::OnceCell;
 use std::collections::HashSet;
 
-pub use self::work::{delivered, result_under_review};
+pub use self::work::delivered;
 use crate::base::error::Result;
 use crate::base::home::stable_hash;
 use crate::domain::config::Config;

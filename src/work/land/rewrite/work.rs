@@ -2,7 +2,7 @@
 
 use super::files::changed_file;
 use crate::base::error::Result;
-use crate::domain::lifecycle::{Delivered, Published, Review, Sample};
+use crate::domain::lifecycle::{Delivered, Sample};
 use crate::domain::outcome::Saved;
 use crate::domain::target::Target;
 use crate::git::trailer::Trailer;
@@ -28,10 +28,6 @@ pub fn delivered(
         files = work.map(|work| sample(git, &work, MOST_RECORDED)).transpose()?;
     }
     Ok(Delivered { target: target.clone(), result, sample: files, branch: None, dropped: false })
-}
-
-pub fn result_under_review(review: &Review) -> Option<Saved> {
-    review.published.as_ref().map(Published::work).or(review.packed.clone())
 }
 
 /// The commit that landed, if it is the item's own: a person may have reworked the `result` before

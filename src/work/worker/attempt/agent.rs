@@ -3,15 +3,20 @@
 use std::path::Path;
 
 use super::Attempt;
-use crate::agent;
+use crate::agent::{self, EarlierWork};
+use crate::base::error::Error;
+use crate::domain::agent_run::{AgentRun, Purpose, Session};
 use crate::domain::attempt::SetupChanges;
 use crate::domain::feedback::Feedback;
-use crate::domain::outcome::{Ending, Outcome};
+use crate::domain::outcome::{Ending, Outcome, Prevented};
 use crate::domain::pack_id::PackId;
+use crate::domain::worker::Worker;
 use crate::git::Oid;
 use crate::guard::hook_scripts;
 use crate::work::worker::commit::HookScripts;
-use crate::work::worker::{confine, launch};
+use crate::work::worker::confine;
+use crate::work::worker::launch::{Launch, launch};
+use crate::work::worker::own_row::OwnRow;
 
 impl Attempt<'_> {
     pub(super) fn prepare_for_agent(&mut self, start: &Oid) -> Result<SetupChanges, Outcome> {
@@ -66,16 +71,44 @@ impl Attempt<'_> {
         let prompt = self.order.prompt.clone() + &agent::feedback_text(&feedback, &earlier);
         let environment = self.supervisor.environment.clone();
         self.wrap_trackers().map_err(|error| Ending::NotStarted.because(error))?;
-        let (agent, lease) = (&self.order.agent, Some(&mut self.lease));
-        let ran = launch(self.job, agent, prompt.as_bytes(), self.own_row, self.supervisor, lease);
+        let (order, is_restored) = (self.order, matches!(earlier, EarlierWork::Restored { .. }));
+        let agent = order.agent.as_ref().ok_or(Ending::NotStarted.because("no agent is set"))?;
+        let continues = agent.preset.is_some()
+            && (is_restored || feedback.iter().any(|it| it.failure().is_none()));
+        let session = if continues { self.last_session()? } else { None };
+        let (tree, prompt, session) = (&self.tree.root, prompt.as_bytes(), session.as_ref());
+        let run = Launch { agent, purpose: Purpose::Author, tree, prompt, session };
+        let ran = launch(self.job, run, self.own_row, self.supervisor, Some(&mut self.lease));
         self.supervisor.environment = environment;
         let noted = self.note_own_closing();
         // Also after a failure, so that a person hears of them.
         let proposals = confine::proposals(self.own_row);
+        if let Some(handed_back) = self.own_row.row.progress.handed_back.clone() {
+            self.tree.unmark_finished(self.own_row.row.id)?;
+            return Err(handed_back);
+        }
         ran.map_err(|failure| self.unless_tree_was_deleted(failure))?;
         noted?;
         self.proposed = proposals.as_ref().is_ok_and(|packs| !packs.is_empty());
         Ok(proposals?.into_iter().map(|pack| pack.id).collect())
+    }
+
+    /// That of the item's last author on this host, if it was this agent and its work is what goes on.
+    fn last_session(&self) -> Result<Option<Session>, Error> {
+        let (OwnRow { ledger, row }, generation) = (&self.own_row, self.lease.record().generation);
+        let earlier = ledger.attempts(&self.item, Some(&row.repo))?.into_iter();
+        let was_paid =
+            |it: &Worker| it.progress.launched && it.progress.prevented != Some(Prevented::AtOnce);
+        let is_same = |it: &Worker| {
+            it.agent_key == row.agent_key
+                && it.claim.as_ref().is_some_and(|claim| claim.generation == generation)
+        };
+        let Some(last) = earlier.filter(|it| it.id != row.id).rfind(was_paid).filter(is_same)
+        else {
+            return Ok(None);
+        };
+        let author = ledger.runs_of(&last)?.into_iter().rfind(|run| run.purpose == Purpose::Author);
+        Ok(author.and_then(AgentRun::into_session))
     }
 
     /// A shared store is not given a failure's output. The ledger has it, if the attempt ran here.

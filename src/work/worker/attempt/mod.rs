@@ -9,6 +9,7 @@ mod deleted;
 mod earlier;
 mod finished;
 mod lease;
+mod pull;
 mod queue;
 mod resume;
 mod uncommitted;
@@ -25,6 +26,7 @@ use super::own_row::OwnRow;
 use super::setup::Steps;
 use super::supervisor::Supervisor;
 use crate::admit::job::{Job, Order};
+use crate::agent::Agent;
 use crate::base::error::Error;
 use crate::base::{fault, files};
 use crate::domain::attempt::{self, Action, BranchUpdate, Event, LeaseChange, Rules, Stage};
@@ -38,7 +40,7 @@ use crate::domain::worker::{Task, Worker};
 use crate::git::trailer::Trailer;
 use crate::git::{Author, Oid};
 use crate::store::held_lease::HeldLease;
-use crate::work::land::{Landing, forge};
+use crate::work::land::Landing;
 use crate::work::tree::{Filled, Tree};
 
 /// What the actions work with.
@@ -118,6 +120,7 @@ impl<'a> Attempt<'a> {
             parents: order.parents.clone(),
             has_conflicted: !history.conflicts.is_empty(),
             is_rework: history.rework.is_some(),
+            is_accepted: history.accepted.is_some(),
             ..Rules::of(&job.config, &order.target)
         };
         Ok(Attempt {
@@ -133,7 +136,7 @@ impl<'a> Attempt<'a> {
             tree,
             filled: None,
             hooks: HookScripts::default(),
-            also_protected: order.agent.files(),
+            also_protected: order.agent.iter().flat_map(Agent::files).collect(),
             proposed: false,
             branch_in_tree: None,
             searched: None,
@@ -230,21 +233,7 @@ impl<'a> Attempt<'a> {
             }
             Action::Rebase { result, base } => Event::Collected(self.rebase(&result, &base)?),
             Action::SetBranchAside => Event::Branch(self.landing.set_branch_aside()?),
-            Action::OpenPullRequest(published) => {
-                fault::point("pushed");
-                let (forge, description) =
-                    (forge::of(&self.landing.repo, target), &self.order.description);
-                let dropped = self.history().delivered.is_some();
-                let url = forge::ensure_pull(
-                    &*forge,
-                    &published,
-                    &self.landing.base_branch(),
-                    dropped,
-                    description,
-                )?;
-                fault::point("requested");
-                Event::PullRequest(url)
-            }
+            Action::OpenPullRequest(published) => Event::PullRequest(self.open_pull(&published)?),
 
             Action::JoinQueue(result) => done(self.join_queue(&result)?),
             Action::AwaitTurn { place, since } => self.await_turn(place, &since)?,

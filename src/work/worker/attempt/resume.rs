@@ -9,7 +9,7 @@ use crate::domain::outcome::{Ending, Outcome, Saved};
 use crate::git::Oid;
 use crate::store::pack::{Packs, State};
 use crate::store::saved;
-use crate::work::land;
+use crate::work::land::{self, WithBranch};
 
 /// How much of the last attempt's diff goes into the prompt.
 const DIFF_SHOWN: usize = 20_000;
@@ -21,7 +21,7 @@ impl Attempt<'_> {
         self.supervisor.log.note(format_args!("landing the saved result {}", result.name));
         self.own_row.drain(None)?;
         if !result.uncommitted {
-            result = self.with_branch(result)?;
+            result = self.with_branch(result, start)?;
             // A branch on a base that was dropped or replaced would bring that back. A merge replays
             // the work anyway.
             let stands = match self.order.parents.is_empty() {
@@ -45,19 +45,23 @@ impl Attempt<'_> {
     }
 
     /// The result with the commits that a person has added to its branch.
-    fn with_branch(&mut self, result: Saved) -> Result<Saved, Outcome> {
+    fn with_branch(&mut self, result: Saved, start: &Oid) -> Result<Saved, Outcome> {
         let Some(included) = self.history().rework else { return Ok(result) };
-        let (commit, tip, conflicts) = self.landing.with_branch(&result, &included)?;
+        let WithBranch { work, tip, conflicts } =
+            self.landing.with_branch(&result, &included, start)?;
+        if self.history().accepted.is_some_and(|accepted| accepted != tip) {
+            return Err(Ending::Blocked.because("its branch has moved since it was accepted"));
+        }
         if !conflicts.is_empty() {
             let paths = conflicts.join(", ");
             return Err(
                 Ending::Conflict.because(format!("its branch has new commits that change {paths}"))
             );
         }
-        if commit == result.commit {
+        if work == result {
             return Ok(result);
         }
-        let result = self.save(&result.base, &commit)?;
+        let result = self.save(&work.base, &work.commit)?;
         self.write_lease(&LeaseChange::OnBranch(result.clone(), tip)).map(|()| result)
     }
 
@@ -71,7 +75,10 @@ impl Attempt<'_> {
         else {
             return EarlierWork::Missing;
         };
-        let continues = self.job.config.retries_from_work(self.order.agent.preset.is_some())
+        let continues = self
+            .job
+            .config
+            .retries_from_work(self.order.agent.as_ref().is_some_and(|it| it.preset.is_some()))
             || self.history().rework.is_some()
             || feedback.iter().any(|it| it.failure().is_none());
         if continues || last.failure().is_some_and(|it| it.ending.leaves_work_to_continue()) {
@@ -104,7 +111,8 @@ impl Attempt<'_> {
         let (git, mut work, mut conflicts) = (&self.landing.git, work.clone(), Vec::new());
         if let Some(included) = self.history().rework {
             let tip;
-            (work.commit, tip, conflicts) = self.landing.with_branch(&work, &included)?;
+            WithBranch { work, tip, conflicts } =
+                self.landing.with_branch(&work, &included, start)?;
             self.branch_in_tree = Some(tip);
         }
         let merged = land::replay(git, &work, start)?;

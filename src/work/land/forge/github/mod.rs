@@ -1,5 +1,7 @@
 //! GitHub as a forge, through the `gh` command.
 
+mod feedback;
+
 use std::io::ErrorKind;
 use std::process::Command;
 use std::time::Duration;
@@ -7,11 +9,12 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Forge, Pull, State};
-use crate::backlog::description::Description;
+use super::{ChangeRequest, FailedJob, Forge, NewPull, Pull, State};
 use crate::base::error::{Error, Result};
+use crate::base::excerpt::Excerpt;
 use crate::base::subprocess;
 use crate::domain::target::Target;
+use crate::git::Oid;
 use crate::git::repo::Repo;
 
 const DEADLINE: Duration = Duration::from_secs(60);
@@ -64,26 +67,48 @@ impl Forge for GitHub<'_> {
         self.list(&["--head", branch, "--state", "all", "--limit", "100"])
     }
 
-    fn create_pull(&self, branch: &str, base: &str, description: &Description) -> Result<String> {
-        let title = &description.plain_title();
-        let create = [
-            "pr",
-            "create",
-            "--head",
-            branch,
-            "--base",
-            base,
-            "--title",
-            title,
-            "--body-file",
-            "-",
-        ];
-        let printed = self.gh(&create, &description.body)?;
+    fn create_pull(
+        &self,
+        NewPull { published, base, title, body }: &NewPull<'_>,
+    ) -> Result<String> {
+        let head = &published.branch;
+        let create =
+            ["pr", "create", "--head", head, "--base", base, "--title", title, "--body-file", "-"];
+        let printed = self.gh(&create, body)?;
         Ok(String::from_utf8_lossy(&printed).trim().lines().last().unwrap_or_default().to_owned())
     }
 
-    fn retarget(&self, url: &str, base: &str) -> Result<()> {
-        self.api("PATCH", &Address::of(url)?, "", &json!({ "base": base })).map(drop)
+    fn update_pull(&self, url: &str, pull: &NewPull<'_>) -> Result<()> {
+        self.change(url, "PATCH", "", &json!({ "base": pull.base, "body": pull.body }))
+    }
+
+    fn merge_pull(&self, url: &str, head: &Oid) -> Result<()> {
+        let merge = |method| {
+            self.change(url, "PUT", "/merge", &json!({ "sha": head, "merge_method": method }))
+        };
+        // A merge commit leaves the results that are stacked on this one as they are.
+        let is_forbidden = |error: &Error| error.message.contains("not allowed");
+        ["squash", "rebase"].into_iter().fold(merge("merge"), |merged, method| match merged {
+            Err(error) if is_forbidden(&error) => merge(method),
+            merged => merged,
+        })
+    }
+
+    fn close_pull(&self, url: &str) -> Result<()> {
+        self.change(url, "PATCH", "", &json!({ "state": "closed" }))
+    }
+
+    fn change_requests(&self, url: &str, known: &[String]) -> Result<Vec<ChangeRequest>> {
+        feedback::change_requests(self, &Address::of(url)?, known)
+    }
+
+    fn failed_jobs(&self, url: &str, commit: &Oid) -> Result<Vec<FailedJob>> {
+        feedback::failed_jobs(self, &Address::of(url)?, commit)
+    }
+
+    fn log_of(&self, url: &str, job: &FailedJob) -> String {
+        let log = |id| self.get(&Address::of(url).ok()?, &format!("actions/jobs/{id}/logs")).ok();
+        job.id.and_then(log).map_or(job.summary.clone(), |log| Excerpt::of(&log))
     }
 }
 
@@ -109,10 +134,19 @@ impl Address<'_> {
 impl GitHub<'_> {
     /// Changes the pull request, or what `part` names below it. `gh pr edit` would also ask for the
     /// repository's projects, which fails with many tokens.
-    fn api(&self, method: &str, pull: &Address<'_>, part: &str, body: &Value) -> Result<Vec<u8>> {
+    fn change(&self, url: &str, method: &str, part: &str, body: &Value) -> Result<()> {
+        let pull = Address::of(url)?;
         let path = format!("{}/pulls/{}{part}", pull.repo, pull.number);
         let args = ["api", &path, "--hostname", pull.host, "--method", method, "--input", "-"];
-        self.gh(&args, &body.to_string())
+        self.gh(&args, &body.to_string()).map(drop)
+    }
+
+    /// Every page of a path below the pull request's repository.
+    fn get(&self, pull: &Address<'_>, path: &str) -> Result<Vec<u8>> {
+        self.gh(
+            &["api", &format!("{}/{path}", pull.repo), "--hostname", pull.host, "--paginate"],
+            "",
+        )
     }
 
     fn list(&self, which: &[&str]) -> Result<Vec<Pull>> {

@@ -1,0 +1,48 @@
+//! Adding an item to the backlog.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use serde::Serialize;
+use tenure_lease::ItemId;
+
+use super::{BacklogRef, Person};
+pub use crate::backlog::NewItem;
+use crate::base::error::{Context, Error, Result};
+use crate::base::home::Home;
+use crate::domain::text;
+use crate::fleet::project::Overrides;
+use crate::store::ledger::{Event, Kind, Ledger};
+
+/// How long another `add` is waited for.
+const TURN: Duration = Duration::from_secs(90);
+
+#[derive(Debug, Serialize)]
+pub struct Added {
+    pub id: ItemId,
+}
+
+pub fn add(_: Person, home: &Home, backlog: &BacklogRef, new: &NewItem) -> Result<Added> {
+    let (title, body) = (text::title(&new.title)?, text::optional(&new.body, "the body")?);
+    let project = backlog.open(home, Overrides::default())?;
+    let (dir, settings) = (project.repo.project_dir(), project.config()?.backlog);
+    let _turn = home
+        .lock_on("add", &dir)?
+        .acquire_within(TURN)
+        .cannot("lock the backlog")?
+        .map_err(|holder| Error::busy(format!("{holder} is adding an item too")))?;
+    // An id whose item was removed would still be taken for done.
+    let used: HashSet<ItemId> =
+        project.leases.store().list()?.into_iter().map(|it| it.item).collect();
+    let new = NewItem { title, body, ..new.clone() };
+    let id = crate::backlog::add(&dir, &settings, &new, &|id| used.contains(id))?;
+    let text = format!(
+        "{id} was added by {}: {}",
+        crate::work::decision::decider(&project.repo)?,
+        new.title
+    );
+    let event =
+        Event { repo: Some(dir), item: Some(id.clone()), ..Event::new(Kind::Decision, text) };
+    Ledger::open(home)?.lock(|locked| locked.record(&event))?;
+    Ok(Added { id })
+}

@@ -1,0 +1,159 @@
+//! Sending work back, turning it down, and answering a question.
+
+use super::waiting::Waiting;
+use super::{Decided, Entry, EntryKind, Subject, shown};
+use crate::base::error::{Error, Result};
+use crate::base::home::Home;
+use crate::base::quote::typed;
+use crate::domain::feedback::Message;
+use crate::domain::lifecycle::{History, Review, decision};
+use crate::domain::suggestion::{Decision, Suggestion};
+use crate::domain::text;
+use crate::fleet::project::SurveyMode;
+use crate::ops::packs::{self, Choice};
+use crate::ops::{BacklogRef, Person};
+use crate::store::pack::{Packs, State};
+use crate::store::saved;
+use crate::work::land::forge;
+
+const NEXT_RUN: &str = "the next run goes on from its work";
+
+pub fn revise(
+    _: Person,
+    home: &Home,
+    backlog: &BacklogRef,
+    subject: &Subject,
+    text: &str,
+) -> Result<Decided> {
+    let text = text::message(text, "the message")?;
+    let mut waiting = Waiting::read(home, backlog, SurveyMode::Dispatch)?;
+    // What was turned down can be sent back after all.
+    let turned_down =
+        waiting.finished(&subject.id)?.filter(|entry| entry.kind == EntryKind::Parked);
+    let entry = turned_down.map_or_else(|| waiting.find(&subject.id), Ok)?;
+    if matches!(entry.kind, EntryKind::Pack | EntryKind::Suggestion) {
+        return Err(wrong_kind(&entry, "be sent back"));
+    }
+    shown::confirm(&backlog.repo, subject, &entry, true)?;
+    let record = waiting.record(&entry.item()?)?;
+    refuse_while_packs_wait(backlog, &entry, History::of(record).review.as_ref())?;
+    let message = Message::Comment { by: waiting.decider()?, text: text.clone() };
+    waiting.decide(decision::revised(record, message, waiting.survey.now), "sent back", &text)?;
+    Ok(Decided::done(&entry.id, format!("is sent back; {NEXT_RUN}")))
+}
+
+pub fn answer(
+    _: Person,
+    home: &Home,
+    backlog: &BacklogRef,
+    id: &str,
+    text: &str,
+) -> Result<Decided> {
+    let text = text::message(text, "the answer")?;
+    let mut waiting = Waiting::read(home, backlog, SurveyMode::Dispatch)?;
+    let entry = waiting.find(id)?;
+    if entry.kind != EntryKind::Question {
+        return Err(wrong_kind(&entry, "be answered"));
+    }
+    let record = waiting.record(&entry.item()?)?;
+    let message =
+        Message::Answer { question: entry.summary, by: waiting.decider()?, text: text.clone() };
+    waiting.decide(decision::revised(record, message, waiting.survey.now), "answered", &text)?;
+    Ok(Decided::done(id, format!("is answered; {NEXT_RUN}")))
+}
+
+pub fn reject(
+    person: Person,
+    home: &Home,
+    backlog: &BacklogRef,
+    subject: &Subject,
+    text: &str,
+) -> Result<Decided> {
+    let text = text::optional(text, "the message")?;
+    let mut waiting = Waiting::read(home, backlog, SurveyMode::Dispatch)?;
+    let entry = waiting.find(&subject.id)?;
+    if entry.kind == EntryKind::Pack {
+        let why = Some(text.as_str()).filter(|text| !text.is_empty());
+        packs::decide(person, home, &backlog.repo, &entry.pack_id()?, Choice::Drop, why)?;
+        return Ok(Decided::done(&entry.id, "is dropped"));
+    }
+    shown::confirm(&backlog.repo, subject, &entry, true)?;
+    let (id, now) = (entry.item()?, waiting.survey.now);
+    let record = waiting.record(&id)?;
+    let History { suggestion, review, .. } = History::of(record);
+    if let Some(suggestion) = suggestion {
+        let suggestion = Suggestion { decision: Some(Decision::Rejected), ..suggestion };
+        waiting.decide(
+            decision::suggested(id, suggestion, &backlog.repo.subdir, now),
+            "turned down",
+            &text,
+        )?;
+        return Ok(Decided::done(&entry.id, "is turned down"));
+    }
+    let kept = entry.change.as_ref().map(|it| saved::rejected(&id, &it.base, &it.commit));
+    kept.iter().try_for_each(|work| saved::keep(&backlog.repo.git(), work))?;
+    waiting.decide(
+        decision::rejected(record, &waiting.decider()?, &text, now),
+        "turned down",
+        &text,
+    )?;
+    let mut message = "is turned down".to_owned();
+    message.extend(kept.map(|work| format!("; its work is kept as {}", work.name)));
+    if let Some(Err(error)) = review.map(|review| withdraw(&mut waiting, &entry, &review)) {
+        message += &format!("; its branch or pull request stays: {}", error.message);
+    }
+    Ok(Decided::done(&entry.id, message))
+}
+
+/// Closes the pull request and removes the branch, unless another result stands on that.
+fn withdraw(
+    waiting: &mut Waiting,
+    entry: &Entry,
+    Review { target, published, .. }: &Review,
+) -> Result<()> {
+    let Some(published) = published else { return Ok(()) };
+    published
+        .pull
+        .iter()
+        .try_for_each(|url| forge::of(&waiting.project.repo, target).close_pull(url))?;
+    match &entry.commit {
+        Some(tip) => waiting.project.remove_branch(&entry.item()?, (target, tip), &waiting.survey),
+        None => Ok(()),
+    }
+}
+
+/// Beside a pack, a result is only half of the work.
+pub(super) fn refuse_while_packs_wait(
+    backlog: &BacklogRef,
+    entry: &Entry,
+    review: Option<&Review>,
+) -> Result<()> {
+    for pack in review.iter().flat_map(|review| &review.packs) {
+        if Packs::of(&backlog.repo).state(pack)? == Some(State::Waiting) {
+            return Err(Error::failed(format!("the pack {pack} of {} still waits", entry.id))
+                .hint(format!(
+                    "read it with `tenure show {pack}`, and accept or reject it first"
+                )));
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn wrong_kind(entry: &Entry, what: &str) -> Error {
+    let id = typed(&entry.id);
+    let (kind, hint) = match entry.kind {
+        EntryKind::Question => ("a question", format!("use `tenure answer {id} TEXT`")),
+        EntryKind::Result => {
+            ("a result", format!("use `tenure accept {id}`, or `tenure revise {id} -m TEXT`"))
+        }
+        EntryKind::Pack => ("a pack", format!("use `tenure accept {id}` or `tenure reject {id}`")),
+        EntryKind::Suggestion => {
+            ("a suggestion", format!("use `tenure accept {id}` or `tenure reject {id}`"))
+        }
+        EntryKind::Declined | EntryKind::Parked => (
+            "an item with no result",
+            format!("use `tenure revise {id} -m TEXT` or `tenure reject {id}`"),
+        ),
+    };
+    Error::usage(format!("{} is {kind}, which cannot {what}", entry.id)).hint(hint)
+}

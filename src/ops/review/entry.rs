@@ -1,0 +1,88 @@
+//! One thing that waits for a person.
+
+use serde::Serialize;
+use tenure_lease::ItemId;
+
+use super::Shown;
+use crate::base::error::{Context, Result};
+use crate::base::usage::Usage;
+use crate::domain::finding::Finding;
+use crate::domain::flag::Flag;
+use crate::domain::pack_id::PackId;
+use crate::git::{ChangeSize, Oid};
+
+/// In order of urgency: what holds up work comes first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum EntryKind {
+    Question,
+    Pack,
+    Result,
+    Declined,
+    Parked,
+    Suggestion,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Entry {
+    pub id: String,
+    pub kind: EntryKind,
+    pub title: String,
+    /// The agent's final message, question or reason.
+    pub summary: String,
+    /// Where it is, or why it is parked.
+    pub why: String,
+    pub flags: Vec<Flag>,
+    pub findings: Vec<Finding>,
+    /// Whether it merges into the target as that is now.
+    pub mergeable: Option<bool>,
+    /// A sentence for the target and for each other result that it conflicts with.
+    pub conflicts: Vec<String>,
+    /// What has to be accepted first.
+    pub after: Vec<ItemId>,
+    pub commit: Option<Oid>,
+    pub size: Option<ChangeSize>,
+    pub usd: Option<f64>,
+    pub tokens: Option<u64>,
+    /// It has a flag that holds, or an open finding, so `accept --all` passes it over.
+    pub needs_attention: bool,
+    /// Its work, if this repository has that.
+    #[serde(skip)]
+    pub change: Option<Shown>,
+}
+
+impl Entry {
+    pub(super) fn new(kind: EntryKind, id: impl ToString, title: &str) -> Entry {
+        Entry {
+            id: id.to_string(),
+            kind,
+            title: title.to_owned(),
+            summary: String::new(),
+            why: String::new(),
+            flags: Vec::new(),
+            findings: Vec::new(),
+            mergeable: None,
+            conflicts: Vec::new(),
+            after: Vec::new(),
+            commit: None,
+            size: None,
+            usd: None,
+            tokens: None,
+            needs_attention: false,
+            change: None,
+        }
+    }
+
+    pub fn usage(&self) -> Option<Usage> {
+        Some(Usage { usd: self.usd.unwrap_or_default(), tokens: self.tokens? })
+    }
+
+    pub(super) fn item(&self) -> Result<ItemId> {
+        self.id.parse().cannot("read the item's id")
+    }
+
+    pub(super) fn pack_id(&self) -> Result<PackId> {
+        self.id.parse().map_err(crate::base::error::Error::failed)
+    }
+}

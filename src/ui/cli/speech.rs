@@ -1,0 +1,60 @@
+//! `tenure ask`, `decline` and `suggest`, by which an agent reaches a person.
+
+use serde_json::json;
+
+use super::options::{NewItemArgs, RepoFormat};
+use crate::base::error::{Error, Exit, Result};
+use crate::base::family::Mark;
+use crate::domain::text;
+use crate::ui::output;
+use crate::work::channel::{OwnWorker, Request};
+use crate::work::suggestions::Suggested;
+
+#[derive(clap::Args)]
+pub struct TextArgs {
+    #[command(flatten)]
+    options: RepoFormat,
+    /// What the person reads
+    #[arg(allow_hyphen_values = true)]
+    text: String,
+}
+
+#[derive(clap::Args)]
+pub struct SuggestArgs {
+    #[command(flatten)]
+    options: RepoFormat,
+    #[command(flatten)]
+    item: NewItemArgs,
+}
+
+pub fn ask(args: TextArgs) -> Result<Exit> {
+    hand_back(&args, &Request::Ask(text::message(&args.text, "the question")?))
+}
+
+pub fn decline(args: TextArgs) -> Result<Exit> {
+    hand_back(&args, &Request::Decline(text::message(&args.text, "the reason")?))
+}
+
+pub fn suggest(
+    SuggestArgs { options, item: NewItemArgs { title, body, after } }: SuggestArgs,
+) -> Result<Exit> {
+    let request = Request::Suggest { title, body: body.unwrap_or_default(), after };
+    let suggested: Suggested = own_worker()?.call(&request)?;
+    if suggested.duplicate {
+        output::note("That was suggested before, or is in the backlog, so nothing was added.");
+    }
+    options.format.print(&suggested, || suggested.id.to_string()).map(|()| Exit::Done)
+}
+
+fn hand_back(args: &TextArgs, request: &Request) -> Result<Exit> {
+    own_worker()?.call::<()>(request)?;
+    let reply = || "Noted. Exit now: your work is saved, and a person will read this.".into();
+    args.options.format.print(&json!({ "recorded": true }), reply).map(|()| Exit::Done)
+}
+
+fn own_worker() -> Result<OwnWorker> {
+    OwnWorker::of(Mark::of_this_process().ok_or_else(|| {
+        Error::usage("this command is for an agent that Tenure has started")
+            .hint("as a person, use `tenure add` or `tenure review`")
+    })?)
+}
