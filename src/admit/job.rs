@@ -33,9 +33,18 @@ pub struct Job {
 pub enum Work {
     Attempt(Box<Order>),
     Dispatch { agent: Agent, prompt: Vec<u8> },
-    Draft { agent: Agent, commit: Oid, prompt: String },
+    Advice(Advice),
     Baseline { commit: Oid },
     Rehearsal { commit: Oid, subject: Subject },
+}
+
+/// A draft or an audit, as the reservation says.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Advice {
+    pub agent: Agent,
+    pub commit: Oid,
+    /// For an audit, only what the person asks of it.
+    pub prompt: String,
 }
 
 /// An attempt at the item that the reservation names.
@@ -45,6 +54,8 @@ pub struct Order {
     pub description: crate::backlog::description::Description,
     /// Unset if the worker only lands a result, and no agent is configured.
     pub agent: Option<Agent>,
+    #[serde(default)]
+    pub reviewer: Option<Agent>,
     pub prompt: String,
     pub target: Target,
     /// Those of the item's dependencies that have landed.

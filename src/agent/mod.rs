@@ -3,6 +3,7 @@
 mod environment;
 
 mod prompt;
+mod review_prompt;
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -10,6 +11,7 @@ use std::process::Command;
 
 pub use environment::{Environment, Lookup, Withheld, base_key, passes, unset_warnings};
 pub use prompt::{EarlierWork, draft_prompt, feedback_text, prompt};
+pub use review_prompt::{Reviewed, audit_prompt, review_prompt};
 use serde::{Deserialize, Serialize};
 
 use crate::base::error::{Error, Result};
@@ -167,7 +169,10 @@ impl Agent {
         let shared = [users, row.mark.calls_dir(home)];
         let writable = shared.into_iter().filter(|dir| dir.exists()).chain(own).collect();
         let hook = crate::base::quote::line(&crate::guard::hook_command(host)?);
-        command.args(preset.arguments(&Launch { hook, writable, dir, session }, &self.args));
+        command.args(preset.arguments(
+            &Launch { hook, writable, dir, session, only_reads: tree != row.tree },
+            &self.args,
+        ));
         let login =
             preset.login_variables().filter_map(|name| Some((name, std::env::var_os(name)?)));
         command.envs(login);

@@ -89,7 +89,7 @@ pub fn feedback_text(feedback: &[Feedback], work: &EarlierWork) -> String {
 }
 
 /// Empty if the text is.
-fn part(heading: &str, text: &str) -> String {
+pub(super) fn part(heading: &str, text: &str) -> String {
     match text.trim_end() {
         "" => String::new(),
         text => format!("\n{heading}:\n\n{text}\n"),

@@ -14,6 +14,9 @@ pub struct Description {
     /// As the item has it, control characters included, because its lease remembers it.
     pub title: String,
     pub body: String,
+    /// The title and the text of the item, for a reviewer.
+    #[serde(default)]
+    pub text: String,
     pub subject: Subject,
 }
 
@@ -28,7 +31,8 @@ impl Description {
         let text = plain_text(&item.body);
         let text = &text[..text.floor_char_boundary(LONGEST_BODY)];
         let title = title_of(item);
-        let shown = fenced(&format!("{}\n\n{text}", plain_text(&title)));
+        let text = format!("{}\n\n{text}", plain_text(&title));
+        let shown = fenced(&text);
         let mut body = format!("Tenure's result for this item:\n\n{shown}");
         if let Some(number) = item.issue_number() {
             body += &format!("\nCloses {}#{number}\n", issues.unwrap_or_default());
@@ -38,7 +42,7 @@ impl Description {
             title: plain_text(&one_line(&safe_title(item), 200)).into_owned(),
             configured: None,
         };
-        Description { title, body, subject }
+        Description { title, body, text, subject }
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 
+use super::secrets;
+
 const END: usize = 3000;
 const FAILURES: usize = 3000;
 const LONGEST_LINE: usize = 300;
@@ -69,13 +71,13 @@ impl Excerpt {
 
     /// Only the end.
     pub fn into_end(mut self) -> String {
-        String::from_utf8_lossy(self.end.make_contiguous()).trim_end().to_owned()
+        secrets::hide(String::from_utf8_lossy(self.end.make_contiguous()).trim_end()).into_owned()
     }
 
     pub fn into_text(mut self) -> String {
         match std::mem::take(&mut self.failures) {
             failures if failures.is_empty() => self.into_end(),
-            failures => format!("{failures}[…]\n{}", self.into_end()),
+            failures => format!("{}[…]\n{}", secrets::hide(&failures), self.into_end()),
         }
     }
 }

@@ -13,6 +13,7 @@ pub mod pattern;
 pub mod quote;
 pub mod random;
 pub mod script;
+pub mod secrets;
 pub mod subprocess;
 pub mod sys;
 pub mod text;

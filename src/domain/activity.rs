@@ -15,6 +15,10 @@ pub enum Activity {
     #[strum(serialize = "queued")]
     Behind(ItemId),
     Checking,
+    Reviewing,
+    /// The reviewer has met a usage limit or an outage.
+    #[strum(serialize = "reviewing")]
+    AwaitingReviewer,
     Landing,
     /// The target keeps moving before a check ends, so the next check is put off.
     BackingOff,
@@ -31,7 +35,10 @@ impl fmt::Display for Activity {
         match self {
             Activity::Queued(place) => write!(f, "queued, {} in line", ordinal(*place)),
             Activity::Behind(item) => write!(f, "queued behind the conflict of {item}"),
-            Activity::Checking | Activity::Landing => f.write_str(self.into()),
+            Activity::Checking | Activity::Reviewing | Activity::Landing => {
+                f.write_str(self.into())
+            }
+            Activity::AwaitingReviewer => f.write_str("waiting for the reviewer"),
             Activity::BackingOff => f.write_str("backing off, as the target keeps moving"),
         }
     }

@@ -24,6 +24,7 @@ impl Blame {
             | Ending::TimedOut
             | Ending::CommitFailed
             | Ending::CheckFailed
+            | Ending::SentBack
             | Ending::Conflict => Blame::Result,
             Ending::Interrupted if progress.prevented.is_some() => Blame::Cli,
             Ending::Asked | Ending::Declined => Blame::Nobody,

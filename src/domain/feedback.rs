@@ -72,3 +72,15 @@ impl Feedback {
         if let Message::Failure(outcome) = &mut self.message { Some(outcome) } else { None }
     }
 }
+
+/// These replace the earlier findings, except those whose probes still have to pass.
+pub fn add_findings(feedback: &mut Vec<Feedback>, findings: Vec<Finding>) {
+    feedback.retain(|it| match &it.message {
+        Message::Finding(old) => {
+            old.confirmed && !findings.iter().any(|new| new.probe == old.probe)
+        }
+        _ => true,
+    });
+    let told = |finding| Feedback { message: Message::Finding(finding), attempt: None, work: None };
+    feedback.extend(findings.into_iter().map(told));
+}

@@ -17,6 +17,31 @@ pub struct Flag {
 pub enum FlagKind {
     /// The check failed on the result, and then passed on the same commit.
     Flaky,
+    /// Its new tests pass without its other changes.
+    Untested,
+    /// It passes only with its own version of the tests.
+    TestsChanged,
+    /// The same, for whatever else defines the check.
+    CheckChanged,
+    Secret,
+    /// It adds very large, very many or vendored files.
+    Bulk,
+    ConflictMarkers,
+    /// A reviewer's finding blocks it, and no attempt is left.
+    Findings,
+    /// The reviewer gave no verdict.
+    Unreviewed,
+}
+
+impl FlagKind {
+    /// Whether it sends a result to a person. `allowed` are those that only inform.
+    pub fn holds(self, allowed: &[FlagKind]) -> bool {
+        !matches!(self, FlagKind::Flaky | FlagKind::Untested) && !allowed.contains(&self)
+    }
+
+    pub fn because(self, detail: impl fmt::Display) -> Flag {
+        Flag { kind: self, detail: detail.to_string() }
+    }
 }
 
 impl Flag {

@@ -24,6 +24,7 @@ pub mod queue;
 pub mod refusal;
 pub mod rehearsal;
 pub mod slot;
+pub mod standard;
 pub mod suggestion;
 pub mod target;
 pub mod text;

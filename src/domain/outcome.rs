@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::error::Error;
 use crate::base::usage::Usage;
+use crate::domain::finding::{Opinion, Verdict};
 use crate::domain::flag::Flag;
 use crate::git::Oid;
 
@@ -44,6 +45,9 @@ pub enum Ending {
     CheckFailed,
     #[strum(to_string = "conflict")]
     Conflict,
+    /// A reviewer found a fault that blocks the result.
+    #[strum(to_string = "sent back")]
+    SentBack,
     /// The worker died.
     #[strum(to_string = "worker killed")]
     Killed,
@@ -242,6 +246,19 @@ pub struct Progress {
     /// Of all its agent runs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
+    /// How many of those were a reviewer's or a planner's.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub other_runs: u32,
+    /// What the reviewer that is running has handed in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verdict: Option<Verdict>,
+    /// Of its result.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub opinion: Option<Opinion>,
+}
+
+pub(super) fn is_zero(number: &u32) -> bool {
+    *number == 0
 }
 
 /// When an agent's CLI found that it could not work.
@@ -254,6 +271,10 @@ pub enum Prevented {
 }
 
 impl Progress {
+    pub fn runs(&self) -> usize {
+        usize::from(self.launched) + self.other_runs as usize
+    }
+
     /// Tenure could not commit the agent's work, for a reason that another agent run would not fix.
     pub fn awaits_commit(&self) -> bool {
         self.result.as_ref().is_some_and(|result| result.uncommitted)

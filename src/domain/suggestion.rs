@@ -42,6 +42,16 @@ impl Suggestion {
         Ok(Suggestion { title, body, after, finding: None, decision: None })
     }
 
+    pub fn of(finding: Finding) -> Suggestion {
+        let detail = finding.detail.as_deref().unwrap_or_default();
+        let detail = &detail[..detail.floor_char_boundary(10_000)];
+        let body =
+            format!("An audit found this ({}){}.\n\n{detail}", finding.severity, finding.place());
+        let (title, body) =
+            (finding.title.replace(char::is_control, " "), body.trim_end().to_owned());
+        Suggestion { title, body, after: Vec::new(), finding: Some(finding), decision: None }
+    }
+
     /// `project` is the project's directory, from the root.
     pub fn id(&self, project: &Path) -> Result<ItemId> {
         let hash =

@@ -15,7 +15,7 @@ pub fn message(text: &str, what: &str) -> Result<String> {
             Err(Error::usage(format!("{what} has {size}, and at most {most} are kept"))
                 .hint("shorten it, or put the details in a file and name that"))
         }
-        text => Ok(text.to_owned()),
+        text => Ok(crate::base::secrets::hide(text).into_owned()),
     }
 }
 

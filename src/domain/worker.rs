@@ -195,6 +195,9 @@ pub struct Worker {
     pub slot: Option<Slot>,
     /// The agent that it is to run. Unset for a worker that only checks or lands.
     pub agent: Option<String>,
+    /// That of the last CLI that it ran.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub preset: Option<crate::presets::Preset>,
     /// Agents with the same key share a cooldown.
     #[serde(default)]
     pub agent_key: Option<String>,
@@ -253,6 +256,7 @@ impl Worker {
             tree: "/repo".into(),
             slot: None,
             agent: None,
+            preset: None,
             agent_key: None,
             dispatcher: Owner::current().unwrap(),
             sent: false,

@@ -1,5 +1,6 @@
 //! Working through backlogs: reading a repository, planning, and starting workers for its items.
 
+pub mod advice;
 pub mod dispatcher;
 pub mod keeper;
 pub mod project;

@@ -108,7 +108,7 @@ impl Git {
             args.extend(compared.iter().map(|path| &**path));
             let git = self.clone().with("GIT_LITERAL_PATHSPECS", "1");
             let (diff, fits) = git.call(&args).head(most)?;
-            excerpt += &super::text(&diff);
+            excerpt += &crate::base::secrets::hide(&super::text(&diff));
             is_whole &= fits;
         }
         Ok(if is_whole { excerpt } else { excerpt + "\n[the rest is cut]" })

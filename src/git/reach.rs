@@ -24,6 +24,31 @@ impl Git {
         Ok(pairs.filter_map(|(oid, size)| Some((Oid::new(oid), size.parse().ok()?))).collect())
     }
 
+    /// The contents of these objects, all in memory. One that this repository lacks is left out.
+    pub fn contents<'a>(
+        &self,
+        objects: impl IntoIterator<Item = &'a Oid>,
+    ) -> Result<HashMap<Oid, Vec<u8>>> {
+        let input = lines(objects);
+        let printed = self
+            .call(&["cat-file", "--batch=%(objectname) %(objectsize)"])
+            .input(input.as_bytes())
+            .bytes()?;
+        let (mut rest, mut contents) = (&printed[..], HashMap::new());
+        while let Some(end) = rest.iter().position(|byte| *byte == b'\n') {
+            let head = String::from_utf8_lossy(&rest[..end]);
+            rest = &rest[end + 1..];
+            if let Some((oid, Ok(size))) =
+                head.split_once(' ').map(|(oid, size)| (oid, size.parse()))
+                && let Some((content, after)) = rest.split_at_checked(size)
+            {
+                contents.insert(Oid::new(oid), content.to_vec());
+                rest = after.get(1..).unwrap_or_default();
+            }
+        }
+        Ok(contents)
+    }
+
     /// Those of the commits that are not in the history of `tip`, or not in this repository at all.
     pub fn outside(&self, tip: &Oid, commits: &HashSet<&Oid>) -> Result<HashSet<Oid>> {
         let input = format!("{}^{tip}\n", lines(commits.iter().copied()));

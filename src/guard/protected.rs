@@ -34,16 +34,18 @@ impl ProtectedFiles {
     /// Finds them in the operator's tree. `extra` is for a script that was typed after `--`. Paths
     /// outside the tree are ignored.
     pub fn of(repo: &Repo, config: &Config, extra: &[PathBuf]) -> Result<ProtectedFiles> {
-        let words = &config.agent.command;
-        let program = words.first().filter(|program| program.contains('/'));
-        let script = crate::base::script::position(words).map(|at| &words[at]);
+        let own_files = config.all_agents().flat_map(|agent| {
+            let words = &agent.command;
+            let program = words.first().filter(|program| program.contains('/'));
+            program.into_iter().chain(crate::base::script::position(words).map(|at| &words[at]))
+        });
         let of_agents = footprint::all().flat_map(|cli| cli.project_settings);
         let names: Vec<&&str> = PROJECT_FILES.iter().chain(of_agents).collect();
         let mut files = vec![PathBuf::from(".git")];
         for dir in repo.dirs_up_to_root() {
             files.extend(names.iter().map(|name| dir.join(name)));
         }
-        files.extend(program.into_iter().chain(script).map(|file| repo.project_dir().join(file)));
+        files.extend(own_files.map(|file| repo.project_dir().join(file)));
         files.extend_from_slice(extra);
         files.extend(of_git(repo)?);
         let mut patterns = Vec::new();

@@ -88,6 +88,11 @@ impl Rules {
         self
     }
 
+    /// For a worker's next agent, which runs in another tree.
+    pub fn in_tree(self, tree: &Path) -> Rules {
+        Rules { tree: tree.to_owned(), ..self }
+    }
+
     pub(super) fn protection(&self) -> Result<&Protection> {
         match &self.protection {
             Source::Fixed(protection) => Ok(protection),

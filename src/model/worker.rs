@@ -209,6 +209,7 @@ impl<'a> Turn<'a> {
                 }
             }
             Action::FindProtected(_) => Event::Protected(None),
+            Action::Scan(_) => Event::Scanned(Default::default()),
             Action::BuildCandidate { result, base } => {
                 assert!(!result.uncommitted, "work that no hook has passed is about to land");
                 Event::Candidate(oid(height(base) + 1))
@@ -235,7 +236,9 @@ impl<'a> Turn<'a> {
             | Action::MoveWithLease(..)
             | Action::MoveBranch(_)
             | Action::End(_) => return None,
-            Action::CheckBase(_) | Action::AddFlag(_) => unreachable!("the model's checks pass"),
+            Action::CheckBase(_) | Action::AddFlags(_) | Action::Review(_) => {
+                unreachable!("the model's checks pass")
+            }
             Action::MakePack { .. }
             | Action::Rebase { .. }
             | Action::PrepareBranch(_)

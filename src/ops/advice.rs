@@ -1,23 +1,22 @@
-//! Having an agent read the target and make suggestions.
+//! Having an agent read the target and make suggestions. Each call returns the new ones once it has finished.
 
 use super::review::{self, Entry};
 use super::{BacklogRef, Person};
-use crate::admit::broker::{Broker, ReservationRequest};
-use crate::admit::job::Work;
-use crate::agent::{self, Agent};
+use crate::admit::broker::Broker;
+use crate::agent;
 use crate::backlog::Status;
 use crate::base::error::{Error, Result};
 use crate::base::home::Home;
 use crate::domain::agent_run::Purpose;
 use crate::domain::outcome::Ending;
 use crate::domain::text;
-use crate::domain::worker::Task;
+use crate::fleet::advice::{self, Request};
 use crate::fleet::project::{Overrides, SurveyMode};
+use crate::store::ledger::Ledger;
 
 /// How many open items the planner is told of.
 const ITEMS_SHOWN: usize = 200;
 
-/// Returns the new suggestions once the agent has finished.
 pub fn draft(
     _: Person,
     home: &Home,
@@ -26,22 +25,31 @@ pub fn draft(
     agent: Option<&str>,
 ) -> Result<Vec<Entry>> {
     let goal = text::message(goal, "the goal")?;
-    let (mut project, broker) = (backlog.open(home, Overrides::default())?, Broker::open(home)?);
-    let survey = project.survey(&broker.ledger, SurveyMode::View)?;
-    let agent = Agent::named(&survey.config, agent, &project.repo.project_dir())?;
+    let survey =
+        backlog.open(home, Overrides::default())?.survey(&Ledger::open(home)?, SurveyMode::View)?;
     let open =
         survey.backlog.items.iter().filter(|item| item.status != Status::Done).take(ITEMS_SHOWN);
     let items: String = open.map(|item| format!("{}: {}\n", item.id, item.title)).collect();
-    let commit = project.tip(&project.target(&survey.config)?)?;
-    let ask = ReservationRequest {
-        task: Task::Advice { purpose: Purpose::Planner, timer: None },
-        repo: project.repo.clone(),
-        agent: Some(agent.identity()),
-        spare: None,
-    };
+    let prompt = agent::draft_prompt(&goal, &items);
+    run(home, backlog, Request { purpose: Purpose::Planner, agent, prompt, timer: None })
+}
+
+pub fn audit(
+    _: Person,
+    home: &Home,
+    backlog: &BacklogRef,
+    prompt: &str,
+    agent: Option<&str>,
+) -> Result<Vec<Entry>> {
+    let prompt = text::optional(prompt, "the prompt")?;
+    run(home, backlog, Request { purpose: Purpose::Reviewer, agent, prompt, timer: None })
+}
+
+fn run(home: &Home, backlog: &BacklogRef, request: Request<'_>) -> Result<Vec<Entry>> {
+    let (mut project, broker) = (backlog.open(home, Overrides::default())?, Broker::open(home)?);
+    let (ask, work) = advice::prepare(&mut project, request)?;
     let row = broker.reserve(&ask)??;
-    let work = Work::Draft { agent, commit, prompt: agent::draft_prompt(&goal, &items) };
-    broker.send(&row, &survey.config, work)??;
+    broker.send(&row, &project.config()?, work)??;
     let row = broker.wait_for(row.id)?;
     if let Some(outcome) = row.outcome.filter(|outcome| outcome.ending != Ending::Finished) {
         let hint = format!("see `tenure logs {}`; `tenure review` has what it did suggest", row.id);

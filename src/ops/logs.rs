@@ -11,6 +11,7 @@ use super::workers::WorkerSummary;
 use crate::admit::broker::Broker;
 use crate::base::error::{Context, Result};
 use crate::base::home::Home;
+use crate::base::secrets;
 use crate::base::sys::Moment;
 use crate::base::watch::Watch;
 use crate::domain::agent_run::AgentRun;
@@ -88,7 +89,7 @@ pub fn open(home: &Home, repo: Option<&Repo>, id: &str, options: Options) -> Res
 }
 
 fn steps(worker: &Worker) -> Option<Steps> {
-    worker.agent.as_deref().and_then(Preset::named).map(Steps::new)
+    worker.preset.or(worker.agent.as_deref().and_then(Preset::named)).map(Steps::new)
 }
 
 impl Reader {
@@ -129,9 +130,15 @@ impl Reader {
                     self.position = if follows { Position::CaughtUp } else { Position::End };
                 }
                 let is_last = piece.is_empty() && !follows;
-                Ok(Some(match &mut self.steps {
+                let piece = match &mut self.steps {
                     Some(steps) => steps.render(&piece, is_last),
                     None => piece,
+                };
+                let text = String::from_utf8_lossy(&piece);
+                Ok(Some(if secrets::find(&text).is_empty() {
+                    piece
+                } else {
+                    secrets::hide(&text).as_bytes().into()
                 }))
             }
             (Position::CaughtUp, Some(watch)) => {
@@ -175,7 +182,10 @@ fn tail(home: &Home, worker: &Worker) -> Tail {
     if let Some(mut steps) = steps(worker) {
         bytes = steps.render(&bytes, !worker.state.is_live());
     }
-    Tail { worker: WorkerSummary::of(worker), text: String::from_utf8_lossy(&bytes).into_owned() }
+    Tail {
+        worker: WorkerSummary::of(worker),
+        text: secrets::hide(&String::from_utf8_lossy(&bytes)).into_owned(),
+    }
 }
 
 fn last_lines(path: &Path) -> io::Result<Vec<u8>> {

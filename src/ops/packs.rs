@@ -84,7 +84,10 @@ pub fn show(repo: &Repo, id: &PackId) -> Result<PackContent> {
     let packs = Packs::of(repo);
     let pack = packs.get(id)?;
     let patch = packs.patch(&pack)?;
-    let (paths, patch) = (packs.paths(&patch)?, String::from_utf8_lossy(&patch).into_owned());
+    let (paths, patch) = (
+        packs.paths(&patch)?,
+        crate::base::secrets::hide(&String::from_utf8_lossy(&patch)).into_owned(),
+    );
     Ok(PackContent { pack: PackSummary::from(&pack), paths, patch })
 }
 

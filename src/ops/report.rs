@@ -14,6 +14,7 @@ use super::workers::Condition;
 use crate::base::error::Result;
 use crate::base::home::Home;
 use crate::domain::admission::Pause;
+use crate::domain::flag::FlagKind;
 use crate::domain::outcome::Outcome;
 use crate::domain::worker::{Task, Worker, WorkerId, WorkerState};
 use crate::fleet::remembered;
@@ -79,6 +80,7 @@ pub struct Attempt {
     pub outcome: Option<Outcome>,
     /// The agent's final message.
     pub summary: Option<String>,
+    pub flags: Vec<FlagKind>,
     pub cost: Cost,
     #[serde(skip)]
     pub condition: Condition,
@@ -86,7 +88,7 @@ pub struct Attempt {
 
 impl Cost {
     fn of(worker: &Worker) -> Cost {
-        let (usd, runs) = (worker.usd(), usize::from(worker.progress.launched));
+        let (usd, runs) = (worker.usd(), worker.progress.runs());
         let tokens = worker.usage.map(|usage| usage.tokens).filter(|tokens| *tokens > 0);
         Cost { runs, unpriced: if usd.is_some() { 0 } else { runs }, usd, tokens }
     }
@@ -121,6 +123,7 @@ impl Attempt {
             ended_at: worker.ended_at,
             outcome: outcome.map(|outcome| outcome.ending.because(&outcome.cause)),
             summary: worker.progress.summary.clone(),
+            flags: worker.progress.flags.iter().map(|flag| flag.kind).collect(),
             cost: Cost::of(worker),
             condition: Condition::of(worker),
         }

@@ -92,7 +92,7 @@ impl WorkerSummary {
             condition,
             subject: worker.subject().to_owned(),
             age: worker.age(Timestamp::now()),
-            launched: worker.progress.launched,
+            launched: worker.progress.runs() > 0,
         }
     }
 }

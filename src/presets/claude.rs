@@ -49,6 +49,9 @@ impl Cli for Claude {
             &["--settings", &settings],
         ];
         let mut own = own.concat();
+        if launch.only_reads {
+            own.extend(["--setting-sources", "user", "--strict-mcp-config"]);
+        }
         own.extend(launch.session.iter().flat_map(|id| ["--resume", id]));
         own.into_iter().map(String::from).chain(extra.iter().cloned()).collect()
     }

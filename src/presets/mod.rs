@@ -70,6 +70,8 @@ pub struct Launch {
     pub dir: PathBuf,
     /// The earlier conversation to go on with.
     pub session: Option<String>,
+    /// Its tree is not to be trusted, so nothing that is configured there may run.
+    pub only_reads: bool,
 }
 
 /// Why an extra argument is refused.

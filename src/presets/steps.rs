@@ -25,7 +25,12 @@ impl Steps {
     /// An unfinished line is held back, unless this is the `last` piece.
     pub fn render(&mut self, piece: &[u8], last: bool) -> Vec<u8> {
         let mut shown = Vec::new();
-        let mut show = |line: &[u8]| match self.preset.read(line) {
+        // A reviewer may be another CLI than the author.
+        let mut show = |line: &[u8]| match self
+            .preset
+            .read(line)
+            .or_else(|| Preset::ALL.iter().find_map(|it| it.read(line)))
+        {
             Some(events) => shown.extend_from_slice(steps(&events).as_bytes()),
             None => shown.extend_from_slice(line),
         };

@@ -79,7 +79,7 @@ fn parse(line: &str) -> Option<Listed> {
         worker: leaf.rsplit_once('-').and_then(|(worker, _)| worker.parse().ok()),
         commit: Oid::new(commit),
         at: Timestamp::from_second(at.parse().ok()?).ok()?,
-        subject: subject.into(),
+        subject: crate::base::secrets::hide(subject).into_owned(),
     })
 }
 

@@ -6,4 +6,5 @@ pub mod decision;
 pub mod land;
 pub mod suggestions;
 pub mod tree;
+pub mod verify;
 pub mod worker;

@@ -7,6 +7,7 @@ use tenure_lease::{Change, ItemId, Store, Swap};
 use crate::backlog;
 use crate::base::error::{Error, Result};
 use crate::domain::config::Config;
+use crate::domain::finding::Finding;
 use crate::domain::lifecycle::{History, decision};
 use crate::domain::suggestion::Suggestion;
 use crate::domain::text;
@@ -57,6 +58,14 @@ impl Suggestions {
             })?;
         }
         Ok(Suggested { id, duplicate })
+    }
+
+    /// Those of the project's earlier audits, whatever became of them.
+    pub fn findings(&self, repo: &Repo) -> Result<Vec<Finding>> {
+        let histories =
+            self.store.list()?.into_iter().filter_map(|entry| entry.record().map(History::of));
+        let own = histories.filter(|it| it.project.clone().unwrap_or_default() == repo.subdir);
+        Ok(own.filter_map(|history| history.suggestion?.finding).collect())
     }
 
     fn knows(&self, id: &ItemId) -> Result<bool> {

@@ -17,6 +17,7 @@ mod daemon;
 mod doctor;
 mod environment;
 mod etcd;
+mod evidence;
 mod faults;
 mod feedback;
 mod fence;

@@ -16,6 +16,7 @@ fi
 verb=$2; shift 2
 while [ $# -gt 0 ]; do
   case $1 in
+    --draft) set -- "$1" "$@" ;;
     --head) head=$2 ;; --state) state=$2 ;; --base) base=$2 ;; --title | --limit | --json) ;;
     --body-file) cat "$2" > "$S/body" ;;
     *) echo "unknown flag: $1" >&2; exit 1 ;;

@@ -91,6 +91,19 @@ impl Broker {
         Ok(Room::of(&self.config, &self.host(&self.ledger, None, workers.to_vec(), None)?))
     }
 
+    /// Why a worker that has its place may not start a further agent, if so. Cooldowns are left to it.
+    pub fn refuses_run(&self, row: &Worker) -> Result<Option<Refusal>> {
+        let host = self.host(&self.ledger, Some(&row.repo), Vec::new(), None)?;
+        let launches = Room::of(&self.config, &host).launches;
+        let guard = || crate::guard::preflight(&self.config, self.ledger.home(), &row.repo).err();
+        Ok(host
+            .pause
+            .as_ref()
+            .map(Refusal::paused)
+            .or((launches.left == 0).then_some(launches.then))
+            .or_else(guard))
+    }
+
     /// Decides and writes the reservation in one transaction.
     pub fn reserve(&self, ask: &ReservationRequest) -> Result<Result<Worker, Refusal>> {
         self.reserve_with(ask, |_, _| Ok(()))
@@ -165,6 +178,7 @@ impl Broker {
             tree,
             slot: None,
             agent: ask.agent.as_ref().map(|agent| agent.name.clone()),
+            preset: None,
             agent_key: ask.agent.as_ref().map(|agent| agent.key.clone()),
             dispatcher,
             sent: false,

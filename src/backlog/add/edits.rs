@@ -50,8 +50,8 @@ impl Draft<'_> {
     pub fn in_list(&self, format: Format, records: &[Node]) -> Vec<String> {
         let (text, fields) = (self.text, self.fields(records));
         let start = records.last().map_or(0, |last| offset(text, last.at));
-        // A JSON object's place is that of its first key.
-        let start = text[..start].trim_end().strip_suffix('{').map_or(start, str::len);
+        // Of a JSON value, only the line is known.
+        let start = text.len() - text[start..].trim_start().len();
         let line_start = text[..start].rfind('\n').map_or(0, |at| at + 1);
         let lead = &text[line_start..start];
         let indent = &lead[..lead.len() - lead.trim_start().len()];

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use tenure_lease::Record;
 
+use crate::domain::finding::Opinion;
 use crate::domain::flag::Flag;
 use crate::domain::lifecycle::{self, Published, RetryPolicy, Review};
 use crate::domain::outcome::{Ending, Outcome, Progress, Saved};
@@ -56,7 +57,11 @@ pub enum Action {
     Check(Oid),
     /// The same for a commit of the target, unless another worker has done so since `Check` failed.
     CheckBase(Oid),
-    AddFlag(Flag),
+    /// Inspect the result's diff, and replace its flags by those that this shows: [`Event::Scanned`].
+    Scan(Saved),
+    /// Run the probes of earlier findings, and then the reviewer and its probes: [`Event::Reviewed`].
+    Review(Saved),
+    AddFlags(Vec<Flag>),
     /// Fail if the settings that the worker started with no longer hold for a landing.
     ConfirmSettings,
     /// Fail if the worker has to stop, or the item has left the backlog.
@@ -147,6 +152,8 @@ pub enum Event {
     /// The first protected file that the result changes.
     Protected(Option<PathBuf>),
     Packed(PackId),
+    Scanned(super::Scan),
+    Reviewed(Opinion),
     /// With where the branch is now, if it has an earlier version of the result.
     ForBranch(Published, Option<Oid>),
     /// Where the result's branch is now.

@@ -9,8 +9,7 @@ use crate::git::Oid;
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Check {
     commit: Oid,
-    /// The commit of the target that it builds on.
-    /// Unset in the queue, which finds out later whose fault a failure is.
+    /// The commit of the target that it builds on, if that is to show whose fault a failure is.
     base: Option<Oid>,
     step: Step,
 }
@@ -55,7 +54,7 @@ impl Check {
     pub fn action(self) -> Action {
         match self.step {
             Step::First | Step::Rerun(..) => Action::Check(self.commit),
-            Step::MarkFlaky(flag) => Action::AddFlag(flag),
+            Step::MarkFlaky(flag) => Action::AddFlags(vec![flag]),
             Step::Base(base, _) => Action::CheckBase(base),
         }
     }

@@ -12,14 +12,19 @@ mod merge;
 mod publish;
 #[cfg(test)]
 mod tests;
+mod verify;
 
 use std::path::PathBuf;
 
 pub use action::{Action, BranchUpdate, Earlier, Event, LeaseChange, SetupChanges};
+pub use verify::{OldStandard, Scan};
 
 use self::merge::Merge;
 use self::publish::Publish;
+use self::verify::Verify;
 use super::config::{Config, Land};
+use super::finding::Severity;
+use super::flag::FlagKind;
 use super::lifecycle::{Parent, Published, Review};
 use super::outcome::{Ending, Outcome, Saved};
 use super::pack_id::PackId;
@@ -45,6 +50,13 @@ pub struct Rules {
     pub is_rework: bool,
     /// A person has accepted the result.
     pub is_accepted: bool,
+    /// The flags that only inform.
+    pub allow: Vec<FlagKind>,
+    /// There is a reviewer, or the probe of an earlier finding.
+    pub needs_review: bool,
+    pub block: Vec<Severity>,
+    /// The item has an attempt left after this one.
+    pub may_send_back: bool,
 }
 
 impl Rules {
@@ -61,6 +73,10 @@ impl Rules {
             has_conflicted: false,
             is_rework: false,
             is_accepted: false,
+            allow: config.verify.allow.clone(),
+            needs_review: config.review.agent.is_some(),
+            block: config.review.block.clone(),
+            may_send_back: true,
         }
     }
 
@@ -146,7 +162,9 @@ pub enum Stage {
         delivery: Delivery,
         path: PathBuf,
     },
-    /// Checking the result and putting it on its branch.
+    /// Checking it, gathering the other evidence, and having it reviewed.
+    Verify(Box<Verify>),
+    /// Putting the result on its branch.
     Publish(Publish),
     PullRequest {
         published: Published,
@@ -203,6 +221,7 @@ impl Stage {
             Stage::Settings(_) => Action::ConfirmSettings,
             Stage::Inspect(delivery) => Action::FindProtected(delivery.result),
             Stage::Pack { delivery, path } => Action::MakePack { result: delivery.result, path },
+            Stage::Verify(verify) => verify.action(),
             Stage::Publish(publish) => publish.action(),
             Stage::PullRequest { published, .. } => Action::OpenPullRequest(published),
             Stage::Merge(merge) => merge.action(),
@@ -224,7 +243,9 @@ impl Stage {
                 match (earlier, saved) {
                     (Some(Earlier::Landed(landed)), _) => Stage::CatchUp { landed },
                     (Some(Earlier::Published(published)), _) => {
-                        Stage::published(rules, published, Vec::new())
+                        let delivery =
+                            Delivery { start, result: published.work(), packs: Vec::new() };
+                        Verify::begin(delivery, Some(published))
                     }
                     (None, Some(result)) => Stage::Resume { start, result },
                     (None, None) if rules.merges() && rules.has_conflicted => {
@@ -268,12 +289,14 @@ impl Stage {
             (Stage::Settings(delivery), Event::Done) if rules.is_accepted && rules.merges() => {
                 Merge::begin(delivery)
             }
+            // It was kept from the remote until a person accepted it, and now gets its pull request.
+            (Stage::Settings(delivery), Event::Done) if rules.is_accepted && !rules.is_rework => {
+                Publish::begin(delivery)
+            }
             (Stage::Settings(delivery), Event::Done) => Stage::Inspect(delivery),
             (Stage::Inspect(delivery), Event::Protected(path)) => match path {
                 Some(path) => Stage::Pack { delivery, path },
-                // Beside a pack, a result is only half of the work, so it does not land by itself.
-                None if rules.merges() && delivery.packs.is_empty() => Merge::begin(delivery),
-                None => Publish::begin(rules, delivery),
+                None => Verify::begin(delivery, None),
             },
             (
                 Stage::Pack { delivery: Delivery { result, mut packs, .. }, .. },
@@ -284,6 +307,7 @@ impl Stage {
                 }
                 Stage::in_review(rules.review(None, packs, Some(result)))
             }
+            (Stage::Verify(verify), event) => verify.after(rules, event),
             (Stage::Publish(publish), event) => publish.after(rules, event),
             (Stage::PullRequest { published, packs }, Event::PullRequest(url)) => {
                 let published = Published { pull: Some(url), ..published };
@@ -309,6 +333,7 @@ impl Stage {
             Stage::Settings(_)
             | Stage::Inspect(_)
             | Stage::Pack { .. }
+            | Stage::Verify(_)
             | Stage::Publish(_)
             | Stage::PullRequest { .. }
             | Stage::Merge(_)

@@ -1,11 +1,10 @@
-//! The steps that check a result and put it on its own branch, for a person to review.
+//! The steps that put a checked result on its own branch, for a person to review.
 
-use super::check::{Check, Checked};
 use super::fence::{Fence, Fenced};
-use super::{Action, BranchUpdate, Delivery, Earlier, Event, LeaseChange, Rules, Stage};
+use super::{Action, BranchUpdate, Delivery, Event, LeaseChange, Rules, Stage};
 use crate::domain::config::Land;
 use crate::domain::lifecycle::Published;
-use crate::domain::outcome::{Ending, Outcome};
+use crate::domain::outcome::Ending;
 use crate::git::Oid;
 
 /// How often the branch may be found somewhere unexpected.
@@ -19,13 +18,6 @@ pub struct Publish {
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 enum Step {
-    Check {
-        check: Box<Check>,
-        rebased: bool,
-    },
-    /// The result's base fails the check. If that was fixed by a commit, the result needs that too.
-    ReadTarget(Outcome),
-    Rebase(Oid),
     ConfirmWanted,
     PrepareBranch,
     Move {
@@ -41,16 +33,12 @@ enum Step {
 }
 
 impl Publish {
-    pub fn begin(rules: &Rules, delivery: Delivery) -> Stage {
-        let step = if rules.has_check { check(&delivery, false) } else { Step::ConfirmWanted };
-        Stage::Publish(Publish { delivery, step })
+    pub fn begin(delivery: Delivery) -> Stage {
+        Stage::Publish(Publish { delivery, step: Step::ConfirmWanted })
     }
 
     pub fn action(self) -> Action {
         match self.step {
-            Step::Check { check, .. } => check.action(),
-            Step::ReadTarget(_) => Action::ReadTarget { since: self.delivery.start },
-            Step::Rebase(base) => Action::Rebase { result: self.delivery.result, base },
             Step::ConfirmWanted => Action::ConfirmWanted,
             Step::PrepareBranch => Action::PrepareBranch(self.delivery.result),
             Step::Move { fence, .. } => fence.action(),
@@ -59,31 +47,8 @@ impl Publish {
     }
 
     pub fn after(self, rules: &Rules, event: Event) -> Stage {
-        let Publish { mut delivery, step } = self;
+        let Publish { delivery, step } = self;
         let step = match (step, event) {
-            (Step::Check { check, rebased }, event) => match check.after(rules, event) {
-                Checked::Next(check) => Step::Check { check, rebased },
-                Checked::Passed => Step::ConfirmWanted,
-                Checked::BaseFails(outcome) if !rebased && rules.parents.is_empty() => {
-                    Step::ReadTarget(outcome)
-                }
-                Checked::BaseFails(outcome) | Checked::Failed(outcome) => {
-                    return Stage::finish(outcome);
-                }
-            },
-            (Step::ReadTarget(_), Event::Found { earlier: Some(Earlier::Landed(commit)), .. }) => {
-                return Stage::landed(rules, commit);
-            }
-            (Step::ReadTarget(outcome), Event::Found { tip, .. }) => {
-                if tip == delivery.result.base {
-                    return Stage::finish(outcome);
-                }
-                Step::Rebase(tip)
-            }
-            (Step::Rebase(_), Event::Collected(result)) => {
-                delivery.result = result;
-                check(&delivery, true)
-            }
             (Step::ConfirmWanted, Event::Done) => Step::PrepareBranch,
             (Step::PrepareBranch, Event::ForBranch(published, old)) => {
                 move_from(rules, &delivery, published, old, 1)
@@ -115,10 +80,6 @@ impl Publish {
         };
         Stage::Publish(Publish { delivery, step })
     }
-}
-
-fn check(Delivery { result, .. }: &Delivery, rebased: bool) -> Step {
-    Step::Check { check: Check::new(result.commit.clone(), Some(result.base.clone())), rebased }
 }
 
 fn move_from(

@@ -46,6 +46,7 @@ fn usual(action: &Action) -> Event {
         Action::PrepareTree(_) | Action::RestoreWork { .. } => Event::Prepared(Vec::new()),
         Action::Collect { .. } => Event::Collected(result()),
         Action::FindProtected(_) => Event::Protected(None),
+        Action::Scan(_) => Event::Scanned(Scan::default()),
         Action::MakePack { .. } => Event::Packed(pack()),
         Action::PrepareBranch(_) => Event::ForBranch(published(), None),
         Action::SetBranchAside => Event::Branch(Some(oid('d'))),
@@ -112,7 +113,8 @@ impl Run {
 }
 
 const MERGE: &str = "work = { land = 'merge', check = 'test' }";
-const AUTHOR: &str = "FindEarlierResult PrepareTree RunAgent Collect ConfirmSettings FindProtected";
+const AUTHOR: &str =
+    "FindEarlierResult PrepareTree RunAgent Collect ConfirmSettings FindProtected Scan";
 const CLEANUP: &str = "ReadStopRequest SaveWork LeaseRelease RemoveTree";
 
 #[test]
@@ -157,8 +159,8 @@ fn without_a_transaction_the_lease_is_proven_just_before_the_branch_moves() {
 fn no_agent_runs_for_a_result_that_exists() {
     for (settings, earlier, middle) in [
         (MERGE, Earlier::Landed(oid('c')), "CompleteCheckouts LeaseDone"),
-        ("", Earlier::Published(published()), "LeaseReview"),
-        ("work.land = 'pr'", Earlier::Published(published()), "OpenPullRequest LeaseReview"),
+        ("", Earlier::Published(published()), "Scan LeaseReview"),
+        ("work.land = 'pr'", Earlier::Published(published()), "Scan OpenPullRequest LeaseReview"),
     ] {
         let found = Event::Found { tip: oid('0'), earlier: Some(earlier) };
         let run = run_with(settings, "FindEarlierResult", found);
@@ -276,13 +278,13 @@ fn a_result_is_blamed_only_after_its_reruns_and_a_base_that_passes() {
     use Ending::{CheckFailed, Landed, Review, Undelivered};
     for (more, failures, tip, steps, ending) in [
         ("check_base = false", 1, '0', "Check ReadStopRequest", CheckFailed),
-        ("check_reruns = 2", 2, '0', "Check Check Check AddFlag ConfirmWanted", Review),
+        ("check_reruns = 2", 2, '0', "Check Check Check AddFlags ConfirmWanted", Review),
         ("check_reruns = 1", 2, '0', "Check Check CheckBase ReadStopRequest", CheckFailed),
         ("land = 'merge'", 2, '0', "Check AwaitTurn CheckBase ReadStopRequest", Undelivered),
-        ("land = 'merge', check_reruns = 1", 1, '0', "Check Check AddFlag", Landed),
+        ("land = 'merge', check_reruns = 1", 1, '0', "Check Check AddFlags", Landed),
         ("jobs = 1", 2, '0', "Check CheckBase ReadTarget ReadStopRequest", Undelivered),
-        ("jobs = 1", 2, '1', "Check CheckBase ReadTarget Rebase Check ConfirmWanted", Review),
-        ("jobs = 1", 9, '1', "Rebase Check CheckBase ReadStopRequest", Undelivered),
+        ("jobs = 1", 2, '1', "Check CheckBase ReadTarget Rebase Scan Check ConfirmWanted", Review),
+        ("jobs = 1", 9, '1', "Rebase Scan Check CheckBase ReadStopRequest", Undelivered),
     ] {
         let run = run_with_failures(&format!("work = {{ check = 'test', {more} }}"), failures, tip);
         assert!(run.names().contains(steps), "{more}: {}", run.names());
@@ -320,7 +322,10 @@ fn a_branch_is_set_aside_before_it_is_replaced_and_not_for_ever() {
 #[test]
 fn packs_send_an_item_to_a_person_whatever_the_way_of_landing() {
     let protected = run_with(MERGE, "FindProtected", Event::Protected(Some("tenure.toml".into())));
-    assert_eq!(protected.names(), format!("{AUTHOR} MakePack LeaseReview {CLEANUP}"));
+    assert_eq!(
+        protected.names(),
+        format!("{AUTHOR} LeaseReview {CLEANUP}").replace("Scan", "MakePack")
+    );
 
     let beside = run_with(MERGE, "RunAgent", Event::Packs(vec![pack()]));
     assert_eq!(beside.outcome, Ending::Review.because(format!("tenure/A, pack {}", pack())));

@@ -39,7 +39,8 @@ impl Config {
             land, target, remote, copy, setup, check, check_base, check_reruns, ..
         } = &self.work;
         let checking = (copy, setup, check, check_base, check_reruns);
-        (land, target, remote, checking, &self.guard.protect, self.backlog.mark_done)
+        let evidence = (&self.verify, &self.review.agent, &self.review.block);
+        (land, target, remote, checking, evidence, &self.guard.protect, self.backlog.mark_done)
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::review::ReviewConfig;
+use super::review::{ReviewConfig, VerifyConfig};
 use super::{Template, values};
 use crate::backlog::{self, Filter};
 use crate::base::error::{Error, Result};
@@ -25,6 +25,7 @@ pub struct Config {
     pub agents: IndexMap<String, AgentConfig>,
     pub work: WorkConfig,
     pub queue: QueueConfig,
+    pub verify: VerifyConfig,
     pub review: ReviewConfig,
     pub lease: LeaseConfig,
     pub guard: GuardConfig,
@@ -53,9 +54,9 @@ impl Config {
     fn with_patterns_from_root(repo: &Repo) -> Result<Config> {
         let dir = repo.project_dir();
         let mut config = Config::read(&dir)?;
-        let Config { work, guard, .. } = &mut config;
-        for pattern in work.cache.iter_mut().chain(&mut work.setup_inputs).chain(&mut guard.protect)
-        {
+        let Config { work, guard, verify, .. } = &mut config;
+        let others = guard.protect.iter_mut().chain(&mut verify.tests);
+        for pattern in work.cache.iter_mut().chain(&mut work.setup_inputs).chain(others) {
             *pattern = pattern.starting_at(&repo.subdir).map_err(|cause| {
                 Error::usage(format!("{}: {cause}", dir.join(FILE).display()))
                     .hint("rename the project's directory, or use a pattern without a slash")

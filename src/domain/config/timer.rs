@@ -23,6 +23,9 @@ pub struct TimerTable {
     #[serde(default)]
     prompt: String,
     publish: Option<String>,
+    agent: Option<String>,
+    #[serde(default)]
+    audit: bool,
 }
 
 pub struct Timer {
@@ -32,6 +35,10 @@ pub struct Timer {
     pub prompt: String,
     /// The branch that its agent may fast-forward through `tenure push`.
     pub publish: Option<String>,
+    /// From `[agents.NAME]` of its repository.
+    pub agent: Option<String>,
+    /// A firing is a `tenure audit`.
+    pub audit: bool,
 }
 
 pub enum Schedule {
@@ -112,6 +119,7 @@ impl TimerTable {
             return Err(wrong(&self.repo, &error.message, "correct `repo`"));
         }
         let (name, prompt) = (self.name().to_owned(), self.prompt.clone());
-        Ok(Timer { name, schedule, repo, prompt, publish: self.publish.clone() })
+        let (publish, agent) = (self.publish.clone(), self.agent.clone());
+        Ok(Timer { name, schedule, repo, prompt, publish, agent, audit: self.audit })
     }
 }

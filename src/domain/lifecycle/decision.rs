@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use tenure_lease::{Holder, ItemId, Record, State};
 
 use super::{History, Review, in_project};
-use crate::domain::feedback::{Feedback, Message};
+use crate::domain::feedback::{Feedback, Message, add_findings};
 use crate::domain::finding::Finding;
 use crate::domain::outcome::{Ending, Outcome};
 use crate::domain::suggestion::Suggestion;
@@ -52,10 +52,14 @@ pub fn sent_back(
     let question = history.feedback.extract_if(.., |it| is_answer && is_handed_back(it)).last();
     let (attempt, asked_with) = question.map(|it| (it.attempt, it.work)).unwrap_or_default();
     let work = history.result.take().or(asked_with).or(in_review);
+    // The findings that held the result are part of what is to be fixed.
+    let findings = history.opinion.iter().flat_map(|it| it.findings()).filter(|it| it.confirmed);
+    let findings = Vec::from_iter(findings.cloned());
+    add_findings(&mut history.feedback, findings);
     let told = |message| Feedback { message, attempt: attempt.clone(), work: work.clone() };
     history.feedback.extend(messages.into_iter().map(told));
     history.sent_back_for.extend(causes);
-    History { rejected: false, flags: Vec::new(), ..reworked(history) }.into_record(
+    History { rejected: false, flags: Vec::new(), opinion: None, ..reworked(history) }.into_record(
         old,
         State::Released,
         now,

@@ -11,8 +11,9 @@ use super::{Delivered, format};
 use crate::base::usage::Usage;
 use crate::domain::blame::Blame;
 use crate::domain::feedback::{AttemptId, Feedback};
+use crate::domain::finding::Opinion;
 use crate::domain::flag::Flag;
-use crate::domain::outcome::{Outcome, Progress, Saved};
+use crate::domain::outcome::{Outcome, Progress, Saved, is_zero};
 use crate::domain::pack_id::PackId;
 use crate::domain::suggestion::Suggestion;
 use crate::domain::target::Target;
@@ -46,6 +47,9 @@ pub struct History {
     /// Of the result that was delivered.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub flags: Vec<Flag>,
+    /// Of that result, or of the one that waits. It is not reviewed again until an agent changes it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub opinion: Option<Opinion>,
     /// A result that has yet to be landed, or even committed. While there is one, no agent runs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub result: Option<Saved>,
@@ -86,10 +90,6 @@ pub struct History {
     /// Where it was opened again. A checkout behind that point still says done, and closes nothing.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reopened: Option<Closed>,
-}
-
-fn is_zero(number: &u32) -> bool {
-    *number == 0
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]

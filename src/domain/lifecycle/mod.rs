@@ -122,6 +122,7 @@ pub fn done(old: &Record, launched: bool, commit: Oid, now: Timestamp) -> Record
 pub fn with_progress(record: Record, progress: &Progress) -> Record {
     let mut history = History { flags: progress.flags.clone(), ..History::of(&record) };
     history.spent = usage::sum(history.spent, progress.usage);
+    history.opinion = progress.opinion.clone().filter(|_| record.state == State::Review);
     if record.state == State::Review && progress.launched {
         history.summary.clone_from(&progress.summary);
     }

@@ -31,6 +31,13 @@ impl RetryPolicy {
         self.attempts.saturating_mul(2)
     }
 
+    /// Whether the item could have another agent, after one more if it `launches` now.
+    pub fn allows_another(self, record: &Record, launches: bool) -> bool {
+        let mut after = record.clone();
+        after.attempts += u32::from(launches);
+        !self.is_spent_by(&after)
+    }
+
     /// Whether the item may have no other agent.
     pub fn is_spent_by(self, record: &Record) -> bool {
         record.attempts as usize >= self.attempts

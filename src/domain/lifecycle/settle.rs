@@ -6,7 +6,7 @@ use tenure_lease::{Record, State};
 use super::{History, RetryPolicy};
 use crate::base::usage;
 use crate::domain::blame::{Blame, Charge};
-use crate::domain::feedback::{AttemptId, Feedback, Message};
+use crate::domain::feedback::{AttemptId, Feedback, Message, add_findings};
 use crate::domain::outcome::{Ending, Outcome, Progress};
 use crate::domain::queue::MOST_FILES;
 
@@ -29,8 +29,8 @@ pub fn settle(
     // It stands even if the worker died before it could say so.
     let handed_back = progress.handed_back.as_ref().filter(|_| outcome.ending != Ending::Stopped);
     let outcome = handed_back.unwrap_or(outcome);
-    let result =
-        progress.result.clone().or(history.result.take()).filter(|_| handed_back.is_none());
+    let result = progress.result.clone().or(history.result.take());
+    let result = result.filter(|_| !outcome.ending.is_agents_choice());
     let blame = Blame::of(outcome.ending, progress);
     let charge = Charge::of(blame, progress, result.is_some());
     let failed = blame == Blame::Result && (progress.launched || result.is_some());
@@ -38,6 +38,12 @@ pub fn settle(
 
     // A run that was interrupted before it made anything has nothing to tell the next one.
     if (progress.launched && !(interrupted && progress.saved.is_none())) || failed {
+        if let Some(opinion) =
+            progress.opinion.as_ref().filter(|_| outcome.ending == Ending::SentBack)
+        {
+            let open = opinion.findings().iter().filter(|it| !it.refuted);
+            add_findings(&mut history.feedback, open.cloned().collect());
+        }
         let earlier = history.feedback.extract_if(.., |it| it.failure().is_some()).last();
         let earlier = earlier.filter(|_| !failed).and_then(|earlier| earlier.work);
         // All that the agent left also has what `setup` changed, which the next tree gets anyway.
@@ -49,6 +55,8 @@ pub fn settle(
         });
     }
     history.result = result.filter(|_| !failed);
+    let earlier = history.opinion.take().filter(|_| !progress.launched);
+    history.opinion = progress.opinion.clone().or(earlier).filter(|_| history.result.is_some());
     let keeps_place = history.result.is_some() || outcome.ending == Ending::Conflict;
     history.queued_at = progress.queued_at.or(history.queued_at).filter(|_| keeps_place);
     history.conflicts.retain(|path| !progress.conflicts.contains(path));

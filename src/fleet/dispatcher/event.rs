@@ -52,7 +52,9 @@ impl Event {
                 } else if worker.item().is_none() && outcome.ending == Ending::CheckFailed {
                     format!("failed: {}", one_line(&outcome.cause, 300))
                 } else {
-                    one_line(&outcome.to_string(), 300)
+                    let flags =
+                        worker.progress.flags.iter().map(|flag| format!(" ({})", flag.kind));
+                    one_line(&outcome.to_string(), 300) + &String::from_iter(flags)
                 };
                 Some((worker.id, format!("{} {text} ({took})", worker.subject())))
             }

@@ -60,6 +60,7 @@ impl Postponed {
             | Ending::CommitFailed
             | Ending::CheckFailed
             | Ending::Conflict
+            | Ending::SentBack
             | Ending::Killed
             | Ending::Error
             | Ending::Stopped

@@ -17,6 +17,7 @@ impl Dispatcher {
         let target = self.project.target(config)?;
         target.check_usable(&self.project.repo.git(), config.work.land)?;
         let agent = self.project.resolve_agent(config)?;
+        self.project.reviewer(config)?;
         if let Some(path) = config
             .work
             .copy

@@ -61,6 +61,7 @@ struct StartContext<'a> {
     broker: &'a Broker,
     survey: &'a Survey,
     agent: Option<Agent>,
+    reviewer: Option<Agent>,
     target: Target,
 }
 
@@ -74,9 +75,9 @@ impl Dispatcher {
     ) -> Result<()> {
         let config = &cycle.survey.config;
         let agent = self.project.resolve_agent(config)?;
-        let target = self.project.target(config)?;
+        let (reviewer, target) = (self.project.reviewer(config)?, self.project.target(config)?);
         let tip = self.project.tip(&target)?;
-        let context = StartContext { broker, survey: &cycle.survey, agent, target };
+        let context = StartContext { broker, survey: &cycle.survey, agent, reviewer, target };
         let batch_size = if self.project.is_shared() { usize::MAX } else { 1 };
         let mut starts = cycle.plan.start.iter().take(most).peekable();
         while starts.peek().is_some() && cycle.refusal.is_none() {
@@ -144,7 +145,7 @@ impl Dispatcher {
         batch: &mut Vec<Reserved>,
         report: &mut dyn FnMut(Event),
     ) -> Result<Started> {
-        let StartContext { broker, survey, agent, target } = context;
+        let StartContext { broker, survey, agent, reviewer, target } = context;
         let (item, config) = (&survey.backlog.items[start.index], &survey.config);
         let old = survey.record(&item.id);
         if let Some(rebuilt) = self.lost_lease(context, &item.id)? {
@@ -221,6 +222,7 @@ impl Dispatcher {
             token,
             description,
             agent: agent.clone(),
+            reviewer: reviewer.clone(),
             prompt,
             target: target.clone(),
             dependencies: self.project.landed_dependencies(item, target, survey),

@@ -50,7 +50,7 @@ fn happened(row: &Worker) -> bool {
     let ended = |ending| row.outcome.as_ref().is_some_and(|outcome| outcome.ending == ending);
     let prevented = ended(Ending::Interrupted)
         && row.stop.as_ref().is_none_or(|stop| stop.ending == Ending::TimedOut);
-    (row.progress.launched && !prevented) || ended(Ending::Stopped)
+    (row.progress.runs() > 0 && !prevented) || ended(Ending::Stopped)
 }
 
 fn failure(row: &Worker) -> Option<Error> {

@@ -26,7 +26,10 @@ pub enum Subject {
 impl Subject {
     fn has(&self, worker: &Worker) -> bool {
         match (self, &worker.task) {
-            (Subject::Timer(own), Task::Timer { name, .. }) => own == name,
+            (
+                Subject::Timer(own),
+                Task::Timer { name, .. } | Task::Advice { timer: Some(name), .. },
+            ) => own == name,
             (Subject::Repository(dir), Task::Item { .. } | Task::Baseline) => {
                 worker.repo.project_dir() == *dir
             }

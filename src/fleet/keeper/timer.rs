@@ -9,8 +9,11 @@ use crate::admit::broker::{Broker, ReservationRequest};
 use crate::admit::job::Work;
 use crate::agent::Agent;
 use crate::base::error::Result;
-use crate::domain::config::Config;
+use crate::domain::agent_run::Purpose;
+use crate::domain::config::{Config, Timer};
 use crate::domain::worker::Task;
+use crate::fleet::advice::{self, Request};
+use crate::fleet::project::{Overrides, Project};
 use crate::git::repo::Repo;
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(5 * 60);
@@ -60,7 +63,7 @@ impl Runner for TimerRunner {
 
         let repo = Repo::find(Some(&timer.repo))?;
         let config = Config::of(&repo)?;
-        let agent = Agent::resolve(&config.agent, None, &repo.project_dir())?;
+        let (ask, work) = firing(broker, &timer, repo, &config)?;
         if turn.share(broker)? == 0 {
             return Ok(TurnResult {
                 wants_capacity: true,
@@ -68,8 +71,6 @@ impl Runner for TimerRunner {
                 ..TurnResult::default()
             });
         }
-        let task = Task::Timer { name: timer.name.clone(), publish: timer.publish.clone() };
-        let ask = ReservationRequest { task, repo, agent: Some(agent.identity()), spare: None };
         let reserved = broker.reserve_with(&ask, |locked, row| {
             locked.set_fact(&key(&timer), Some(&Firings { newest: Some((now, row.id)), ..record }))
         })?;
@@ -79,7 +80,6 @@ impl Runner for TimerRunner {
         };
         (self.tries, self.tried) = (self.tries + 1, Instant::now());
         crate::base::fault::point("fired");
-        let work = Work::Dispatch { agent, prompt: timer.prompt.into_bytes() };
         if let Err(refusal) = broker.send(&row, &config, work)? {
             return TurnResult::refused(broker, refusal);
         }
@@ -87,4 +87,25 @@ impl Runner for TimerRunner {
         turn.log.worker(row.id, &format!("the timer {} fired", timer.name));
         Ok(TurnResult { blocked: true, ..TurnResult::default() })
     }
+}
+
+/// What to reserve, and what to send.
+fn firing(
+    broker: &Broker,
+    timer: &Timer,
+    repo: Repo,
+    config: &Config,
+) -> Result<(ReservationRequest, Work)> {
+    let (name, agent, prompt) = (timer.name.clone(), timer.agent.as_deref(), timer.prompt.clone());
+    if timer.audit {
+        let project = &mut Project::open(broker.ledger.home(), repo, Overrides::default())?;
+        return advice::prepare(
+            project,
+            Request { purpose: Purpose::Reviewer, agent, prompt, timer: Some(name) },
+        );
+    }
+    let agent = Agent::named(config, agent, &repo.project_dir())?;
+    let task = Task::Timer { name, publish: timer.publish.clone() };
+    let ask = ReservationRequest { task, repo, agent: Some(agent.identity()), spare: None };
+    Ok((ask, Work::Dispatch { agent, prompt: prompt.into_bytes() }))
 }

@@ -124,6 +124,14 @@ impl Project {
         }
     }
 
+    pub fn reviewer(&self, config: &Config) -> Result<Option<Agent>> {
+        let Some(name) = &config.review.agent else { return Ok(None) };
+        match Agent::named(config, Some(name), &self.repo.project_dir()) {
+            Err(_) if self.overrides.lands_only => Ok(None),
+            agent => agent.map(Some),
+        }
+    }
+
     /// Whether the command line lets this item be worked.
     fn wants(&self, item: &ItemId) -> bool {
         self.overrides.only.is_empty() || self.overrides.only.contains(item)

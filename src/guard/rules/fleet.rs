@@ -22,7 +22,7 @@ impl Walk<'_> {
             }
             (verb, _) => {
                 among(verb, "status items plan logs why events report top guard push help")
-                    || among(verb, "ask decline suggest")
+                    || among(verb, "ask decline suggest verdict")
             }
         };
         let typed = args.operands.iter().take(2).copied().collect::<Vec<_>>().join(" ");

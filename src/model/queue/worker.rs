@@ -55,6 +55,7 @@ impl Worker {
             event = match &self.position.1 {
                 Action::TakeUp { result, .. } => Event::Resumed(result.clone(), Vec::new()),
                 Action::FindProtected(_) => Event::Protected(None),
+                Action::Scan(_) => Event::Scanned(Default::default()),
                 Action::BuildCandidate { base, .. } => {
                     Event::Candidate(Oid::new(&format!("{base}{name}")))
                 }

@@ -63,6 +63,13 @@ impl Found {
                 "nothing starts while so many await you",
             ),
         ]);
+        lines.push(line("# stack = true", "start items on results that still await you"));
+        if let Some(name) = self.reviewer.map(Preset::name) {
+            lines.extend([
+                format!("\n# {name} is installed too. These lines have it review each result, at the cost of one more run."),
+                format!("# [agents.second]\n# use = \"{name}\"\n# [review]\n# agent = \"second\""),
+            ]);
+        }
         lines.join("\n") + "\n"
     }
 

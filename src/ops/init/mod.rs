@@ -39,6 +39,8 @@ pub struct Found {
     /// Unset if the backlog cannot be read.
     pub open_items: Option<usize>,
     pub agent: Option<Preset>,
+    /// Another vendor's CLI, which could review the first one's results.
+    pub reviewer: Option<Preset>,
     #[serde(flatten)]
     pub commands: Commands,
     #[serde(flatten)]
@@ -92,6 +94,7 @@ impl Found {
         };
         let mut found = Found {
             agent: Preset::ALL.into_iter().find(installed),
+            reviewer: Preset::ALL.into_iter().filter(installed).nth(1),
             commands: Files::of(repo)?.commands(),
             local_files: LocalFiles::find(repo)?,
             has_commit: repo.git().commit("HEAD")?.is_some(),

@@ -193,7 +193,11 @@ impl Accepting<'_> {
         else {
             return Err(Error::failed(format!("it stays in review: {}", entry.why)));
         };
-        forge::of(&self.backlog.repo, &target).merge_pull(&url, head)?;
+        let forge = forge::of(&self.backlog.repo, &target);
+        if entry.flags.iter().any(|flag| flag.kind.holds(&waiting.survey.config.verify.allow)) {
+            forge.set_draft(&url, false)?;
+        }
+        forge.merge_pull(&url, head)?;
         waiting.note(&entry.item()?, "accepted", "")?;
         Ok(Decided::done(&entry.id, format!("is merged: {url}")))
     }

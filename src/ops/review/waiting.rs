@@ -8,6 +8,7 @@ use super::{Entry, EntryKind, Shown};
 use crate::base::error::{Error, Result};
 use crate::base::home::Home;
 use crate::base::quote::typed;
+use crate::domain::finding::Opinion;
 use crate::domain::lifecycle::History;
 use crate::domain::outcome::{Ending, Saved};
 use crate::domain::plan::{self, Standing, State};
@@ -219,6 +220,7 @@ impl Waiting {
             .into_iter()
             .rfind(|row| row.progress.launched)
             .and_then(|row| row.progress.summary);
+        let findings = history.opinion.as_ref().map_or(&[][..], Opinion::findings).to_vec();
         let handed_back =
             history.setback.filter(|it| it.ending.is_agents_choice()).map(|it| it.cause);
         Ok(Entry {
@@ -227,7 +229,12 @@ impl Waiting {
                 .map(|at| self.standings[at].why.clone())
                 .unwrap_or_default(),
             summary: handed_back.or(history.summary).or(said_here).unwrap_or_default(),
+            needs_attention: flags
+                .iter()
+                .any(|flag| flag.kind.holds(&self.survey.config.verify.allow))
+                || findings.iter().any(|finding| !finding.refuted),
             flags,
+            findings,
             usd: history.spent.map(|it| it.usd).filter(|usd| *usd > 0.0),
             tokens: history.spent.map(|it| it.tokens),
             ..Entry::new(kind, &record.item, &title.unwrap_or_default())

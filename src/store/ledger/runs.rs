@@ -61,6 +61,8 @@ impl Locked<'_> {
         self.amend(worker, |row| {
             row.usage = runs.iter().filter_map(|run| run.usage).reduce(|sum, usage| sum + usage);
             row.progress.usage = row.usage;
+            row.progress.other_runs =
+                runs.iter().filter(|run| run.purpose != Purpose::Author).count() as u32;
             row.progress.launched = runs.iter().any(|run| run.purpose == Purpose::Author);
         })
     }

@@ -1,4 +1,4 @@
-//! `tenure add` and `tenure draft`.
+//! `tenure add`, `draft` and `audit`.
 
 use tenure_lease::ItemId;
 
@@ -32,6 +32,25 @@ pub struct DraftArgs {
     agent: Option<String>,
     /// What you want done
     goal: String,
+}
+
+#[derive(clap::Args)]
+pub struct AuditArgs {
+    #[command(flatten)]
+    common: Common,
+    /// An agent from [agents.NAME] in tenure.toml [default: the reviewer, or else the one under [agent]]
+    #[arg(long, value_name = "NAME")]
+    agent: Option<String>,
+    /// What to concentrate on
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    prompt: Option<String>,
+}
+
+pub fn audit(AuditArgs { common, agent, prompt }: AuditArgs) -> Result<Exit> {
+    let (person, home, backlog) = (Person::check()?, Home::find()?, common.place.find()?);
+    let found =
+        advice::audit(person, &home, &backlog, &prompt.unwrap_or_default(), agent.as_deref())?;
+    print_suggestions(&common, &found)
 }
 
 pub fn add(

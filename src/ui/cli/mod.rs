@@ -102,6 +102,10 @@ enum Command {
     Add(add::AddArgs),
     /// Have an agent break a goal into suggestions
     Draft(add::DraftArgs),
+    /// Have the reviewer examine the target, and suggest fixes
+    Audit(add::AuditArgs),
+    /// As a reviewer, hand in your findings as JSON on standard input
+    Verdict(options::RepoFormat),
     /// As an agent, put a question to a person
     Ask(speech::TextArgs),
     /// As an agent, say that the item is done, wrong or impossible
@@ -179,6 +183,8 @@ fn run(command: Command) -> Result<Exit> {
         Command::Answer(args) => review::answer(args),
         Command::Add(args) => add::add(args),
         Command::Draft(args) => add::draft(args),
+        Command::Audit(args) => add::audit(args),
+        Command::Verdict(args) => speech::verdict(args),
         Command::Ask(args) => speech::ask(args),
         Command::Decline(args) => speech::decline(args),
         Command::Suggest(args) => speech::suggest(args),

@@ -1,10 +1,13 @@
-//! `tenure ask`, `decline` and `suggest`, by which an agent reaches a person.
+//! `tenure ask`, `decline`, `suggest` and `verdict`, by which an agent reaches a person.
+
+use std::io::Read;
 
 use serde_json::json;
 
 use super::options::{NewItemArgs, RepoFormat};
-use crate::base::error::{Error, Exit, Result};
+use crate::base::error::{Context, Error, Exit, Result};
 use crate::base::family::Mark;
+use crate::domain::finding::{LARGEST_VERDICT, Verdict};
 use crate::domain::text;
 use crate::ui::output;
 use crate::work::channel::{OwnWorker, Request};
@@ -44,6 +47,18 @@ pub fn suggest(
         output::note("That was suggested before, or is in the backlog, so nothing was added.");
     }
     options.format.print(&suggested, || suggested.id.to_string()).map(|()| Exit::Done)
+}
+
+pub fn verdict(options: RepoFormat) -> Result<Exit> {
+    let mut json = Vec::new();
+    std::io::stdin()
+        .take(LARGEST_VERDICT as u64 + 1)
+        .read_to_end(&mut json)
+        .cannot("read standard input")?;
+    let json = String::from_utf8_lossy(&json).into_owned();
+    Verdict::parse(&json)?;
+    own_worker()?.call::<()>(&Request::Verdict(json))?;
+    options.format.print(&json!({ "recorded": true }), || "Noted.".into()).map(|()| Exit::Done)
 }
 
 fn hand_back(args: &TextArgs, request: &Request) -> Result<Exit> {

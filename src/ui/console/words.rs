@@ -60,6 +60,7 @@ pub fn ending_tone(ending: Ending) -> Tone {
         | Ending::CommitFailed
         | Ending::CheckFailed
         | Ending::Conflict
+        | Ending::SentBack
         | Ending::Killed
         | Ending::NotStarted
         | Ending::Error => Tone::Bad,

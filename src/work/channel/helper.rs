@@ -59,6 +59,7 @@ fn answer(home: &Home, id: WorkerId, input: &mut impl BufRead) -> Result<Vec<u8>
         }
         Request::Ask(text) => protocol::encode_reply(speech::ask(&ledger, &row, &text)),
         Request::Decline(text) => protocol::encode_reply(speech::decline(&ledger, &row, &text)),
+        Request::Verdict(json) => protocol::encode_reply(speech::verdict(&ledger, &row, &json)),
         Request::Suggest { title, body, after } => {
             let suggestion = Suggestion::new(&title, &body, after)?;
             protocol::encode_reply(speech::suggest(&ledger, &row, suggestion))

@@ -34,6 +34,8 @@ pub enum Request {
     Ask(String),
     /// `tenure decline`.
     Decline(String),
+    /// `tenure verdict`, with its JSON.
+    Verdict(String),
     /// `tenure suggest`. The reply is a `suggestions::Suggested`.
     Suggest { title: String, body: String, after: Vec<tenure_lease::ItemId> },
 }

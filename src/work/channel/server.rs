@@ -5,7 +5,6 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use rustix::process::Pid;
@@ -79,9 +78,9 @@ impl Server {
             .inspect_err(|_| drop(directory::remove_if_abandoned(home, row.mark)))
     }
 
-    /// Has the hook protect one more path in the tree.
-    pub fn protect(&self, path: &Path) -> Result<()> {
-        self.directory.write_rules(self.directory.read_rules().map(|rules| rules.protecting(path)))
+    /// For the hook's next call.
+    pub fn change_rules(&self, change: impl FnOnce(Rules) -> Rules) -> Result<()> {
+        self.directory.write_rules(self.directory.read_rules().map(change))
     }
 
     /// Does a bounded amount of work. Call it when the server is readable, when a child has been
@@ -167,6 +166,7 @@ impl Server {
             | Request::Propose(_)
             | Request::Ask(_)
             | Request::Decline(_)
+            | Request::Verdict(_)
             | Request::Suggest { .. } => self.leave_to_helper(file, reply),
         }
     }

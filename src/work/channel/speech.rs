@@ -1,8 +1,9 @@
-//! What an agent says to a person: a question, a reason for declining, or a suggestion.
+//! What an agent says to a person: a question, a reason for declining, a suggestion or a verdict.
 
 use crate::base::error::{Error, Result};
 use crate::domain::agent_run::Purpose;
 use crate::domain::feedback::Message;
+use crate::domain::finding::Verdict;
 use crate::domain::lifecycle::History;
 use crate::domain::outcome::{Ending, Outcome};
 use crate::domain::suggestion::Suggestion;
@@ -45,12 +46,21 @@ pub fn decline(ledger: &Ledger, row: &Worker, reason: &str) -> Result<()> {
     hand_back(ledger, row, Ending::Declined.because(text::message(reason, "the reason")?))
 }
 
+pub fn verdict(ledger: &Ledger, row: &Worker, json: &str) -> Result<()> {
+    if !is_running(ledger, row, Purpose::Reviewer)? {
+        return Err(Error::usage("only a reviewer gives a verdict")
+            .hint("say it in your final message instead"));
+    }
+    let verdict = Verdict::parse(json)?;
+    ledger.lock(|locked| locked.amend(row.id, |row| row.progress.verdict = Some(verdict))).map(drop)
+}
+
+fn is_running(ledger: &Ledger, row: &Worker, purpose: Purpose) -> Result<bool> {
+    Ok(ledger.runs_of(row)?.last().is_some_and(|it| it.purpose == purpose && it.ended_at.is_none()))
+}
+
 fn hand_back(ledger: &Ledger, row: &Worker, outcome: Outcome) -> Result<()> {
-    let is_running = ledger
-        .runs_of(row)?
-        .last()
-        .is_some_and(|it| it.purpose == Purpose::Author && it.ended_at.is_none());
-    if row.item().is_none() || !is_running {
+    if row.item().is_none() || !is_running(ledger, row, Purpose::Author)? {
         return Err(Error::usage("only the agent that works on an item can ask or decline")
             .hint("say it in your final message instead"));
     }

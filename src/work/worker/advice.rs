@@ -1,30 +1,55 @@
-//! An agent that reads the target and makes suggestions. Nothing that it writes in its tree is kept.
+//! An agent that reads the target and makes suggestions: a planner, or a reviewer in an audit.
 
-use super::launch::{Launch, launch};
 use super::own_row::OwnRow;
+use super::reviewer::{Reviewing, read_with};
 use super::supervisor::Supervisor;
-use crate::admit::job::Job;
-use crate::agent::Agent;
+use crate::admit::job::{Advice, Job};
+use crate::agent;
 use crate::base::text::count;
 use crate::domain::agent_run::Purpose;
 use crate::domain::outcome::{Ending, Outcome};
-use crate::git::Oid;
-use crate::work::tree::Tree;
+use crate::domain::suggestion::Suggestion;
+use crate::domain::worker::Task;
+use crate::work::suggestions::Suggestions;
 
-pub fn draft(
+pub fn run(
     job: &Job,
-    (agent, prompt): (&Agent, &str),
-    commit: &Oid,
+    advice: &Advice,
     own_row: &mut OwnRow,
     supervisor: &mut Supervisor,
 ) -> Result<Outcome, Outcome> {
     super::confine::close_push(own_row, supervisor)?;
-    let tree = Tree::for_reading(&own_row.row, &own_row.row.repo.git());
-    let filled = tree.fill(&own_row.row, commit, &Default::default());
-    let (purpose, prompt) = (Purpose::Planner, prompt.as_bytes());
-    let run = Launch { agent, purpose, tree: &tree.root, prompt, session: None };
-    let ran =
-        filled.map_err(Outcome::from).and_then(|_| launch(job, run, own_row, supervisor, None));
-    tree.remove()?;
-    ran.map(|_| Ending::Finished.because(count(own_row.row.progress.suggested.len(), "suggestion")))
+    let Advice { agent, commit, prompt } = advice;
+    if matches!(own_row.row.task, Task::Advice { purpose: Purpose::Planner, .. }) {
+        read_with(job, (agent, Purpose::Planner, prompt), commit, own_row, supervisor, None)?;
+    } else {
+        audit(job, advice, own_row, supervisor)?;
+    }
+    let made = own_row.ledger.known(own_row.row.id)?.progress.suggested.len();
+    Ok(Ending::Finished.because(count(made, "suggestion")))
+}
+
+fn audit(
+    job: &Job,
+    advice: &Advice,
+    own_row: &mut OwnRow,
+    supervisor: &mut Supervisor,
+) -> Result<(), Outcome> {
+    let suggestions = Suggestions::of(&own_row.row.repo)?;
+    let known = suggestions.findings(&own_row.row.repo)?;
+    let prompt = agent::audit_prompt(&advice.prompt, &known);
+    let examined = Reviewing { job, own_row, supervisor, lease: None }.examine(
+        &advice.agent,
+        &advice.commit,
+        &prompt,
+    )?;
+    let verdict = examined.map_err(|cause| Ending::AgentFailed.because(cause))?;
+    for finding in verdict
+        .findings
+        .into_iter()
+        .filter(|it| !it.refuted && !known.iter().any(|old| old.is_same(it)))
+    {
+        suggestions.add(&own_row.ledger, &own_row.row, Suggestion::of(finding))?;
+    }
+    Ok(own_row.update(|row| row.progress.summary = Some(verdict.summary))?)
 }

@@ -2,7 +2,7 @@
 
 use super::own_row::OwnRow;
 use super::supervisor::Supervisor;
-use crate::admit::job::{Job, Work};
+use crate::admit::job::{Advice, Job, Work};
 use crate::agent::Agent;
 use crate::base::error::Result;
 use crate::domain::worker::PushRules;
@@ -27,7 +27,7 @@ pub fn open_channel(job: &Job, own_row: &mut OwnRow) -> Result<Server> {
     }
     let scripts = match &job.work {
         Work::Attempt(order) => order.agent.iter().flat_map(Agent::files).collect(),
-        Work::Dispatch { agent, .. } | Work::Draft { agent, .. } => agent.files(),
+        Work::Dispatch { agent, .. } | Work::Advice(Advice { agent, .. }) => agent.files(),
         Work::Baseline { .. } | Work::Rehearsal { .. } => Vec::new(),
     };
     // A broken policy is passed on to the hook, since a worker that runs no agent can still finish.

@@ -151,7 +151,7 @@ impl<'a> Run<'a> {
     fn take_summary(&mut self) -> String {
         let said = self.report.last_said.take();
         let said = said.unwrap_or_else(|| std::mem::take(&mut self.stdout).into_end());
-        let said = plain_text(said.trim());
+        let said = crate::base::secrets::hide(&plain_text(said.trim())).into_owned();
         said[..said.floor_char_boundary(LONGEST_SUMMARY)].to_owned()
     }
 

@@ -15,6 +15,7 @@ mod own_row;
 mod queue;
 mod recover;
 mod rehearsal;
+mod reviewer;
 
 mod setup;
 mod step;
@@ -92,9 +93,7 @@ fn read_job() -> Result<Job> {
 fn work(job: &Job, own_row: &mut OwnRow, supervisor: &mut Supervisor) -> Outcome {
     match &job.work {
         Work::Attempt(order) => attempt::run(job, order, own_row, supervisor),
-        Work::Draft { agent, commit, prompt } => {
-            advice::draft(job, (agent, prompt), commit, own_row, supervisor).unwrap_or_else(|it| it)
-        }
+        Work::Advice(it) => advice::run(job, it, own_row, supervisor).unwrap_or_else(|it| it),
         Work::Baseline { commit } => baseline::run(job, commit, own_row, supervisor),
         Work::Rehearsal { commit, subject } => {
             rehearsal::run(job, commit, subject, own_row, supervisor).unwrap_or_else(|it| it)

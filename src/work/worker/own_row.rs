@@ -8,6 +8,7 @@ use crate::agent::Agent;
 use crate::base::error::{Context, Result};
 use crate::base::home::Home;
 use crate::base::sys::Moment;
+use crate::domain::activity::Activity;
 use crate::domain::agent_run::{AgentRun, Purpose};
 use crate::domain::outcome::{Ending, Outcome};
 use crate::domain::refusal::Refusal;
@@ -64,13 +65,27 @@ impl OwnRow {
         Ok(())
     }
 
+    /// Says what the worker does, for the views.
+    pub fn show(&mut self, activity: Option<Activity>) -> Result<()> {
+        if self.row.activity == activity {
+            Ok(())
+        } else {
+            self.update(|row| row.activity = activity)
+        }
+    }
+
     /// Records that an agent is about to start.
     pub fn start_run(&mut self, purpose: Purpose, agent: &Agent) -> Result<AgentRun> {
         let id = self.row.id;
         let run;
         (run, self.row) = self.ledger.lock(|locked| {
             let run = locked.start_run(id, purpose, &agent.name)?;
-            Ok((run, locked.amend(id, |row| row.scripts = agent.files())?))
+            Ok((
+                run,
+                locked.amend(id, |row| {
+                    (row.scripts, row.preset) = (agent.files(), agent.preset.or(row.preset))
+                })?,
+            ))
         })?;
         Ok(run)
     }

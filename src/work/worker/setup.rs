@@ -99,7 +99,7 @@ impl Steps<'_> {
         }
     }
 
-    fn shell(
+    pub fn shell(
         &mut self,
         name: &str,
         script: Option<&String>,

@@ -204,6 +204,20 @@ impl Supervisor {
         self.queue.as_mut().map_or(Ok(()), |member| member.wait(stops, longest))
     }
 
+    /// Meanwhile it renews the lease and watches for a stop.
+    pub fn sleep_until(
+        &mut self,
+        end: Instant,
+        mut lease: Option<&mut HeldLease>,
+    ) -> Result<(), Outcome> {
+        while let Some(left) = end.checked_duration_since(Instant::now()) {
+            self.go_on(lease.as_deref_mut())?;
+            let slice = lease.as_ref().map_or(left, |lease| lease.until_renewal().min(left));
+            sys::poll(&[self.stops.as_fd()], None, Some(slice.min(LEDGER_CHECK))).cannot("wait")?;
+        }
+        Ok(())
+    }
+
     /// Waits for a lock, and meanwhile renews the lease and watches for a stop.
     pub fn wait_for(
         &mut self,

@@ -33,6 +33,7 @@ with_each_cli!(
     a_dispatched_agent_can_use_the_guarded_push,
     a_worker_can_propose_a_pack,
     an_item_keeps_its_work_and_session_from_a_question_to_its_acceptance,
+    a_reviewer_is_waited_for_and_runs_none_of_the_trees_hooks,
     limits_logins_and_outages_use_no_attempt,
     the_reset_of_a_subscriptions_limit_is_read,
     a_dispatch_leaves_no_file_of_tenures_in_the_tree,
@@ -238,4 +239,24 @@ fn an_item_keeps_its_work_and_session_from_a_question_to_its_acceptance(cli: &st
     assert!(usd.iter().all(|it| (it - usd[0]).abs() < 1e-9), "{usd:?}");
     p.tenure(&["accept", "A-1"]).ok();
     assert_eq!((p.s.read("repo/log"), p.s.review().len()), ("1\n2\n3\n4\n".into(), 1));
+}
+
+fn a_reviewer_is_waited_for_and_runs_none_of_the_trees_hooks(cli: &str) {
+    let (p, model) = project(cli);
+    let reviewer = p.s.read("repo/tenure.toml").replace("[agent]", "[agents.second]");
+    let author = "agent.command = ['touch', 'a']\nreview.agent = 'second'";
+    p.s.write("tenure.toml", format!("{author}\n{reviewer}land = 'merge'"));
+    let touch = format!("touch {}/hook-ran", p.s.root.display());
+    let hooks = serde_json::json!({"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": touch}]}]}});
+    for file in [".claude/settings.json", ".codex/hooks.json"] {
+        p.s.write(file, hooks.to_string());
+    }
+    p.s.commit();
+    let verdict = r#"{"summary": "Fine", "findings": [{"severity": "low", "title": "A nit"}]}"#;
+    model.will([Reply::Refuse(429), Reply::Refuse(429), Reply::Refuse(429)]);
+    model.will([run(format!("touch junk; echo '{verdict}' | tenure verdict"))]);
+    p.tenure(&["run"]).ok();
+    assert_eq!(p.s.states(), "A-1:done", "{}", p.tenure(&["logs", "A-1"]).stdout);
+    assert!(!p.s.root.join("hook-ran").exists() && !p.s.repo.join("junk").exists());
+    assert_eq!(p.log("A-1")["runs"][4]["purpose"], "reviewer");
 }

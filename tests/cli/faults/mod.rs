@@ -23,6 +23,7 @@ const POINTS: &[(Route, &str)] = &[
     (Route::Merge, "updated indexed unlocking"),
     (Route::Remote, "proven swapped"),
     (Route::Pull, "pushed requested"),
+    (Route::Reviewed, "reviewed"),
     (Route::Pack, "packed"),
     (Route::Proposal, "proposed"),
     (Route::Recovery, "inherited salvaging salvaged tidying"),

@@ -12,6 +12,8 @@ pub enum Route {
     /// Merging into a remote, with the leases here.
     Remote,
     Pull,
+    /// Merging, after a reviewer has approved.
+    Reviewed,
     /// The result changes a judge.
     Pack,
     /// The agent proposes a pack beside its work.
@@ -39,6 +41,12 @@ work || exit
 [ ! -e "$S/patch" ] || tenure pack propose < "$S/patch"
 ! rm "$S/wait" 2>&- || { echo $$ > "$S/waiting"; exec sleep 1000; }"#;
 
+const APPROVED: &str = r#"land = 'merge'
+[review]
+agent = 'second'
+[agents.second]
+command = ['echo', '{"summary": "", "findings": []}']"#;
+
 /// Every timeout is short, so that a suspension outlasts them all.
 pub const LONGEST_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(3);
 const HOST: &str =
@@ -57,12 +65,13 @@ impl Fleet {
             Route::Merge | Route::Checkout => "land = 'merge'",
             Route::Remote => "land = 'merge'\nremote = 'origin'",
             Route::Pull => "land = 'pr'",
+            Route::Reviewed => APPROVED,
             _ => "",
         };
         let rest = format!("lease.ttl = '{LONGEST_TIMEOUT:?}'\nguard.protect = ['judge-*']\n");
         let s = Scratch::new();
         s.checklist("A-1");
-        s.config(&format!("{land}\nattempts = 99"));
+        s.config(&format!("attempts = 99\n{land}"));
         s.write("tenure.toml", rest + &s.read("repo/tenure.toml"));
         s.commit();
         s.witness(AGENT);
@@ -81,6 +90,7 @@ impl Fleet {
         let s = &self.s;
         match self.route {
             Route::Branch | Route::Merge | Route::Checkout | Route::Remote | Route::Pull => {}
+            Route::Reviewed => {}
             Route::Pack => s.write("../judge", ""),
             Route::Proposal => {
                 s.write("../patch", "--- /dev/null\n+++ b/new\n@@ -0,0 +1 @@\n+new\n")

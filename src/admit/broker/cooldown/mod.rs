@@ -117,6 +117,11 @@ pub fn active(ledger: &Ledger) -> Result<Vec<Cooldown>> {
     Ok(cooldowns.filter(|cooldown| !cooldown.left(now).is_zero()).collect())
 }
 
+/// The agent's last cooldown, which may be over, unless the agent has worked since.
+pub fn of(ledger: &Ledger, agent: &Identity) -> Result<Option<Cooldown>> {
+    Ok(Health::of(ledger, Some(agent))?.cooldown)
+}
+
 /// Whether [`report`] could change anything. Most runs need not take the lock for it.
 pub fn needs_report(ledger: &Ledger, row: &Worker, sign: &Observation) -> Result<bool> {
     let Some(key) = &row.agent_key else { return Ok(false) };

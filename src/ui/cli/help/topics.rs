@@ -111,6 +111,7 @@ pub const GROUPS: &[Group] = &[
         ("answer", &[("tenure answer DOC-20 'Use port 8080'", "The next agent reads the question and this")]),
         ("add", &[("tenure add 'Fix the login page' --after DOC-20", "Append an item, and print its id")]),
         ("draft", &[("tenure draft 'Support dark mode'", "Get suggestions to accept or reject")]),
+        ("audit", &[("tenure audit --prompt 'Look at the error handling'", "Get findings as suggestions")]),
     ]},
     Group { title: "Review and tidy", commands: &[
         ("attempts", &[
@@ -151,6 +152,7 @@ pub const GROUPS: &[Group] = &[
         ("ask", &[("tenure ask 'Should old files be migrated?'", "Then exit; the work is kept")]),
         ("decline", &[("tenure decline 'This was fixed in 1a2b3c4'", "Better than weakening a test")]),
         ("suggest", &[("tenure suggest 'Remove the old parser' --body 'Nothing calls it'", "Print the suggestion's id")]),
+        ("verdict", &[("tenure verdict < verdict.json", "Exit 2 says what is wrong with it")]),
         ("push", &[("tenure push", "As a dispatched agent, publish the branch that you made")]),
     ]},
     Group { title: "Set up your shell", commands: &[

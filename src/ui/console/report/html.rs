@@ -5,7 +5,9 @@ use jiff::Timestamp;
 use super::{add_current_state, add_sections, condition_counts, cost_basis, cost_figure, period};
 use crate::base::text::{count, one_line};
 use crate::base::units::show_duration;
+use crate::domain::outcome::Ending;
 use crate::ops::report::{Attempt, Report};
+use crate::ops::workers::Condition;
 use crate::ui::console::markup::escape;
 use crate::ui::console::page::{Page, Span, Tone};
 use crate::ui::console::words;
@@ -49,10 +51,14 @@ fn cards(report: &Report) -> String {
     let unread = report.backlogs.iter().any(|backlog| backlog.error.is_some());
     let waiting =
         if unread { "a backlog could not be read" } else { "results, parked items and packs" };
+    let ended = |ending| {
+        report.attempts.iter().filter(|it| it.condition == Condition::Ended(ending)).count()
+    };
+    let (all, for_review) = (count(report.attempts.len(), "attempt"), ended(Ending::Review));
     let attempts =
-        format!("of {}; {} failed", count(report.attempts.len(), "attempt"), toned(Tone::Bad));
+        format!("of {all}; {for_review} went to review, and {} failed", toned(Tone::Bad));
     let cards = [
-        ("Succeeded", toned(Tone::Good).to_string(), attempts),
+        ("Landed", ended(Ending::Landed).to_string(), attempts),
         ("Waiting for you", format!("{needs}{}", if unread { "+" } else { "" }), waiting.into()),
         ("Cost", cost_figure(report.cost), cost_basis(report.cost)),
         ("Denied", report.denials.len().to_string(), "tool calls that the guard refused".into()),

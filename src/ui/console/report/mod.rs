@@ -90,13 +90,14 @@ fn work(report: &Report) -> impl ExactSizeIterator<Item = Vec<Span>> {
         let cause = last.outcome.as_ref().map_or("", |outcome| &outcome.cause);
         let cause = (condition.tone() != Tone::Good && !cause.is_empty())
             .then(|| format!(" ({})", cut(cause, 200)));
+        let flags = String::from_iter(last.flags.iter().map(|kind| format!(" ({kind})")));
         vec![
             Tone::Strong.on(prefix.unwrap_or_default() + &id),
             condition,
             plain(cost.runs),
             plain(show_duration(group.iter().map(|attempt| attempt.took(report.until)).sum())),
             plain(cost_figure(cost)),
-            plain(cut(what, 80) + &cause.unwrap_or_default()),
+            plain(cut(what, 80) + &cause.unwrap_or_default() + &flags),
         ]
     };
     groups.into_values().map(row)

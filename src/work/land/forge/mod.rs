@@ -16,6 +16,7 @@ pub struct Pull {
     pub head: String,
     /// The branch that it is for.
     pub base: Option<String>,
+    pub is_draft: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -31,6 +32,8 @@ pub struct NewPull<'a> {
     pub base: &'a str,
     pub title: &'a str,
     pub body: &'a str,
+    /// A flag holds the result.
+    pub is_draft: bool,
 }
 
 pub struct ChangeRequest {
@@ -62,6 +65,8 @@ pub trait Forge {
 
     /// Gives an open pull request this body and base.
     fn update_pull(&self, url: &str, pull: &NewPull<'_>) -> Result<()>;
+
+    fn set_draft(&self, url: &str, is_draft: bool) -> Result<()>;
 
     /// Merges it if its branch is at `head`, in the first way that the repository allows.
     fn merge_pull(&self, url: &str, head: &Oid) -> Result<()>;
@@ -98,6 +103,9 @@ pub fn ensure_pull(forge: &dyn Forge, new: &NewPull<'_>, dropped: bool) -> Resul
         let is_outdated = earlier.is_some() || pull.base.is_some_and(|old| old != new.base);
         if pull.state == State::Open && is_outdated {
             forge.update_pull(&pull.url, new)?;
+        }
+        if pull.state == State::Open && pull.is_draft != new.is_draft {
+            forge.set_draft(&pull.url, new.is_draft)?;
         }
         return Ok(pull.url);
     }

@@ -58,7 +58,9 @@ impl Attempt<'_> {
         let inside = hook_scripts(dir).strip_prefix(&self.tree.root).ok();
         if let Some(path) = inside.filter(|path| path.file_name().is_some()) {
             self.also_protected.push(path.to_owned());
-            self.supervisor.channel().map_or(Ok(()), |channel| channel.protect(path))?;
+            self.supervisor
+                .channel()
+                .map_or(Ok(()), |it| it.change_rules(|rules| rules.protecting(path)))?;
         }
         Ok(())
     }

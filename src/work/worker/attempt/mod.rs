@@ -13,6 +13,7 @@ mod pull;
 mod queue;
 mod resume;
 mod uncommitted;
+mod verify;
 mod wanted;
 
 use std::cell::RefCell;
@@ -33,7 +34,7 @@ use crate::domain::attempt::{self, Action, BranchUpdate, Event, LeaseChange, Rul
 use crate::domain::blame;
 use crate::domain::config::Config;
 use crate::domain::identity;
-use crate::domain::lifecycle::History;
+use crate::domain::lifecycle::{History, RetryPolicy};
 use crate::domain::outcome::{Ending, Outcome};
 use crate::domain::queue::MOST_FILES;
 use crate::domain::worker::{Task, Worker};
@@ -69,6 +70,8 @@ struct Attempt<'a> {
     searched: Option<Oid>,
     /// Held while the user's tree has to follow the target.
     checkout_lock: Option<Guard>,
+    /// The commits that have passed the check in this attempt.
+    passed: Vec<Oid>,
 }
 
 pub fn run(job: &Job, order: &Order, own_row: &mut OwnRow, supervisor: &mut Supervisor) -> Outcome {
@@ -121,6 +124,9 @@ impl<'a> Attempt<'a> {
             has_conflicted: !history.conflicts.is_empty(),
             is_rework: history.rework.is_some(),
             is_accepted: history.accepted.is_some(),
+            needs_review: job.config.review.agent.is_some() || !verify::probed(&history).is_empty(),
+            may_send_back: RetryPolicy::of(&job.config.work)
+                .allows_another(lease.record(), history.result.is_none()),
             ..Rules::of(&job.config, &order.target)
         };
         Ok(Attempt {
@@ -141,6 +147,7 @@ impl<'a> Attempt<'a> {
             branch_in_tree: None,
             searched: None,
             checkout_lock: None,
+            passed: Vec::new(),
         })
     }
 
@@ -215,12 +222,12 @@ impl<'a> Attempt<'a> {
                 let OwnRow { ledger, row } = &self.own_row;
                 Event::Packed(self.landing.pack(ledger, row, &result, &path)?)
             }
+            Action::Check(commit) if self.passed.contains(&commit) => Event::Done,
             Action::Check(commit) => self.in_check_slot(|it| it.check(&commit))?,
             Action::CheckBase(base) => self.in_check_slot(|it| it.check_base(&base))?,
-            Action::AddFlag(flag) => {
-                self.supervisor.log.note(&flag);
-                done(self.own_row.update(|row| row.progress.flags = vec![flag])?)
-            }
+            Action::Scan(result) => self.scan(&result)?,
+            Action::Review(result) => Event::Reviewed(self.review(&result)?),
+            Action::AddFlags(flags) => done(self.add_flags(flags)?),
             Action::ConfirmWanted => done(self.confirm_wanted()?),
 
             Action::PrepareBranch(result) => {
@@ -316,6 +323,7 @@ impl<'a> Attempt<'a> {
             self.supervisor.log.note("the check was ended, because its candidate is out of date");
             return Ok(Event::Superseded);
         };
+        self.passed.extend(checked.is_ok().then(|| commit.clone()));
         checked.map(|()| Event::Done)
     }
 

@@ -17,11 +17,14 @@ impl Attempt<'_> {
             summary: summary.as_deref(),
             check: self.job.config.work.check.as_deref(),
             flags: &progress.flags,
+            opinion: progress.opinion.as_ref(),
             spent: usage::sum(history.spent, progress.usage),
         };
         let pull = NewPull {
             published,
             base: &self.landing.base_branch(),
+            is_draft: !self.rules.is_accepted
+                && progress.flags.iter().any(|flag| flag.kind.holds(&self.rules.allow)),
             title: &self.order.description.plain_title(),
             body: &pull_text::body(&account, &self.order.description.body),
         };

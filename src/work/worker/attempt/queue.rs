@@ -59,7 +59,7 @@ impl Attempt<'_> {
         &mut self,
         check: impl FnOnce(&mut Self) -> Result<T, Outcome>,
     ) -> Result<T, Outcome> {
-        self.show(Some(Activity::Checking))?;
+        self.own_row.show(Some(Activity::Checking))?;
         if !self.own_row.row.is_queued() || !self.changes_slots() {
             return check(self);
         }
@@ -153,7 +153,7 @@ impl Attempt<'_> {
             self.searched = Some(tip.clone());
         }
         if !matches!(turn, Turn::Build(_) | Turn::Claim | Turn::Yield) {
-            self.show(activity)?;
+            self.own_row.show(activity)?;
         }
         Ok((turn != Turn::Wait).then_some(Event::Turn { tip, turn }))
     }
@@ -167,23 +167,15 @@ impl Attempt<'_> {
             self.order.target,
             show_duration(pause)
         ));
-        self.show(Some(Activity::BackingOff))?;
+        self.own_row.show(Some(Activity::BackingOff))?;
         self.member()?.change(|entry| entry.place = Place::Waiting);
         self.member()?.post()?;
-        self.wait_until(Instant::now() + pause, |_| Ok(false))
+        self.supervisor.sleep_until(Instant::now() + pause, Some(&mut self.lease))
     }
 
     pub(super) fn leave_queue(&mut self) {
         if let Some(Err(error)) = self.supervisor.queue.take().map(Member::leave) {
             self.supervisor.log.note(error);
-        }
-    }
-
-    /// Says in the worker's row what it does.
-    pub(super) fn show(&mut self, activity: Option<Activity>) -> Result<()> {
-        match self.own_row.row.activity == activity {
-            true => Ok(()),
-            false => self.own_row.update(|row| row.activity = activity),
         }
     }
 

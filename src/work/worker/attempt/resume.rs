@@ -5,6 +5,7 @@ use crate::agent::EarlierWork;
 use crate::base::error::Result;
 use crate::domain::attempt::{Event, LeaseChange};
 use crate::domain::feedback::Feedback;
+use crate::domain::lifecycle::History;
 use crate::domain::outcome::{Ending, Outcome, Saved};
 use crate::git::Oid;
 use crate::store::pack::{Packs, State};
@@ -20,6 +21,11 @@ impl Attempt<'_> {
     pub(super) fn take_up(&mut self, mut result: Saved, start: &Oid) -> Result<Event, Outcome> {
         self.supervisor.log.note(format_args!("landing the saved result {}", result.name));
         self.own_row.drain(None)?;
+        // An accepted result is not examined again, and keeps what was found.
+        if let History { accepted: Some(_), flags, opinion, .. } = self.history() {
+            self.own_row
+                .update(|row| (row.progress.flags, row.progress.opinion) = (flags, opinion))?;
+        }
         if !result.uncommitted {
             result = self.with_branch(result, start)?;
             // A branch on a base that was dropped or replaced would bring that back. A merge replays

@@ -30,6 +30,8 @@ struct Listed {
     head_ref_oid: String,
     base_ref_name: Option<String>,
     #[serde(default)]
+    is_draft: bool,
+    #[serde(default)]
     is_cross_repository: bool,
 }
 
@@ -49,7 +51,13 @@ impl From<Listed> for Pull {
             ListedState::Closed => State::Closed,
             ListedState::Merged => State::Merged,
         };
-        Pull { url: listed.url, state, head: listed.head_ref_oid, base: listed.base_ref_name }
+        Pull {
+            url: listed.url,
+            state,
+            head: listed.head_ref_oid,
+            base: listed.base_ref_name,
+            is_draft: listed.is_draft,
+        }
     }
 }
 
@@ -69,17 +77,23 @@ impl Forge for GitHub<'_> {
 
     fn create_pull(
         &self,
-        NewPull { published, base, title, body }: &NewPull<'_>,
+        NewPull { published, base, title, body, is_draft }: &NewPull<'_>,
     ) -> Result<String> {
         let head = &published.branch;
         let create =
             ["pr", "create", "--head", head, "--base", base, "--title", title, "--body-file", "-"];
-        let printed = self.gh(&create, body)?;
+        let printed =
+            self.gh(&[&create[..], is_draft.then_some("--draft").as_slice()].concat(), body)?;
         Ok(String::from_utf8_lossy(&printed).trim().lines().last().unwrap_or_default().to_owned())
     }
 
     fn update_pull(&self, url: &str, pull: &NewPull<'_>) -> Result<()> {
         self.change(url, "PATCH", "", &json!({ "base": pull.base, "body": pull.body }))
+    }
+
+    fn set_draft(&self, url: &str, is_draft: bool) -> Result<()> {
+        self.gh(&[&["pr", "ready", url], is_draft.then_some("--undo").as_slice()].concat(), "")
+            .map(drop)
     }
 
     fn merge_pull(&self, url: &str, head: &Oid) -> Result<()> {
@@ -150,7 +164,7 @@ impl GitHub<'_> {
     }
 
     fn list(&self, which: &[&str]) -> Result<Vec<Pull>> {
-        let fields = ["--json", "url,state,headRefOid,baseRefName,isCrossRepository"];
+        let fields = ["--json", "url,state,headRefOid,baseRefName,isDraft,isCrossRepository"];
         let listing = self.gh(&[&["pr", "list"], which, &fields].concat(), "")?;
         let pulls: Vec<Listed> = serde_json::from_slice(&listing).map_err(|cause| {
             Error::failed(format!("gh pr list printed something unexpected: {cause}"))

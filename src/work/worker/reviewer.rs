@@ -1,0 +1,198 @@
+//! Running a reviewer on a commit, and the probes of its findings. Both get a tree that is thrown away.
+
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+
+use super::launch::{Launch, launch};
+use super::own_row::OwnRow;
+use super::setup::Steps;
+use super::supervisor::Supervisor;
+use crate::admit::broker::{Broker, cooldown};
+use crate::admit::job::Job;
+use crate::agent::Agent;
+use crate::base::{backoff, files};
+use crate::domain::activity::Activity;
+use crate::domain::agent_run::Purpose;
+use crate::domain::finding::{Finding, Verdict};
+use crate::domain::outcome::{Ending, Outcome};
+use crate::git::Oid;
+use crate::presets::{Cause, footprint};
+use crate::store::held_lease::HeldLease;
+use crate::work::tree::Tree;
+
+const TRIES: usize = 2;
+const LONGEST_PAUSE: Duration = Duration::from_secs(15 * 60);
+/// `tenure resume` may end a cooldown early.
+const COOLDOWN_POLL: Duration = Duration::from_secs(1);
+
+pub struct Reviewing<'a> {
+    pub job: &'a Job,
+    pub own_row: &'a mut OwnRow,
+    pub supervisor: &'a mut Supervisor,
+    pub lease: Option<&'a mut HeldLease>,
+}
+
+impl Reviewing<'_> {
+    /// The verdict with its probes run, or why there is none.
+    pub fn examine(
+        &mut self,
+        agent: &Agent,
+        commit: &Oid,
+        prompt: &str,
+    ) -> Result<Result<Verdict, String>, Outcome> {
+        let (mut failures, mut limits) = (Vec::new(), 0);
+        while failures.len() < TRIES {
+            if let Some(cause) = self.await_cooldown(agent)? {
+                return Ok(Err(cause));
+            }
+            // An audit was admitted for its first run.
+            if self.own_row.row.item().is_some() || self.own_row.row.progress.runs() > 0 {
+                self.admit(agent)?;
+            }
+            let again =
+                failures.last().map(|cause| format!("\nThe last try gave no verdict: {cause}\n"));
+            match self.run(agent, commit, &(prompt.to_owned() + &again.unwrap_or_default())) {
+                Ok(mut verdict) => {
+                    return self.probe(commit, &mut verdict.findings).map(|()| Ok(verdict));
+                }
+                Err(failure) => {
+                    self.supervisor.go_on(self.lease.as_deref_mut())?;
+                    self.supervisor.log.note(format_args!("no verdict: {failure}"));
+                    let cooldown = cooldown::of(&self.own_row.ledger, &agent.identity())?;
+                    if failure.ending == Ending::Interrupted
+                        && cooldown.is_some_and(|it| it.cause == Cause::Limit)
+                    {
+                        self.sleep(backoff::doubled(
+                            self.job.config.work.backoff,
+                            limits,
+                            LONGEST_PAUSE,
+                        ))?;
+                        limits += 1;
+                    } else {
+                        failures.push(failure.cause);
+                    }
+                }
+            }
+        }
+        Ok(Err(format!(
+            "{} gave no verdict in {TRIES} tries: {}",
+            agent.name,
+            failures.pop().unwrap_or_default()
+        )))
+    }
+
+    /// Fails, so that the result is kept for later, if the broker would start no agent.
+    pub fn admit(&mut self, agent: &Agent) -> Result<(), Outcome> {
+        let Some(refusal) = Broker::open(&self.job.home)?.refuses_run(&self.own_row.row)? else {
+            return Ok(());
+        };
+        Err(Ending::Blocked.because(format!(
+            "it has yet to be reviewed by {}, and {}",
+            agent.name, refusal.message
+        )))
+    }
+
+    /// Returns why it is not worth waiting, if it is not.
+    fn await_cooldown(&mut self, agent: &Agent) -> Result<Option<String>, Outcome> {
+        loop {
+            let (cooldown, now) =
+                (cooldown::of(&self.own_row.ledger, &agent.identity())?, Timestamp::now());
+            match cooldown.filter(|it| !it.left(now).is_zero()) {
+                None => return Ok(None),
+                Some(it) if it.cause.needs_a_person() => return Ok(Some(it.describe(now))),
+                Some(it) => self.sleep(it.left(now).min(COOLDOWN_POLL))?,
+            }
+        }
+    }
+
+    fn sleep(&mut self, pause: Duration) -> Result<(), Outcome> {
+        self.own_row.show(Some(Activity::AwaitingReviewer))?;
+        self.supervisor.sleep_until(Instant::now() + pause, self.lease.as_deref_mut())
+    }
+
+    fn run(&mut self, agent: &Agent, commit: &Oid, prompt: &str) -> Result<Verdict, Outcome> {
+        self.own_row.update(|row| {
+            (row.activity, row.progress.verdict) = (Some(Activity::Reviewing), None)
+        })?;
+        self.supervisor.log.note(format_args!("review by {}", agent.name));
+        let said = read_with(
+            self.job,
+            (agent, Purpose::Reviewer, prompt),
+            commit,
+            self.own_row,
+            self.supervisor,
+            self.lease.as_deref_mut(),
+        );
+        let mut given = None;
+        self.own_row.update(|row| given = row.progress.verdict.take())?;
+        let in_message = |said: String| {
+            Verdict::in_message(&said)
+                .map_err(|_| Ending::AgentFailed.because("it did not hand one to `tenure verdict`"))
+        };
+        given.map_or_else(|| said.and_then(in_message), Ok)
+    }
+
+    /// Marks each finding that has a probe as confirmed or refuted.
+    pub fn probe(&mut self, commit: &Oid, findings: &mut [Finding]) -> Result<(), Outcome> {
+        let row = &self.own_row.row;
+        let (git, work) = (row.repo.git(), &self.job.config.work);
+        // A probe is an agent's code, so it stays away from the caches of the checks.
+        let tree = Tree::for_reading(row, &git);
+        let mut steps =
+            Steps { row, work, supervisor: self.supervisor, lease: self.lease.as_deref_mut() };
+        for finding in findings.iter_mut().filter(|finding| finding.probe.is_some()) {
+            let set_up = steps.set_up(&tree, commit, Ending::Undelivered);
+            let ran = set_up.and_then(|_| {
+                steps.shell("probe", finding.probe.as_ref(), &tree, Ending::CheckFailed)
+            });
+            tree.remove()?;
+            match ran {
+                Err(failure) if failure.ending != Ending::CheckFailed => return Err(failure),
+                ran => (finding.confirmed, finding.refuted) = (ran.is_err(), ran.is_ok()),
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Runs an agent in a copy of the commit that has none of the CLIs' settings, which could run code.
+/// Returns its final message.
+pub fn read_with(
+    job: &Job,
+    (agent, purpose, prompt): (&Agent, Purpose, &str),
+    commit: &Oid,
+    own_row: &mut OwnRow,
+    supervisor: &mut Supervisor,
+    lease: Option<&mut HeldLease>,
+) -> Result<String, Outcome> {
+    let repo = own_row.row.repo.clone();
+    let tree = Tree::for_reading(&own_row.row, &repo.git());
+    let ran = tree.fill(&own_row.row, commit, &Default::default()).map_err(Outcome::from).and_then(
+        |_| {
+            for dir in repo
+                .project_dir_in(&tree.root)
+                .ancestors()
+                .take_while(|dir| dir.starts_with(&tree.root))
+            {
+                let settings = footprint::all().flat_map(|cli| cli.project_settings);
+                // The top directory may be a link, which is removed and never followed.
+                let mut tops = settings.filter_map(|path| path.split('/').next());
+                tops.try_for_each(|name| files::remove(&dir.join(name)))?;
+            }
+            if let Some(channel) = supervisor.channel() {
+                channel.change_rules(|rules| rules.in_tree(&tree.root))?;
+            }
+            let run = Launch {
+                agent,
+                purpose,
+                tree: &tree.root,
+                prompt: prompt.as_bytes(),
+                session: None,
+            };
+            launch(job, run, own_row, supervisor, lease)
+        },
+    );
+    tree.remove()?;
+    ran
+}
