@@ -109,7 +109,10 @@ impl Verdict {
 
     /// The findings that send a result back.
     pub fn blocking<'a>(&'a self, block: &'a [Severity]) -> impl Iterator<Item = &'a Finding> {
-        self.findings.iter().filter(|it| !it.refuted && block.contains(&it.severity))
+        let blocks = move |severity| {
+            block.contains(&severity) || (severity == Severity::Blocking && !block.is_empty())
+        };
+        self.findings.iter().filter(move |it| !it.refuted && blocks(it.severity))
     }
 }
 

@@ -69,6 +69,7 @@ pub fn sent_back(
 /// The item is parked, and no longer waits for anyone. A `retry` starts afresh, and is told the reason.
 pub fn rejected(old: &Record, by: &str, text: &str, now: Timestamp) -> Record {
     let mut history = History { rejected: true, result: None, rework: None, ..History::of(old) };
+    history.feedback.retain(|it| !matches!(it.message, Message::Finding(_)));
     history.feedback.iter_mut().for_each(|feedback| feedback.work = None);
     let mut cause = format!("{by} turned it down");
     if !text.is_empty() {

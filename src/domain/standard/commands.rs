@@ -3,17 +3,17 @@
 use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
-use super::{PLACES, make};
+use super::{PLACES, make, regex};
 use crate::base::error::Result;
 use crate::base::script;
 
 /// How many scripts that call each other are followed.
 const DEPTH: usize = 4;
 /// Words that only run the rest of their command.
-const WRAPPERS: [&str; 16] = [
-    "exec", "time", "env", "command", "!", "if", "then", "else", "do", "uv", "poetry", "pipenv",
-    "bundle", "run", "npx", "xvfb-run",
-];
+const WRAPPERS: &str = "exec time env command ! if then else do uv poetry pipenv bundle run npx xvfb-run \
+                        timeout nice ionice nohup setsid stdbuf taskset sudo cross-env dotenv";
+/// A directory that the shell works out, as in `"$(dirname "$0")/unit.sh"`.
+const COMPUTED_DIR: &str = r#"\$(?:\([^()]*\)|\{[^}]*\}|\w+)"?/"#;
 const PACKAGE_MANAGERS: [&str; 4] = ["npm", "pnpm", "yarn", "bun"];
 
 /// What the check runs, going by the target's files. Paths start at the root.
@@ -28,28 +28,36 @@ impl Reach {
     /// Only what the command itself names. `dir` is where it runs.
     pub fn of_command(check: &str, dir: &Path) -> Reach {
         let mut reach = Reach::default();
-        reach.add(check, dir, true);
+        reach.add(check, dir, None);
         reach
     }
 
     /// `read` gives a file of the target, which is empty if there is none.
     pub fn of(check: &str, dir: &Path, read: impl Fn(&Path) -> Result<String>) -> Result<Reach> {
         let mut reach = Reach::default();
-        let mut calls_package = reach.add(check, dir, true);
+        let mut calls_package = reach.add(check, dir, None);
         for _ in 0..DEPTH {
             let before = (reach.scripts.len(), reach.targets.len(), calls_package);
-            let mut texts: Vec<String> =
-                reach.scripts.iter().map(|path| read(path)).collect::<Result<_>>()?;
+            let script =
+                |path: &PathBuf| Ok((read(path)?, path.parent().unwrap_or(dir).to_owned()));
+            let mut texts: Vec<_> = reach.scripts.iter().map(script).collect::<Result<_>>()?;
             if !reach.targets.is_empty() {
-                texts.push(make::recipes(&read(&dir.join("Makefile"))?, &reach.targets));
+                let mut makefile = read(&dir.join("Makefile"))?;
+                for name in make::included(&makefile) {
+                    makefile = makefile + "\n" + &read(&joined(dir, &name))?;
+                }
+                reach.targets.extend(make::with_steps(&makefile, &reach.targets));
+                texts.push((make::recipes(&makefile, &reach.targets), dir.to_owned()));
             }
             if calls_package {
                 let package: serde_json::Value =
                     serde_json::from_str(&read(&dir.join("package.json"))?).unwrap_or_default();
                 let scripts = package["scripts"].as_object().into_iter().flat_map(|it| it.values());
-                texts.extend(scripts.filter_map(|it| it.as_str()).map(String::from));
+                texts.extend(
+                    scripts.filter_map(|it| it.as_str()).map(|it| (it.into(), dir.to_owned())),
+                );
             }
-            texts.iter().for_each(|text| calls_package |= reach.add(text, dir, false));
+            texts.iter().for_each(|(text, own)| calls_package |= reach.add(text, dir, Some(own)));
             if before == (reach.scripts.len(), reach.targets.len(), calls_package) {
                 break;
             }
@@ -58,13 +66,25 @@ impl Reach {
     }
 
     /// Returns whether it calls a package manager. This need not be exact: a file too many costs a
-    /// second check.
-    fn add(&mut self, shell: &str, start: &Path, is_check: bool) -> bool {
+    /// second check. `own_dir` is where the text is kept, unless it is the check itself.
+    fn add(&mut self, shell: &str, start: &Path, own_dir: Option<&Path>) -> bool {
+        let mut shell = shell
+            .replace("$(MAKE)", "make")
+            .replace("${MAKE}", "make")
+            .replace("sh -c ", "\n")
+            .replace("sh -ec ", "\n");
+        if shell.contains('$') {
+            shell = regex(COMPUTED_DIR).replace_all(&shell, "./").into_owned();
+        }
         let (mut dir, mut calls_package) = (start.to_owned(), false);
         for command in shell.split(['\n', ';', '&', '|', '(', ')', '`']) {
             let words = command.split_whitespace().map(|word| word.trim_matches(['"', '\'', '@']));
-            let is_lead =
-                |word: &&str| WRAPPERS.contains(word) || word.contains('=') || word.is_empty();
+            let is_lead = |word: &&str| {
+                let is_wrapper = WRAPPERS.split(' ').any(|it| it == *word);
+                is_wrapper
+                    || word.contains('=')
+                    || word.chars().next().is_none_or(|it| it == '-' || it.is_ascii_digit())
+            };
             let words = Vec::from_iter(words.skip_while(is_lead).map(String::from));
             let Some((program, rest)) = words.split_first() else { continue };
             let script = match script::file_name(program).as_str() {
@@ -72,7 +92,7 @@ impl Reach {
                     dir = rest.first().map_or(start.to_owned(), |inner| joined(&dir, inner));
                     None
                 }
-                "make" | "gmake" | "MAKE" => {
+                "make" | "gmake" => {
                     let targets = Vec::from_iter(
                         rest.iter().filter(|word| !word.starts_with('-') && !word.contains('=')),
                     );
@@ -93,10 +113,12 @@ impl Reach {
                         .or(program.contains('/').then_some(program))
                 }
             };
-            let paths =
-                script.into_iter().flat_map(|word| [joined(&dir, word), joined(start, word)]);
+            let paths = script.into_iter().flat_map(|word| {
+                [&dir, start, own_dir.unwrap_or(start)].map(|dir| joined(dir, word))
+            });
             let is_tool = |path: &PathBuf| {
-                is_check || PLACES.looks_like_a_tool(path.strip_prefix(start).unwrap_or(path))
+                own_dir.is_none()
+                    || PLACES.looks_like_a_tool(path.strip_prefix(start).unwrap_or(path))
             };
             self.scripts.extend(paths.filter(|path| path.is_relative()).filter(is_tool));
         }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use regex_lite::escape;
 
-use super::{PLACES, regex};
+use super::{PLACES, Role, regex};
 
 /// The rest of a line, with those that continue it.
 const REST: &str = r"(?:\\\r?\n|.)*\n?";
@@ -26,7 +26,7 @@ fn found(pattern: &str, text: &str) -> String {
 }
 
 /// With the prerequisites that are steps of the check, and not files that it builds.
-fn with_steps(makefile: &str, named: &BTreeSet<String>) -> BTreeSet<String> {
+pub fn with_steps(makefile: &str, named: &BTreeSet<String>) -> BTreeSet<String> {
     let phony = found(&rule(".PHONY"), makefile);
     let first =
         regex(r"(?m)^(\w[\w-]*) *:(?:[^=]|$)").captures(makefile).map(|it| it[1].to_owned());
@@ -43,7 +43,8 @@ fn with_steps(makefile: &str, named: &BTreeSet<String>) -> BTreeSet<String> {
         let is_step = |word: &&str| {
             !word.contains(['.', '/', '$'])
                 && (phony.split_whitespace().any(|it| it == *word)
-                    || PLACES.looks_like_a_tool(Path::new(word)))
+                    || PLACES.looks_like_a_tool(Path::new(word))
+                    || !builds_a_file(&found(&rule(word), makefile)))
         };
         if all.insert(target) {
             left.extend(
@@ -55,6 +56,18 @@ fn with_steps(makefile: &str, named: &BTreeSet<String>) -> BTreeSet<String> {
         }
     }
     all
+}
+
+fn builds_a_file(rule: &str) -> bool {
+    rule.lines().next().is_none_or(|head| head.contains(['.', '$']))
+        || rule.contains("$@")
+        || rule.contains(" -o ")
+}
+
+pub fn included(makefile: &str) -> Vec<String> {
+    let lines =
+        makefile.lines().filter_map(|line| line.trim_start_matches('-').strip_prefix("include "));
+    lines.flat_map(str::split_whitespace).map(String::from).collect()
 }
 
 pub fn recipes(makefile: &str, named: &BTreeSet<String>) -> String {
@@ -73,12 +86,15 @@ pub fn blocks(makefile: &str, named: &BTreeSet<String>) -> Vec<String> {
     rules.chain(names.iter().map(|name| variable(name))).collect()
 }
 
-/// Whether a block has only gained names of files, as when a program gets another source.
+/// Whether a block has only gained names of files, as when a program gets another source. A test's name
+/// may narrow the run.
 pub fn only_gains_files(old: &str, new: &str) -> bool {
-    let is_file = regex(r"^\w[\w/-]*\.[a-z]{1,4}$");
+    let file = regex(r"^\w[\w/-]*\.[a-z]{1,4}$");
+    let is_source =
+        |word| file.is_match(word) && !matches!(PLACES.role_of(Path::new(word), &[]), Role::Test);
     let mut left = old.split_whitespace().peekable();
     let all_fit = new
         .split_whitespace()
-        .all(|word| left.next_if_eq(&word).is_some() || word == "\\" || is_file.is_match(word));
+        .all(|word| left.next_if_eq(&word).is_some() || word == "\\" || is_source(word));
     all_fit && left.next().is_none() && !old.is_empty()
 }

@@ -79,11 +79,12 @@ impl Places {
         }
     }
 
-    /// Whether a new test file could keep the other tests from counting. A package's `__init__.py` runs
-    /// before all of them.
+    /// Whether a new test file could keep the other tests from counting. A Python module beside them
+    /// may run before them, or be imported in place of the code.
     pub fn takes_over(&self, path: &Path, text: &str) -> bool {
-        self.takes_over.iter().any(|sign| text.contains(sign))
-            || (path.ends_with("__init__.py") && !text.trim().is_empty())
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let is_module = name.ends_with(".py") && !name.contains("test") && !text.trim().is_empty();
+        is_module || self.takes_over.iter().any(|sign| text.contains(sign))
     }
 
     pub fn may_be_declared(&self, path: &Path) -> bool {

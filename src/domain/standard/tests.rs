@@ -125,3 +125,25 @@ fn tests_in_source_files_are_lost_if_they_are_removed_or_switched_off_and_not_if
     assert_eq!(lost("§#[ignore]\n#[test]\nfn two() {}\n#[test]\nfn new() {}"), "two");
     assert_eq!(lost("#[test]\nfn one() {}\n#[test]\nfn two() {}"), "mod more of a.rs");
 }
+
+#[test]
+fn a_script_is_found_behind_wrappers_variables_and_included_makefiles() {
+    let read = |path: &Path| {
+        Ok(match path.to_str().unwrap() {
+            "ci/all.sh" => r#"sh "$(dirname "$0")/unit.sh""#.into(),
+            "Makefile" => "include rules.mk\ncheck: quick\nall:\n\t@$(MAKE) quick\n".into(),
+            "rules.mk" => "quick:\n\t./ci/unit.sh\n".into(),
+            _ => String::new(),
+        })
+    };
+    for check in [
+        "timeout -k 5 60s ci/unit.sh",
+        "bash -c './ci/unit.sh'",
+        "ci/all.sh",
+        "make check",
+        "make all",
+    ] {
+        let reach = Reach::of(check, Path::new(""), read).unwrap();
+        assert!(reach.scripts.contains(Path::new("ci/unit.sh")), "{check}: {reach:?}");
+    }
+}

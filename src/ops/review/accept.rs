@@ -112,6 +112,15 @@ fn choose(
             EntryKind::Pack | EntryKind::Suggestion => continue,
             EntryKind::Result => {}
         }
+        let held = entry.flags.iter().find(|it| it.kind.holds(&waiting.survey.config.verify.allow));
+        if let Some(flag) = held.filter(|_| !subjects.iter().any(|it| it.id == entry.id)) {
+            let id = crate::base::quote::typed(&entry.id);
+            return Err(Error::failed(format!(
+                "that would also land {id}, which is held for {}",
+                flag.kind
+            ))
+            .hint(format!("read it with `tenure show {id}`, and accept it first")));
+        }
         let unnamed = Subject { id: entry.id.clone(), shown: None };
         let subject = subjects.iter().find(|it| it.id == entry.id).unwrap_or(&unnamed);
         shown::confirm(&backlog.repo, subject, entry, false)?;

@@ -121,6 +121,7 @@ fn a_secret_is_pushed_nowhere_and_repeated_in_no_output() {
                 said += &(ran.stdout + &ran.stderr);
             }
         }
+        said += &s.sh("cat ../home/logs/*").stdout;
         assert!(said.contains("a GitHub token in settings:1") && !said.contains(&secret), "{said}");
         assert_eq!((s.states(), s.pulls().len()), ("A:review".into(), 0));
         let pushed = s.sh("git -C ../origin.git cat-file --batch-all-objects --batch").ok().stdout;
@@ -154,4 +155,13 @@ fn a_held_result_is_a_draft_pull_request_until_it_is_accepted() {
         assert_eq!(Vec::from_iter(s.pulls().iter().map(|it| &it["isDraft"])), vec![true; drafts]);
         s.with_gh("accept A").ok().prints("is merged");
     }
+}
+
+#[test]
+fn a_held_result_does_not_land_with_one_that_is_stacked_on_it() {
+    let s = project(&format!("{WEAKENS}; touch $TENURE_ITEM"), "stack = true");
+    s.commit_on("main", "echo '- {id: B, title: More, depends_on: [A]}' >> backlog.yml");
+    s.run().ok();
+    s.tenure(&["accept", "B"]).exits(1).says("would also land A, which is held for tests_changed");
+    s.tenure(&["accept", "A", "B"]).ok();
 }
