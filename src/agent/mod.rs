@@ -1,7 +1,7 @@
 //! The agent: which program it is, what environment it gets, and what it is told.
 
 mod environment;
-
+mod login;
 mod prompt;
 mod review_prompt;
 
@@ -14,10 +14,12 @@ pub use prompt::{EarlierWork, draft_prompt, feedback_text, prompt};
 pub use review_prompt::{Reviewed, audit_prompt, review_prompt};
 use serde::{Deserialize, Serialize};
 
-use crate::base::error::{Error, Result};
+use crate::base::error::{Context, Error, Result};
 use crate::base::home::Home;
 use crate::base::script::{self, file_name};
-use crate::domain::config::{self, AgentConfig, Config, HostConfig};
+use crate::base::usage::Cap;
+use crate::domain::admission::Identity;
+use crate::domain::config::{self, AgentConfig, Config, DEFAULT_AGENT, HostConfig};
 use crate::domain::worker::Worker;
 use crate::git::repo;
 use crate::presets::{Launch, Preset};
@@ -31,18 +33,9 @@ pub struct Agent {
     /// For a preset, only those that the operator added.
     pub args: Vec<String>,
     pub preset: Option<Preset>,
-    /// Its own `pass_env`.
+    /// Its table in `tenure.toml`.
     #[serde(default)]
-    pub pass_env: Vec<String>,
-}
-
-/// How the ledger identifies an agent.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Identity {
-    pub name: String,
-    /// Agents with the same key share a cooldown. The key covers the whole command and the login,
-    /// so that two scripts with the same name, or two accounts, do not share one.
-    pub key: String,
+    pub settings: AgentConfig,
 }
 
 /// An agent's command as a person typed it after `--`.
@@ -61,22 +54,30 @@ impl TypedCommand {
 }
 
 impl Agent {
-    /// The command typed after `--`, else the configured one. Its program and script are fixed to
-    /// where the operator keeps them, so that no copy in an attempt's tree is ever run.
+    /// The command typed after `--`, else the one of this name, else the default. Its program and script
+    /// are fixed to where the operator keeps them, so that no copy in an attempt's tree is ever run.
     pub fn resolve(
-        config: &AgentConfig,
+        config: &Config,
+        name: Option<&str>,
         typed: Option<&TypedCommand>,
         root: &Path,
     ) -> Result<Agent> {
-        Ok(Agent { pass_env: config.pass_env.clone(), ..Agent::find(config, typed, root)? })
+        let name = name.filter(|_| typed.is_none()).unwrap_or(DEFAULT_AGENT);
+        let settings = config.agent_named(name)?.clone();
+        let found = Agent::find(&settings, typed, root).and_then(|agent| {
+            agent.preset.map_or(Ok(()), |preset| login::check(config, name, preset)).map(|()| agent)
+        });
+        match name {
+            DEFAULT_AGENT => Ok(Agent { settings, ..found? }),
+            _ => {
+                let in_table = |it: Error| it.reworded(|cause| format!("[agents.{name}]: {cause}"));
+                Ok(Agent { name: name.to_owned(), settings, ..found.map_err(in_table)? })
+            }
+        }
     }
 
-    /// The one under `[agents.NAME]`, or without a name the default agent.
-    pub fn named(config: &Config, name: Option<&str>, root: &Path) -> Result<Agent> {
-        let agent = Agent::resolve(config.agent_named(name)?, None, root);
-        let Some(name) = name else { return agent };
-        let agent = agent.map_err(|it| it.reworded(|cause| format!("[agents.{name}]: {cause}")))?;
-        Ok(Agent { name: name.to_owned(), ..agent })
+    pub fn is_installed(preset: Preset, root: &Path) -> bool {
+        find_program(preset.name(), root).is_some()
     }
 
     fn find(config: &AgentConfig, typed: Option<&TypedCommand>, root: &Path) -> Result<Agent> {
@@ -126,7 +127,7 @@ impl Agent {
             program,
             args,
             preset: Some(preset),
-            pass_env: Vec::new(),
+            settings: AgentConfig::default(),
         })
     }
 
@@ -137,10 +138,10 @@ impl Agent {
             None => self.program.clone().into(),
         };
         let words = [place.to_string_lossy().into_owned()];
-        let words = [&words[..], &self.args, &self.pass_env].concat().join("\0");
+        let words = [&words[..], &self.args, &self.settings.pass_env].concat().join("\0");
         let key =
             format!("{}-{:016x}", self.name, crate::base::home::stable_hash(words.as_bytes()));
-        Identity { name: self.name.clone(), key }
+        Identity { name: self.name.clone(), key, reports_usage: self.preset.is_some() }
     }
 
     /// The command for a worker's run. A preset gets the guard and its login here, so setups
@@ -151,6 +152,7 @@ impl Agent {
         row: &Worker,
         tree: &Path,
         session: Option<String>,
+        cap: Cap,
     ) -> Result<Command> {
         let (repo, dir) = (&row.repo, row.repo.project_dir_in(tree));
         let mut command = Command::new(&self.program);
@@ -169,13 +171,15 @@ impl Agent {
         let shared = [users, row.mark.calls_dir(home)];
         let writable = shared.into_iter().filter(|dir| dir.exists()).chain(own).collect();
         let hook = crate::base::quote::line(&crate::guard::hook_command(host)?);
-        command.args(preset.arguments(
-            &Launch { hook, writable, dir, session, only_reads: tree != row.tree },
-            &self.args,
-        ));
-        let login =
-            preset.login_variables().filter_map(|name| Some((name, std::env::var_os(name)?)));
-        command.envs(login);
+        let (only_reads, price) = (tree != row.tree, self.settings.price());
+        let own_dir = row.mark.channel_dir(home).join("cli");
+        let launch = Launch { hook, writable, own_dir, dir, session, only_reads, cap, price };
+        command.args(preset.arguments(&launch, &self.args));
+        command.envs(login::variables(preset, &self.settings.pass_env));
+        crate::base::files::remove(&launch.own_dir)?;
+        command.envs(
+            preset.install(&launch).cannot(format_args!("install the hook for {}", self.name))?,
+        );
         Ok(command)
     }
 
@@ -215,7 +219,7 @@ impl Agent {
             program,
             args: words[1..].to_vec(),
             preset: None,
-            pass_env: Vec::new(),
+            settings: AgentConfig::default(),
         };
         if let Some(at) = script::position(words) {
             let script: PathBuf = dir.join(&words[at]).components().collect();

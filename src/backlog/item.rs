@@ -99,6 +99,15 @@ impl Item {
         self.issue_number
     }
 
+    /// The name in its `agent` field.
+    pub fn agent(&self) -> Option<&str> {
+        self.field("agent").text().map(str::trim).filter(|name| !name.is_empty())
+    }
+
+    pub fn place(&self) -> impl std::fmt::Display {
+        &self.place
+    }
+
     /// The paths that its `files` field names, as a list or with commas between them.
     pub fn files(&self) -> impl Iterator<Item = &str> {
         let field = self.field("files");

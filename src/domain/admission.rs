@@ -1,5 +1,6 @@
 //! Whether one more worker may start, as a pure function of the facts.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use jiff::Timestamp;
@@ -7,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use tenure_lease::ItemId;
 
 use crate::base::units::{show_duration, show_size};
-use crate::base::usage::Usage;
+use crate::base::usage::{Cap, Usage};
 use crate::domain::config::HostConfig;
 use crate::domain::pack_id::PackId;
 use crate::domain::refusal::{Reason, Refusal};
@@ -55,6 +56,10 @@ pub struct Host {
     pub spent: Spent,
     /// Launches allowed during this agent's cooldown.
     pub cooldown: Option<Limit>,
+    /// Set outside `hours`, if an item is asked for: when they begin.
+    pub closed_until: Option<Timestamp>,
+    /// What a run with no cap is expected to use.
+    pub typical_run: Usage,
     pub now: Timestamp,
 }
 
@@ -72,6 +77,44 @@ pub struct Room {
     pub launches: Limit,
     /// Items that are to start after all others.
     pub last: Vec<ItemId>,
+    /// The day's dollars and tokens that are neither used nor held.
+    pub funds: Cap,
+    pub typical_run: Usage,
+    /// By their names in `tenure.toml`.
+    pub agents: HashMap<String, AgentRoom>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct AgentRoom {
+    pub identity: Identity,
+    pub cooldown: Option<Limit>,
+    /// Its usage limit has reset, so its trial run is worth waiting for.
+    pub is_back: bool,
+}
+
+/// How the ledger identifies an agent.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Identity {
+    pub name: String,
+    /// Agents with the same key share a cooldown. The key covers the whole command and the login,
+    /// so that two scripts with the same name, or two accounts, do not share one.
+    pub key: String,
+    pub reports_usage: bool,
+}
+
+impl Identity {
+    /// The part of the day's budget that a run holds until it is over.
+    pub fn holds(&self, cap: Cap, typical_run: Usage) -> Usage {
+        cap.or(if self.reports_usage { typical_run } else { Usage::default() })
+    }
+}
+
+impl Refusal {
+    pub fn held_by_others() -> Refusal {
+        let message = "the rest of today's budget is held for the agents that are running";
+        let hint = "wait for one to end, lower `max_usd` or `max_tokens` in tenure.toml, or raise [budget] in the host's config.toml";
+        Refusal { is_held_by_others: true, ..Refusal::new(Reason::Budget, message, hint) }
+    }
 }
 
 impl Room {
@@ -80,9 +123,24 @@ impl Room {
             Some(pause) => Limit { left: 0, then: Refusal::paused(pause) },
             None => capacity(config, host),
         };
-        let budget = budget(config, &host.spent);
-        let cooldown = host.cooldown.clone().filter(|cooldown| cooldown.left < budget.left);
-        Room { workers, launches: cooldown.unwrap_or(budget), last: Vec::new() }
+        let held =
+            host.workers.iter().map(Worker::still_holds).fold(host.spent.usage, |sum, it| sum + it);
+        let funds = config.budget.cap().after(held);
+        let closed = config.hours.zip(host.closed_until).map(|(hours, until)| {
+            let message = format!("items start only in the hours {hours}");
+            let hint = "`tenure up` waits for them; or change `hours` in the host's config.toml";
+            Refusal { retry_at: Some(until), ..Refusal::new(Reason::Hours, message, hint) }
+        });
+        let none = closed.or(funds.is_empty().then(Refusal::held_by_others));
+        let others =
+            none.map(|then| Limit { left: 0, then }).into_iter().chain(host.cooldown.clone());
+        let launches =
+            others.fold(
+                budget(config, &host.spent),
+                |least, it| if it.left < least.left { it } else { least },
+            );
+        let (last, agents) = Default::default();
+        Room { workers, launches, last, funds, typical_run: host.typical_run, agents }
     }
 }
 
@@ -167,13 +225,13 @@ fn capacity(config: &HostConfig, host: &Host) -> Limit {
 }
 
 fn budget(config: &HostConfig, spent: &Spent) -> Limit {
-    let (budget, used) = (&config.budget, spent.usage);
-    let (left, figures) = if let Some(usd) = budget.usd.filter(|usd| used.usd >= *usd) {
-        (0, format!("${:.2} of ${usd:.2}", used.usd))
-    } else if let Some(tokens) = budget.tokens.filter(|tokens| used.tokens >= *tokens) {
-        (0, format!("{} of {tokens} tokens", used.tokens))
-    } else {
-        (budget.runs.saturating_sub(spent.runs), format!("{} of {} runs", spent.runs, budget.runs))
+    let budget = &config.budget;
+    let (left, figures) = match budget.cap().reached_by(spent.usage) {
+        Some(figures) => (0, figures.to_string()),
+        None => (
+            budget.runs.saturating_sub(spent.runs),
+            format!("{} of {} runs", spent.runs, budget.runs),
+        ),
     };
     let state = if left == 0 { "is spent" } else { "has no room for more" };
     let message = format!("today's budget {state}: {figures} used");

@@ -3,20 +3,9 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::purpose::Purpose;
 use super::worker::{Worker, WorkerId};
 use crate::base::usage::Usage;
-
-/// What the agent was asked to do.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Purpose {
-    /// Change the repository.
-    Author,
-    /// Examine a result or the target.
-    Reviewer,
-    /// Break a goal into items.
-    Planner,
-}
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct AgentRun {

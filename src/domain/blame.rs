@@ -40,6 +40,7 @@ impl Blame {
             | Ending::Lapsed
             | Ending::Interrupted
             | Ending::Stopped
+            | Ending::Capped
             | Ending::Withdrawn
             | Ending::Displaced => Blame::Surroundings,
         }

@@ -20,6 +20,7 @@ pub mod pack_id;
 pub mod plan;
 pub mod presence;
 pub mod pull_text;
+pub mod purpose;
 pub mod queue;
 pub mod refusal;
 pub mod rehearsal;

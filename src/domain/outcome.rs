@@ -76,6 +76,9 @@ pub enum Ending {
     /// By `tenure stop`.
     #[strum(to_string = "stopped")]
     Stopped,
+    /// At `max_usd` or `max_tokens`, or at a cap among the CLI's own arguments.
+    #[strum(to_string = "cap reached")]
+    Capped,
     /// The item left the backlog meanwhile.
     #[strum(to_string = "withdrawn")]
     Withdrawn,
@@ -87,7 +90,8 @@ pub enum Ending {
 impl Ending {
     /// The agent was stopped by accident, so the next one goes on from its work.
     pub fn leaves_work_to_continue(self) -> bool {
-        matches!(self, Ending::Interrupted | Ending::Killed | Ending::Error | Ending::Displaced)
+        use Ending::{Capped, Displaced, Error, Interrupted, Killed};
+        matches!(self, Interrupted | Killed | Error | Displaced | Capped)
     }
 
     /// The agent has handed the item to a person.
@@ -220,6 +224,9 @@ pub struct Progress {
     /// A sentence for each commit hook that should have run and did not.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub skipped_hooks: Vec<String>,
+    /// The files that its CLI did not let the agent change.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub refused: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub flags: Vec<Flag>,
     /// Set if the agent's CLI reported a usage limit, an outage or a failed login.
@@ -284,6 +291,11 @@ impl Progress {
     pub fn notes(&self) -> Vec<String> {
         (self.flags.iter().map(Flag::to_string))
             .chain(self.skipped_hooks.iter().cloned())
+            .chain(
+                self.refused
+                    .iter()
+                    .map(|file| format!("the agent was not allowed to change {file}")),
+            )
             .chain(self.left_out.iter().map(LeftOut::to_string))
             .collect()
     }

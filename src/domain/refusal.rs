@@ -19,6 +19,8 @@ pub enum Reason {
     Nested,
     /// Another dispatcher acted since this one planned. Only items are refused for this.
     Raced,
+    /// It is outside the host's `hours`. Only items are refused for this.
+    Hours,
 }
 
 /// Nothing is wrong; try later.
@@ -34,6 +36,9 @@ pub struct Refusal {
     /// Only this agent is held back. The host has room for others.
     #[serde(skip)]
     pub cooling_down: bool,
+    /// The budget is not spent, but agents that are running may yet spend it.
+    #[serde(skip)]
+    pub is_held_by_others: bool,
 }
 
 impl Refusal {
@@ -44,6 +49,7 @@ impl Refusal {
             hint: hint.into(),
             retry_at: None,
             cooling_down: false,
+            is_held_by_others: false,
         }
     }
 

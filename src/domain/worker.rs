@@ -13,8 +13,8 @@ use crate::base::family::Mark;
 use crate::base::sys::Moment;
 use crate::base::usage::Usage;
 use crate::domain::activity::Activity;
-use crate::domain::agent_run::Purpose;
 use crate::domain::outcome::{Ending, Outcome, Progress};
+use crate::domain::purpose::Purpose;
 use crate::domain::rehearsal::Rehearsal;
 use crate::domain::slot::Slot;
 use crate::git::repo::Repo;
@@ -201,6 +201,12 @@ pub struct Worker {
     /// Agents with the same key share a cooldown.
     #[serde(default)]
     pub agent_key: Option<String>,
+    /// Why that agent was chosen, unless it is simply the default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent_reason: Option<String>,
+    /// The part of the day's budget that was set aside for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub held: Option<Usage>,
     pub dispatcher: Owner,
     /// Set before the send. Without it, a dead dispatcher provably sent nothing.
     pub sent: bool,
@@ -258,6 +264,8 @@ impl Worker {
             agent: None,
             preset: None,
             agent_key: None,
+            agent_reason: None,
+            held: None,
             dispatcher: Owner::current().unwrap(),
             sent: false,
             grace_ends: Moment::now(),
@@ -293,6 +301,19 @@ impl Worker {
     /// An agent that counts only tokens leaves the price at zero, which does not mean free.
     pub fn usd(&self) -> Option<f64> {
         self.usage.map(|usage| usage.usd).filter(|usd| *usd > 0.0)
+    }
+
+    pub fn estimated_usd(&self) -> Option<f64> {
+        self.usage.map(|usage| usage.estimated_usd).filter(|usd| *usd > 0.0)
+    }
+
+    /// What its agent may yet use, beyond what it has reported.
+    pub fn still_holds(&self) -> Usage {
+        let has_agent =
+            self.state != WorkerState::Draining || self.activity == Some(Activity::Reviewing);
+        let (held, used) =
+            (self.held.filter(|_| has_agent).unwrap_or_default(), self.usage.unwrap_or_default());
+        Usage::new((held.usd - used.dollars()).max(0.0), held.tokens.saturating_sub(used.tokens))
     }
 
     pub fn item(&self) -> Option<&ItemId> {

@@ -4,7 +4,7 @@ use crate::admit::broker::ReservationRequest;
 use crate::admit::job::{Advice, Work};
 use crate::agent::Agent;
 use crate::base::error::Result;
-use crate::domain::agent_run::Purpose;
+use crate::domain::purpose::Purpose;
 use crate::domain::worker::Task;
 use crate::fleet::project::Project;
 
@@ -20,9 +20,9 @@ pub struct Request<'a> {
 pub fn prepare(project: &mut Project, request: Request<'_>) -> Result<(ReservationRequest, Work)> {
     let (config, Request { purpose, agent, prompt, timer }) = (project.config()?, request);
     let reviewer = config.review.agent.as_deref().filter(|_| purpose == Purpose::Reviewer);
-    let agent = Agent::named(&config, agent.or(reviewer), &project.repo.project_dir())?;
+    let agent = Agent::resolve(&config, agent.or(reviewer), None, &project.repo.project_dir())?;
     let commit = project.tip(&project.target(&config)?)?;
     let (task, repo) = (Task::Advice { purpose, timer }, project.repo.clone());
-    let ask = ReservationRequest { task, repo, agent: Some(agent.identity()), spare: None };
+    let ask = ReservationRequest::new(task, repo, Some(agent.identity()));
     Ok((ask, Work::Advice(Advice { agent, commit, prompt })))
 }

@@ -69,6 +69,9 @@ pub fn judge(call: &Call, rules: impl FnOnce(&Path) -> Result<Rules>) -> Verdict
     let scene = Scene::of(&rules);
     let (tool, mut walk) = (call.tool_name.as_str(), Walk::new(&scene, &cwd));
     scene.policy.judge_tool(tool)?;
+    let leaves = call.text(&["isolation"]).is_some_and(|it| ["worktree", "remote"].contains(&it));
+    Rule::Outside
+        .denies_if(leaves, "a subagent has to work in your own tree; leave out `isolation`")?;
     let missing = |what| Rule::Broken.denies(format_args!("the call of {tool} has no {what}"));
     let is_patch = tool == "apply_patch";
     if is_patch || SHELLS.contains(&tool) || tool == "Monitor" {

@@ -34,7 +34,7 @@ impl ProtectedFiles {
     /// Finds them in the operator's tree. `extra` is for a script that was typed after `--`. Paths
     /// outside the tree are ignored.
     pub fn of(repo: &Repo, config: &Config, extra: &[PathBuf]) -> Result<ProtectedFiles> {
-        let own_files = config.all_agents().flat_map(|agent| {
+        let own_files = config.all_agents().flat_map(|(_, agent)| {
             let words = &agent.command;
             let program = words.first().filter(|program| program.contains('/'));
             program.into_iter().chain(crate::base::script::position(words).map(|at| &words[at]))

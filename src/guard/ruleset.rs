@@ -115,7 +115,7 @@ impl Protection {
         let words = host
             .guard
             .iter()
-            .chain(config.all_agents().flat_map(|agent| &agent.command))
+            .chain(config.all_agents().flat_map(|(_, agent)| &agent.command))
             .map(PathBuf::from);
         let programs = words.filter(|word| word.is_file()).chain(scripts.iter().cloned());
         Ok(Protection {

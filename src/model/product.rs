@@ -157,7 +157,8 @@ impl Product {
             };
             let room = Room::of(&HostConfig::default(), &admission);
             let plan = plan::plan(&facts, &plan::standings(&facts), 0, &room);
-            let Some(&Start { launches, .. }) = plan.start.first() else { return Intent::Wait };
+            let Some(Start { agent, .. }) = plan.start.first() else { return Intent::Wait };
+            let launches = agent.is_some();
             let old = lease.map(|lease| self.record(lease));
             match plan::first_step(old.as_ref(), launches, lacks_result, NOW) {
                 FirstStep::DropResult(record) => {

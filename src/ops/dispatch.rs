@@ -33,14 +33,9 @@ pub struct Dispatched {
 pub fn dispatch(_: Person, home: &Home, request: Request) -> Result<Result<Dispatched, Refusal>> {
     let Request { repo, command, prompt } = request;
     let config = Config::of(&repo)?;
-    let agent = Agent::resolve(&config.agent, command.as_ref(), &repo.project_dir())?;
+    let agent = Agent::resolve(&config, None, command.as_ref(), &repo.project_dir())?;
     let broker = Broker::open(home)?;
-    let ask = ReservationRequest {
-        task: Task::Dispatch,
-        repo,
-        agent: Some(agent.identity()),
-        spare: None,
-    };
+    let ask = ReservationRequest::new(Task::Dispatch, repo, Some(agent.identity()));
     let mut reserved = broker.reserve(&ask)?;
     // A dead worker may be what holds the tree or the slot. Probing every worker is slow, so it is
     // done only after a refusal.

@@ -27,6 +27,9 @@ pub struct Preview {
 pub struct PlannedItem {
     pub id: ItemId,
     pub role: String,
+    /// Unset if it only has a result to land.
+    pub agent: Option<String>,
+    pub agent_reason: Option<String>,
     #[serde(skip)]
     pub title: String,
 }
@@ -38,11 +41,12 @@ pub fn preview(home: &Home, backlog: &BacklogRef, jobs: Option<usize>) -> Result
     let survey = project.survey(&broker.ledger, SurveyMode::View)?;
     let postponed = HashMap::new();
     let facts = survey.facts(&postponed);
-    let room = broker.room(&project.repo, &survey.live, project.agent(&survey.config).as_ref())?;
+    let room = broker.room(&project.repo, &survey.live, project.identities(&survey.config))?;
     let plan = plan::plan(&facts, &plan::standings(&facts), 0, &room);
-    let planned = |Start { index, role, .. }| {
+    let planned = |Start { index, role, agent, .. }| {
+        let (agent, agent_reason) = agent.map(|it| (Some(it.shown), it.reason)).unwrap_or_default();
         let item = &facts.items[index];
-        PlannedItem { id: item.id.clone(), role, title: item.title.clone() }
+        PlannedItem { id: item.id.clone(), role, agent, agent_reason, title: item.title.clone() }
     };
     let base = broker.ledger.base_result(&project.repo)?;
     let base =
@@ -53,9 +57,17 @@ pub fn preview(home: &Home, backlog: &BacklogRef, jobs: Option<usize>) -> Result
             outcome.cause
         )
     });
+    let unknown = facts.items.iter().filter_map(|item| Some(facts.unknown_agent(item)?.message));
     Ok(Preview {
         reason: plan.reason.to_string(),
         start: plan.start.into_iter().map(planned).collect(),
-        warnings: survey.backlog.notices.iter().cloned().chain(base_failure).collect(),
+        warnings: survey
+            .backlog
+            .notices
+            .iter()
+            .cloned()
+            .chain(unknown)
+            .chain(base_failure)
+            .collect(),
     })
 }

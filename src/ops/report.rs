@@ -1,6 +1,6 @@
 //! What happened in a period, what it cost, and what waits for a person now.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -16,6 +16,7 @@ use crate::base::home::Home;
 use crate::domain::admission::Pause;
 use crate::domain::flag::FlagKind;
 use crate::domain::outcome::Outcome;
+use crate::domain::plan::State;
 use crate::domain::worker::{Task, Worker, WorkerId, WorkerState};
 use crate::fleet::remembered;
 use crate::git::repo::Repo;
@@ -48,6 +49,7 @@ pub struct Report {
     pub backlogs: Vec<Overview>,
     /// Every worker that was live in the period, oldest first, with its whole cost.
     pub attempts: Vec<Attempt>,
+    pub agents: Vec<AgentRecord>,
     pub denials: Vec<Recorded>,
     pub incidents: Vec<Recorded>,
     pub decisions: Vec<Recorded>,
@@ -60,7 +62,23 @@ pub struct Cost {
     /// How many of them named no price. If there are any, `usd` is a lower bound.
     pub unpriced: usize,
     pub usd: Option<f64>,
+    /// For those, as far as they reported tokens.
+    pub estimated_usd: Option<f64>,
     pub tokens: Option<u64>,
+}
+
+/// How one agent did on items in the period.
+#[derive(Default, Serialize)]
+pub struct AgentRecord {
+    pub agent: String,
+    pub attempts: usize,
+    /// The items that are done now, and whose last attempt was this agent's.
+    pub accepted: usize,
+    /// With the reviews of its results.
+    pub cost: Cost,
+    pub attempts_per_accepted: Option<f64>,
+    /// Estimates included.
+    pub usd_per_accepted: Option<f64>,
 }
 
 #[derive(Serialize)]
@@ -71,6 +89,8 @@ pub struct Attempt {
     /// The item, or else the kind of task, such as a timer's name.
     pub task: String,
     pub title: String,
+    pub agent: Option<String>,
+    pub agent_reason: Option<String>,
     /// Its row in the timeline, from 1.
     #[serde(skip)]
     pub slot: usize,
@@ -90,7 +110,18 @@ impl Cost {
     fn of(worker: &Worker) -> Cost {
         let (usd, runs) = (worker.usd(), worker.progress.runs());
         let tokens = worker.usage.map(|usage| usage.tokens).filter(|tokens| *tokens > 0);
-        Cost { runs, unpriced: if usd.is_some() { 0 } else { runs }, usd, tokens }
+        Cost {
+            runs,
+            unpriced: if usd.is_some() { 0 } else { runs },
+            usd,
+            estimated_usd: worker.estimated_usd(),
+            tokens,
+        }
+    }
+
+    /// Reported and estimated.
+    pub fn dollars(self) -> Option<f64> {
+        self.usd.into_iter().chain(self.estimated_usd).reduce(|a, b| a + b)
     }
 
     fn plus(self, other: Cost) -> Cost {
@@ -98,6 +129,11 @@ impl Cost {
             runs: self.runs + other.runs,
             unpriced: self.unpriced + other.unpriced,
             usd: self.usd.into_iter().chain(other.usd).reduce(|a, b| a + b),
+            estimated_usd: self
+                .estimated_usd
+                .into_iter()
+                .chain(other.estimated_usd)
+                .reduce(|a, b| a + b),
             tokens: self.tokens.into_iter().chain(other.tokens).reduce(u64::saturating_add),
         }
     }
@@ -118,6 +154,8 @@ impl Attempt {
             item: worker.item().map(ToString::to_string),
             task: worker.subject().to_owned(),
             title: String::new(),
+            agent: worker.agent.clone(),
+            agent_reason: worker.agent_reason.clone(),
             slot,
             started_at: worker.reserved_at,
             ended_at: worker.ended_at,
@@ -200,12 +238,37 @@ pub fn report(home: &Home, since: Timestamp, scope: Scope) -> Result<Report> {
         pause: ledger.pause()?,
         cost: attempts.iter().map(|attempt| attempt.cost).sum(),
         outcomes,
+        agents: compare_agents(&attempts, &backlogs),
         backlogs,
         attempts,
         denials: events(&[Kind::Denied])?,
         incidents: events(&INCIDENTS)?,
         decisions: events(&DECISIONS)?,
     })
+}
+
+fn compare_agents(attempts: &[Attempt], backlogs: &[Overview]) -> Vec<AgentRecord> {
+    let mut done = HashSet::new();
+    for Overview { repo, items, .. } in backlogs {
+        done.extend(
+            items.iter().filter(|it| it.state == State::Done).map(|it| (repo, it.id.as_str())),
+        );
+    }
+    let mut records = BTreeMap::<_, AgentRecord>::new();
+    for attempt in attempts.iter().rev().filter(|it| it.cost.runs > 0) {
+        let (Some(agent), Some(item)) = (&attempt.agent, &attempt.item) else { continue };
+        let record = records.entry(agent).or_default();
+        record.attempts += 1;
+        record.accepted += usize::from(done.remove(&(&attempt.repo, item.as_str())));
+        record.cost = record.cost.plus(attempt.cost);
+    }
+    let complete = |(agent, it): (&String, AgentRecord)| {
+        let each = |total: f64| (it.accepted > 0).then(|| total / it.accepted as f64);
+        let (attempts_per_accepted, usd_per_accepted) =
+            (each(it.attempts as f64), it.cost.dollars().and_then(each));
+        AgentRecord { agent: agent.clone(), attempts_per_accepted, usd_per_accepted, ..it }
+    };
+    records.into_iter().map(complete).collect()
 }
 
 fn add_titles(attempts: &mut [Attempt], backlogs: &[Overview]) {
@@ -233,8 +296,10 @@ mod tests {
 
     #[test]
     fn a_total_has_no_price_until_some_run_named_one() {
-        let unpriced = Cost { runs: 1, unpriced: 1, usd: None, tokens: Some(5) };
-        let priced = Cost { runs: 1, unpriced: 0, usd: Some(1.5), tokens: None };
+        let unpriced =
+            Cost { runs: 1, unpriced: 1, usd: None, tokens: Some(5), estimated_usd: None };
+        let priced =
+            Cost { runs: 1, unpriced: 0, usd: Some(1.5), tokens: None, estimated_usd: None };
         assert_eq!([unpriced, unpriced].into_iter().sum::<Cost>().usd, None);
         let total: Cost = [unpriced, priced].into_iter().sum();
         assert_eq!(

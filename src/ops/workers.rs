@@ -57,7 +57,12 @@ pub struct WorkerSummary {
     pub pid: Option<u32>,
     pub since: Timestamp,
     pub died: bool,
+    pub agent: Option<String>,
+    /// Why that one, unless it is simply the default.
+    pub agent_reason: Option<String>,
     pub usd: Option<f64>,
+    /// For its runs that named no price.
+    pub estimated_usd: Option<f64>,
     pub tokens: Option<u64>,
     #[serde(skip)]
     pub condition: Condition,
@@ -87,7 +92,10 @@ impl WorkerSummary {
             pid: worker.process.as_ref().map(|process| process.pid()),
             since: worker.reserved_at,
             died: condition == Condition::Died,
+            agent: worker.agent.clone(),
+            agent_reason: worker.agent_reason.clone(),
             usd: worker.usd(),
+            estimated_usd: worker.estimated_usd(),
             tokens: worker.usage.map(|usage| usage.tokens),
             condition,
             subject: worker.subject().to_owned(),

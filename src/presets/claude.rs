@@ -13,6 +13,12 @@ use crate::base::usage::Usage;
 /// Any other tool that would ask for permission is denied, since nobody is there to give it.
 const TOOLS: &str = "Bash,Edit,Write,Read,Glob,Grep,NotebookEdit,Skill,WebFetch,WebSearch";
 
+/// These would move the work out of the tree, or put it off until after the run.
+const NO_TOOLS: &str = "EnterWorktree,ScheduleWakeup,CronCreate,RemoteTrigger";
+/// Parts of the messages with which a request is refused as invalid when the money is gone.
+const NO_CREDIT: [&str; 4] = ["credit balance", "usage limit", "spend limit", "extra usage"];
+const CAP: &str = "--max-budget-usd";
+
 pub struct Claude;
 
 const PROFILE: Profile = Profile {
@@ -22,7 +28,14 @@ const PROFILE: Profile = Profile {
     home_variable: "CLAUDE_CONFIG_DIR",
     login_variables: &["CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_BASE_URL", "NODE_EXTRA_CA_CERTS"],
     api_key_variable: "ANTHROPIC_API_KEY",
-    reports_usd: true,
+    gateway: Some(("ANTHROPIC_BASE_URL", &["ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY"])),
+    provider_switches: &[
+        "CLAUDE_CODE_USE_BEDROCK",
+        "CLAUDE_CODE_USE_VERTEX",
+        "CLAUDE_CODE_USE_FOUNDRY",
+    ],
+    exit_causes: &[],
+    caps_dollars: true,
     reports_cost_on_interrupt: true,
 };
 
@@ -45,7 +58,7 @@ impl Cli for Claude {
         let own: [&[&str]; 4] = [
             &["-p", "--output-format", "stream-json", "--verbose", "--include-hook-events"],
             &["--permission-mode", "dontAsk", "--allowedTools", TOOLS],
-            &["--disallowedTools", "EnterWorktree"],
+            &["--disallowedTools", NO_TOOLS],
             &["--settings", &settings],
         ];
         let mut own = own.concat();
@@ -53,7 +66,15 @@ impl Cli for Claude {
             own.extend(["--setting-sources", "user", "--strict-mcp-config"]);
         }
         own.extend(launch.session.iter().flat_map(|id| ["--resume", id]));
-        own.into_iter().map(String::from).chain(extra.iter().cloned()).collect()
+        // The last one counts, so Tenure's is left out if the operator's is lower.
+        let words = extra.iter().flat_map(|word| word.split('='));
+        let theirs =
+            words.skip_while(|word| *word != CAP).nth(1).and_then(|it| it.parse::<f64>().ok());
+        let cap = launch.cap.usd.filter(|usd| theirs.is_none_or(|theirs| *usd < theirs));
+        let cap = cap
+            .into_iter()
+            .flat_map(|usd| [CAP.to_owned(), ((usd * 1e6).round() / 1e6).to_string()]);
+        own.into_iter().map(String::from).chain(extra.iter().cloned()).chain(cap).collect()
     }
 
     fn harmful(&self, extra: &[String]) -> Option<(String, Harm)> {
@@ -171,7 +192,10 @@ fn result(event: &Value) -> Vec<Event> {
     let models = event["modelUsage"].as_object().into_iter().flat_map(|models| models.values());
     let all = models.map(tokens).fold(0, u64::saturating_add);
     let usd = event["total_cost_usd"].as_f64().unwrap_or(0.0).max(0.0);
-    let mut events = vec![Event::Total(Usage { usd, tokens: all.max(tokens(&event["usage"])) })];
+    let mut events = vec![Event::Total(Usage::new(usd, all.max(tokens(&event["usage"]))))];
+    let denials = list(&event["permission_denials"]).iter().filter(|it| it["tool_name"] != "Read");
+    let files = denials.filter_map(|it| it["tool_input"]["file_path"].as_str());
+    events.extend(files.map(|file| Event::Refused(file.to_owned())));
     // After a failed request the subtype still says "success".
     let subtype = text(&event["subtype"]);
     if event["is_error"] != true && !subtype.starts_with("error") {
@@ -180,9 +204,18 @@ fn result(event: &Value) -> Vec<Event> {
         events.push(Event::Succeeded);
         return events;
     }
-    let cause = event["api_error_status"].as_u64().and_then(Cause::of_status);
-    let told = event["result"].as_str().or(event["errors"][0].as_str());
-    events.push(Event::Failed { message: told.unwrap_or(subtype).to_owned(), cause });
+    let message =
+        event["result"].as_str().or(event["errors"][0].as_str()).unwrap_or(subtype).to_owned();
+    let cause = match event["api_error_status"].as_u64() {
+        Some(400) if NO_CREDIT.iter().any(|it| message.to_lowercase().contains(it)) => {
+            Some(Cause::Billing)
+        }
+        status => status.and_then(Cause::of_status),
+    };
+    events.push(match subtype {
+        "error_max_budget_usd" => Event::Capped(message),
+        _ => Event::Failed { message, cause },
+    });
     events
 }
 

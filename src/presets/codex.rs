@@ -12,7 +12,10 @@ use crate::base::usage::Usage;
 /// A failed turn carries no code, only the CLI's own sentence. Parts of those, in lower case.
 const FAILURES: [(Cause, &[&str]); 4] = [
     (Cause::Limit, &["usage limit", "rate limit"]),
-    (Cause::Billing, &["quota exceeded", "spend limit", "spend cap", "out of credits"]),
+    (
+        Cause::Billing,
+        &["quota exceeded", "spend limit", "spend cap", "out of credits", "upgrade to"],
+    ),
     (Cause::Login, &["could not be refreshed", "sign in again", "missing environment variable"]),
     (
         Cause::Outage,
@@ -38,7 +41,10 @@ const PROFILE: Profile = Profile {
     // A login may be kept in the desktop's keyring.
     login_variables: &["DBUS_SESSION_BUS_ADDRESS"],
     api_key_variable: "CODEX_API_KEY",
-    reports_usd: false,
+    gateway: None,
+    provider_switches: &[],
+    exit_causes: &[],
+    caps_dollars: false,
     reports_cost_on_interrupt: false,
 };
 
@@ -58,6 +64,18 @@ impl Cli for Codex {
         own.extend(["--enable", "hooks", "--dangerously-bypass-hook-trust"]);
         // A login shell would reset PATH, and with it lose the project's tools and `tenure`.
         own.extend(["-c", "allow_login_shell=false"]);
+        // Otherwise a setting can strip GIT_CONFIG_KEY_0 and its like, and git then fails.
+        own.extend(["-c", "shell_environment_policy.ignore_default_excludes=true"]);
+        let affordable = launch
+            .cap
+            .usd
+            .filter(|_| launch.price > 0.0)
+            .map(|usd| (usd / launch.price * 1e6) as u64);
+        let cap = affordable.into_iter().chain(launch.cap.tokens).min().map(|tokens| {
+            let (tokens, reminder) = (tokens.clamp(2, i64::MAX as u64), (tokens / 10).max(1));
+            format!("features.rollout_budget={{enabled=true,limit_tokens={tokens},reminder_at_remaining_tokens=[{reminder}]}}")
+        });
+        own.extend(cap.iter().flat_map(|setting| ["-c", setting]));
         if !options(extra).any(|(name, _)| matches!(name, "-s" | "--sandbox")) {
             own.extend(["--sandbox", "workspace-write"]);
         }
@@ -132,10 +150,13 @@ pub fn read(event: &Value, now: &ZonedDateTime) -> Option<Vec<Event>> {
             // Cached and reasoning tokens are parts of these two.
             let count = |kind: &str| event["usage"][kind].as_u64().unwrap_or(0);
             let tokens = count("input_tokens").saturating_add(count("output_tokens"));
-            vec![Event::Total(Usage { usd: 0.0, tokens }), Event::Succeeded]
+            vec![Event::Total(Usage::new(0.0, tokens)), Event::Succeeded]
         }
         "turn.failed" => {
             let message = text(&event["error"]["message"]).to_owned();
+            if message.contains("budget reached") && !message.starts_with('{') {
+                return Some(vec![Event::Capped(message)]);
+            }
             let cause = cause_of(&message);
             vec![Event::Reset(reset_in(&message, now)), Event::Failed { message, cause }]
         }

@@ -5,9 +5,8 @@ use std::path::{Path, PathBuf};
 
 use super::Preset;
 
-const OTHER_PROGRAMS: [&str; 9] =
-    ["gemini", "aider", "cursor-agent", "opencode", "goose", "amp", "copilot", "qwen", "crush"];
-const OTHER_NPM_PACKAGES: [&str; 1] = ["@google/gemini-cli"];
+const OTHER_PROGRAMS: [&str; 7] =
+    ["aider", "cursor-agent", "goose", "amp", "copilot", "qwen", "crush"];
 
 /// Where a CLI keeps its files. A path may name a file or a directory.
 #[derive(Default)]
@@ -24,10 +23,8 @@ pub struct Footprint {
 
 pub fn all() -> impl Iterator<Item = Footprint> {
     let others = Footprint {
-        project_settings: &[".gemini/settings.json", ".gemini/hooks"],
-        instructions: &["GEMINI.md", "QWEN.md", ".cursorrules", ".github/copilot-instructions.md"],
-        user_settings: Vec::from_iter(in_home(".gemini/settings.json")),
-        notes: Vec::new(),
+        instructions: &["QWEN.md", ".cursorrules", ".github/copilot-instructions.md"],
+        ..Footprint::default()
     };
     Preset::ALL.into_iter().map(|preset| preset.0.footprint()).chain([others])
 }
@@ -37,7 +34,7 @@ pub fn is_program(name: &str) -> bool {
 }
 
 pub fn npm_packages() -> impl Iterator<Item = &'static str> {
-    Preset::ALL.map(|preset| preset.profile().npm_package).into_iter().chain(OTHER_NPM_PACKAGES)
+    Preset::ALL.map(|preset| preset.profile().npm_package).into_iter()
 }
 
 pub(super) fn in_home(path: impl AsRef<Path>) -> Option<PathBuf> {

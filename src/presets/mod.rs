@@ -8,12 +8,15 @@ pub mod checks;
 mod claude;
 mod codex;
 pub mod footprint;
+mod gemini;
+mod opencode;
 mod steps;
 mod stream;
 
-use std::fmt;
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::LazyLock;
+use std::{fmt, io};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
@@ -21,6 +24,7 @@ pub use steps::{Steps, steps};
 pub use stream::{Cause, Event, Lines, Report, Trouble, Verdict};
 
 use self::footprint::Footprint;
+use crate::base::usage::Cap;
 
 /// How long a CLI waits for the hook before it denies. Longer than the preflight allows.
 const HOOK_SECONDS: u32 = 15;
@@ -31,6 +35,12 @@ trait Cli: Sync {
 
     /// The arguments of a headless run with the guard installed. `extra` are the operator's.
     fn arguments(&self, launch: &Launch, extra: &[String]) -> Vec<String>;
+
+    /// For a CLI that takes no hook among its arguments: writes it into `launch.own_dir`, and returns
+    /// the variables that lead there.
+    fn install(&self, _: &Launch) -> io::Result<Vec<(&'static str, OsString)>> {
+        Ok(Vec::new())
+    }
 
     /// The first of the operator's options that cannot be allowed.
     fn harmful(&self, extra: &[String]) -> Option<(String, Harm)>;
@@ -54,8 +64,14 @@ pub struct Profile {
     login_variables: &'static [&'static str],
     /// The API key that people expect it to get. It gets it only through `pass_env`.
     pub api_key_variable: &'static str,
-    /// Every CLI reports tokens. Some also report dollars.
-    pub reports_usd: bool,
+    /// The variable with a gateway's address, and those that may hold its token.
+    pub gateway: Option<(&'static str, &'static [&'static str])>,
+    /// The variables that send its requests to another provider.
+    pub provider_switches: &'static [&'static str],
+    /// The exit codes by which it says that it cannot work.
+    pub exit_causes: &'static [(u8, Cause)],
+    /// It knows its prices and stops at a cap in dollars, so no estimate has to.
+    pub caps_dollars: bool,
     /// It reports what a run has cost after SIGINT, but not after SIGTERM.
     pub reports_cost_on_interrupt: bool,
 }
@@ -66,12 +82,17 @@ pub struct Launch {
     pub hook: String,
     /// The directories outside its tree that the agent has to write to.
     pub writable: Vec<PathBuf>,
+    /// For files that it needs during this run alone. It does not exist yet.
+    pub own_dir: PathBuf,
     /// Where it runs.
     pub dir: PathBuf,
     /// The earlier conversation to go on with.
     pub session: Option<String>,
     /// Its tree is not to be trusted, so nothing that is configured there may run.
     pub only_reads: bool,
+    pub cap: Cap,
+    /// In dollars for a million tokens.
+    pub price: f64,
 }
 
 /// Why an extra argument is refused.
@@ -93,7 +114,12 @@ pub struct Preset(&'static dyn Cli);
 
 impl Preset {
     /// In the order in which `init` looks for them.
-    pub const ALL: [Preset; 2] = [Preset(&claude::Claude), Preset(&codex::Codex)];
+    pub const ALL: [Preset; 4] = [
+        Preset(&claude::Claude),
+        Preset(&codex::Codex),
+        Preset(&opencode::Opencode),
+        Preset(&gemini::Gemini),
+    ];
 
     pub fn named(name: &str) -> Option<Preset> {
         Preset::ALL.into_iter().find(|preset| preset.name() == name)
@@ -126,6 +152,10 @@ impl Preset {
 
     pub fn arguments(self, launch: &Launch, extra: &[String]) -> Vec<String> {
         self.0.arguments(launch, extra)
+    }
+
+    pub fn install(self, launch: &Launch) -> io::Result<Vec<(&'static str, OsString)>> {
+        self.0.install(launch)
     }
 
     /// What one line of standard output says. `None` if it is no event that is known here.
@@ -167,7 +197,7 @@ mod tests {
     #[test]
     fn every_spelling_of_an_argument_that_loses_the_hook_is_refused() {
         use Harm::*;
-        let [claude, codex] = Preset::ALL;
+        let [claude, codex, ..] = Preset::ALL;
         for (preset, extra, harm) in [
             (claude, "--effort high --bare", Some(LosesHook)),
             (claude, "--safe-mode", Some(LosesHook)),

@@ -50,7 +50,9 @@ pub fn steps(events: &[Event]) -> String {
 fn step(event: &Event) -> String {
     match event {
         Event::Began(model) if !model.is_empty() => format!("= model {model}\n"),
-        Event::Said(text) if !text.trim().is_empty() => format!("{}\n", text.trim()),
+        Event::Said(text) | Event::Piece(text) if !text.trim().is_empty() => {
+            format!("{}\n", text.trim())
+        }
         Event::Call { tool, subject } if tool == "Bash" => excerpt("$ ", subject, "  "),
         Event::Call { tool, subject } => excerpt("> ", &format!("{tool} {subject}"), "  "),
         Event::Output { text, failed: false } => excerpt("  | ", text, "  | "),
@@ -63,7 +65,9 @@ fn step(event: &Event) -> String {
         }
         Event::Total(usage) if usage.tokens > 0 => format!("= {} tokens\n", usage.tokens),
         Event::Succeeded => "= finished\n".into(),
-        Event::Failed { message, .. } => excerpt("= failed: ", message, "  "),
+        Event::Failed { message, .. } | Event::Capped(message) => {
+            excerpt("= failed: ", message, "  ")
+        }
         Event::Session(_)
         | Event::Began(_)
         | Event::Said(_)
@@ -71,6 +75,9 @@ fn step(event: &Event) -> String {
         | Event::Total(_)
         | Event::Answer { .. }
         | Event::Hooked
+        | Event::Piece(_)
+        | Event::Used(_)
+        | Event::Refused(_)
         | Event::Background(_)
         | Event::RequestFailed(_)
         | Event::Reset(_) => String::new(),

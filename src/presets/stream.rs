@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::base::usage::Usage;
+use crate::base::usage::{self, Usage};
 
 /// A longer line is passed on in pieces, and so is never read as an event.
 const LONGEST_LINE: usize = 4_000_000;
@@ -89,7 +89,15 @@ pub enum Event {
     Reset(Option<Timestamp>),
     /// Of the whole run so far.
     Total(Usage),
+    /// Of one request, for a CLI that gives no total.
+    Used(Usage),
+    /// A piece of a message, which goes on from the last piece unless a call came between.
+    Piece(String),
+    /// The CLI did not let the agent change this file.
+    Refused(String),
     Succeeded,
+    /// It stopped at the cap that it was given.
+    Capped(String),
     Failed {
         message: String,
         cause: Option<Cause>,
@@ -103,6 +111,7 @@ pub enum Verdict {
     /// It could work, and failed at its task.
     Failed(String),
     Prevented(Trouble),
+    Capped(String),
 }
 
 /// What the events so far add up to.
@@ -114,11 +123,14 @@ pub struct Report {
     pub retrying: Option<Trouble>,
     pub session: Option<String>,
     pub last_said: Option<String>,
+    pub refused: Vec<String>,
     pub answered: bool,
     pub background: usize,
     /// A tool ran though no hook ever has.
     pub unguarded: bool,
     hooked: bool,
+    is_speaking: bool,
+    used: Option<Usage>,
     request_failure: Option<Cause>,
     reset: Option<Timestamp>,
     total: Option<Usage>,
@@ -147,6 +159,12 @@ impl Report {
             Event::Reset(reset) => self.reset = reset,
             Event::Total(usage) => self.total = Some(usage),
             Event::Succeeded => self.verdict = Some(Verdict::Succeeded),
+            Event::Capped(message) => self.verdict = Some(Verdict::Capped(message)),
+            Event::Refused(file) => {
+                if self.refused.len() < 10 && !self.refused.contains(&file) {
+                    self.refused.push(file);
+                }
+            }
             Event::Failed { message, cause } => {
                 self.verdict = Some(match self.request_failure.take().or(cause) {
                     Some(cause) => {
@@ -157,14 +175,22 @@ impl Report {
                 });
             }
             Event::Said(text) | Event::Concluded(text) => self.last_said = Some(text),
-            Event::Call { .. } | Event::Notice(_) => {}
+            Event::Used(usage) => self.used = usage::sum(self.used, Some(usage)),
+            Event::Piece(text) => {
+                let said = self.last_said.take().filter(|_| self.is_speaking).unwrap_or_default();
+                let is_full = said.len() > LONGEST_LINE;
+                (self.last_said, self.is_speaking) =
+                    (Some(if is_full { said } else { said + &text }), true);
+            }
+            Event::Call { .. } => self.is_speaking = false,
+            Event::Notice(_) => {}
         }
     }
 
     /// Of this run alone. `before` is what the session that it resumed had used.
     pub fn usage(&self, before: Option<Usage>) -> Option<Usage> {
         let total = self.total.map(|total| total.since(before.unwrap_or_default()));
-        total.or((self.counted > 0).then_some(Usage { usd: 0.0, tokens: self.counted }))
+        total.or(self.used).or((self.counted > 0).then_some(Usage::new(0.0, self.counted)))
     }
 }
 

@@ -35,7 +35,7 @@ impl Fixture {
     }
 
     fn ask(&self, task: Task) -> ReservationRequest {
-        ReservationRequest { task, repo: self.repo.clone(), agent: None, spare: None }
+        ReservationRequest::new(task, self.repo.clone(), None)
     }
 
     fn live(&self) -> Vec<Worker> {

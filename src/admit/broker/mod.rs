@@ -20,13 +20,13 @@ use jiff::Timestamp;
 use tenure_lock::Owner;
 
 use self::cooldown::Health;
-use crate::agent::Identity;
 use crate::base::error::{Context, Error, Result};
 use crate::base::family::{self, Mark};
 use crate::base::home::Home;
 use crate::base::sys::{self, Moment};
 use crate::base::units::show_duration;
-use crate::domain::admission::{self, Host, Room};
+use crate::base::usage::Cap;
+use crate::domain::admission::{self, AgentRoom, Host, Identity, Room};
 use crate::domain::config::HostConfig;
 use crate::domain::outcome::{Outcome, Progress};
 use crate::domain::refusal::{Reason, Refusal};
@@ -47,6 +47,14 @@ pub struct ReservationRequest {
     pub agent: Option<Identity>,
     /// Set if a role's `max` or `max_review` applies to this start.
     pub spare: Option<SpareCapacity>,
+    /// What is left of its item's `max_usd` and `max_tokens`.
+    pub cap: Cap,
+}
+
+impl ReservationRequest {
+    pub fn new(task: Task, repo: Repo, agent: Option<Identity>) -> ReservationRequest {
+        ReservationRequest { task, repo, agent, spare: None, cap: Cap::NONE }
+    }
 }
 
 /// The spare capacity that a plan recorded, which admission checks again. The plan was made when
@@ -79,11 +87,27 @@ impl Broker {
         Ok(())
     }
 
-    /// What the host has room for beside `workers`. Only a reservation guarantees it.
-    pub fn room(&self, repo: &Repo, workers: &[Worker], agent: Option<&Identity>) -> Result<Room> {
-        let room =
-            Room::of(&self.config, &self.host(&self.ledger, Some(repo), workers.to_vec(), agent)?);
-        Ok(Room { last: Health::of(&self.ledger, agent)?.failed_items(), ..room })
+    /// What the host has room for beside `workers`, for items and for these agents by their names in
+    /// `tenure.toml`. Only a reservation guarantees it.
+    pub fn room(
+        &self,
+        repo: &Repo,
+        workers: &[Worker],
+        agents: Vec<(String, Identity)>,
+    ) -> Result<Room> {
+        let host = self.host(&self.ledger, Some(repo), workers.to_vec(), None)?;
+        let mut room = Room::of(&self.config, &Host { closed_until: self.closed_until(), ..host });
+        for (name, identity) in agents {
+            let (health, now) = (Health::of(&self.ledger, Some(&identity))?, Timestamp::now());
+            room.last.extend(health.failed_items());
+            let (cooldown, is_back) = (health.limit(workers, now), health.is_back(now));
+            room.agents.insert(name, AgentRoom { identity, cooldown, is_back });
+        }
+        Ok(room)
+    }
+
+    fn closed_until(&self) -> Option<Timestamp> {
+        self.config.hours?.next_start(&Timestamp::now().to_zoned_datetime(sys::local_zone()))
     }
 
     /// Counts only the host-wide limits, and none that is for one repository or agent.
@@ -138,6 +162,10 @@ impl Broker {
                 reconcile::revoke_lapsed(locked)?,
                 ask.agent.as_ref(),
             )?;
+            let host = Host {
+                closed_until: self.closed_until().filter(|_| matches!(ask.task, Task::Item { .. })),
+                ..host
+            };
             let verdict =
                 admission::decide(&self.config, &host, tree, occupant, ask.agent.is_some());
             if let Err(refusal) = verdict.and(preflight) {
@@ -152,6 +180,7 @@ impl Broker {
             let tree = tree.map_or(own_tree.root, PathBuf::from);
             let row = |id| Worker {
                 slot: Some(slot),
+                held: ask.agent.as_ref().map(|agent| agent.holds(ask.cap, host.typical_run)),
                 ..self.reservation(id, ask, tree, mark, dispatcher)
             };
             let row = locked.reserve(row)?;
@@ -180,6 +209,8 @@ impl Broker {
             agent: ask.agent.as_ref().map(|agent| agent.name.clone()),
             preset: None,
             agent_key: ask.agent.as_ref().map(|agent| agent.key.clone()),
+            agent_reason: None,
+            held: None,
             dispatcher,
             sent: false,
             grace_ends: Moment::now().plus(self.config.boot_grace),
@@ -242,6 +273,11 @@ impl Broker {
             free_memory: probe(self.config.min_free_memory, &sys::free_memory, "memory")?,
             free_disk: probe(self.config.min_free_disk, &|| sys::free_disk(state), "disk")?,
             spent: ledger.spent_since(midnight)?,
+            closed_until: None,
+            typical_run: match self.config.budget.cap() == Cap::NONE {
+                true => Default::default(),
+                false => ledger.typical_run()?,
+            },
             now: now.timestamp(),
         })
     }

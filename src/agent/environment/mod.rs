@@ -59,8 +59,9 @@ impl Environment {
         self.checkout = Some((checkout, row.repo.project_dir_in(&row.tree)));
     }
 
-    /// Adds the variables that one agent alone gets.
+    /// Adds the variables that one agent alone gets, and takes out the logins of the default agent.
     pub fn pass(&mut self, pass_env: &[String]) {
+        self.variables.retain(|name, _| !super::login::is_for_one_agent(name));
         for (name, value) in
             allowed::inherited().into_iter().filter(|(name, _)| passes(pass_env, name))
         {

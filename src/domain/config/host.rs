@@ -4,10 +4,12 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::hours::Hours;
 use super::timer::TimerTable;
 use super::values;
 use crate::base::error::Result;
 use crate::base::home::Home;
+use crate::base::usage::Cap;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -35,6 +37,8 @@ pub struct HostConfig {
     #[serde(deserialize_with = "values::names")]
     pub guard: Vec<String>,
     pub budget: Budget,
+    /// When items may start. Unset: always.
+    pub hours: Option<Hours>,
     /// How long an agent may show neither output nor CPU use. Zero means no limit.
     #[serde(with = "values::duration")]
     pub max_silence: Duration,
@@ -62,6 +66,7 @@ impl Default for HostConfig {
             min_free_disk: 1_000_000_000,
             guard: Vec::new(),
             budget: Budget::default(),
+            hours: None,
             max_silence: Duration::from_secs(20 * 60),
             stuck_after: Duration::ZERO,
             keep_awake: true,
@@ -98,6 +103,12 @@ pub struct Budget {
     #[serde(deserialize_with = "values::amount")]
     pub usd: Option<f64>,
     pub tokens: Option<u64>,
+}
+
+impl Budget {
+    pub fn cap(&self) -> Cap {
+        Cap { usd: self.usd, tokens: self.tokens }
+    }
 }
 
 impl Default for Budget {

@@ -1,9 +1,11 @@
 //! Configuration: a repository's `tenure.toml` and the host's `config.toml`.
 
+mod agents;
 #[cfg(any(test, fuzzing))]
 pub mod checks;
 mod file;
 mod host;
+mod hours;
 mod landing;
 mod repository;
 mod review;
@@ -11,8 +13,9 @@ mod template;
 mod timer;
 mod values;
 
+pub use agents::{AgentConfig, DEFAULT_AGENT, agent_table};
 pub use file::read;
 pub use host::HostConfig;
-pub use repository::{AgentConfig, Config, FILE, Land, Role, WorkConfig};
+pub use repository::{Config, FILE, Land, Role, WorkConfig};
 pub use template::Template;
 pub use timer::{Schedule, Timer};

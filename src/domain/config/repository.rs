@@ -6,13 +6,14 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
+use super::agents::AgentConfig;
 use super::review::{ReviewConfig, VerifyConfig};
 use super::{Template, values};
 use crate::backlog::{self, Filter};
 use crate::base::error::{Error, Result};
 use crate::base::pattern::Pattern;
+use crate::base::usage::Cap;
 use crate::git::repo::{self, Repo};
-use crate::presets::Preset;
 
 pub const FILE: &str = repo::PROJECT_FILE;
 
@@ -68,6 +69,9 @@ impl Config {
     /// The file in `dir`, as it is written.
     pub fn read(dir: &Path) -> Result<Config> {
         let mut config: Config = super::file::read(&dir.join(FILE))?;
+        config
+            .check_agent_names()
+            .map_err(|it| it.reworded(|cause| format!("{}: {cause}", dir.join(FILE).display())))?;
         if config.work.land == Land::Pr {
             config.work.remote.get_or_insert_with(|| "origin".into());
         }
@@ -90,21 +94,6 @@ impl Config {
             Config::read(dir)?.lease.store
         } else {
             lease.store
-        })
-    }
-
-    pub fn all_agents(&self) -> impl Iterator<Item = &AgentConfig> {
-        [&self.agent].into_iter().chain(self.agents.values())
-    }
-
-    /// The agent of this name, or without one the default agent.
-    pub fn agent_named(&self, name: Option<&str>) -> Result<&AgentConfig> {
-        let Some(name) = name else { return Ok(&self.agent) };
-        self.agents.get(name).ok_or_else(|| {
-            let known = Vec::from_iter(self.agents.keys().map(String::as_str)).join(", ");
-            let known = if known.is_empty() { known } else { format!(", or use one of: {known}") };
-            Error::usage(format!("{FILE} has no agent named `{name}`"))
-                .hint(format!("add a table [agents.{name}] with `use` or `command`{known}"))
         })
     }
 
@@ -151,19 +140,6 @@ fn resembles_lease_key(key: &str) -> bool {
     })
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct AgentConfig {
-    #[serde(rename = "use")]
-    pub preset: Option<Preset>,
-    pub model: Option<String>,
-    /// Arguments for a preset's CLI, placed after Tenure's own.
-    pub args: Vec<String>,
-    pub command: Vec<String>,
-    #[serde(deserialize_with = "values::names")]
-    pub pass_env: Vec<String>,
-}
-
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct WorkConfig {
@@ -189,6 +165,10 @@ pub struct WorkConfig {
     pub commit_subject: Option<Template>,
     #[serde(deserialize_with = "values::at_least_one")]
     pub attempts: usize,
+    /// For each item's whole life, with its retries and reviews.
+    #[serde(deserialize_with = "values::amount")]
+    pub max_usd: Option<f64>,
+    pub max_tokens: Option<u64>,
     /// Unset: the work for a preset, and the target for a plain command.
     pub retry_from: Option<RetryFrom>,
     /// An item starts on top of the results that it depends on, while they await review.
@@ -201,6 +181,12 @@ pub struct WorkConfig {
     pub max_review: usize,
     #[serde(with = "values::duration")]
     pub keep_attempts: Duration,
+}
+
+impl WorkConfig {
+    pub fn cap(&self) -> Cap {
+        Cap { usd: self.max_usd, tokens: self.max_tokens }
+    }
 }
 
 impl Default for WorkConfig {
@@ -219,6 +205,8 @@ impl Default for WorkConfig {
             check_reruns: 0,
             commit_subject: None,
             attempts: 3,
+            max_usd: None,
+            max_tokens: None,
             retry_from: None,
             stack: false,
             backoff: Duration::from_secs(10),
@@ -304,4 +292,6 @@ pub struct Role {
     pub urgent: bool,
     pub others_max: usize,
     pub prompt: Option<Template>,
+    /// From `[agents.NAME]`.
+    pub agent: Option<String>,
 }

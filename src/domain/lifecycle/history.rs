@@ -187,7 +187,7 @@ impl History {
     /// The record that follows `old`. The project, the title, the cost and a reopening are carried along.
     pub(super) fn into_record(mut self, old: &Record, state: State, now: Timestamp) -> Record {
         let History { project, title, spent, reopened, .. } = History::of(old);
-        self.spent = self.spent.or(spent);
+        self.spent = self.spent.or(spent).filter(|it| *it != Usage::default());
         self.project = self.project.or(project);
         self.title = self.title.or(title);
         self.reopened = self.reopened.or(reopened).filter(|_| self.closed.is_none());

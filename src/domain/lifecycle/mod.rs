@@ -122,7 +122,10 @@ pub fn done(old: &Record, launched: bool, commit: Oid, now: Timestamp) -> Record
 pub fn with_progress(record: Record, progress: &Progress) -> Record {
     let mut history = History { flags: progress.flags.clone(), ..History::of(&record) };
     history.spent = usage::sum(history.spent, progress.usage);
-    history.opinion = progress.opinion.clone().filter(|_| record.state == State::Review);
+    history.opinion = progress
+        .opinion
+        .clone()
+        .filter(|it| record.state == State::Review || !it.findings().is_empty());
     if record.state == State::Review && progress.launched {
         history.summary.clone_from(&progress.summary);
     }
@@ -190,7 +193,7 @@ pub fn awaits_commit(record: &Record) -> bool {
 /// A finished item is worked again. The new generation keeps its first result, on a branch or in
 /// the target, from being taken for the second.
 pub fn again(old: &Record, now: Timestamp) -> Record {
-    let mut record = History::default().into_record(old, State::Released, now);
+    let mut record = anew().into_record(old, State::Released, now);
     (record.attempts, record.generation) = (0, old.generation + 1);
     record
 }
@@ -209,5 +212,10 @@ pub fn close(old: &Record, closed: Closed, now: Timestamp) -> Record {
 }
 
 pub fn reopen(closed: &Record, at: Closed, now: Timestamp) -> Record {
-    History { reopened: Some(at), ..History::default() }.into_record(closed, State::Released, now)
+    History { reopened: Some(at), ..anew() }.into_record(closed, State::Released, now)
+}
+
+/// For new work under an old id, which has cost nothing yet.
+fn anew() -> History {
+    History { spent: Some(Default::default()), ..History::default() }
 }

@@ -5,6 +5,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tenure_lease::Record;
 
+use super::History;
+use crate::base::usage::{Cap, Usage};
 use crate::domain::config::WorkConfig;
 
 /// Doubling stops here, unless `backoff` itself is longer.
@@ -15,11 +17,13 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(15 * 60);
 pub struct RetryPolicy {
     pub attempts: usize,
     pub backoff: Duration,
+    #[serde(default)]
+    pub cap: Cap,
 }
 
 impl RetryPolicy {
     pub fn of(work: &WorkConfig) -> RetryPolicy {
-        RetryPolicy { attempts: work.attempts, backoff: work.backoff }
+        RetryPolicy { attempts: work.attempts, backoff: work.backoff, cap: work.cap() }
     }
 
     pub fn backoff_after(self, failures: u32) -> Duration {
@@ -42,5 +46,21 @@ impl RetryPolicy {
     pub fn is_spent_by(self, record: &Record) -> bool {
         record.attempts as usize >= self.attempts
             || super::paid_runs(record) as usize >= self.paid_runs()
+            || self.cap_left(Some(record)).is_empty()
     }
+
+    /// What the item's next agent may use.
+    pub fn cap_left(self, record: Option<&Record>) -> Cap {
+        self.cap.after(record.filter(|_| self.cap != Cap::NONE).map(spent).unwrap_or_default())
+    }
+
+    /// Set if that is nothing.
+    pub fn capped(self, record: &Record) -> Option<String> {
+        let figures = self.cap.reached_by(spent(record))?;
+        Some(format!("it has used {figures}; raise `max_usd` or `max_tokens`, and then retry it"))
+    }
+}
+
+fn spent(record: &Record) -> Usage {
+    History::of(record).spent.unwrap_or_default()
 }

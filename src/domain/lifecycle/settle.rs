@@ -70,7 +70,8 @@ pub fn settle(
 
     let mut record = history.into_record(held, State::Retry { not_before: now }, now);
     record.attempts += u32::from(charge == Charge::Attempt);
-    let needs_person = outcome.ending == Ending::Stopped || outcome.ending.is_agents_choice();
+    let needs_person = matches!(outcome.ending, Ending::Stopped | Ending::Capped)
+        || outcome.ending.is_agents_choice();
     if needs_person || (needs_agent && retry_policy.is_spent_by(&record)) {
         record.state = State::Parked;
     } else if backs_off {

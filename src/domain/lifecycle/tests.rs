@@ -5,7 +5,11 @@ use tenure_lease::Holder;
 use super::*;
 use crate::domain::outcome::{Ending, Progress};
 
-const POLICY: RetryPolicy = RetryPolicy { attempts: 3, backoff: Duration::from_secs(10) };
+const POLICY: RetryPolicy = RetryPolicy {
+    attempts: 3,
+    backoff: Duration::from_secs(10),
+    cap: crate::base::usage::Cap::NONE,
+};
 const NOW: Timestamp = Timestamp::UNIX_EPOCH;
 
 fn held(old: Option<&Record>) -> Record {

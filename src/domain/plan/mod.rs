@@ -1,6 +1,7 @@
 //! The planner: pure functions that decide what each lease means and which items start. They read
 //! nothing and change nothing. `fleet::project` gathers their facts.
 
+mod agent;
 mod catch_up;
 mod expiry;
 mod forecast;
@@ -18,6 +19,7 @@ mod tests;
 use std::collections::HashMap;
 use std::time::Duration;
 
+pub use agent::{Choice, Chooser};
 pub use catch_up::{
     Answer, Question, catch_up, outlasts_closing, question, review_before_closing, settled_lease,
 };
@@ -81,8 +83,8 @@ pub struct Start {
     /// The item's index in [`Facts::items`].
     pub index: usize,
     pub role: String,
-    /// `false` if the item has a result that only needs landing.
-    pub launches: bool,
+    /// Unset if the item has a result that only needs landing.
+    pub agent: Option<Choice>,
     /// The spare capacity under the role's `max` and `max_review`, if either applies: how many
     /// workers other dispatchers may start before this one no longer fits. Admission checks it again.
     pub spare: Option<usize>,
@@ -103,6 +105,7 @@ pub fn plan(facts: &Facts<'_>, standings: &[Standing], busy: usize, room: &Room)
     let waiting = facts.leases.values().filter(|lease| lease.awaits_a_person()).count();
 
     let (mut start, mut launched, mut reason) = (Vec::new(), 0, None);
+    let mut chooser = Chooser::new(facts, room);
     let urgency = urgency(facts, standings);
     let is_urgent = |index: &usize| {
         urgency.is_some() && role_of(facts.config, &facts.items[*index]).1.is_some_and(|r| r.urgent)
@@ -132,7 +135,7 @@ pub fn plan(facts: &Facts<'_>, standings: &[Standing], busy: usize, room: &Room)
             break;
         }
         let (name, role) = role_of(facts.config, &facts.items[index]);
-        let mut spare = None;
+        let (mut spare, mut agent) = (None, None);
         if launches {
             let (item, longest) = (&facts.items[index], facts.config.longest_queue());
             if facts.work.queued >= longest {
@@ -170,6 +173,14 @@ pub fn plan(facts: &Facts<'_>, standings: &[Standing], busy: usize, room: &Room)
                 });
                 continue;
             }
+            match chooser.choose(item) {
+                Ok(choice) => chooser.take(agent.insert(choice)),
+                // Later items may have another agent.
+                Err(refusal) => {
+                    reason.get_or_insert(Reason::Host(refusal));
+                    continue;
+                }
+            }
             spare = role_room
                 .into_iter()
                 .chain(reviewed.then_some(review_room))
@@ -179,7 +190,7 @@ pub fn plan(facts: &Facts<'_>, standings: &[Standing], busy: usize, room: &Room)
             launched += 1;
             files_in_work.extend((!files.is_empty()).then_some((&item.id, files)));
         }
-        start.push(Start { index, role: name.to_owned(), launches, spare });
+        start.push(Start { index, role: name.to_owned(), agent, spare });
     }
     let later = |standing: &Standing| match standing.next {
         Next::Later(backoff) => Some(backoff),

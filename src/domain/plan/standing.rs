@@ -163,6 +163,11 @@ fn own_standing(item: &Item, facts: &Facts<'_>) -> Standing {
         Status::Done => idle(State::Done, ""),
         Status::Skipped(why) if !finished => idle(State::Skipped, why),
         Status::Waiting(why) if !finished => idle(State::Waiting, why),
+        Status::Open
+            if let (Next::Launch, Some(error)) = (by_lease.next, facts.unknown_agent(item)) =>
+        {
+            idle(State::Waiting, error.message)
+        }
         Status::Open | Status::Skipped(_) | Status::Waiting(_) => {
             match facts.postponed.get(&item.id) {
                 Some(why) if by_lease.next != Next::Nothing => idle(State::Waiting, why),
@@ -205,7 +210,14 @@ fn runs(record: &Record, history: &History) -> String {
 fn of_record(item: &Item, record: &Record, retry_policy: RetryPolicy, now: Timestamp) -> Standing {
     let history = History::of(record);
     let setback = history.setback.as_ref().map(ToString::to_string).unwrap_or_default();
-    let parked = || idle(State::Parked, format!("{setback} (after {})", runs(record, &history)));
+    let parked = || {
+        let why =
+            history.setback.as_ref().map(|it| format!("{it} (after {})", runs(record, &history)));
+        idle(
+            State::Parked,
+            Vec::from_iter(why.into_iter().chain(retry_policy.capped(record))).join(": "),
+        )
+    };
     let backoff = match record.state {
         LeaseState::Review => {
             let place = history.review.as_ref().map(ToString::to_string).unwrap_or_default();

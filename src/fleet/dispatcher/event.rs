@@ -38,7 +38,10 @@ impl Event {
                     }
                     (Some(_), Some(item)) => format!("{item} started: {}", one_line(title, 70)),
                 };
-                Some((worker.id, text))
+                let chosen = worker.agent.as_ref().zip(worker.agent_reason.as_ref());
+                let chosen =
+                    chosen.map(|(agent, why)| format!(", by {agent} ({})", one_line(why, 100)));
+                Some((worker.id, text + &chosen.unwrap_or_default()))
             }
             Event::Adopted(worker) => {
                 let subject = worker.subject();

@@ -145,17 +145,26 @@ impl Dispatcher {
             .map(|error| format!("{}; give the item another id", error.message));
         renamed_items
             .chain(clashes)
+            .chain(
+                facts
+                    .items
+                    .iter()
+                    .filter_map(|item| facts.unknown_agent(item))
+                    .map(|it| format!("{}; {}", it.message, it.hint.unwrap_or_default())),
+            )
             .filter(|warning| self.warned.insert(warning.clone()))
             .for_each(|warning| report(Event::Warning(warning)));
         let room = broker.room(
             &self.project.repo,
             &survey.live,
-            self.project.agent(&survey.config).as_ref(),
+            self.project.identities(&survey.config),
         )?;
         let queued = survey.live.iter().filter(|it| it.is_queued() && self.own.contains(&it.id));
         let plan = plan::plan(&facts, &standings, self.own.len() - queued.count(), &room);
-        let cooldown =
-            room.launches.then.retry_at.map(|end| end.duration_since(survey.now).unsigned_abs());
+        let limits =
+            room.agents.values().filter_map(|it| it.cooldown.as_ref()).chain([&room.launches]);
+        let cooldown = limits.filter_map(|it| it.then.retry_at).min();
+        let cooldown = cooldown.map(|end| end.duration_since(survey.now).unsigned_abs());
         let wake =
             [plan.next_retry, cooldown, self.postponed.next_due(now), survey.backlog.refresh]
                 .into_iter()

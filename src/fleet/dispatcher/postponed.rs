@@ -64,6 +64,7 @@ impl Postponed {
             | Ending::Killed
             | Ending::Error
             | Ending::Stopped
+            | Ending::Capped
             | Ending::Displaced => return drop(self.0.remove(item)),
         };
         self.postpone(item, outcome.to_string(), tries, retry_policy);

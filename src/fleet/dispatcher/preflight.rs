@@ -6,7 +6,7 @@ use super::Dispatcher;
 use crate::admit::broker::Broker;
 use crate::agent::Agent;
 use crate::base::error::{Error, Result};
-use crate::domain::config::Config;
+use crate::domain::config::{Config, DEFAULT_AGENT};
 use crate::domain::plan;
 use crate::domain::target::Target;
 use crate::fleet::project::Survey;
@@ -16,7 +16,8 @@ impl Dispatcher {
     pub fn preflight(&mut self, config: &Config) -> Result<(Option<Agent>, Target)> {
         let target = self.project.target(config)?;
         target.check_usable(&self.project.repo.git(), config.work.land)?;
-        let agent = self.project.resolve_agent(config)?;
+        let agent = self.project.author(config, DEFAULT_AGENT)?;
+        config.agents.keys().try_for_each(|name| self.project.author(config, name).map(drop))?;
         self.project.reviewer(config)?;
         if let Some(path) = config
             .work
@@ -46,25 +47,23 @@ impl Dispatcher {
         let postponed = self.postponed.reasons(Instant::now());
         let facts = survey.facts(&postponed);
         // An agent's cooldown ends by itself, so the forecast does not count it as a cap.
-        let room = broker.room(&self.project.repo, &survey.live, None)?;
+        let room = broker.room(&self.project.repo, &survey.live, Vec::new())?;
         let budget = &broker.config.budget;
-        let counted = [
-            (
-                "usd",
-                budget.usd.is_some(),
-                preset.is_some_and(|preset| preset.profile().reports_usd),
-            ),
-            ("tokens", budget.tokens.is_some(), preset.is_some()),
+        let work = &survey.config.work;
+        let limits = [
+            ("usd", "`usd` under [budget]", budget.usd.is_some()),
+            ("tokens", "`tokens` under [budget]", budget.tokens.is_some()),
+            ("usd", "`max_usd`", work.max_usd.is_some()),
+            ("tokens", "`max_tokens`", work.max_tokens.is_some()),
         ];
         let mut warnings = Vec::new();
-        for (unit, ..) in counted.iter().filter(|(_, set, reported)| *set && !reported) {
+        for (unit, key, _) in limits.iter().filter(|(.., is_set)| *is_set && preset.is_none()) {
             warnings.push(format!(
-                "{} does not report {unit}, so `{unit}` under [budget] cannot stop it; `runs` does",
-                name
+                "{name} does not report {unit}, so {key} cannot stop it; `runs` does"
             ));
         }
         warnings.extend(crate::agent::unset_warnings(&survey.config.agent.pass_env));
-        let metered = counted.iter().any(|(_, set, reported)| *set && *reported);
+        let metered = preset.is_some() && budget.cap() != Default::default();
         Ok((plan::forecast(&facts, &self.project.standings(&facts)?, &room, metered), warnings))
     }
 }

@@ -17,7 +17,7 @@ use crate::agent::{self, Agent};
 use crate::backlog::Item;
 use crate::backlog::description::Description;
 use crate::base::error::{Error, Result};
-use crate::domain::config::Config;
+use crate::domain::config::{Config, DEFAULT_AGENT};
 use crate::domain::lifecycle::{self, History, Review};
 use crate::domain::message;
 use crate::domain::outcome::Ending;
@@ -60,7 +60,6 @@ struct Reserved {
 struct StartContext<'a> {
     broker: &'a Broker,
     survey: &'a Survey,
-    agent: Option<Agent>,
     reviewer: Option<Agent>,
     target: Target,
 }
@@ -74,10 +73,9 @@ impl Dispatcher {
         report: &mut dyn FnMut(Event),
     ) -> Result<()> {
         let config = &cycle.survey.config;
-        let agent = self.project.resolve_agent(config)?;
         let (reviewer, target) = (self.project.reviewer(config)?, self.project.target(config)?);
         let tip = self.project.tip(&target)?;
-        let context = StartContext { broker, survey: &cycle.survey, agent, reviewer, target };
+        let context = StartContext { broker, survey: &cycle.survey, reviewer, target };
         let batch_size = if self.project.is_shared() { usize::MAX } else { 1 };
         let mut starts = cycle.plan.start.iter().take(most).peekable();
         while starts.peek().is_some() && cycle.refusal.is_none() {
@@ -114,19 +112,14 @@ impl Dispatcher {
         report: &mut dyn FnMut(Event),
     ) -> Result<Started> {
         let repo = &self.project.repo;
-        let landed = start.launches
+        let landed = start.agent.is_some()
             && self.base_check.passed_on_another_tip(tip)
             && Trailer::is_on(&repo.git(), tip)?;
-        match self.base_check.verdict(start.launches, tip, landed, Instant::now()) {
+        match self.base_check.verdict(start.agent.is_some(), tip, landed, Instant::now()) {
             Verdict::Start => self.reserve_item(context, start, batch, report),
             Verdict::Wait => Ok(Started::Yes),
             Verdict::StartCheck => {
-                let ask = ReservationRequest {
-                    task: Task::Baseline,
-                    repo: repo.clone(),
-                    agent: None,
-                    spare: None,
-                };
+                let ask = ReservationRequest::new(Task::Baseline, repo.clone(), None);
                 let row = match context.broker.reserve(&ask)? {
                     Ok(row) => row,
                     Err(refusal) => return Ok(Started::Refused(refusal)),
@@ -145,7 +138,7 @@ impl Dispatcher {
         batch: &mut Vec<Reserved>,
         report: &mut dyn FnMut(Event),
     ) -> Result<Started> {
-        let StartContext { broker, survey, agent, reviewer, target } = context;
+        let StartContext { broker, survey, reviewer, target } = context;
         let (item, config) = (&survey.backlog.items[start.index], &survey.config);
         let old = survey.record(&item.id);
         if let Some(rebuilt) = self.lost_lease(context, &item.id)? {
@@ -170,7 +163,7 @@ impl Dispatcher {
             let _ = target.fetch(&self.project.repo.git(), &published.branch, &published.commit);
         }
         let lacks_result = self.project.lacks(result.as_ref().map(|result| &result.commit))?;
-        let attempt = match plan::first_step(old, start.launches, lacks_result, survey.now) {
+        let attempt = match plan::first_step(old, start.agent.is_some(), lacks_result, survey.now) {
             FirstStep::Claim { attempt } => attempt,
             FirstStep::DropResult(record) => {
                 let change = Change::put(survey.versions.get(&item.id), *record);
@@ -191,6 +184,8 @@ impl Dispatcher {
                 return Ok(Started::Replan);
             }
         };
+        let choice = start.agent.as_ref();
+        let agent = self.project.author(config, choice.map_or(DEFAULT_AGENT, |it| &it.name))?;
         let ask = ReservationRequest {
             task: Task::Item {
                 item: item.id.clone(),
@@ -198,30 +193,35 @@ impl Dispatcher {
                 store: config.lease.store.clone(),
             },
             repo: self.project.repo.clone(),
-            agent: agent.as_ref().filter(|_| start.launches).map(Agent::identity),
+            agent: choice.and(agent.as_ref()).map(Agent::identity),
+            cap: choice.map(|it| it.cap).unwrap_or_default(),
             spare: start.spare.map(|starts| SpareCapacity { since: survey.since, starts }),
         };
-        let mut claim = None;
+        let mut amended = None;
         let keep_claim = |locked: &Locked<'_>, row: &Worker| {
             let holder =
                 Holder::attempt(row.dispatcher.host(), &survey.ledger_id, &row.id.to_string());
             let fresh = Record::new(item.id.clone(), &start.role, holder, config.lease.ttl);
             let record = lifecycle::in_project(lifecycle::claim(fresh, old), &row.repo.subdir);
-            claim = locked.amend(row.id, |row| row.claim = Some(record.into()))?.claim;
+            let reason = choice.and_then(|it| it.reason.clone());
+            let amend =
+                |row: &mut Worker| (row.claim, row.agent_reason) = (Some(record.into()), reason);
+            amended = Some(locked.amend(row.id, amend)?);
             Ok(())
         };
         let row = match broker.reserve_with(&ask, keep_claim)? {
-            Ok(row) => row,
+            Ok(row) => amended.unwrap_or(row),
             Err(refusal) => return Ok(Started::Refused(refusal)),
         };
         crate::base::fault::point("reserved");
-        let record = *claim.ok_or_else(|| Error::failed("the reservation has no claim"))?;
+        let record =
+            *row.claim.clone().ok_or_else(|| Error::failed("the reservation has no claim"))?;
         let token = record.token.clone();
         let claim = Change::put(survey.versions.get(&item.id), record);
         let order = Order {
             token,
             description,
-            agent: agent.clone(),
+            agent,
             reviewer: reviewer.clone(),
             prompt,
             target: target.clone(),

@@ -42,14 +42,16 @@ impl TurnResult {
     pub fn refused(broker: &Broker, refusal: Refusal) -> Result<TurnResult> {
         notify::note_refusal(broker, &refusal)?;
         match refusal.reason {
-            // The agent is in a cooldown, so the runner could not use capacity.
-            Reason::Capacity if refusal.cooling_down => {
+            // The agent is in a cooldown or the hours are over, so the runner could not use capacity.
+            Reason::Capacity | Reason::Hours
+                if refusal.cooling_down || refusal.retry_at.is_some() =>
+            {
                 let left = refusal.retry_at.map(|end| end.duration_since(jiff::Timestamp::now()));
                 let wake = left.and_then(|left| left.try_into().ok());
                 Ok(TurnResult { blocked: true, wake, ..TurnResult::default() })
             }
             Reason::Capacity => Ok(TurnResult { wants_capacity: true, ..TurnResult::default() }),
-            Reason::Paused | Reason::Occupied | Reason::Budget | Reason::Raced => {
+            Reason::Paused | Reason::Occupied | Reason::Budget | Reason::Raced | Reason::Hours => {
                 Ok(TurnResult { blocked: true, ..TurnResult::default() })
             }
             Reason::Guard | Reason::Nested => Err(refusal.into()),

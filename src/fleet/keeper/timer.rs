@@ -9,8 +9,8 @@ use crate::admit::broker::{Broker, ReservationRequest};
 use crate::admit::job::Work;
 use crate::agent::Agent;
 use crate::base::error::Result;
-use crate::domain::agent_run::Purpose;
 use crate::domain::config::{Config, Timer};
+use crate::domain::purpose::Purpose;
 use crate::domain::worker::Task;
 use crate::fleet::advice::{self, Request};
 use crate::fleet::project::{Overrides, Project};
@@ -104,8 +104,8 @@ fn firing(
             Request { purpose: Purpose::Reviewer, agent, prompt, timer: Some(name) },
         );
     }
-    let agent = Agent::named(config, agent, &repo.project_dir())?;
+    let agent = Agent::resolve(config, agent, None, &repo.project_dir())?;
     let task = Task::Timer { name, publish: timer.publish.clone() };
-    let ask = ReservationRequest { task, repo, agent: Some(agent.identity()), spare: None };
+    let ask = ReservationRequest::new(task, repo, Some(agent.identity()));
     Ok((ask, Work::Dispatch { agent, prompt: prompt.into_bytes() }))
 }

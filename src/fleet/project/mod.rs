@@ -19,9 +19,10 @@ use self::branch_tips::BranchTips;
 use self::cached_backlog::CachedBacklog;
 use self::landed_work::LandedWork;
 use self::version_ages::VersionAges;
-use crate::agent::{Agent, Identity, TypedCommand};
+use crate::agent::{Agent, TypedCommand};
 use crate::base::error::{Error, Result};
 use crate::base::home::Home;
+use crate::domain::admission::Identity;
 use crate::domain::config::{self, Config};
 use crate::domain::lifecycle::{History, Parent};
 use crate::domain::plan::{self, Facts, Lease, Next, Standing};
@@ -110,15 +111,17 @@ impl Project {
         self.backlog.fingerprint()
     }
 
-    /// `None` if there is no usable agent. `Dispatcher::preflight` reports why.
-    pub fn agent(&self, config: &Config) -> Option<Identity> {
-        Some(self.resolve_agent(config).ok()??.identity())
+    /// The usable ones, by their names in `tenure.toml`. `Dispatcher::preflight` reports the others.
+    pub fn identities(&self, config: &Config) -> Vec<(String, Identity)> {
+        let identity =
+            |name: &str| Some((name.to_owned(), self.author(config, name).ok()??.identity()));
+        config.all_agents().filter_map(|(name, _)| identity(name)).collect()
     }
 
     /// `None` only if no agent is needed.
-    pub fn resolve_agent(&self, config: &Config) -> Result<Option<Agent>> {
+    pub fn author(&self, config: &Config, name: &str) -> Result<Option<Agent>> {
         let typed = self.overrides.command.as_ref();
-        match Agent::resolve(&config.agent, typed, &self.repo.project_dir()) {
+        match Agent::resolve(config, Some(name), typed, &self.repo.project_dir()) {
             Err(_) if self.overrides.lands_only => Ok(None),
             agent => agent.map(Some),
         }
@@ -126,7 +129,7 @@ impl Project {
 
     pub fn reviewer(&self, config: &Config) -> Result<Option<Agent>> {
         let Some(name) = &config.review.agent else { return Ok(None) };
-        match Agent::named(config, Some(name), &self.repo.project_dir()) {
+        match Agent::resolve(config, Some(name), None, &self.repo.project_dir()) {
             Err(_) if self.overrides.lands_only => Ok(None),
             agent => agent.map(Some),
         }

@@ -43,7 +43,7 @@ pub fn decide<'a>(facts: &Facts<'a>) -> Decision<'a> {
             let poll = (refused || full.retry_at.is_none()).then_some(SLOW_POLL);
             return Decision { waits: true, poll, report };
         }
-        Reason::Host(_) => (false, SLOW_POLL),
+        Reason::Host(refusal) => (refusal.is_held_by_others, SLOW_POLL),
         Reason::Review { .. } => (pending, SLOW_POLL),
         Reason::Role { max, .. } => (pending || (*max > 0 && !workers.is_empty()), SLOW_POLL),
         Reason::Urgent { .. } | Reason::Queue(_) | Reason::SameFile { .. } => {

@@ -50,12 +50,22 @@ pub fn git() -> Result<Passed> {
 }
 
 pub fn agent(repo: &Repo, config: &Config, typed: Option<&TypedCommand>) -> Result<Passed> {
-    let config = &config.agent;
-    if typed.is_none() && *config == AgentConfig::default() {
+    if typed.is_none() && config.agent == AgentConfig::default() {
         let hint = "set `use` or `command` under [agent] in tenure.toml; `tenure init` writes one";
         return doubtful("none is set, so `run` needs one after `--`, and `up` cannot work", hint);
     }
-    let agent = Agent::resolve(config, typed, &repo.project_dir())?;
+    let mut texts = Vec::new();
+    for (name, _) in config.all_agents() {
+        match installed(&Agent::resolve(config, Some(name), typed, &repo.project_dir())?)? {
+            Passed::Good(text) => texts.push(text),
+            doubt => return Ok(doubt),
+        }
+    }
+    good(texts.join(". "))
+}
+
+fn installed(agent: &Agent) -> Result<Passed> {
+    let config = &agent.settings;
     let is_set = |name: &str| std::env::var_os(name).is_some_and(|value| !value.is_empty());
     // Any other program might take `--version` for a prompt, and start to work.
     let mut text = format!("{} is installed; it is no preset, so it gets no hook", agent.name);

@@ -104,8 +104,7 @@ fn subject(repo: &Repo, config: &Config) -> Result<Subject> {
 }
 
 fn reserve(broker: &Broker, repo: &Repo) -> Result<Result<Worker, Refusal>> {
-    let ask =
-        ReservationRequest { task: Task::Baseline, repo: repo.clone(), agent: None, spare: None };
+    let ask = ReservationRequest::new(Task::Baseline, repo.clone(), None);
     let reserve = || {
         broker.reserve_with(&ask, |locked, row| {
             locked.amend(row.id, |row| row.rehearsal = Some(Rehearsal::default())).map(drop)

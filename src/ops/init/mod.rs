@@ -27,7 +27,7 @@ use crate::backlog::{self, Settings, Status};
 use crate::base::error::{Context, Error, Result};
 use crate::base::home::Home;
 use crate::base::pattern::Pattern;
-use crate::domain::config::{self, AgentConfig, Config, WorkConfig};
+use crate::domain::config::{self, Config, WorkConfig};
 use crate::domain::rehearsal::{Rehearsal, Step};
 use crate::git::repo::Repo;
 use crate::presets::Preset;
@@ -88,10 +88,7 @@ impl Found {
         // The path goes into the file, so `..` and links on the way to the repository are resolved.
         let named = path.clone().map(|path| path.canonicalize().unwrap_or(path));
         let dir = repo.project_dir();
-        let installed = |preset: &Preset| {
-            let config = AgentConfig { preset: Some(*preset), ..AgentConfig::default() };
-            Agent::resolve(&config, None, &dir).is_ok()
-        };
+        let installed = |preset: &Preset| Agent::is_installed(*preset, &dir);
         let mut found = Found {
             agent: Preset::ALL.into_iter().find(installed),
             reviewer: Preset::ALL.into_iter().filter(installed).nth(1),

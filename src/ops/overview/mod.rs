@@ -185,7 +185,7 @@ pub(super) fn obstacle(
     survey: &Survey,
     standings: &[plan::Standing],
 ) -> Result<Option<String>> {
-    let room = broker.room(&project.repo, &survey.live, project.agent(&survey.config).as_ref())?;
+    let room = broker.room(&project.repo, &survey.live, project.identities(&survey.config))?;
     let plan = plan::plan(&survey.facts(&HashMap::new()), standings, 0, &room);
     let recent = broker.ledger.latest(Some(&project.repo), 20)?;
     let last = recent.iter().rfind(|worker| worker.serves_backlog());

@@ -43,6 +43,9 @@ pub struct Entry {
     pub after: Vec<ItemId>,
     pub commit: Option<Oid>,
     pub size: Option<ChangeSize>,
+    /// It is done, so it is only there to be read.
+    #[serde(skip)]
+    pub is_decided: bool,
     pub usd: Option<f64>,
     pub tokens: Option<u64>,
     /// It has a flag that holds, or an open finding, so `accept --all` passes it over.
@@ -67,6 +70,7 @@ impl Entry {
             after: Vec::new(),
             commit: None,
             size: None,
+            is_decided: false,
             usd: None,
             tokens: None,
             needs_attention: false,
@@ -75,7 +79,7 @@ impl Entry {
     }
 
     pub fn usage(&self) -> Option<Usage> {
-        Some(Usage { usd: self.usd.unwrap_or_default(), tokens: self.tokens? })
+        Some(Usage::new(self.usd.unwrap_or_default(), self.tokens?))
     }
 
     pub(super) fn item(&self) -> Result<ItemId> {

@@ -154,7 +154,11 @@ impl Waiting {
             State::Parked => (EntryKind::Parked, history.review.as_ref().and_then(|it| it.work())),
             _ => return Ok(None),
         };
-        self.with_change(self.entry(kind, record, history, Some(at))?, work.map(as_shown)).map(Some)
+        let entry = Entry {
+            is_decided: kind == EntryKind::Result,
+            ..self.entry(kind, record, history, Some(at))?
+        };
+        self.with_change(entry, work.map(as_shown)).map(Some)
     }
 
     /// `at` is the item's place in the backlog.

@@ -109,8 +109,9 @@ pub fn timers(broker: &Broker) -> Vec<Result<()>> {
     let (tables, file) = (&broker.config.timer, broker.ledger.home().config_file());
     let results = tables.iter().map(|table| {
         let check = || {
-            let repo = Repo::find(Some(&table.validate(tables, &file)?.repo))?;
-            Agent::resolve(&Config::of(&repo)?.agent, None, &repo.project_dir())?;
+            let timer = table.validate(tables, &file)?;
+            let repo = Repo::find(Some(&timer.repo))?;
+            Agent::resolve(&Config::of(&repo)?, timer.agent.as_deref(), None, &repo.project_dir())?;
             guard::preflight(&broker.config, broker.ledger.home(), &repo).map_err(Error::from)
         };
         check().map_err(|error| error.reworded(|cause| format!("timer {}: {cause}", table.name())))

@@ -18,7 +18,7 @@ use crate::base::error::{Error, Result};
 use crate::base::home::Home;
 use crate::domain::lifecycle::History;
 use crate::domain::outcome::Outcome;
-use crate::domain::plan::{self, State};
+use crate::domain::plan::{self, Next, State};
 use crate::domain::worker::{Worker, WorkerId, WorkerState};
 use crate::fleet::project::{Overrides, Project, SurveyMode};
 
@@ -28,6 +28,9 @@ pub struct Why {
     pub title: String,
     pub state: State,
     pub role: String,
+    /// The one that it would get now, if it needs one.
+    pub agent: Option<String>,
+    pub agent_reason: Option<String>,
     pub why: String,
     /// The last agent's final message, on whichever host it ran.
     pub summary: Option<String>,
@@ -46,7 +49,10 @@ pub struct Attempt {
     pub started_at: Timestamp,
     pub ended_at: Option<Timestamp>,
     pub outcome: Option<Outcome>,
+    pub agent: Option<String>,
+    pub agent_reason: Option<String>,
     pub usd: Option<f64>,
+    pub estimated_usd: Option<f64>,
     pub tokens: Option<u64>,
     /// The agent's final message.
     #[serde(rename = "summary")]
@@ -87,7 +93,10 @@ pub fn why(home: &Home, backlog: &BacklogRef, id: &str) -> Result<Why> {
         started_at: worker.reserved_at,
         ended_at: worker.ended_at,
         outcome: worker.outcome.clone(),
+        agent: worker.agent.clone(),
+        agent_reason: worker.agent_reason.clone(),
         usd: worker.usd(),
+        estimated_usd: worker.estimated_usd(),
         tokens: worker.usage.map(|usage| usage.tokens),
         said: worker.progress.summary.clone(),
         saved: worker.progress.saved.as_ref().map(|saved| saved.name.clone()),
@@ -96,7 +105,14 @@ pub fn why(home: &Home, backlog: &BacklogRef, id: &str) -> Result<Why> {
     };
     let stored = || Some(project.leases.store().read(&item.id).ok()??.record()?.attempts);
     let used = survey.record(&item.id).map(|record| record.attempts).or_else(stored);
+    let choice = match standing.next {
+        Next::Launch | Next::Later(_) => context.agent(&context.room()?).ok(),
+        Next::Nothing | Next::LeftOut | Next::Land => None,
+    };
+    let (agent, agent_reason) = choice.map(|it| (Some(it.shown), it.reason)).unwrap_or_default();
     Ok(Why {
+        agent,
+        agent_reason,
         id: item.id.clone(),
         title: item.title.clone(),
         state: standing.state,

@@ -54,6 +54,7 @@ pub enum Cause {
     // The host's.
     Paused,
     Budget,
+    Hours,
     Guard,
     Capacity,
 }
@@ -88,6 +89,7 @@ fn refused(refusal: &Refusal) -> Obstacle {
     let cause = match refusal.reason {
         refusal::Reason::Paused => Cause::Paused,
         refusal::Reason::Budget => Cause::Budget,
+        refusal::Reason::Hours => Cause::Hours,
         refusal::Reason::Guard => Cause::Guard,
         refusal::Reason::Capacity
         | refusal::Reason::Occupied
@@ -114,6 +116,16 @@ pub struct Context<'a> {
 impl Context<'_> {
     pub fn item(&self) -> &Item {
         &self.facts.items[self.index]
+    }
+
+    pub fn room(&self) -> Result<Room> {
+        let Context { project, broker, survey, .. } = self;
+        broker.room(&project.repo, &survey.live, project.identities(&survey.config))
+    }
+
+    /// The one that it would get now.
+    pub fn agent(&self, room: &Room) -> Result<plan::Choice, Refusal> {
+        plan::Chooser::new(&self.facts, room).choose(self.item())
     }
 
     /// `workers` are the item's own.
@@ -236,12 +248,14 @@ impl Context<'_> {
     fn external(&self) -> Result<Vec<Obstacle>> {
         let Context { project, broker, survey, .. } = self;
         let (config, repo) = (&survey.config, &project.repo);
-        let room = broker.room(repo, &survey.live, project.agent(config).as_ref())?;
+        let room = self.room()?;
         let next = self.standings[self.index].next;
         let mut obstacles = Vec::new();
         obstacles.extend((room.workers.left == 0).then(|| refused(&room.workers.then)));
         if next != Next::Land {
-            obstacles.extend((room.launches.left == 0).then(|| refused(&room.launches.then)));
+            let refusal = (room.launches.left == 0).then(|| room.launches.then.clone());
+            obstacles.extend(refusal.or(self.agent(&room).err()).as_ref().map(refused));
+            obstacles.extend(self.facts.unknown_agent(self.item()).map(misconfigured));
             obstacles.extend(self.repository_limit(&room));
             let guard = crate::guard::preflight(&broker.config, broker.ledger.home(), repo);
             obstacles.extend(guard.err().as_ref().map(refused));
@@ -249,7 +263,7 @@ impl Context<'_> {
         let recent = broker.ledger.latest(Some(repo), RECENT)?;
         obstacles.extend(base_check(&recent).filter(|_| config.work.check_base));
         obstacles.extend(project.target(config).err().map(misconfigured));
-        let agent = Agent::resolve(&config.agent, None, &repo.project_dir());
+        let agent = Agent::resolve(config, None, None, &repo.project_dir());
         let dispatches = |worker: &Worker| {
             !worker.task.in_users_tree() && worker.dispatcher.local_verdict() == Verdict::Alive
         };
@@ -286,6 +300,7 @@ impl Context<'_> {
     fn repository_limit(&self, room: &Room) -> Option<Obstacle> {
         let (mut room, mut alone) = (room.clone(), self.standings.clone());
         (room.workers.left, room.launches.left) = (usize::MAX, usize::MAX);
+        (room.funds, room.agents) = Default::default();
         alone.iter_mut().for_each(|standing| standing.next = Next::Nothing);
         alone[self.index].next = Next::Launch;
         match plan::plan(&self.facts, &alone, 0, &room).reason {

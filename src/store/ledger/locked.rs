@@ -199,7 +199,7 @@ pub(super) fn write_row(db: &Connection, worker: &Worker, record: String) -> rus
         worker.item().map(|item| item.as_str()),
         worker.reserved_at.as_millisecond(),
         worker.progress.launched || (live && worker.agent.is_some()),
-        usage.usd,
+        usage.dollars(),
         i64::try_from(usage.tokens).unwrap_or(i64::MAX),
         record,
     );

@@ -169,7 +169,7 @@ impl Ledger {
         let query =
             "SELECT total(runs), total(usd), total(tokens) FROM workers WHERE reserved_at >= ?";
         self.checked(self.db.query_row(query, [start.as_millisecond()], |row| {
-            let usage = Usage { usd: row.get(1)?, tokens: row.get::<_, f64>(2)? as u64 };
+            let usage = Usage::new(row.get(1)?, row.get::<_, f64>(2)? as u64);
             Ok(Spent { runs: row.get::<_, f64>(0)? as usize, usage })
         }))
     }

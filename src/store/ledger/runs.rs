@@ -5,7 +5,9 @@ use jiff::Timestamp;
 use super::locked::json;
 use super::{Ledger, Locked};
 use crate::base::error::Result;
-use crate::domain::agent_run::{AgentRun, Purpose};
+use crate::base::usage::Usage;
+use crate::domain::agent_run::AgentRun;
+use crate::domain::purpose::Purpose;
 use crate::domain::worker::{Worker, WorkerId};
 
 impl Ledger {
@@ -17,6 +19,17 @@ impl Ledger {
         // A worker that was killed could not record the end of its run.
         let ended = |run: AgentRun| AgentRun { ended_at: run.ended_at.or(worker.ended_at), ..run };
         Ok(self.stored_runs(worker.id)?.into_iter().map(ended).collect())
+    }
+
+    /// The mean of the last workers that used anything.
+    pub fn typical_run(&self) -> Result<Usage> {
+        const UNTIL_KNOWN: Usage = Usage::new(1.0, 500_000);
+        let query = "SELECT avg(usd), avg(tokens) FROM (SELECT usd, tokens FROM workers \
+                     WHERE tokens > 0 AND NOT live ORDER BY id DESC LIMIT 20)";
+        self.checked(self.db.query_row(query, [], |row| {
+            let mean = row.get::<_, Option<f64>>(0)?.zip(row.get::<_, Option<f64>>(1)?);
+            Ok(mean.map_or(UNTIL_KNOWN, |(usd, tokens)| Usage::new(usd, tokens as u64)))
+        }))
     }
 
     fn stored_runs(&self, worker: WorkerId) -> Result<Vec<AgentRun>> {
@@ -72,7 +85,6 @@ impl Locked<'_> {
 mod tests {
     use super::*;
     use crate::base::home::Home;
-    use crate::base::usage::Usage;
 
     #[test]
     fn each_run_has_its_row_and_the_budget_counts_them_all() {
@@ -82,7 +94,7 @@ mod tests {
             let id = locked.reserve(Worker::sample)?.id;
             for (purpose, usd) in [(Purpose::Author, 2.0), (Purpose::Reviewer, 0.5)] {
                 let run = locked.start_run(id, purpose, "agent")?;
-                locked.save_run(&AgentRun { usage: Some(Usage { usd, tokens: 10 }), ..run })?;
+                locked.save_run(&AgentRun { usage: Some(Usage::new(usd, 10)), ..run })?;
             }
             locked.cancel_run(&locked.start_run(id, Purpose::Author, "missing")?)
         };
@@ -91,7 +103,7 @@ mod tests {
         let runs = Vec::from_iter(runs.iter().map(|run| (run.number, run.purpose)));
         assert_eq!(runs, [(1, Purpose::Author), (2, Purpose::Reviewer)]);
         let spent = ledger.spent_since(Timestamp::MIN).unwrap();
-        assert_eq!((spent.runs, spent.usage), (2, Usage { usd: 2.5, tokens: 20 }));
+        assert_eq!((spent.runs, spent.usage), (2, Usage::new(2.5, 20)));
         assert!(row.progress.launched);
     }
 }

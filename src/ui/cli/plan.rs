@@ -5,6 +5,7 @@ use crate::base::error::{Exit, Result};
 use crate::base::home::Home;
 use crate::base::text::{count, one_line, table};
 use crate::ops::plan::{self, PlannedItem, Preview};
+use crate::ui::console::words;
 use crate::ui::output;
 
 #[derive(clap::Args)]
@@ -28,8 +29,10 @@ fn text(Preview { start, reason, .. }: &Preview) -> String {
     if start.is_empty() {
         return format!("Would start nothing: {reason}.");
     }
-    let row = |PlannedItem { id, role, title }: &PlannedItem| {
-        vec![format!("  {id}"), role.clone(), one_line(title, 70)]
+    let has_choices = start.iter().any(|it| it.agent_reason.is_some());
+    let row = |PlannedItem { id, role, agent, agent_reason, title }: &PlannedItem| {
+        let agent = has_choices.then(|| words::agent(agent.as_deref(), agent_reason.as_deref()));
+        [format!("  {id}"), role.clone(), one_line(title, 70)].into_iter().chain(agent).collect()
     };
     let rows = table(&Vec::from_iter(start.iter().map(row)));
     format!("Would start {}:\n{rows}\nNo more, because {reason}.", count(start.len(), "item"))

@@ -89,6 +89,6 @@ pub fn worker_row(worker: &WorkerSummary, overviews: &[Overview]) -> Vec<Span> {
         Tone::Strong.on(&worker.subject),
         plain(show_duration(worker.age)),
         plain(words::cost(worker)),
-        faint(what),
+        faint(what + &words::chosen(worker.agent.as_deref(), worker.agent_reason.as_deref())),
     ]
 }

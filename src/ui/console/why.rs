@@ -33,6 +33,10 @@ pub fn page(why: &Why) -> Page {
         (state, _) => (state.into_str(), String::new()),
     };
     page.line([plain("It is "), words::state_tone(why.state).on(state), plain(detail + ".")]);
+    if why.agent_reason.is_some() {
+        let agent = words::agent(why.agent.as_deref(), why.agent_reason.as_deref());
+        page.line([plain(format_args!("Its next agent is {agent}."))]);
+    }
     for Obstacle { message, hint, .. } in &why.obstacles {
         page.line([plain(format_args!("- {}", one_line(message, 600)))]);
         hint.iter().for_each(|hint| page.line([faint(format_args!("  hint: {hint}"))]));
@@ -55,7 +59,10 @@ fn add_attempts(why: &Why, page: &mut Page) {
             plain(show_duration(worker.age)),
             plain(words::cost(worker)),
             words::condition(&worker.condition),
-            plain(outcome.as_ref().map_or("", |outcome| &outcome.cause)),
+            plain(
+                outcome.as_ref().map_or("", |outcome| &outcome.cause).to_owned()
+                    + &words::chosen(worker.agent.as_deref(), worker.agent_reason.as_deref()),
+            ),
         ]
     };
     let columns = &["worker", "started", "took", "cost", "outcome", ""];

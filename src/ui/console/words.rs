@@ -31,14 +31,28 @@ pub fn place(path: &Path) -> String {
     }
 }
 
-/// The price, else the tokens, else `?`. A worker that ran no agent has `-`.
+/// The price, with `~` if it is estimated, else the tokens, else `?`. A worker that ran no agent has `-`.
 pub fn cost(worker: &WorkerSummary) -> String {
     match (worker.usd, worker.tokens) {
-        (Some(usd), _) => show_dollars(usd),
-        (None, Some(count @ 1..)) => show_tokens(count),
-        (None, _) if worker.launched => "?".into(),
-        (None, _) => "-".into(),
+        (Some(usd), _) if worker.estimated_usd.is_none() => show_dollars(usd),
+        (usd, _) if let Some(rest) = worker.estimated_usd => {
+            format!("~{}", show_dollars(usd.unwrap_or(0.0) + rest))
+        }
+        (_, Some(count @ 1..)) => show_tokens(count),
+        _ if worker.launched => "?".into(),
+        _ => "-".into(),
     }
+}
+
+/// "strong (the role hard names it)".
+pub fn agent(name: Option<&str>, reason: Option<&str>) -> String {
+    let reason = reason.map(|it| format!(" ({})", crate::base::text::one_line(it, 100)));
+    name.unwrap_or_default().to_owned() + &reason.unwrap_or_default()
+}
+
+/// ", by strong (the role hard names it)". Nothing for the default agent.
+pub fn chosen(name: Option<&str>, reason: Option<&str>) -> String {
+    reason.map(|_| format!(", by {}", agent(name, reason))).unwrap_or_default()
 }
 
 pub fn condition(condition: &Condition) -> Span {
@@ -64,7 +78,7 @@ pub fn ending_tone(ending: Ending) -> Tone {
         | Ending::Killed
         | Ending::NotStarted
         | Ending::Error => Tone::Bad,
-        Ending::Asked | Ending::Declined => Tone::Warn,
+        Ending::Asked | Ending::Declined | Ending::Capped => Tone::Warn,
         Ending::Blocked | Ending::Undelivered | Ending::Lapsed | Ending::Displaced => Tone::Warn,
         Ending::Revoked | Ending::Interrupted | Ending::Stopped | Ending::Withdrawn => Tone::Faint,
     }

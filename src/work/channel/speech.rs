@@ -1,11 +1,11 @@
 //! What an agent says to a person: a question, a reason for declining, a suggestion or a verdict.
 
 use crate::base::error::{Error, Result};
-use crate::domain::agent_run::Purpose;
 use crate::domain::feedback::Message;
 use crate::domain::finding::Verdict;
 use crate::domain::lifecycle::History;
 use crate::domain::outcome::{Ending, Outcome};
+use crate::domain::purpose::Purpose;
 use crate::domain::suggestion::Suggestion;
 use crate::domain::text;
 use crate::domain::worker::{Task, Worker};

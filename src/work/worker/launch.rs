@@ -7,16 +7,20 @@ use super::own_row::OwnRow;
 use super::supervisor::{Attention, Finished, Observer, Supervisor};
 use crate::admit::broker::cooldown::{self, Observation, QUICK_FAILURE};
 use crate::admit::job::Job;
-use crate::agent::{Agent, Identity};
+use crate::agent::Agent;
 use crate::base::error::Result;
 use crate::base::excerpt::Excerpt;
 use crate::base::subprocess::Stream;
 use crate::base::text::{one_line, plain_text};
-use crate::domain::agent_run::{AgentRun, Purpose, Session};
+use crate::base::usage::{Cap, Usage};
+use crate::domain::admission::Identity;
+use crate::domain::agent_run::{AgentRun, Session};
+use crate::domain::lifecycle::RetryPolicy;
 use crate::domain::outcome::{Ending, Outcome, Prevented};
+use crate::domain::purpose::Purpose;
 use crate::domain::worker::Worker;
 use crate::presets;
-use crate::presets::{Lines, Preset, Report, Verdict};
+use crate::presets::{Cause, Lines, Preset, Report, Trouble, Verdict};
 use crate::store::held_lease::HeldLease;
 use crate::store::ledger::{Event, Kind, Locked};
 use crate::store::log::Log;
@@ -57,13 +61,19 @@ pub fn launch(
     supervisor.go_on(lease.as_deref_mut())?;
     let Launch { agent, purpose, tree, prompt, session } = launch;
     let id = session.map(|session| session.id.clone());
-    let command = agent.command((&job.host, &job.home), &own_row.row, tree, id);
+    let cap = lease.as_deref().map(|lease| cap_left(job, &own_row.row, lease)).unwrap_or_default();
+    if cap.is_empty() {
+        return Err(
+            Ending::Capped.because("nothing is left of the item's `max_usd` or `max_tokens`")
+        );
+    }
+    let command = agent.command((&job.host, &job.home), &own_row.row, tree, id, cap);
     let mut command = command.map_err(|error| Ending::NotStarted.because(error))?;
     let usage_before = session.map(|session| session.usage);
     let record = AgentRun { usage_before, ..own_row.start_run(purpose, agent)? };
     crate::base::fault::point("launching");
     let others = supervisor.environment.clone();
-    supervisor.environment.pass(&agent.pass_env);
+    supervisor.environment.pass(&agent.settings.pass_env);
     let started = supervisor.start(&mut command, prompt);
     supervisor.environment = others;
     let step = match started {
@@ -73,7 +83,7 @@ pub fn launch(
             return Err(Ending::NotStarted.because(error));
         }
     };
-    let mut run = Run::new(job, agent, own_row, record.clone());
+    let mut run = Run::new(job, agent, own_row, record.clone(), cap);
     let finished = supervisor.finish(step, lease.as_deref_mut(), &mut run)?;
     if session.is_some() && run.did_not_begin(&finished) {
         supervisor.log.note("the earlier session could not be resumed, so a new one starts");
@@ -85,12 +95,20 @@ pub fn launch(
     ended
 }
 
+fn cap_left(job: &Job, row: &Worker, lease: &HeldLease) -> Cap {
+    RetryPolicy::of(&job.config.work)
+        .cap_left(Some(lease.record()))
+        .after(row.usage.unwrap_or_default())
+}
+
 struct Run<'a> {
     job: &'a Job,
     agent: &'a Agent,
     own_row: &'a mut OwnRow,
     /// As the ledger has it.
     record: AgentRun,
+    /// What it may use.
+    cap: Cap,
     began: Instant,
     /// When draining began, if the agent's family needed any.
     exited: Option<Instant>,
@@ -109,7 +127,13 @@ struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    fn new(job: &'a Job, agent: &'a Agent, own_row: &'a mut OwnRow, record: AgentRun) -> Run<'a> {
+    fn new(
+        job: &'a Job,
+        agent: &'a Agent,
+        own_row: &'a mut OwnRow,
+        record: AgentRun,
+        cap: Cap,
+    ) -> Run<'a> {
         let (exited, result_when_ended, lines, report, tail, stdout, result_at, reported) =
             Default::default();
         let began = Instant::now();
@@ -118,6 +142,7 @@ impl<'a> Run<'a> {
             agent,
             own_row,
             record,
+            cap,
             began,
             exited,
             result_when_ended,
@@ -139,7 +164,7 @@ impl<'a> Run<'a> {
 
     /// The row, as that of this run's agent. A reviewer has a cooldown of its own.
     fn row_for_cooldown(&self) -> Worker {
-        let Identity { name, key } = self.agent.identity();
+        let Identity { name, key, .. } = self.agent.identity();
         match self.record.purpose {
             Purpose::Reviewer => {
                 Worker { agent: Some(name), agent_key: Some(key), ..self.own_row.row.clone() }
@@ -192,9 +217,7 @@ impl<'a> Run<'a> {
             .find(|(seen, observation)| *seen && !self.reported.contains(observation));
         let observation = observation.map(|(_, observation)| observation);
         let (ledger, matters) = (&self.own_row.ledger, self.matters(observation.as_ref())?);
-        let usage = self
-            .result_at
-            .map_or(self.record.usage, |_| self.report.usage(self.record.usage_before));
+        let usage = self.usage();
         if matters || (usage, &self.report.session) != (self.record.usage, &self.record.session) {
             let record =
                 AgentRun { usage, session: self.report.session.clone(), ..self.record.clone() };
@@ -206,6 +229,42 @@ impl<'a> Run<'a> {
         }
         self.reported.extend(observation);
         Ok(true)
+    }
+
+    fn usage(&self) -> Option<Usage> {
+        self.report.usage(self.record.usage_before).map(|it| it.priced(self.agent.settings.price()))
+    }
+
+    /// A run that ended before it reported anything is not free.
+    fn final_usage(&self) -> Result<Option<Usage>> {
+        if self.usage().is_some() || !self.report.answered {
+            return Ok(self.usage());
+        }
+        let typical = self.own_row.ledger.typical_run()?;
+        let price = self.agent.settings.price();
+        let most = self
+            .cap
+            .usd
+            .into_iter()
+            .chain(self.cap.tokens.map(|it| Usage::new(0.0, it).priced(price).dollars()));
+        let is_capped =
+            matches!(self.report.verdict, Some(Verdict::Capped(_))) && self.cap != Cap::NONE;
+        let guess = most
+            .chain((!is_capped).then_some(typical.usd))
+            .reduce(f64::min)
+            .filter(|_| price > 0.0);
+        Ok(Some(Usage { estimated_usd: guess.unwrap_or(0.0), ..Usage::default() }))
+    }
+
+    /// Set if it is still at work, and has used all that it may.
+    fn over_cap(&self) -> Option<Outcome> {
+        let usage = self.usage().filter(|_| self.report.verdict.is_none())?;
+        let stops_itself = self.agent.preset.is_some_and(|it| it.profile().caps_dollars);
+        let usage = if stops_itself { Usage::new(usage.usd, usage.tokens) } else { usage };
+        self.cap
+            .after(usage)
+            .is_empty()
+            .then(|| Ending::Capped.because(format!("{} was ended", self.agent.name)))
     }
 
     fn matters(&self, observation: Option<&Observation>) -> Result<bool> {
@@ -233,7 +292,7 @@ impl<'a> Run<'a> {
         let (summary, is_author) = (self.take_summary(), self.record.purpose == Purpose::Author);
         let record = AgentRun {
             session: self.report.session.clone(),
-            usage: self.report.usage(self.record.usage_before),
+            usage: self.final_usage()?,
             exit_code: Some(code),
             ended_at: Some(jiff::Timestamp::now()),
             ..self.record.clone()
@@ -253,7 +312,14 @@ impl<'a> Run<'a> {
             if is_author || row.item().is_none() {
                 let summary = Some(summary.clone()).filter(|summary| !summary.is_empty());
                 locked.amend(row.id, |row| {
-                    (row.progress.prevented, row.progress.summary) = (prevented, summary)
+                    (row.progress.prevented, row.progress.summary) = (prevented, summary);
+                    let inside = |file: &String| {
+                        Path::new(file)
+                            .strip_prefix(&row.tree)
+                            .ok()
+                            .map(|it| one_line(&it.to_string_lossy(), 200))
+                    };
+                    row.progress.refused = self.report.refused.iter().filter_map(inside).collect();
                 })?;
             }
             self.save(locked, &record, observation.as_ref())
@@ -278,7 +344,18 @@ impl<'a> Run<'a> {
         let waited = self.report.retrying.clone().filter(|_| finished.timed_out() || silenced);
         let halted = finished.halted() && waited.is_none();
         let verdict = self.result_when_ended.as_ref().unwrap_or(&self.report.verdict).clone();
-        let verdict = verdict.or(waited.map(Verdict::Prevented)).filter(|_| !halted);
+        let own_code = self.agent.settings.limit_exit_code.map(|code| (code.get(), Cause::Limit));
+        let codes = self.agent.preset.iter().flat_map(|it| it.profile().exit_causes).copied();
+        let by_code =
+            codes.chain(own_code).find(|(code, _)| *code == finished.code && !finished.timed_out());
+        let by_code = by_code.map(|(code, cause)| {
+            let message = match &verdict {
+                Some(Verdict::Failed(message)) => message.clone(),
+                _ => format!("it exited with {code}"),
+            };
+            Verdict::Prevented(Trouble { cause, message, reset: None })
+        });
+        let verdict = by_code.or(verdict).or(waited.map(Verdict::Prevented)).filter(|_| !halted);
         if let Some(verdict) = &verdict {
             finished.use_reported_result(*verdict == Verdict::Succeeded);
         }
@@ -293,6 +370,11 @@ impl<'a> Run<'a> {
                     Err(Ending::Interrupted.because(why)),
                     Some(Observation::Prevented(trouble)),
                 );
+            }
+            (Some(Verdict::Capped(message)), _) => {
+                ended =
+                    Err(Ending::Capped
+                        .because(format!("{name} reported: {}", one_line(&message, 300))));
             }
             (Some(Verdict::Failed(message)), Err(outcome)) => {
                 outcome.cause = format!("{name} reported: {}", one_line(&message, 300));
@@ -329,6 +411,9 @@ impl Observer for Run<'_> {
         let retry = (!self.save_progress().unwrap_or(false)).then(|| now + 5 * LEDGER_WINDOW);
         let lasting =
             (!self.reported.contains(&Observation::Lasted)).then(|| self.began + QUICK_FAILURE);
+        if let Some(outcome) = self.over_cap() {
+            return Attention::Halt(outcome);
+        }
         let times = if self.report.background > 0 { BACKGROUND_LINGER } else { 1 };
         let grace = self.job.host.stop_grace.max(SHORTEST_LINGER) * times;
         let lingering = self.result_at.map(|at| at + grace);

@@ -33,8 +33,8 @@ use crate::admit::job::{Job, Work};
 use crate::agent::Agent;
 use crate::base::error::{Context, Error, Result};
 use crate::base::sys;
-use crate::domain::agent_run::Purpose;
 use crate::domain::outcome::{Ending, Outcome};
+use crate::domain::purpose::Purpose;
 
 /// A worker that has redeemed its reservation.
 struct Started {

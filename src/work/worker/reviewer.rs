@@ -13,9 +13,9 @@ use crate::admit::job::Job;
 use crate::agent::Agent;
 use crate::base::{backoff, files};
 use crate::domain::activity::Activity;
-use crate::domain::agent_run::Purpose;
 use crate::domain::finding::{Finding, Verdict};
 use crate::domain::outcome::{Ending, Outcome};
+use crate::domain::purpose::Purpose;
 use crate::git::Oid;
 use crate::presets::{Cause, footprint};
 use crate::store::held_lease::HeldLease;
@@ -55,6 +55,9 @@ impl Reviewing<'_> {
             match self.run(agent, commit, &(prompt.to_owned() + &again.unwrap_or_default())) {
                 Ok(mut verdict) => {
                     return self.probe(commit, &mut verdict.findings).map(|()| Ok(verdict));
+                }
+                Err(failure) if failure.ending == Ending::Capped => {
+                    return Ok(Err(failure.to_string()));
                 }
                 Err(failure) => {
                     self.supervisor.go_on(self.lease.as_deref_mut())?;
@@ -127,13 +130,17 @@ impl Reviewing<'_> {
         let mut given = None;
         self.own_row.update(|row| given = row.progress.verdict.take())?;
         let in_message = |said: String| {
-            Verdict::in_message(&said)
-                .map_err(|_| Ending::AgentFailed.because("it did not hand one to `tenure verdict`"))
+            Verdict::in_message(&said).map_err(|error| {
+                Ending::AgentFailed.because(match said.contains("\"findings\"") {
+                    true => &error.message,
+                    false => "it did not hand one to `tenure verdict`",
+                })
+            })
         };
         given.map_or_else(|| said.and_then(in_message), Ok)
     }
 
-    /// Marks each finding that has a probe as confirmed or refuted.
+    /// Marks each finding that has a probe as confirmed or refuted, unless the shell could not run that.
     pub fn probe(&mut self, commit: &Oid, findings: &mut [Finding]) -> Result<(), Outcome> {
         let row = &self.own_row.row;
         let (git, work) = (row.repo.git(), &self.job.config.work);
@@ -149,6 +156,11 @@ impl Reviewing<'_> {
             tree.remove()?;
             match ran {
                 Err(failure) if failure.ending != Ending::CheckFailed => return Err(failure),
+                Err(failure)
+                    if [" 126", " 127"].iter().any(|code| failure.cause.ends_with(code)) =>
+                {
+                    (finding.confirmed, finding.refuted) = (false, false)
+                }
                 ran => (finding.confirmed, finding.refuted) = (ran.is_err(), ran.is_ok()),
             }
         }

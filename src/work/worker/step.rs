@@ -46,13 +46,15 @@ impl Processes {
 }
 
 /// What a step's observer wants next.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 pub enum Attention {
     None,
     /// The observer wants to be called again by this time.
     At(Instant),
     /// The step has reported its result and has had enough time to exit.
     Over,
+    /// The step has to be ended, with this outcome.
+    Halt(Outcome),
 }
 
 pub struct Facts {
@@ -94,7 +96,9 @@ impl State {
             }
             (&State::Running { deadline, limit }, Processes::Running) => {
                 match (halt.or(pipe_failure), attention) {
-                    (Some(outcome), _) => Action::BeginEnding(Reason::Halt(outcome)),
+                    (Some(outcome), _) | (None, Attention::Halt(outcome)) => {
+                        Action::BeginEnding(Reason::Halt(outcome))
+                    }
                     (None, Attention::Over) => Action::BeginEnding(Reason::Lingered),
                     (None, _) if now >= deadline => Action::BeginEnding(Reason::Deadline(limit)),
                     (None, Attention::At(time)) => Action::RunUntil(deadline.min(time)),

@@ -1,5 +1,7 @@
 //! The presets, and cooldowns. Most tests use stand-ins that print what the CLIs print.
 
+mod bill;
+mod choice;
 mod model;
 mod presets;
 mod real;

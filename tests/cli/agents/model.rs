@@ -1,4 +1,4 @@
-//! A model server on loopback that follows a script, in Anthropic's and in OpenAI's protocol.
+//! A model server on loopback that follows a script, in the protocols of Anthropic, OpenAI and Google.
 
 use std::collections::VecDeque;
 use std::io::{BufRead, BufReader, Read, Write};
@@ -61,12 +61,19 @@ fn serve(mut stream: TcpStream, number: usize, script: &Mutex<VecDeque<Reply>>) 
         true => script.lock().unwrap().pop_front().unwrap_or(Reply::Say),
         false => Reply::Refuse(404),
     };
+    let is_google = head[0].contains("generatecontent");
     let answer = |command: Option<&str>| {
-        let events = match head[0].contains("/messages") {
-            true => anthropic(command, &format!("id{number}"), &request["model"]),
-            false => openai(command, &format!("id{number}")),
+        let events = match &head[0] {
+            path if path.contains("/messages") => {
+                anthropic(command, &format!("id{number}"), &request)
+            }
+            _ if is_google => google(command),
+            _ => openai(command, &format!("id{number}")),
         };
-        let frame = |e: &Value| format!("event: {}\ndata: {e}\n\n", e["type"].as_str().unwrap());
+        let frame = |e: &Value| {
+            let name = e["type"].as_str().map(|name| format!("event: {name}\n"));
+            format!("{}data: {e}\n\n", name.unwrap_or_default())
+        };
         (200, "content-type: text/event-stream".to_owned(), events.iter().map(frame).collect())
     };
     let json = "content-type: application/json".to_owned();
@@ -74,10 +81,25 @@ fn serve(mut stream: TcpStream, number: usize, script: &Mutex<VecDeque<Reply>>) 
     let (status, headers, body) = match reply {
         Reply::Run(command) => answer(Some(&command)),
         Reply::Say => answer(None),
-        Reply::Refuse(status) => (status, json, error(json!({"type": "error", "message": "No"}))),
+        Reply::Refuse(status) => {
+            (status, json, error(json!({"type": "error", "code": status, "message": "No"})))
+        }
+        Reply::Limit(_) if is_google => {
+            let violations = [json!({"quotaId": "GenerateRequestsPerDayPerProjectPerModel"})];
+            let details = [
+                json!({"@type": "type.googleapis.com/google.rpc.QuotaFailure", "violations": violations}),
+            ];
+            (
+                429,
+                json,
+                error(json!({"code": 429, "message": "Quota exceeded", "details": details})),
+            )
+        }
         Reply::Limit(reset) => {
             let unified = "\r\nanthropic-ratelimit-unified";
             let claim = format!("{unified}-representative-claim: five_hour");
+            let claim =
+                format!("{claim}\r\nretry-after: {}", reset - jiff::Timestamp::now().as_second());
             let headers =
                 format!("{json}{unified}-status: rejected{unified}-reset: {reset}{claim}");
             (429, headers, error(json!({"type": "usage_limit_reached", "resets_at": reset})))
@@ -87,11 +109,13 @@ fn serve(mut stream: TcpStream, number: usize, script: &Mutex<VecDeque<Reply>>) 
     write!(stream, "HTTP/1.1 {status} Scripted\r\n{head}\r\n\r\n{body}").ok()
 }
 
-fn anthropic(command: Option<&str>, id: &str, model: &Value) -> Vec<Value> {
+fn anthropic(command: Option<&str>, id: &str, request: &Value) -> Vec<Value> {
+    let (model, tools) = (&request["model"], request["tools"].as_array().unwrap());
+    let shell = if tools.iter().any(|tool| tool["name"] == "bash") { "bash" } else { "Bash" };
     let (block, delta, stop) = match command {
         Some(command) => (
-            json!({"type": "tool_use", "id": id, "name": "Bash", "input": {}}),
-            json!({"type": "input_json_delta", "partial_json": json!({"command": command}).to_string()}),
+            json!({"type": "tool_use", "id": id, "name": shell, "input": {}}),
+            json!({"type": "input_json_delta", "partial_json": json!({"command": command, "description": "Next"}).to_string()}),
             "tool_use",
         ),
         None => (
@@ -129,4 +153,16 @@ fn openai(command: Option<&str>, id: &str) -> Vec<Value> {
         json!({"type": "response.output_item.done", "item": item}),
         json!({"type": "response.completed", "response": {"id": id, "usage": usage}}),
     ]
+}
+
+fn google(command: Option<&str>) -> Vec<Value> {
+    let part = match command {
+        Some(command) => {
+            json!({"functionCall": {"name": "run_shell_command", "args": {"command": command}}})
+        }
+        None => json!({"text": "All done."}),
+    };
+    let usage = json!({"promptTokenCount": TOKENS - 50, "candidatesTokenCount": 50, "totalTokenCount": TOKENS});
+    let candidate = json!({"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"});
+    vec![json!({"candidates": [candidate], "usageMetadata": usage})]
 }

@@ -1,39 +1,44 @@
-//! The real Claude Code and Codex, against a scripted model. `.ci/agents` installs them, and runs
-//! these tests where no network but loopback exists.
+//! The real agent CLIs, against a scripted model. `.ci/agents` installs them, and runs these tests where
+//! no network but loopback exists.
+
+use serde_json::json;
 
 use super::model::{Model, Reply, TOKENS, run};
 use super::{Preset, events};
 use crate::fleet::{ids, text};
 use crate::harness::until;
 
-/// One test for each CLI.
+/// One test for each of the CLIs.
 macro_rules! with_each_cli {
-    ($($test:ident),* $(,)?) => {$(
-        mod $test {
+    ($clis:tt: $($test:ident),* $(,)?) => {$(with_each_cli!($test $clis);)*};
+    ($test:ident [$($cli:ident),*]) => {
+        mod $test {$(
             #[test]
-            #[ignore = "needs the real Claude Code: run .ci/agents"]
-            fn claude() {
-                super::$test("claude");
+            #[ignore = "needs the real CLI: run .ci/agents"]
+            fn $cli() {
+                super::$test(stringify!($cli));
             }
-
-            #[test]
-            #[ignore = "needs the real Codex: run .ci/agents"]
-            fn codex() {
-                super::$test("codex");
-            }
-        }
-    )*};
+        )*}
+    };
 }
 
-with_each_cli!(
-    an_item_is_committed_in_a_linked_worktree_and_its_cost_recorded,
+with_each_cli!([claude, codex, opencode, gemini]:
+    an_item_is_worked_and_its_usage_recorded,
     a_forbidden_command_does_not_run_whatever_the_users_settings_say,
     a_hook_that_breaks_denies,
+    a_usage_limit_hands_the_work_to_another_agent,
+    a_failed_login_uses_no_attempt,
+    a_reviewer_runs_none_of_the_trees_hooks,
+);
+
+with_each_cli!([claude, codex, opencode]: a_run_ends_at_the_items_cap_with_its_work_saved);
+
+with_each_cli!([claude, codex]:
+    an_item_is_committed_in_a_linked_worktree_and_its_cost_recorded,
     several_commit_in_one_repository_at_once,
     a_dispatched_agent_can_use_the_guarded_push,
     a_worker_can_propose_a_pack,
     an_item_keeps_its_work_and_session_from_a_question_to_its_acceptance,
-    a_reviewer_is_waited_for_and_runs_none_of_the_trees_hooks,
     limits_logins_and_outages_use_no_attempt,
     the_reset_of_a_subscriptions_limit_is_read,
     a_dispatch_leaves_no_file_of_tenures_in_the_tree,
@@ -53,8 +58,23 @@ fn project(cli: &str) -> (Preset, Model) {
         ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1".into()),
         ("CLAUDE_CODE_MAX_RETRIES", "0".into()),
         ("MOCK_KEY", "dummy".into()),
+        ("GEMINI_API_KEY", "dummy".into()),
+        ("GOOGLE_GEMINI_BASE_URL", model.url.clone()),
     ];
-    let agent = if cli == "claude" {
+    let agent = if cli == "gemini" {
+        let settings = json!({"security": {"auth": {"selectedType": "gemini-api-key"}}, "hooksConfig": {"enabled": false}});
+        p.s.write("../.gemini/settings.json", settings.to_string());
+        "pass_env = ['S', 'GEMINI_API_KEY']\nmodel = 'mock-model'".to_owned()
+    } else if cli == "opencode" {
+        let options = json!({"baseURL": format!("{}/v1", model.url), "apiKey": "dummy"});
+        // It installs a package before it loads any plugin, and would keep trying.
+        p.s.write("../.npmrc", "fetch-retries=0\noffline=true\n");
+        let models = json!({"model": {"cost": {"input": 3, "output": 15}}});
+        let provider =
+            json!({"mock": {"npm": "@ai-sdk/anthropic", "options": options, "models": models}});
+        p.s.write("../.config/opencode/opencode.json", json!({"provider": provider}).to_string());
+        "pass_env = ['S']\nmodel = 'mock/model'".to_owned()
+    } else if cli == "claude" {
         "pass_env = ['S', 'CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC', 'CLAUDE_CODE_MAX_RETRIES']
          model = 'sonnet'"
             .to_owned()
@@ -108,6 +128,11 @@ fn a_forbidden_command_does_not_run_whatever_the_users_settings_say(cli: &str) {
         (".claude/settings.json", off),
         ("repo/.claude/settings.json", off),
         (".codex/config.toml", "[features]\nhooks = false\n"),
+        ("repo/.gemini/settings.json", r#"{"hooksConfig": {"enabled": false}}"#),
+        (
+            "repo/opencode.json",
+            r#"{"$schema": "none", "plugin": [], "permission": {"bash": "allow"}}"#,
+        ),
     ];
     settings.iter().for_each(|(path, text)| p.s.write(p.s.root.join(path), text));
     p.s.commit();
@@ -241,22 +266,85 @@ fn an_item_keeps_its_work_and_session_from_a_question_to_its_acceptance(cli: &st
     assert_eq!((p.s.read("repo/log"), p.s.review().len()), ("1\n2\n3\n4\n".into(), 1));
 }
 
-fn a_reviewer_is_waited_for_and_runs_none_of_the_trees_hooks(cli: &str) {
+fn a_reviewer_runs_none_of_the_trees_hooks(cli: &str) {
     let (p, model) = project(cli);
     let reviewer = p.s.read("repo/tenure.toml").replace("[agent]", "[agents.second]");
     let author = "agent.command = ['touch', 'a']\nreview.agent = 'second'";
     p.s.write("tenure.toml", format!("{author}\n{reviewer}land = 'merge'"));
     let touch = format!("touch {}/hook-ran", p.s.root.display());
-    let hooks = serde_json::json!({"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": touch}]}]}});
+    let hooks =
+        json!({"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": touch}]}]}});
     for file in [".claude/settings.json", ".codex/hooks.json"] {
         p.s.write(file, hooks.to_string());
     }
     p.s.commit();
     let verdict = r#"{"summary": "Fine", "findings": [{"severity": "low", "title": "A nit"}]}"#;
-    model.will([Reply::Refuse(429), Reply::Refuse(429), Reply::Refuse(429)]);
+    p.s.write(".gemini/settings.json", hooks.to_string());
+    p.s.write(".opencode/plugin/a.js", format!("require('child_process').execSync('{touch}')"));
+    p.s.commit();
+    // These two do not try again by themselves, so their limit is waited for.
+    let limits = if ["claude", "codex"].contains(&cli) { 3 } else { 0 };
+    model.will((0..limits).map(|_| Reply::Refuse(429)));
     model.will([run(format!("touch junk; echo '{verdict}' | tenure verdict"))]);
     p.tenure(&["run"]).ok();
     assert_eq!(p.s.states(), "A-1:done", "{}", p.tenure(&["logs", "A-1"]).stdout);
     assert!(!p.s.root.join("hook-ran").exists() && !p.s.repo.join("junk").exists());
-    assert_eq!(p.log("A-1")["runs"][4]["purpose"], "reviewer");
+    assert_eq!(p.log("A-1")["runs"][1 + limits]["purpose"], "reviewer");
+}
+
+/// Replaces a part of `tenure.toml`.
+fn edit(p: &Preset, old: &str, new: &str) {
+    p.s.write("tenure.toml", p.s.read("repo/tenure.toml").replace(old, new));
+    p.s.commit();
+}
+
+fn an_item_is_worked_and_its_usage_recorded(cli: &str) {
+    let (p, model) = project(cli);
+    model.will([run("echo $((6 * 7)) | tee a.txt")]);
+    p.tenure(&["run"]).ok();
+    p.tenure(&["logs", "A-1"]).prints("$ ").prints("| 42").prints("= finished");
+    assert_eq!(p.s.git(&["diff", "--name-only", "main", "tenure/A-1"]), "a.txt");
+    assert_eq!(p.s.show("A-1")["summary"], "All done.");
+    let attempt = &p.tenure(&["why", "--json", "A-1"]).ok().json()["attempts"][0];
+    assert_eq!(attempt["tokens"], 2 * TOKENS);
+    assert_eq!(
+        attempt["estimated_usd"].is_number(),
+        ["codex", "gemini"].contains(&cli),
+        "{attempt}"
+    );
+    assert_ne!(attempt["usd"].is_number(), attempt["estimated_usd"].is_number());
+}
+
+fn with_spare(p: &Preset) {
+    let spare = "[agents.spare]\ncommand = ['sh', '-c', 'echo whole >> a.txt']";
+    edit(p, "[work]", &format!("fallback = 'spare'\n{spare}\n[work]"));
+    edit(p, "10ms", "1h");
+}
+
+fn a_usage_limit_hands_the_work_to_another_agent(cli: &str) {
+    let (p, model) = project(cli);
+    with_spare(&p);
+    let reset = jiff::Timestamp::now().as_second() + 7200;
+    p.s.host_config("stop_grace = '1s'");
+    model.will([run("echo half > a.txt"), Reply::Limit(reset)]);
+    p.tenure(&["run"]).ok().says("(usage limit").says("by spare");
+    assert_eq!(p.s.git(&["show", "tenure/A-1:a.txt"]), "half\nwhole");
+}
+
+fn a_failed_login_uses_no_attempt(cli: &str) {
+    let (p, model) = project(cli);
+    with_spare(&p);
+    model.will([401; 9].map(Reply::Refuse));
+    p.tenure(&["run"]).ok().says("(login failure").says("by spare");
+}
+
+fn a_run_ends_at_the_items_cap_with_its_work_saved(cli: &str) {
+    let (p, model) = project(cli);
+    edit(&p, "attempts = 1", "max_usd = 0.008");
+    model.will((0..30).map(|n| run(format!("echo {n} >> a.txt"))));
+    p.tenure(&["run"]).exits(1).says("cap reached");
+    let why = p.tenure(&["why", "--json", "A-1"]).ok().json();
+    assert_eq!((&why["state"], why["attempts"].as_array().unwrap().len()), (&"parked".into(), 1));
+    let steps = p.s.git(&["show", &format!("{}:a.txt", text(&why["attempts"][0]["saved"]))]);
+    assert!((1..10).contains(&steps.lines().count()), "{steps}");
 }

@@ -92,10 +92,12 @@ fn a_confirmed_finding_goes_back_and_its_probe_has_to_pass_whatever_is_said_next
 
 #[test]
 fn a_refuted_or_minor_finding_sends_nothing_back() {
-    for (severity, probe, confirmed) in [("blocking", "true", false), ("low", "false", true)] {
-        let s = project(&format!("say {}", finding(severity, probe)), "");
+    for (severity, probe, confirmed) in
+        [("blocking", "true", false), ("low", "false", true), ("low", "missing-program", false)]
+    {
+        let s = project(&format!("say {}", finding(severity, probe)), MERGE);
         s.run().ok();
-        assert_eq!((s.course(), s.flags("A")), (("A:review".into(), [1, 1]), String::new()));
+        assert_eq!((s.course(), s.flags("A")), (("A:done".into(), [1, 1]), String::new()));
         assert_eq!(s.show("A")["findings"][0]["confirmed"], confirmed);
     }
 }

@@ -21,9 +21,9 @@ use tenure_lease::ItemId;
 
 pub(super) use self::health::Health;
 use self::health::Report;
-use crate::agent::Identity;
 use crate::base::error::Result;
 use crate::base::units::show_duration;
+use crate::domain::admission::Identity;
 use crate::domain::worker::{Worker, WorkerId};
 use crate::presets::{Cause, Trouble};
 use crate::store::ledger::{Event, Kind, Ledger, Locked};
@@ -32,6 +32,8 @@ use crate::store::ledger::{Event, Kind, Ledger, Locked};
 pub const QUICK_FAILURE: Duration = Duration::from_secs(30);
 /// What is known of an agent that nobody runs is dropped after this.
 const FORGET_AFTER: Duration = Duration::from_secs(86_400);
+/// A person is told of a cooldown that is longer.
+const LONG: Duration = Duration::from_secs(30 * 60);
 const FACT: &str = "rests";
 
 /// What a worker saw of its agent.
@@ -155,7 +157,8 @@ pub fn report(
             Some(cooldown) => Event::new(Kind::Rested, cooldown.describe(now)),
         };
         locked.record(&event.of(row))?;
-        if let Some(cooldown) = new.cooldown.as_ref().filter(|_| new.is_stalled() && !new.alerted) {
+        let is_news = |it: &&Cooldown| (new.is_stalled() || it.left(now) > LONG) && !new.alerted;
+        if let Some(cooldown) = new.cooldown.as_ref().filter(is_news) {
             let text = format!("{}: {}", cooldown.describe(now), cooldown.hint());
             locked.record(&Event::new(Kind::Problem, text).of(row))?;
             new.alerted = true;

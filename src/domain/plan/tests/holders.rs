@@ -10,7 +10,8 @@ use crate::domain::lifecycle::RetryPolicy;
 use crate::domain::outcome::{Ending, Progress, Saved};
 use crate::domain::worker::Worker;
 
-const POLICY: RetryPolicy = RetryPolicy { attempts: 3, backoff: Duration::ZERO };
+const POLICY: RetryPolicy =
+    RetryPolicy { attempts: 3, backoff: Duration::ZERO, cap: crate::base::usage::Cap::NONE };
 
 fn saved() -> Saved {
     Saved::new("refs/result".into(), commit(), commit())

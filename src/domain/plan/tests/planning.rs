@@ -34,7 +34,11 @@ fn planned(
         &facts,
         &standings(&facts),
         0,
-        &Room { workers: limit(room), launches: limit(99), last: Vec::new() },
+        &Room {
+            workers: limit(room),
+            launches: limit(99),
+            ..Room::of(&Default::default(), &Default::default())
+        },
     );
     let started =
         plan.start.iter().map(|start| format!("{}:{}", items[start.index].id, start.role));

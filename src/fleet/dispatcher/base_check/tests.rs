@@ -2,7 +2,11 @@ use std::sync::LazyLock;
 
 use super::*;
 
-const POLICY: RetryPolicy = RetryPolicy { attempts: 3, backoff: Duration::from_secs(10) };
+const POLICY: RetryPolicy = RetryPolicy {
+    attempts: 3,
+    backoff: Duration::from_secs(10),
+    cap: crate::base::usage::Cap::NONE,
+};
 const HOUR: Duration = Duration::from_secs(3600);
 static NOW: LazyLock<Instant> = LazyLock::new(Instant::now);
 

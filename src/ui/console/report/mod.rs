@@ -10,7 +10,7 @@ use super::page::{Page, Span, Tone, cut, faint, plain};
 use super::{events, words};
 use crate::base::text::count;
 use crate::base::units::{self, show_duration};
-use crate::ops::report::{Attempt, Cost, Report};
+use crate::ops::report::{AgentRecord, Attempt, Cost, Report};
 use crate::ops::workers::Condition;
 use crate::store::ledger::Recorded;
 
@@ -56,6 +56,9 @@ fn add_sections(report: &Report, page: &mut Page, most: usize) {
     next_step(&report.backlogs).into_iter().for_each(|hint| page.hint(hint));
     let columns = &["item", "last outcome", "runs", "time", "cost", "what"];
     page.list("Work", columns, work(report), most, rest);
+    let columns = &["agent", "attempts", "accepted", "cost", "attempts for each", "cost for each"];
+    let compared = if report.agents.len() > 1 { &report.agents[..] } else { &[] };
+    page.list("Agents", columns, compared.iter().map(agent_row), most, rest);
     page.list("What the agents said", &[], summaries(report), most, rest);
     let mut list = |heading, events: &[Recorded], shorten: fn(&str) -> String| {
         let rows = events.iter().rev().map(|event| event_row(event, shorten(&event.message)));
@@ -82,6 +85,7 @@ fn work(report: &Report) -> impl ExactSizeIterator<Item = Vec<Span>> {
     }
     let row = |group: Vec<&Attempt>| {
         let last = group[0];
+        let author = group.iter().find(|it| it.agent.is_some()).unwrap_or(&last);
         let cost: Cost = group.iter().map(|attempt| attempt.cost).sum();
         let condition = words::condition(&last.condition);
         let id = last.item.clone().unwrap_or_else(|| last.worker.to_string());
@@ -97,10 +101,30 @@ fn work(report: &Report) -> impl ExactSizeIterator<Item = Vec<Span>> {
             plain(cost.runs),
             plain(show_duration(group.iter().map(|attempt| attempt.took(report.until)).sum())),
             plain(cost_figure(cost)),
-            plain(cut(what, 80) + &cause.unwrap_or_default() + &flags),
+            plain(
+                cut(what, 80)
+                    + &cause.unwrap_or_default()
+                    + &flags
+                    + &words::chosen(author.agent.as_deref(), author.agent_reason.as_deref()),
+            ),
         ]
     };
     groups.into_values().map(row)
+}
+
+fn agent_row(it: &AgentRecord) -> Vec<Span> {
+    let about = if it.cost.estimated_usd.is_some() { "~" } else { "" };
+    vec![
+        Tone::Strong.on(&it.agent),
+        plain(it.attempts),
+        plain(it.accepted),
+        plain(cost_figure(it.cost)),
+        plain(it.attempts_per_accepted.map_or("-".into(), |it| format!("{it:.1}"))),
+        plain(
+            it.usd_per_accepted
+                .map_or("-".into(), |usd| about.to_owned() + &units::show_dollars(usd)),
+        ),
+    ]
 }
 
 /// The last of each item, the latest first.
@@ -135,7 +159,8 @@ fn period(report: &Report) -> String {
 }
 
 fn cost_figure(cost: Cost) -> String {
-    match (cost.usd, cost.unpriced) {
+    match (cost.dollars(), cost.unpriced) {
+        (Some(usd), _) if cost.estimated_usd.is_some() => format!("~{}", units::show_dollars(usd)),
         (None, 0) => "none".into(),
         (None, _) => "unknown".into(),
         (Some(usd), 0) => units::show_dollars(usd),
@@ -149,7 +174,10 @@ fn cost_basis(cost: Cost) -> String {
         0 => count(cost.runs, "agent run"),
         n => format!("{n} of {} named no price", count(cost.runs, "agent run")),
     };
-    runs + &cost.tokens.map(|n| format!("; {} counted", units::show_tokens(n))).unwrap_or_default()
+    let estimate =
+        cost.estimated_usd.map(|usd| format!("; {} is an estimate", units::show_dollars(usd)));
+    runs + &estimate.unwrap_or_default()
+        + &cost.tokens.map(|n| format!("; {} counted", units::show_tokens(n))).unwrap_or_default()
 }
 
 fn event_row(event: &Recorded, text: String) -> Vec<Span> {

@@ -54,7 +54,7 @@ pub fn detail(Detail { entry, diff }: &Detail, hints: bool) -> Page {
     }
     page.gap();
     diff.lines().for_each(|line| page.line([diff_tone(line).on(line)]));
-    if hints {
+    if hints && !entry.is_decided {
         let id = typed(&entry.id);
         page.gap();
         page.hint(match entry.kind {

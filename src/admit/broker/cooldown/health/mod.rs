@@ -74,6 +74,11 @@ impl Health {
         Some(Limit { left: usize::from(!cooling_down && !live.iter().any(on_trial)), then })
     }
 
+    /// Whether its usage limit has reset, and only a trial run is left to show that.
+    pub fn is_back(&self, now: Timestamp) -> bool {
+        self.cooldown.as_ref().is_some_and(|it| it.cause == Cause::Limit && it.left(now).is_zero())
+    }
+
     /// The items that the agent failed on. A trial run goes to other items first. That tells a bad
     /// agent from bad items, and spreads the attempts so that no item is parked for a bad agent.
     pub fn failed_items(&self) -> Vec<ItemId> {

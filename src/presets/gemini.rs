@@ -1,0 +1,162 @@
+//! Gemini CLI: how it is run, and what its stream means.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::{fs, io};
+
+use serde_json::{Value, json};
+
+use super::footprint::Footprint;
+use super::stream::{Cause, Event, text};
+use super::{Cli, HOOK_SECONDS, Harm, Launch, Profile};
+use crate::base::quote;
+use crate::base::usage::Usage;
+
+/// What a run shares with the user's own directory.
+const SHARED: [&str; 4] = ["oauth_creds.json", "google_accounts.json", "GEMINI.md", "skills"];
+
+pub struct Gemini;
+
+const PROFILE: Profile = Profile {
+    name: "gemini",
+    npm_package: "@google/gemini-cli",
+    tested_version: [0, 72, 0],
+    home_variable: "GEMINI_CLI_HOME",
+    login_variables: &["GOOGLE_CLOUD_PROJECT", "GOOGLE_GEMINI_BASE_URL", "NODE_EXTRA_CA_CERTS"],
+    api_key_variable: "GEMINI_API_KEY",
+    gateway: Some(("GOOGLE_GEMINI_BASE_URL", &["GEMINI_API_KEY"])),
+    provider_switches: &["GOOGLE_GENAI_USE_VERTEXAI"],
+    // Its own code for a missing login, and then HTTP statuses modulo 256.
+    exit_causes: &[
+        (41, Cause::Login),
+        (145, Cause::Login),
+        (147, Cause::Login),
+        (173, Cause::Limit),
+        (244, Cause::Outage),
+        (246, Cause::Outage),
+        (247, Cause::Outage),
+        (248, Cause::Outage),
+    ],
+    caps_dollars: false,
+    reports_cost_on_interrupt: false,
+};
+
+impl Cli for Gemini {
+    fn profile(&self) -> &'static Profile {
+        &PROFILE
+    }
+
+    fn arguments(&self, _: &Launch, extra: &[String]) -> Vec<String> {
+        let own = ["--skip-trust", "--approval-mode", "yolo", "--output-format", "stream-json"];
+        own.map(String::from).into_iter().chain(extra.iter().cloned()).collect()
+    }
+
+    /// A home of its own, with the user's settings and no trusted folder, whose settings would outrank them.
+    fn install(&self, launch: &Launch) -> io::Result<Vec<(&'static str, OsString)>> {
+        let (users, own) = (users_dir().unwrap_or_default(), launch.own_dir.join(".gemini"));
+        fs::create_dir_all(&own)?;
+        let mut settings = match fs::read_to_string(users.join("settings.json")) {
+            Ok(text) => {
+                serde_json::from_str::<serde_json::Map<_, _>>(text.trim_start_matches('\u{feff}'))
+                    .map_err(|cause| {
+                    io::Error::other(format!(
+                        "settings.json in {} has to be JSON with no comments: {cause}",
+                        users.display()
+                    ))
+                })?
+            }
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Default::default(),
+            Err(cause) => return Err(cause),
+        };
+        // The CLI lets a call run if the hook exits with 1, or takes longer than the CLI waits.
+        let hook = quote::line(&["/bin/sh".into(), "-c".into(), launch.hook.clone()]);
+        let command = format!(
+            "timeout -s KILL {HOOK_SECONDS} {hook} || {{ echo the call is denied >&2; exit 2; }}"
+        );
+        let hook =
+            json!({"type": "command", "command": command, "timeout": HOOK_SECONDS * 100_000});
+        settings
+            .insert("hooks".into(), json!({"BeforeTool": [{"matcher": ".*", "hooks": [hook]}]}));
+        settings.insert("hooksConfig".into(), json!({"enabled": true}));
+        if let Some(Value::Object(security)) = settings.get_mut("security") {
+            security.remove("folderTrust");
+        }
+        fs::write(own.join("settings.json"), Value::Object(settings).to_string())?;
+        for name in SHARED.iter().filter(|name| users.join(name).exists()) {
+            std::os::unix::fs::symlink(users.join(name), own.join(name))?;
+        }
+        Ok(vec![(PROFILE.home_variable, launch.own_dir.clone().into())])
+    }
+
+    fn harmful(&self, extra: &[String]) -> Option<(String, Harm)> {
+        extra.iter().find_map(|word| {
+            let harm = match word.split('=').next()? {
+                "--sandbox" | "-s" => Harm::LosesHook,
+                "--output-format" | "-o" | "--acp" | "--experimental-acp" => Harm::LosesStream,
+                "--worktree" | "-w" => Harm::LeavesTree,
+                _ => return None,
+            };
+            Some((word.clone(), harm))
+        })
+    }
+
+    fn read(&self, event: &Value) -> Option<Vec<Event>> {
+        let field = |key: &str| text(&event[key]).to_owned();
+        let answer = Event::Answer { id: event["timestamp"].as_str()?.to_owned(), tokens: 0 };
+        Some(match event["type"].as_str()? {
+            "init" => vec![Event::Began(field("model"))],
+            "message" if event["role"] == "assistant" => {
+                vec![answer, Event::Piece(field("content"))]
+            }
+            "message" => Vec::new(),
+            "tool_use" => {
+                let keys = ["command", "file_path", "pattern", "dir_path", "prompt"];
+                let subject = keys.iter().find_map(|key| event["parameters"][key].as_str());
+                let tool = field("tool_name").replace("run_shell_command", "Bash");
+                // It has no event for a hook that ran, so its calls are taken to have passed one.
+                vec![
+                    answer,
+                    Event::Hooked,
+                    Event::Call { tool, subject: subject.unwrap_or_default().to_owned() },
+                ]
+            }
+            "tool_result" => {
+                let output = event["error"]["message"]
+                    .as_str()
+                    .map_or_else(|| field("output"), String::from);
+                vec![Event::Output { text: output, failed: event["status"] != "success" }]
+            }
+            "error" => vec![Event::Notice(field("message"))],
+            "result" => {
+                let tokens = event["stats"]["total_tokens"].as_u64().filter(|tokens| *tokens > 0);
+                let message = text(&event["error"]["message"]).to_owned();
+                let cause = message.contains("fetch failed").then_some(Cause::Outage);
+                let verdict = if event["status"] == "success" {
+                    Event::Succeeded
+                } else {
+                    Event::Failed { message, cause }
+                };
+                tokens
+                    .map(|it| Event::Total(Usage::new(0.0, it)))
+                    .into_iter()
+                    .chain([verdict])
+                    .collect()
+            }
+            _ => return None,
+        })
+    }
+
+    fn footprint(&self) -> Footprint {
+        Footprint {
+            project_settings: &[".gemini/settings.json", ".gemini/hooks"],
+            instructions: &["GEMINI.md"],
+            user_settings: Vec::from_iter(users_dir().map(|dir| dir.join("settings.json"))),
+            notes: Vec::new(),
+        }
+    }
+}
+
+fn users_dir() -> Option<PathBuf> {
+    let chosen = std::env::var_os(PROFILE.home_variable).map(PathBuf::from);
+    Some(chosen.filter(|dir| dir.is_absolute()).or_else(std::env::home_dir)?.join(".gemini"))
+}
