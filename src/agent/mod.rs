@@ -120,6 +120,9 @@ impl Agent {
                 ),
             )
         })?;
+        if let Some((cause, remedy)) = preset.obstacle(&config.args) {
+            return Err(Error::usage(format!("{name} cannot work here: {cause}")).hint(remedy));
+        }
         let model = config.model.iter().flat_map(|model| ["--model".to_owned(), model.clone()]);
         let args = model.chain(config.args.iter().cloned()).collect();
         Ok(Agent {
@@ -173,7 +176,17 @@ impl Agent {
         let hook = crate::base::quote::line(&crate::guard::hook_command(host)?);
         let (only_reads, price) = (tree != row.tree, self.settings.price());
         let own_dir = row.mark.channel_dir(home).join("cli");
-        let launch = Launch { hook, writable, own_dir, dir, session, only_reads, cap, price };
+        let launch = Launch {
+            hook,
+            writable,
+            own_dir,
+            dir,
+            session,
+            only_reads,
+            scripted_model: None,
+            cap,
+            price,
+        };
         command.args(preset.arguments(&launch, &self.args));
         command.envs(login::variables(preset, &self.settings.pass_env));
         crate::base::files::remove(&launch.own_dir)?;

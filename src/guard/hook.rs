@@ -81,6 +81,9 @@ pub fn judge(call: &Call, rules: impl FnOnce(&Path) -> Result<Rules>) -> Verdict
         let words = call.tool_input.get("command").map(Vec::<String>::deserialize);
         return match (call.text(&["command", "cmd", "input", "patch"]), words) {
             (Some(patch), _) if is_patch => walk.patch(patch),
+            (Some(command), _) if opens_a_shell(command) => {
+                Rule::Unparsed.denies("what is typed into a shell cannot be checked; give each command as a call of its own")
+            }
             (Some(command), _) => shell(&mut walk, command),
             (None, Some(Ok(words))) => walk.run(&words, UNKNOWN).map(drop),
             (None, _) => missing("command"),
@@ -97,6 +100,18 @@ pub fn shell(walk: &mut Walk<'_>, command: &str) -> Verdict {
     Rule::Limit.denies_if(command.len() > LONGEST_COMMAND, "the command is longer than 1MB")?;
     Rule::Unparsed.denies_if(command.contains('\0'), "the command holds a NUL byte")?;
     walk.in_subshell(|walk| walk.source(command, UNKNOWN)).map(drop)
+}
+
+/// Whether the command ends in a shell with no script. A CLI may let its agent type into that.
+fn opens_a_shell(command: &str) -> bool {
+    let last = command.trim_end().rsplit([';', '&', '\n']).next().unwrap_or_default();
+    let is_option = |word: &&str| {
+        ["exec", "-i", "-l", "-il", "-li", "-s", "--login", "--norc", "--noprofile"].contains(word)
+    };
+    let mut words = last.split_whitespace().filter(|word| !is_option(word));
+    let name = words.next().and_then(|program| program.rsplit('/').next());
+    name.is_some_and(|name| ["sh", "bash", "zsh", "dash", "ksh", "fish"].contains(&name))
+        && words.next().is_none()
 }
 
 impl Call {

@@ -27,8 +27,10 @@ pub struct Preview {
 pub struct PlannedItem {
     pub id: ItemId,
     pub role: String,
-    /// Unset if it only has a result to land.
+    /// Unset if it only has a result to land, or there is only one agent.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub agent: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub agent_reason: Option<String>,
     #[serde(skip)]
     pub title: String,
@@ -43,7 +45,8 @@ pub fn preview(home: &Home, backlog: &BacklogRef, jobs: Option<usize>) -> Result
     let facts = survey.facts(&postponed);
     let room = broker.room(&project.repo, &survey.live, project.identities(&survey.config))?;
     let plan = plan::plan(&facts, &plan::standings(&facts), 0, &room);
-    let planned = |Start { index, role, agent, .. }| {
+    let planned = |Start { index, role, agent, .. }: Start| {
+        let agent = agent.filter(|_| !facts.config.agents.is_empty());
         let (agent, agent_reason) = agent.map(|it| (Some(it.shown), it.reason)).unwrap_or_default();
         let item = &facts.items[index];
         PlannedItem { id: item.id.clone(), role, agent, agent_reason, title: item.title.clone() }

@@ -63,6 +63,7 @@ pub struct Cost {
     pub unpriced: usize,
     pub usd: Option<f64>,
     /// For those, as far as they reported tokens.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub estimated_usd: Option<f64>,
     pub tokens: Option<u64>,
 }

@@ -1,5 +1,6 @@
 //! Claude Code: how it is run, and what its stream means.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
@@ -75,6 +76,15 @@ impl Cli for Claude {
             .into_iter()
             .flat_map(|usd| [CAP.to_owned(), ((usd * 1e6).round() / 1e6).to_string()]);
         own.into_iter().map(String::from).chain(extra.iter().cloned()).chain(cap).collect()
+    }
+
+    fn install(&self, launch: &Launch) -> std::io::Result<Vec<(&'static str, OsString)>> {
+        let Some(url) = &launch.scripted_model else { return Ok(Vec::new()) };
+        Ok(vec![
+            ("ANTHROPIC_BASE_URL", url.into()),
+            ("CLAUDE_CODE_OAUTH_TOKEN", "dummy".into()),
+            ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1".into()),
+        ])
     }
 
     fn harmful(&self, extra: &[String]) -> Option<(String, Harm)> {

@@ -76,7 +76,28 @@ impl Cli for Codex {
             format!("features.rollout_budget={{enabled=true,limit_tokens={tokens},reminder_at_remaining_tokens=[{reminder}]}}")
         });
         own.extend(cap.iter().flat_map(|setting| ["-c", setting]));
-        if !options(extra).any(|(name, _)| matches!(name, "-s" | "--sandbox")) {
+        let provider = launch.scripted_model.as_ref().map(|url| {
+            format!(r#"model_providers.scripted={{name="scripted",base_url="{url}/v1",wire_api="responses"}}"#)
+        });
+        if let Some(provider) = &provider {
+            own.extend([
+                "-c",
+                provider,
+                "-c",
+                r#"model_provider="scripted""#,
+                "--model",
+                "scripted",
+            ]);
+            own.extend([
+                "--disable",
+                "plugins",
+                "--disable",
+                "apps",
+                "-c",
+                "analytics.enabled=false",
+            ]);
+        }
+        if provider.is_some() || !has_own_sandbox_mode(extra) {
             own.extend(["--sandbox", "workspace-write"]);
         }
         let paths = launch.writable.iter().map(|path| path.to_string_lossy().into_owned());
@@ -86,6 +107,19 @@ impl Cli for Codex {
         let resume = launch.session.iter().flat_map(|id| ["-C", &dir, "resume", id]);
         let rest = extra.iter().cloned().chain(resume.chain(["--", "-"]).map(String::from));
         own.into_iter().map(String::from).chain(writable).chain(rest).collect()
+    }
+
+    fn obstacle(&self, extra: &[String]) -> Option<(&'static str, &'static str)> {
+        let is_off = |name: &str| {
+            std::fs::read_to_string(format!("/proc/sys/{name}")).is_ok_and(|it| it.trim() == "0")
+        };
+        let is_root = rustix::process::geteuid().is_root();
+        let lacks = is_off("user/max_user_namespaces")
+            || (is_off("kernel/unprivileged_userns_clone") && !is_root);
+        (lacks && !has_own_sandbox_mode(extra)).then_some((
+            "its sandbox needs user namespaces, which are switched off",
+            "switch them on with sysctl, or inside a container set `args = [\"--sandbox\", \"danger-full-access\"]`",
+        ))
     }
 
     fn harmful(&self, extra: &[String]) -> Option<(String, Harm)> {
@@ -122,6 +156,21 @@ impl Cli for Codex {
             notes: Vec::new(),
         }
     }
+}
+
+/// A `read-only` in the user's settings does not count, since no work could be done.
+fn has_own_sandbox_mode(extra: &[String]) -> bool {
+    let is_mode = |(name, value): (&str, &str)| match name {
+        "-c" | "--config" => value.starts_with("sandbox_mode"),
+        name => ["-s", "--sandbox", "--dangerously-bypass-approvals-and-sandbox"].contains(&name),
+    };
+    let in_settings = || {
+        let home = std::env::var_os(PROFILE.home_variable).map(Into::into).or(in_home(".codex"))?;
+        let settings: toml::Table =
+            std::fs::read_to_string(home.join("config.toml")).ok()?.parse().ok()?;
+        Some(settings.get("sandbox_mode")?.as_str()? == "danger-full-access")
+    };
+    options(extra).any(is_mode) || in_settings() == Some(true)
 }
 
 /// Each option with what would be its value: `--a=b`, `--a b`, `-ab`, `-a=b` or `-a b`.

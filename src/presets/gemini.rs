@@ -53,7 +53,8 @@ impl Cli for Gemini {
 
     /// A home of its own, with the user's settings and no trusted folder, whose settings would outrank them.
     fn install(&self, launch: &Launch) -> io::Result<Vec<(&'static str, OsString)>> {
-        let (users, own) = (users_dir().unwrap_or_default(), launch.own_dir.join(".gemini"));
+        let own = launch.own_dir.join(".gemini");
+        let users = users_dir().filter(|_| launch.scripted_model.is_none()).unwrap_or(own.clone());
         fs::create_dir_all(&own)?;
         let mut settings = match fs::read_to_string(users.join("settings.json")) {
             Ok(text) => {
@@ -81,11 +82,21 @@ impl Cli for Gemini {
         if let Some(Value::Object(security)) = settings.get_mut("security") {
             security.remove("folderTrust");
         }
+        let mut variables = vec![(PROFILE.home_variable, launch.own_dir.clone().into())];
+        if let Some(url) = &launch.scripted_model {
+            settings.insert("security".into(), json!({"auth": {"selectedType": "gemini-api-key"}}));
+            settings.insert("model".into(), json!({"name": "scripted"}));
+            settings.insert("privacy".into(), json!({"usageStatisticsEnabled": false}));
+            variables.extend([
+                ("GOOGLE_GEMINI_BASE_URL", url.into()),
+                ("GEMINI_API_KEY", "dummy".into()),
+            ]);
+        }
         fs::write(own.join("settings.json"), Value::Object(settings).to_string())?;
         for name in SHARED.iter().filter(|name| users.join(name).exists()) {
             std::os::unix::fs::symlink(users.join(name), own.join(name))?;
         }
-        Ok(vec![(PROFILE.home_variable, launch.own_dir.clone().into())])
+        Ok(variables)
     }
 
     fn harmful(&self, extra: &[String]) -> Option<(String, Harm)> {

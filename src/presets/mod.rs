@@ -10,6 +10,7 @@ mod codex;
 pub mod footprint;
 mod gemini;
 mod opencode;
+pub mod scripted;
 mod steps;
 mod stream;
 
@@ -36,10 +37,15 @@ trait Cli: Sync {
     /// The arguments of a headless run with the guard installed. `extra` are the operator's.
     fn arguments(&self, launch: &Launch, extra: &[String]) -> Vec<String>;
 
-    /// For a CLI that takes no hook among its arguments: writes it into `launch.own_dir`, and returns
-    /// the variables that lead there.
+    /// Returns the variables for the run. A hook that cannot be among the arguments is written into
+    /// `launch.own_dir`.
     fn install(&self, _: &Launch) -> io::Result<Vec<(&'static str, OsString)>> {
         Ok(Vec::new())
+    }
+
+    /// Why none of its commands could run on this machine, with the remedy.
+    fn obstacle(&self, _extra: &[String]) -> Option<(&'static str, &'static str)> {
+        None
     }
 
     /// The first of the operator's options that cannot be allowed.
@@ -90,6 +96,8 @@ pub struct Launch {
     pub session: Option<String>,
     /// Its tree is not to be trusted, so nothing that is configured there may run.
     pub only_reads: bool,
+    /// For a rehearsal: the address of a scripted model, which takes the place of the user's login.
+    pub scripted_model: Option<String>,
     pub cap: Cap,
     /// In dollars for a million tokens.
     pub price: f64,
@@ -152,6 +160,10 @@ impl Preset {
 
     pub fn arguments(self, launch: &Launch, extra: &[String]) -> Vec<String> {
         self.0.arguments(launch, extra)
+    }
+
+    pub fn obstacle(self, extra: &[String]) -> Option<(&'static str, &'static str)> {
+        self.0.obstacle(extra)
     }
 
     pub fn install(self, launch: &Launch) -> io::Result<Vec<(&'static str, OsString)>> {

@@ -64,13 +64,27 @@ impl Cli for Opencode {
         let (plugin, hook) = (launch.own_dir.join("guard.js"), json!(launch.hook));
         fs::create_dir(&launch.own_dir)?;
         fs::write(&plugin, format!("const HOOK = {hook}, TIMEOUT = {HOOK_SECONDS}000;{PLUGIN}"))?;
-        let config = json!({"plugin": [plugin.to_string_lossy()], "permission": {"*": "deny"}, "autoupdate": false});
-        Ok(vec![
+        let mut config = json!({"plugin": [plugin.to_string_lossy()], "permission": {"*": "deny"}, "autoupdate": false});
+        let mut variables = Vec::new();
+        if let Some(url) = &launch.scripted_model {
+            let options = json!({"baseURL": format!("{url}/v1"), "apiKey": "dummy"});
+            config["provider"]["scripted"] =
+                json!({"npm": "@ai-sdk/anthropic", "options": options, "models": {"model": {}}});
+            config["model"] = "scripted/model".into();
+            // In a new home it would first download a package.
+            fs::write(launch.own_dir.join(".npmrc"), "fetch-retries=0\noffline=true\n")?;
+            variables = vec![
+                ("HOME", launch.own_dir.clone().into()),
+                ("OPENCODE_DISABLE_MODELS_FETCH", "1".into()),
+            ];
+        }
+        variables.extend([
             ("OPENCODE_CONFIG_CONTENT", config.to_string().into()),
             ("OPENCODE_PURE", "0".into()),
             // It works where this says, and not in its real directory.
             ("PWD", launch.dir.clone().into()),
-        ])
+        ]);
+        Ok(variables)
     }
 
     fn harmful(&self, extra: &[String]) -> Option<(String, Harm)> {

@@ -9,6 +9,7 @@ mod contender;
 mod finding;
 mod host;
 mod lock_files;
+mod newer_cli;
 mod programs;
 mod project;
 mod race;
@@ -116,7 +117,7 @@ fn repository(
     if config.work.land == Land::Pr {
         findings.probe("gh", project::forge(repo, &config));
     }
-    findings.probe("agent", programs::agent(repo, &config, subject.agent.as_ref()));
+    findings.probe("agent", programs::agent(repo, &config, subject.agent.as_ref(), host));
     findings.probe("check", programs::check(repo, &config));
     if !config.work.cache.is_empty() || !config.work.setup_inputs.is_empty() {
         findings.probe("cache", cache::probe(repo, &config.work));

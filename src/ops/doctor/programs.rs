@@ -49,14 +49,19 @@ pub fn git() -> Result<Passed> {
     good(format!("version {}", dotted(&found)))
 }
 
-pub fn agent(repo: &Repo, config: &Config, typed: Option<&TypedCommand>) -> Result<Passed> {
+pub fn agent(
+    repo: &Repo,
+    config: &Config,
+    typed: Option<&TypedCommand>,
+    host: Option<&HostConfig>,
+) -> Result<Passed> {
     if typed.is_none() && config.agent == AgentConfig::default() {
         let hint = "set `use` or `command` under [agent] in tenure.toml; `tenure init` writes one";
         return doubtful("none is set, so `run` needs one after `--`, and `up` cannot work", hint);
     }
     let mut texts = Vec::new();
     for (name, _) in config.all_agents() {
-        match installed(&Agent::resolve(config, Some(name), typed, &repo.project_dir())?)? {
+        match installed(&Agent::resolve(config, Some(name), typed, &repo.project_dir())?, host)? {
             Passed::Good(text) => texts.push(text),
             doubt => return Ok(doubt),
         }
@@ -64,7 +69,7 @@ pub fn agent(repo: &Repo, config: &Config, typed: Option<&TypedCommand>) -> Resu
     good(texts.join(". "))
 }
 
-fn installed(agent: &Agent) -> Result<Passed> {
+fn installed(agent: &Agent, host: Option<&HostConfig>) -> Result<Passed> {
     let config = &agent.settings;
     let is_set = |name: &str| std::env::var_os(name).is_some_and(|value| !value.is_empty());
     // Any other program might take `--version` for a prompt, and start to work.
@@ -79,6 +84,18 @@ fn installed(agent: &Agent) -> Result<Passed> {
         if found[..] < tested[..] {
             let text = format!("{text} is older than {}, which is tested", dotted(&tested));
             return doubtful(text, "upgrade it, or it may ignore the guard's hook");
+        }
+        if let Some(host) = host.filter(|_| found[..] > tested[..]) {
+            text += &format!(", which is newer than {}", dotted(&tested));
+            super::newer_cli::rehearse(preset, &agent.program, host).map_err(|error| {
+                let hint = format!(
+                    "run `npm install -g {}@{}`",
+                    preset.profile().npm_package,
+                    dotted(&tested)
+                );
+                error.reworded(|cause| format!("{text}: {cause}")).hint(hint)
+            })?;
+            text += ", obeys the hook in a rehearsal, and";
         }
         if is_set(key) && !agent::passes(&config.pass_env, key) {
             let hint = "to be billed by that key and not by your login, name it in `pass_env`";

@@ -136,3 +136,14 @@ fn a_long_cooldown_and_a_spend_limit_are_told_and_use_no_attempt() {
         assert_eq!(p.tenure(&["why", "--json", "A-1"]).json()["attempts_used"], 0);
     }
 }
+
+#[test]
+fn work_is_not_put_off_or_moved_and_an_edit_that_the_cli_refused_is_shown() {
+    let script = r#"echo '{"tool_name":"Agent","tool_input":{"isolation":"worktree"}}' | tenure guard hook
+touch a; echo '{"type":"result","permission_denials":[{"tool_name":"Edit","tool_input":{"file_path":"'$PWD'/.npmrc"}}]}'"#;
+    let p = Preset::stand_in("claude", "A-1", script);
+    p.tenure(&["run"]).ok();
+    assert!(p.s.read("args").contains("ScheduleWakeup"));
+    assert!(events(&p.s, "denied").concat().contains("isolation"));
+    p.tenure(&["why", "A-1"]).prints("was not allowed to change .npmrc");
+}

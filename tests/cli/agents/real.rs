@@ -28,6 +28,7 @@ with_each_cli!([claude, codex, opencode, gemini]:
     a_hook_that_breaks_denies,
     a_usage_limit_hands_the_work_to_another_agent,
     a_failed_login_uses_no_attempt,
+    doctor_rehearses_a_newer_version,
     a_reviewer_runs_none_of_the_trees_hooks,
 );
 
@@ -347,4 +348,32 @@ fn a_run_ends_at_the_items_cap_with_its_work_saved(cli: &str) {
     assert_eq!((&why["state"], why["attempts"].as_array().unwrap().len()), (&"parked".into(), 1));
     let steps = p.s.git(&["show", &format!("{}:a.txt", text(&why["attempts"][0]["saved"]))]);
     assert!((1..10).contains(&steps.lines().count()), "{steps}");
+}
+
+fn doctor_rehearses_a_newer_version(cli: &str) {
+    let (mut p, _) = project(cli);
+    let real =
+        format!("{}/{cli}", std::mem::replace(&mut p.bin, format!("{}/bin", p.s.root.display())));
+    p.s.write(
+        "../newer",
+        format!("#!/bin/sh\n[ $1 != --version ] || exec echo 999.0.0\nexec {real} \"$@\""),
+    );
+    p.s.sh(&format!("mkdir ../bin && install ../newer ../bin/{cli}")).ok();
+    p.tenure(&["doctor"]).ok().prints("obeys the hook in a rehearsal");
+    // As in a version that no longer asks the hook.
+    p.s.host_config("guard = ['true']");
+    p.tenure(&["doctor"]).exits(1).prints("it ran a command that the guard's hook denies");
+}
+
+#[test]
+#[ignore = "needs the real CLI: run .ci/agents"]
+fn codex_follows_the_users_sandbox_mode_keeps_gits_variables_and_gets_no_bare_shell() {
+    let (p, model) = project("codex");
+    let settings = "sandbox_mode = 'danger-full-access'\nshell_environment_policy.ignore_default_excludes = false";
+    p.s.write("../.codex/config.toml", settings);
+    p.s.write("../outside.sh", "touch $S/outside");
+    model.will([run("bash"), run("sh $S/outside.sh && git status && touch a")]);
+    p.tenure(&["run"]).ok();
+    assert!(p.s.root.join("outside").exists());
+    assert!(events(&p.s, "denied").concat().contains("typed into a shell"));
 }
