@@ -158,8 +158,9 @@ impl Walk<'_> {
         self.open(self.at);
     }
 
+    /// A landing may end at any moment, and must not hide the answer to the last key.
     fn note(&mut self, decided: Vec<Decided>) {
-        self.message = super::replies(&decided);
+        self.message = format!("{} {}", self.message, super::replies(&decided));
         self.decided.extend(decided);
     }
 
