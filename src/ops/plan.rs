@@ -61,6 +61,10 @@ pub fn preview(home: &Home, backlog: &BacklogRef, jobs: Option<usize>) -> Result
         )
     });
     let unknown = facts.items.iter().filter_map(|item| Some(facts.unknown_agent(item)?.message));
+    let unusable =
+        survey.config.agents.keys().filter_map(|name| project.author(&survey.config, name).err());
+    let unknown =
+        unknown.chain(unusable.map(|error| format!("a run would be refused: {}", error.message)));
     Ok(Preview {
         reason: plan.reason.to_string(),
         start: plan.start.into_iter().map(planned).collect(),

@@ -25,7 +25,7 @@ use crate::base::family::{self, Mark};
 use crate::base::home::Home;
 use crate::base::sys::{self, Moment};
 use crate::base::units::show_duration;
-use crate::base::usage::Cap;
+use crate::base::usage::{Cap, Usage};
 use crate::domain::admission::{self, AgentRoom, Host, Identity, Room};
 use crate::domain::config::HostConfig;
 use crate::domain::outcome::{Outcome, Progress};
@@ -115,17 +115,28 @@ impl Broker {
         Ok(Room::of(&self.config, &self.host(&self.ledger, None, workers.to_vec(), None)?))
     }
 
-    /// Why a worker that has its place may not start a further agent, if so. Cooldowns are left to it.
-    pub fn refuses_run(&self, row: &Worker) -> Result<Option<Refusal>> {
-        let host = self.host(&self.ledger, Some(&row.repo), Vec::new(), None)?;
-        let launches = Room::of(&self.config, &host).launches;
-        let guard = || crate::guard::preflight(&self.config, self.ledger.home(), &row.repo).err();
-        Ok(host
-            .pause
-            .as_ref()
-            .map(Refusal::paused)
-            .or((launches.left == 0).then_some(launches.then))
-            .or_else(guard))
+    /// Why a worker that has its place may not start a further agent, if so. Otherwise `also` changes its
+    /// row in the same transaction, and is given what a run with no cap holds. Cooldowns are left to the worker.
+    pub fn admit_run(
+        &self,
+        row: &Worker,
+        also: impl FnOnce(&mut Worker, Usage),
+    ) -> Result<Result<Worker, Refusal>> {
+        let preflight = crate::guard::preflight(&self.config, self.ledger.home(), &row.repo);
+        self.locked(|locked| {
+            let others = locked.live()?.into_iter().filter(|it| it.id != row.id).collect();
+            let host = self.host(locked, Some(&row.repo), others, None)?;
+            let launches = Room::of(&self.config, &host).launches;
+            let refusal = host
+                .pause
+                .as_ref()
+                .map(Refusal::paused)
+                .or((launches.left == 0).then_some(launches.then));
+            match refusal.or(preflight.err()) {
+                Some(refusal) => Ok(Err(refusal)),
+                None => locked.amend(row.id, |row| also(row, host.typical_run)).map(Ok),
+            }
+        })
     }
 
     /// Decides and writes the reservation in one transaction.

@@ -166,9 +166,9 @@ pub struct WorkConfig {
     #[serde(deserialize_with = "values::at_least_one")]
     pub attempts: usize,
     /// For each item's whole life, with its retries and reviews.
-    #[serde(deserialize_with = "values::amount")]
+    #[serde(deserialize_with = "values::cap")]
     pub max_usd: Option<f64>,
-    pub max_tokens: Option<u64>,
+    pub max_tokens: Option<std::num::NonZeroU64>,
     /// Unset: the work for a preset, and the target for a plain command.
     pub retry_from: Option<RetryFrom>,
     /// An item starts on top of the results that it depends on, while they await review.
@@ -185,7 +185,7 @@ pub struct WorkConfig {
 
 impl WorkConfig {
     pub fn cap(&self) -> Cap {
-        Cap { usd: self.max_usd, tokens: self.max_tokens }
+        Cap { usd: self.max_usd, tokens: self.max_tokens.map(Into::into) }
     }
 }
 

@@ -125,3 +125,11 @@ pub fn amount<'de, D: Deserializer<'de>>(from: D) -> Result<Option<f64>, D::Erro
         _ => Err(D::Error::custom("this must be a number, 0 or more")),
     }
 }
+
+/// The same, where zero would let nothing run.
+pub fn cap<'de, D: Deserializer<'de>>(from: D) -> Result<Option<f64>, D::Error> {
+    match amount(from) {
+        Ok(cap) if cap.is_none_or(|cap| cap > 0.0 && cap.is_finite()) => Ok(cap),
+        _ => Err(D::Error::custom("this must be a number above 0; leave it out for no cap")),
+    }
+}

@@ -57,7 +57,7 @@ impl RetryPolicy {
     /// Set if that is nothing.
     pub fn capped(self, record: &Record) -> Option<String> {
         let figures = self.cap.reached_by(spent(record))?;
-        Some(format!("it has used {figures}; raise `max_usd` or `max_tokens`, and then retry it"))
+        Some(format!("it has used {figures}; raise `max_usd` or `max_tokens` first"))
     }
 }
 

@@ -93,7 +93,7 @@ impl<'a> Chooser<'a> {
             else {
                 break;
             };
-            reason = Some(format!("escalated from {} after a failed attempt", self.shown(name)));
+            reason = Some("escalated after a failed attempt".into());
             name = next;
         }
         (name, reason)

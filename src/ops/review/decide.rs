@@ -6,7 +6,7 @@ use crate::base::error::{Error, Result};
 use crate::base::home::Home;
 use crate::base::quote::typed;
 use crate::domain::feedback::Message;
-use crate::domain::lifecycle::{History, Review, decision};
+use crate::domain::lifecycle::{History, RetryPolicy, Review, decision};
 use crate::domain::suggestion::{Decision, Suggestion};
 use crate::domain::text;
 use crate::fleet::project::SurveyMode;
@@ -37,6 +37,9 @@ pub fn revise(
     shown::confirm(&backlog.repo, subject, &entry, true)?;
     let record = waiting.record(&entry.item()?)?;
     refuse_while_packs_wait(backlog, &entry, History::of(record).review.as_ref())?;
+    if let Some(cause) = RetryPolicy::of(&waiting.survey.config.work).capped(record) {
+        return Err(Error::failed(format!("{} can have no other agent: {cause}", entry.id)));
+    }
     let message = Message::Comment { by: waiting.decider()?, text: text.clone() };
     waiting.decide(decision::revised(record, message, waiting.survey.now), "sent back", &text)?;
     Ok(Decided::done(&entry.id, format!("is sent back; {NEXT_RUN}")))

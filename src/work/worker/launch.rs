@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use super::meter::{Meter, cap_left};
 use super::own_row::OwnRow;
 use super::supervisor::{Attention, Finished, Observer, Supervisor};
 use crate::admit::broker::cooldown::{self, Observation, QUICK_FAILURE};
@@ -12,10 +13,9 @@ use crate::base::error::Result;
 use crate::base::excerpt::Excerpt;
 use crate::base::subprocess::Stream;
 use crate::base::text::{one_line, plain_text};
-use crate::base::usage::{Cap, Usage};
+use crate::base::usage::Cap;
 use crate::domain::admission::Identity;
 use crate::domain::agent_run::{AgentRun, Session};
-use crate::domain::lifecycle::RetryPolicy;
 use crate::domain::outcome::{Ending, Outcome, Prevented};
 use crate::domain::purpose::Purpose;
 use crate::domain::worker::Worker;
@@ -95,20 +95,13 @@ pub fn launch(
     ended
 }
 
-fn cap_left(job: &Job, row: &Worker, lease: &HeldLease) -> Cap {
-    RetryPolicy::of(&job.config.work)
-        .cap_left(Some(lease.record()))
-        .after(row.usage.unwrap_or_default())
-}
-
 struct Run<'a> {
     job: &'a Job,
     agent: &'a Agent,
     own_row: &'a mut OwnRow,
     /// As the ledger has it.
     record: AgentRun,
-    /// What it may use.
-    cap: Cap,
+    meter: Meter<'a>,
     began: Instant,
     /// When draining began, if the agent's family needed any.
     exited: Option<Instant>,
@@ -141,8 +134,8 @@ impl<'a> Run<'a> {
             job,
             agent,
             own_row,
+            meter: Meter { agent, cap, before: record.usage_before },
             record,
-            cap,
             began,
             exited,
             result_when_ended,
@@ -217,7 +210,7 @@ impl<'a> Run<'a> {
             .find(|(seen, observation)| *seen && !self.reported.contains(observation));
         let observation = observation.map(|(_, observation)| observation);
         let (ledger, matters) = (&self.own_row.ledger, self.matters(observation.as_ref())?);
-        let usage = self.usage();
+        let usage = self.meter.so_far(&self.report);
         if matters || (usage, &self.report.session) != (self.record.usage, &self.record.session) {
             let record =
                 AgentRun { usage, session: self.report.session.clone(), ..self.record.clone() };
@@ -229,42 +222,6 @@ impl<'a> Run<'a> {
         }
         self.reported.extend(observation);
         Ok(true)
-    }
-
-    fn usage(&self) -> Option<Usage> {
-        self.report.usage(self.record.usage_before).map(|it| it.priced(self.agent.settings.price()))
-    }
-
-    /// A run that ended before it reported anything is not free.
-    fn final_usage(&self) -> Result<Option<Usage>> {
-        if self.usage().is_some() || !self.report.answered {
-            return Ok(self.usage());
-        }
-        let typical = self.own_row.ledger.typical_run()?;
-        let price = self.agent.settings.price();
-        let most = self
-            .cap
-            .usd
-            .into_iter()
-            .chain(self.cap.tokens.map(|it| Usage::new(0.0, it).priced(price).dollars()));
-        let is_capped =
-            matches!(self.report.verdict, Some(Verdict::Capped(_))) && self.cap != Cap::NONE;
-        let guess = most
-            .chain((!is_capped).then_some(typical.usd))
-            .reduce(f64::min)
-            .filter(|_| price > 0.0);
-        Ok(Some(Usage { estimated_usd: guess.unwrap_or(0.0), ..Usage::default() }))
-    }
-
-    /// Set if it is still at work, and has used all that it may.
-    fn over_cap(&self) -> Option<Outcome> {
-        let usage = self.usage().filter(|_| self.report.verdict.is_none())?;
-        let stops_itself = self.agent.preset.is_some_and(|it| it.profile().caps_dollars);
-        let usage = if stops_itself { Usage::new(usage.usd, usage.tokens) } else { usage };
-        self.cap
-            .after(usage)
-            .is_empty()
-            .then(|| Ending::Capped.because(format!("{} was ended", self.agent.name)))
     }
 
     fn matters(&self, observation: Option<&Observation>) -> Result<bool> {
@@ -292,7 +249,7 @@ impl<'a> Run<'a> {
         let (summary, is_author) = (self.take_summary(), self.record.purpose == Purpose::Author);
         let record = AgentRun {
             session: self.report.session.clone(),
-            usage: self.final_usage()?,
+            usage: self.meter.at_end(&self.report, || self.own_row.ledger.typical_run())?,
             exit_code: Some(code),
             ended_at: Some(jiff::Timestamp::now()),
             ..self.record.clone()
@@ -411,7 +368,7 @@ impl Observer for Run<'_> {
         let retry = (!self.save_progress().unwrap_or(false)).then(|| now + 5 * LEDGER_WINDOW);
         let lasting =
             (!self.reported.contains(&Observation::Lasted)).then(|| self.began + QUICK_FAILURE);
-        if let Some(outcome) = self.over_cap() {
+        if let Some(outcome) = self.meter.over_cap(&self.report) {
             return Attention::Halt(outcome);
         }
         let times = if self.report.background > 0 { BACKGROUND_LINGER } else { 1 };

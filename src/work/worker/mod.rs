@@ -11,12 +11,12 @@ mod commit;
 mod confine;
 mod drain;
 mod launch;
+mod meter;
 mod own_row;
 mod queue;
 mod recover;
 mod rehearsal;
 mod reviewer;
-
 mod setup;
 mod step;
 mod supervisor;

@@ -97,6 +97,9 @@ impl OwnRow {
             return Ok(());
         }
         let step = |locked: &Locked<'_>| {
+            if self.row.still_holds() != Default::default() {
+                locked.make_room();
+            }
             locked.advance(self.row.id, Transition::Drain, |row| row.exit_code = exit_code)
         };
         if let Some(row) = self.ledger.lock(step)? {

@@ -5,17 +5,20 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 
 use super::launch::{Launch, launch};
+use super::meter::cap_left;
 use super::own_row::OwnRow;
 use super::setup::Steps;
 use super::supervisor::Supervisor;
 use crate::admit::broker::{Broker, cooldown};
 use crate::admit::job::Job;
 use crate::agent::Agent;
+use crate::base::usage::Usage;
 use crate::base::{backoff, files};
 use crate::domain::activity::Activity;
 use crate::domain::finding::{Finding, Verdict};
 use crate::domain::outcome::{Ending, Outcome};
 use crate::domain::purpose::Purpose;
+use crate::domain::worker::Worker;
 use crate::git::Oid;
 use crate::presets::{Cause, footprint};
 use crate::store::held_lease::HeldLease;
@@ -23,8 +26,8 @@ use crate::work::tree::Tree;
 
 const TRIES: usize = 2;
 const LONGEST_PAUSE: Duration = Duration::from_secs(15 * 60);
-/// `tenure resume` may end a cooldown early.
-const COOLDOWN_POLL: Duration = Duration::from_secs(1);
+/// `tenure resume` may end a cooldown early, and another agent may leave budget unused.
+const POLL: Duration = Duration::from_secs(1);
 
 pub struct Reviewing<'a> {
     pub job: &'a Job,
@@ -43,9 +46,10 @@ impl Reviewing<'_> {
     ) -> Result<Result<Verdict, String>, Outcome> {
         let (mut failures, mut limits) = (Vec::new(), 0);
         while failures.len() < TRIES {
-            if let Some(cause) = self.await_cooldown(agent)? {
-                return Ok(Err(cause));
-            }
+            let agent = &match self.await_agent(agent)? {
+                Ok(agent) => agent,
+                Err(cause) => return Ok(Err(cause)),
+            };
             // An audit was admitted for its first run.
             if self.own_row.row.item().is_some() || self.own_row.row.progress.runs() > 0 {
                 self.admit(agent)?;
@@ -66,11 +70,12 @@ impl Reviewing<'_> {
                     if failure.ending == Ending::Interrupted
                         && cooldown.is_some_and(|it| it.cause == Cause::Limit)
                     {
-                        self.sleep(backoff::doubled(
-                            self.job.config.work.backoff,
-                            limits,
-                            LONGEST_PAUSE,
-                        ))?;
+                        // With a fallback, the wait is only for the cooldowns.
+                        let pause =
+                            backoff::doubled(self.job.config.work.backoff, limits, LONGEST_PAUSE);
+                        if agent.settings.fallback.is_empty() {
+                            self.sleep(pause)?;
+                        }
                         limits += 1;
                     } else {
                         failures.push(failure.cause);
@@ -85,26 +90,60 @@ impl Reviewing<'_> {
         )))
     }
 
-    /// Fails, so that the result is kept for later, if the broker would start no agent.
+    /// Waits while running agents hold the budget, and then holds the reviewer's part of it. Fails, so that
+    /// the result is kept for later, if the broker would start no agent.
     pub fn admit(&mut self, agent: &Agent) -> Result<(), Outcome> {
-        let Some(refusal) = Broker::open(&self.job.home)?.refuses_run(&self.own_row.row)? else {
-            return Ok(());
+        let cap = self.lease.as_deref().map(|lease| cap_left(self.job, &self.own_row.row, lease));
+        let hold = |row: &mut Worker, typical| {
+            let held = row.usage.unwrap_or_default()
+                + agent.identity().holds(cap.unwrap_or_default(), typical);
+            (row.held, row.activity) =
+                (Some(Usage::new(held.dollars(), held.tokens)), Some(Activity::Reviewing));
         };
-        Err(Ending::Blocked.because(format!(
-            "it has yet to be reviewed by {}, and {}",
-            agent.name, refusal.message
-        )))
+        loop {
+            match Broker::open(&self.job.home)?.admit_run(&self.own_row.row, hold)? {
+                Ok(row) => {
+                    self.own_row.row = row;
+                    return Ok(());
+                }
+                Err(refusal) if refusal.is_held_by_others => self.sleep(POLL)?,
+                Err(refusal) => {
+                    let cause = format!(
+                        "it has yet to be reviewed by {}, and {}",
+                        agent.name, refusal.message
+                    );
+                    return Err(Ending::Blocked.because(cause));
+                }
+            }
+        }
     }
 
-    /// Returns why it is not worth waiting, if it is not.
-    fn await_cooldown(&mut self, agent: &Agent) -> Result<Option<String>, Outcome> {
+    /// The reviewer or the first of its fallbacks that can work, or why none is worth waiting for.
+    fn await_agent(&mut self, first: &Agent) -> Result<Result<Agent, String>, Outcome> {
+        let (config, dir) = (&self.job.config, self.own_row.row.repo.project_dir());
+        let others = first.settings.fallback.iter().flat_map(|name| config.with_fallbacks(name));
+        let others = others.filter_map(|name| Agent::resolve(config, Some(name), None, &dir).ok());
+        let all = Vec::from_iter([first.clone()].into_iter().chain(others));
         loop {
-            let (cooldown, now) =
-                (cooldown::of(&self.own_row.ledger, &agent.identity())?, Timestamp::now());
-            match cooldown.filter(|it| !it.left(now).is_zero()) {
-                None => return Ok(None),
-                Some(it) if it.cause.needs_a_person() => return Ok(Some(it.describe(now))),
-                Some(it) => self.sleep(it.left(now).min(COOLDOWN_POLL))?,
+            let (mut cooldowns, now) = (Vec::new(), Timestamp::now());
+            for agent in &all {
+                match cooldown::of(&self.own_row.ledger, &agent.identity())? {
+                    Some(cooldown) if !cooldown.left(now).is_zero() => cooldowns.push(cooldown),
+                    Some(_) | None => return Ok(Ok(agent.clone())),
+                }
+            }
+            match cooldowns
+                .iter()
+                .filter(|it| !it.cause.needs_a_person())
+                .map(|it| it.left(now))
+                .min()
+            {
+                Some(left) => self.sleep(left.min(POLL))?,
+                None => {
+                    return Ok(Err(
+                        Vec::from_iter(cooldowns.iter().map(|it| it.describe(now))).join("; ")
+                    ));
+                }
             }
         }
     }

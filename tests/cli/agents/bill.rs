@@ -10,6 +10,7 @@ fn a_cap_covers_an_items_retries_and_the_cli_is_told_what_is_left() {
     p.config("claude", "", "max_usd = 0.4\ncheck = '[ ! -e A-1.txt ]'\nattempts = 9");
     p.tenure(&["run"]).exits(1);
     assert!(p.s.read("args").ends_with("--max-budget-usd\n0.15\n"), "{}", p.s.read("args"));
+    p.tenure(&["revise", "A-1", "-m", "More"]).exits(1).says("raise `max_usd`");
     p.tenure(&["retry", "A-1"]).ok();
     p.tenure(&["run"]);
     p.tenure(&["why", "A-1"]).prints("it has used $0.50 of $0.40");
@@ -86,4 +87,17 @@ fn items_start_only_within_the_hours() {
     set(-2, 2);
     s.run().ok();
     assert_eq!(s.launches(), "A-1");
+}
+
+#[test]
+fn reviewers_hold_their_part_of_the_budget_too() {
+    let review = r#"[ -e "$TENURE_ITEM.txt" ] || { work; exit; }
+echo '{"summary": "", "findings": []}' | tenure verdict; echo >> $S/reviews; echo '{"type":"result","total_cost_usd":3.7}'"#;
+    let p = Preset::stand_in("claude", &ids(6), review);
+    // No check ends until all six results are there.
+    let check = "check_base = false\ncheck = 'echo >> $S/checks; until [ $(wc -l < $S/checks) -ge 6 ]; do sleep 0.05; done'";
+    p.config("claude", "", &format!("{check}\nmax_usd = 4\njobs = 6\n[review]\nagent = 'default'"));
+    p.s.host_config("budget.usd = 5\ntick = '100ms'");
+    p.tenure(&["run"]);
+    assert_eq!((p.s.read("checks").lines().count(), p.s.read("reviews").lines().count()), (6, 1));
 }

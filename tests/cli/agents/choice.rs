@@ -74,7 +74,7 @@ fn a_failed_item_is_escalated() {
         "[work]\nbackoff = '10ms'",
     );
     s.sh("echo false | tee ../first.sh > ../spare.sh").ok();
-    s.run().ok().says("escalated from spare");
+    s.run().ok().says("by strong (escalated after a failed attempt)");
     assert_eq!(s.launches(), "A:first A:spare A:strong");
 }
 
@@ -146,4 +146,27 @@ touch a; echo '{"type":"result","permission_denials":[{"tool_name":"Edit","tool_
     assert!(p.s.read("args").contains("ScheduleWakeup"));
     assert!(events(&p.s, "denied").concat().contains("isolation"));
     p.tenure(&["why", "A-1"]).prints("was not allowed to change .npmrc");
+}
+
+#[test]
+fn a_reviewer_has_its_fallback_and_a_command_that_worked_before_its_limit_was_paid() {
+    let limited = "limit_exit_code = 75\nfallback = 'strong'";
+    let s = project(
+        "- {id: A, title: a}\n",
+        ["", limited, ""],
+        "[work]\nbackoff = '1h'\n[review]\nagent = 'spare'",
+    );
+    s.write("../spare.sh", "exit 75");
+    s.write("../strong.sh", r#"echo '{"summary": "", "findings": []}'"#);
+    s.run().ok();
+    assert_eq!((s.launches(), s.flags("A")), ("A:first A:spare A:strong".into(), String::new()));
+
+    let s = project(
+        "- {id: A, title: a}\n",
+        ["limit_exit_code = 75", "", ""],
+        "[work]\nbackoff = '10ms'\nattempts = 1",
+    );
+    s.write("../first.sh", "exit 75");
+    s.run().exits(1);
+    assert_eq!((s.launches(), s.states()), ("A:first A:first".into(), "A:parked".into()));
 }

@@ -81,8 +81,14 @@ impl Attempt<'_> {
         let session = if continues { self.last_session()? } else { None };
         let (tree, prompt, session) = (&self.tree.root, prompt.as_bytes(), session.as_ref());
         let run = Launch { agent, purpose: Purpose::Author, tree, prompt, session };
+        let before = agent.settings.limit_exit_code.and_then(|_| self.changes());
         let ran = launch(self.job, run, self.own_row, self.supervisor, Some(&mut self.lease));
         self.supervisor.environment = environment;
+        // A command does not say whether it got anything done before its usage limit.
+        let seems_free = self.own_row.row.progress.prevented == Some(Prevented::AtOnce);
+        if seems_free && before.is_some_and(|before| Some(before) != self.changes()) {
+            self.own_row.update(|row| row.progress.prevented = Some(Prevented::Midway))?;
+        }
         let noted = self.note_own_closing();
         // Also after a failure, so that a person hears of them.
         let proposals = confine::proposals(self.own_row);
@@ -94,6 +100,15 @@ impl Attempt<'_> {
         noted?;
         self.proposed = proposals.as_ref().is_ok_and(|packs| !packs.is_empty());
         Ok(proposals?.into_iter().map(|pack| pack.id).collect())
+    }
+
+    /// Differs whenever the tree has been worked in.
+    fn changes(&self) -> Option<[String; 2]> {
+        let run = |args: &[&str]| self.tree.git.run(args).ok();
+        Some([
+            run(&["status", "--porcelain=v2", "--branch"])?,
+            run(&["diff", "--numstat", "HEAD"])?,
+        ])
     }
 
     /// That of the item's last author on this host, if it was this agent and its work is what goes on.

@@ -33,6 +33,7 @@ impl Attempt<'_> {
             && self.earlier_opinion().is_none()
         {
             self.reviewing().admit(reviewer)?;
+            self.own_row.show(None)?;
         }
         let scan =
             verify::scan(&self.landing.git, &self.job.config, &self.landing.repo.subdir, result)?;
