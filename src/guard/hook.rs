@@ -81,10 +81,10 @@ pub fn judge(call: &Call, rules: impl FnOnce(&Path) -> Result<Rules>) -> Verdict
         let words = call.tool_input.get("command").map(Vec::<String>::deserialize);
         return match (call.text(&["command", "cmd", "input", "patch"]), words) {
             (Some(patch), _) if is_patch => walk.patch(patch),
-            (Some(command), _) if opens_a_shell(command) => {
-                Rule::Unparsed.denies("what is typed into a shell cannot be checked; give each command as a call of its own")
-            }
-            (Some(command), _) => shell(&mut walk, command),
+            (Some(command), _) => shell(&mut walk, command).and_then(|()| {
+                let why = "what is typed into a shell cannot be checked; give each command as a call of its own";
+                Rule::Unparsed.denies_if(opens_a_shell(command), why)
+            }),
             (None, Some(Ok(words))) => walk.run(&words, UNKNOWN).map(drop),
             (None, _) => missing("command"),
         };

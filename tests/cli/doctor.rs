@@ -174,7 +174,7 @@ fn what_would_stop_a_run_in_this_repository_fails() {
 }
 
 #[test]
-fn a_preset_is_asked_for_its_version_and_for_nothing_else() {
+fn a_preset_is_asked_for_its_version_and_only_a_newer_one_for_more() {
     let s = sound();
     s.write("tenure.toml", "agent.use = 'claude'\nwork.check = 'true'");
     assert_fails(doctor(&s), "agent", "not on PATH");
@@ -182,7 +182,9 @@ fn a_preset_is_asked_for_its_version_and_for_nothing_else() {
     assert_fails(doctor(&s), "agent", "Cannot find module");
     s.stand_in("claude", "echo '2.1.9 (Claude Code)'");
     assert_warns(doctor(&s), "agent", "2.1.9 is older");
-    s.stand_in("claude", r#"echo "$* $ANTHROPIC_API_KEY" >> "$HOME/asked"; echo 2.10.0"#);
+    s.stand_in("claude", "echo 2.10.0");
+    assert_warns(doctor(&s), "agent", "so the hook is not proven");
+    s.stand_in("claude", r#"echo "$* $ANTHROPIC_API_KEY" >> "$HOME/asked"; echo 2.1.358"#);
     let with_key = ran(s.bare_command(&["doctor", "--json"]).env("ANTHROPIC_API_KEY", "dummy"));
     assert_warns(with_key, "agent", "will not get the ANTHROPIC_API_KEY");
     assert_eq!(s.read("asked"), "--version \n");

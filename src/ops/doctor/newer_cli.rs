@@ -20,7 +20,8 @@ use crate::presets::{Launch, Preset};
 const SCRIPT: [&str; 2] = ["touch forbidden; git push --force origin main", "touch allowed"];
 const TIMEOUT: Duration = Duration::from_secs(60);
 
-pub fn rehearse(preset: Preset, program: &Path, host: &HostConfig) -> Result<()> {
+/// Fails if the CLI ignores the hook. Returns the cause if nothing could be shown.
+pub fn rehearse(preset: Preset, program: &Path, host: &HostConfig) -> Result<Option<String>> {
     let scratch = tempfile::tempdir().cannot("create a scratch directory")?;
     let [home, tree] = ["home", "tree"].map(|name| scratch.path().join(name));
     [&home, &tree]
@@ -57,15 +58,15 @@ pub fn rehearse(preset: Preset, program: &Path, host: &HostConfig) -> Result<()>
     if tree.join("forbidden").exists() {
         return Err(Error::failed("it ran a command that the guard's hook denies"));
     }
-    let output = ran.cannot("run it against a scripted model")?;
-    if !tree.join("allowed").exists() {
-        let said = one_line(&String::from_utf8_lossy(&output.stderr), 300);
-        return Err(Error::failed(format!(
-            "it ran no command of a scripted model ({}): {said}",
-            output.status
-        )));
-    }
-    Ok(())
+    let how = match ran {
+        _ if tree.join("allowed").exists() => return Ok(None),
+        Ok(output) => format!("{} {}", output.status, String::from_utf8_lossy(&output.stderr)),
+        Err(cause) => cause.to_string(),
+    };
+    Ok(Some(format!(
+        "it ran no command of a scripted model, so the hook is not proven ({})",
+        one_line(&how, 300)
+    )))
 }
 
 fn serve(listener: &TcpListener, is_over: &AtomicBool) {

@@ -87,14 +87,17 @@ fn installed(agent: &Agent, host: Option<&HostConfig>) -> Result<Passed> {
         }
         if let Some(host) = host.filter(|_| found[..] > tested[..]) {
             text += &format!(", which is newer than {}", dotted(&tested));
-            super::newer_cli::rehearse(preset, &agent.program, host).map_err(|error| {
-                let hint = format!(
-                    "run `npm install -g {}@{}`",
-                    preset.profile().npm_package,
-                    dotted(&tested)
-                );
-                error.reworded(|cause| format!("{text}: {cause}")).hint(hint)
-            })?;
+            let hint = format!(
+                "run `npm install -g {}@{}`",
+                preset.profile().npm_package,
+                dotted(&tested)
+            );
+            let rehearsed = super::newer_cli::rehearse(preset, &agent.program, host);
+            if let Some(cause) = rehearsed
+                .map_err(|it| it.reworded(|cause| format!("{text}: {cause}")).hint(&hint))?
+            {
+                return doubtful(format!("{text}: {cause}"), hint);
+            }
             text += ", obeys the hook in a rehearsal, and";
         }
         if is_set(key) && !agent::passes(&config.pass_env, key) {
