@@ -86,13 +86,15 @@ impl Scratch {
 #[test]
 fn a_queued_result_frees_its_place_and_lands_in_the_order_in_which_it_joined() {
     let s = project("A B C D E", "jobs = 3\ntimeout = '1h'");
-    let run = s.fill_queue("C A B");
+    let run = s.fill_queue("C A");
+    // D and E take their places. That has to come before a third result fills the queue.
+    s.started(5);
+    s.release("B");
+    until("B is in the queue", || s.activity("B").is_some());
     s.tenure(&["status"]).ok().prints("checking").prints("queued, third in line");
     s.tenure(&["why", "A"]).ok().prints("queued, second in line");
     let worker = s.worker_of("B").unwrap();
     assert_eq!((text(&worker["state"]), worker["position"].as_u64()), ("draining", Some(3)));
-    // D and E took the places of the first two. The queue is as long as `jobs` allows by now.
-    s.started(5);
     s.let_checks_end();
     s.release("D");
     until("D has landed", || s.landed_items().contains('D'));
