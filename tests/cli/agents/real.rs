@@ -377,3 +377,19 @@ fn codex_follows_the_users_sandbox_mode_keeps_gits_variables_and_gets_no_bare_sh
     assert!(p.s.root.join("outside").exists());
     assert!(events(&p.s, "denied").concat().contains("typed into a shell"));
 }
+
+#[test]
+#[ignore = "needs the real CLI: run .ci/agents"]
+fn opencode_runs_no_tool_if_the_plugin_does_not_load() {
+    let (mut p, model) = project("opencode");
+    let real = std::mem::replace(&mut p.bin, format!("{}/bin", p.s.root.display()));
+    let breaks =
+        r#"plugin=$(find "$S/home" -name guard.js); echo '(' > "$plugin" && touch "$S/broken""#;
+    p.s.write("../wrapper", format!("#!/bin/sh\n{breaks}\nexec {real}/opencode \"$@\""));
+    p.s.sh("mkdir ../bin && install ../wrapper ../bin/opencode").ok();
+    model.will([run("touch a")]);
+    let run = p.tenure(&["run"]);
+    assert!(p.s.root.join("broken").exists());
+    run.exits(1);
+    assert_eq!(p.s.refs("refs/heads/tenure").len(), 0);
+}
