@@ -51,6 +51,11 @@ impl Flag {
     }
 }
 
+/// " (flaky) (bulk)", for the end of a line about a result.
+pub fn in_brackets(kinds: impl IntoIterator<Item = FlagKind>) -> String {
+    kinds.into_iter().map(|kind| format!(" ({kind})")).collect()
+}
+
 impl fmt::Display for Flag {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}", self.kind, self.detail)

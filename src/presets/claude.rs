@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::footprint::{Footprint, in_home};
 use super::stream::{Cause, Event, Trouble, list, text};
-use super::{Cli, HOOK_SECONDS, Harm, Launch, Profile};
+use super::{Cli, HOOK_SECONDS, Harm, Launch, Profile, first_harmful};
 use crate::base::usage::Usage;
 
 /// Any other tool that would ask for permission is denied, since nobody is there to give it.
@@ -88,16 +88,15 @@ impl Cli for Claude {
     }
 
     fn harmful(&self, extra: &[String]) -> Option<(String, Harm)> {
-        extra.iter().find_map(|word| {
-            let harm = match word.split('=').next()? {
+        first_harmful(extra, |option| {
+            Some(match option {
                 "--bare" | "--safe-mode" | "--settings" | "--managed-settings" => Harm::LosesHook,
                 "--output-format" | "--input-format" => Harm::LosesStream,
                 "--worktree" | "--tmux" | "--bg" | "--background" | "--cloud" | "--environment"
                 | "--remote" | "--desktop" | "--teleport" => Harm::LeavesTree,
                 short if short.starts_with("-w") => Harm::LeavesTree,
                 _ => return None,
-            };
-            Some((word.clone(), harm))
+            })
         })
     }
 

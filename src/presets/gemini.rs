@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::footprint::Footprint;
 use super::stream::{Cause, Event, text};
-use super::{Cli, HOOK_SECONDS, Harm, Launch, Profile};
+use super::{Cli, HOOK_SECONDS, Harm, Launch, Profile, first_harmful};
 use crate::base::quote;
 use crate::base::usage::Usage;
 
@@ -100,14 +100,13 @@ impl Cli for Gemini {
     }
 
     fn harmful(&self, extra: &[String]) -> Option<(String, Harm)> {
-        extra.iter().find_map(|word| {
-            let harm = match word.split('=').next()? {
+        first_harmful(extra, |option| {
+            Some(match option {
                 "--sandbox" | "-s" => Harm::LosesHook,
                 "--output-format" | "-o" | "--acp" | "--experimental-acp" => Harm::LosesStream,
                 "--worktree" | "-w" => Harm::LeavesTree,
                 _ => return None,
-            };
-            Some((word.clone(), harm))
+            })
         })
     }
 

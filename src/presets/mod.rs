@@ -116,6 +116,14 @@ pub enum Harm {
     NoOption,
 }
 
+/// For a CLI whose options do harm by their names alone, whatever follows `=`.
+fn first_harmful(
+    extra: &[String],
+    harm_of: impl Fn(&str) -> Option<Harm>,
+) -> Option<(String, Harm)> {
+    extra.iter().find_map(|word| Some((word.clone(), harm_of(word.split('=').next()?)?)))
+}
+
 /// One of the known CLIs. It is stored and printed as its name.
 #[derive(Clone, Copy)]
 pub struct Preset(&'static dyn Cli);

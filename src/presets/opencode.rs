@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::footprint::{Footprint, in_home};
 use super::stream::{Cause, Event, text};
-use super::{Cli, HOOK_SECONDS, Harm, Launch, Profile};
+use super::{Cli, HOOK_SECONDS, Harm, Launch, Profile, first_harmful};
 use crate::base::usage::Usage;
 
 /// The CLI goes on without a plugin that fails to load. So every tool is denied until this one has.
@@ -88,14 +88,13 @@ impl Cli for Opencode {
     }
 
     fn harmful(&self, extra: &[String]) -> Option<(String, Harm)> {
-        extra.iter().find_map(|word| {
-            let harm = match word.split('=').next()? {
+        first_harmful(extra, |option| {
+            Some(match option {
                 "--pure" | "--attach" => Harm::LosesHook,
                 "--format" => Harm::LosesStream,
                 "--dir" => Harm::LeavesTree,
                 _ => return None,
-            };
-            Some((word.clone(), harm))
+            })
         })
     }
 

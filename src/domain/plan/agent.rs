@@ -105,7 +105,7 @@ impl<'a> Chooser<'a> {
 }
 
 impl Facts<'_> {
-    fn settled(&self, item: &Item) -> Option<&Record> {
+    pub(super) fn settled(&self, item: &Item) -> Option<&Record> {
         if let Lease::Settled(record) = self.leases.get(&item.id)? { Some(record) } else { None }
     }
 

@@ -213,10 +213,8 @@ pub fn plan(facts: &Facts<'_>, standings: &[Standing], busy: usize, room: &Room)
 fn to_land<'a>(facts: &Facts<'_>, standings: &'a [Standing]) -> Vec<(usize, &'a Standing)> {
     let mut results =
         Vec::from_iter(standings.iter().enumerate().filter(|(_, it)| it.next == Next::Land));
-    results.sort_by_cached_key(|(at, _)| match facts.leases.get(&facts.items[*at].id) {
-        Some(Lease::Settled(record)) => History::of(record).queued_at.unwrap_or(Timestamp::MAX),
-        Some(_) | None => Timestamp::MAX,
-    });
+    let queued_at = |at: usize| History::of(facts.settled(&facts.items[at])?).queued_at;
+    results.sort_by_cached_key(|(at, _)| queued_at(*at).unwrap_or(Timestamp::MAX));
     results
 }
 

@@ -12,6 +12,7 @@ use super::{Facts, Lease};
 use crate::backlog::{Item, Status};
 use crate::base::text::count;
 use crate::base::units::show_duration;
+use crate::domain::flag;
 use crate::domain::lifecycle::{History, RetryPolicy};
 
 #[derive(
@@ -193,7 +194,7 @@ fn landed(item: &Item, history: History) -> Standing {
 
 /// " (flaky)".
 fn flags(history: &History) -> String {
-    history.flags.iter().map(|flag| format!(" ({})", flag.kind)).collect()
+    flag::in_brackets(history.flags.iter().map(|it| it.kind))
 }
 
 /// "1 attempt and 5 interrupted runs".

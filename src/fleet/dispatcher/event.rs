@@ -5,6 +5,7 @@ use tenure_lease::ItemId;
 use crate::base::error::Error;
 use crate::base::text::one_line;
 use crate::base::units::show_duration;
+use crate::domain::flag;
 use crate::domain::outcome::Ending;
 use crate::domain::worker::{Worker, WorkerId};
 
@@ -55,9 +56,8 @@ impl Event {
                 } else if worker.item().is_none() && outcome.ending == Ending::CheckFailed {
                     format!("failed: {}", one_line(&outcome.cause, 300))
                 } else {
-                    let flags =
-                        worker.progress.flags.iter().map(|flag| format!(" ({})", flag.kind));
-                    one_line(&outcome.to_string(), 300) + &String::from_iter(flags)
+                    let flags = flag::in_brackets(worker.progress.flags.iter().map(|it| it.kind));
+                    one_line(&outcome.to_string(), 300) + &flags
                 };
                 Some((worker.id, format!("{} {text} ({took})", worker.subject())))
             }

@@ -13,6 +13,8 @@ pub const LARGEST_READ: u64 = 8_000_000;
 pub struct Changes<'a> {
     pub git: &'a Git,
     pub result: &'a Saved,
+    /// Of the result's commit.
+    pub message: String,
     pub all: Vec<Difference>,
     sizes: HashMap<Oid, u64>,
 }
@@ -29,7 +31,8 @@ impl<'a> Changes<'a> {
     pub fn of(git: &'a Git, result: &'a Saved) -> Result<Changes<'a>> {
         let all = git.differences(&result.base, &result.commit)?;
         let sizes = git.sizes(&Vec::from_iter(all.iter().flat_map(blobs)))?;
-        Ok(Changes { git, result, all, sizes })
+        let message = git.run(&["log", "-1", "--format=%B", result.commit.as_str(), "--"])?;
+        Ok(Changes { git, result, message, all, sizes })
     }
 
     /// Zero for an absent path or a submodule.

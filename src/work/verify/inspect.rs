@@ -47,9 +47,7 @@ impl Inspection {
     }
 
     pub fn flags(mut self, changes: &Changes<'_>) -> Result<Vec<Flag>> {
-        let message =
-            changes.git.run(&["log", "-1", "--format=%B", changes.result.commit.as_str(), "--"])?;
-        self.add_secrets("the commit's message", &message);
+        self.add_secrets("the commit's message", &changes.message);
         let secrets =
             self.new_secrets.into_iter().filter(|(secret, _)| !self.old_secrets.contains(secret));
         let is_there = |file: &str| {

@@ -162,7 +162,6 @@ impl<'a> Swaps<'a> {
         let (git, result): (&Git, _) = (self.changes.git, self.changes.result);
         let tree =
             git.edit_tree(from, edits.iter().map(|(path, entry)| (path.as_path(), entry)))?;
-        let message = git.run(&["log", "-1", "--format=%B", result.commit.as_str(), "--"])?;
-        git.commit_tree(&tree, &result.base, &message, false)
+        git.commit_tree(&tree, &result.base, &self.changes.message, false)
     }
 }

@@ -10,6 +10,7 @@ use super::page::{Page, Span, Tone, cut, faint, plain};
 use super::{events, words};
 use crate::base::text::count;
 use crate::base::units::{self, show_duration};
+use crate::domain::flag;
 use crate::ops::report::{AgentRecord, Attempt, Cost, Report};
 use crate::ops::workers::Condition;
 use crate::store::ledger::Recorded;
@@ -94,7 +95,7 @@ fn work(report: &Report) -> impl ExactSizeIterator<Item = Vec<Span>> {
         let cause = last.outcome.as_ref().map_or("", |outcome| &outcome.cause);
         let cause = (condition.tone() != Tone::Good && !cause.is_empty())
             .then(|| format!(" ({})", cut(cause, 200)));
-        let flags = String::from_iter(last.flags.iter().map(|kind| format!(" ({kind})")));
+        let flags = flag::in_brackets(last.flags.iter().copied());
         vec![
             Tone::Strong.on(prefix.unwrap_or_default() + &id),
             condition,
