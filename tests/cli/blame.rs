@@ -20,7 +20,11 @@ fn no_agent_is_paid_again_for_a_fault_that_is_not_its_own() {
         let run = s.spawn(&["run"]);
         s.started(2);
         s.write("../down", "");
+        // A result frees its slot before its check, and the next agent may start until that has failed.
+        s.tenure(&["pause"]).ok();
         s.release("all");
+        until("the base has failed", || s.tenure(&["plan"]).stderr.contains("passes its check"));
+        s.tenure(&["resume"]).ok();
 
         assert!(s.lines("told", 1)[0].contains("nothing starts, because on main as it is"));
         assert!(s.status()["problems"].to_string().contains("nothing starts"));
