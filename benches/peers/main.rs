@@ -14,6 +14,7 @@ mod lock;
 mod measure;
 mod queue;
 mod run;
+mod sandbox;
 mod scale;
 #[path = "../../crates/tenure-lease/tests/it/servers.rs"]
 mod servers;
@@ -26,6 +27,7 @@ use std::process::ExitCode;
 const BENCHMARKS: &[(&str, fn())] = &[
     ("run", run::run),
     ("slots", slots::run),
+    ("sandbox", sandbox::run),
     ("land", land::run),
     ("queue", queue::run),
     ("dispatch", dispatch::run),

@@ -151,7 +151,7 @@ impl Agent {
     /// and checks never see that login, and no file is written for either.
     pub fn command(
         &self,
-        (host, home): (&HostConfig, &Home),
+        (host, home, config): (&HostConfig, &Home, &Config),
         row: &Worker,
         tree: &Path,
         session: Option<String>,
@@ -175,7 +175,7 @@ impl Agent {
         let writable = shared.into_iter().filter(|dir| dir.exists()).chain(own).collect();
         let hook = crate::base::quote::line(&crate::guard::hook_command(host)?);
         let (only_reads, price) = (tree != row.tree, self.settings.price());
-        let own_dir = row.mark.channel_dir(home).join("cli");
+        let own_dir = row.mark.cli_dir(home);
         let launch = Launch {
             hook,
             writable,
@@ -183,6 +183,7 @@ impl Agent {
             dir,
             session,
             only_reads,
+            is_sandboxed: config.sandbox.enabled,
             scripted_model: None,
             cap,
             price,

@@ -27,7 +27,7 @@ const SIGNS: [&str; 14] = [
     "● ",
 ];
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Excerpt {
     end: VecDeque<u8>,
     failures: String,

@@ -70,6 +70,11 @@ impl Mark {
         self.channel_dir(home).join("calls")
     }
 
+    /// For the files that a preset needs during one run.
+    pub fn cli_dir(self, home: &Home) -> PathBuf {
+        self.channel_dir(home).join("cli")
+    }
+
     /// The live members, without this process.
     pub fn members(self) -> Result<Vec<Member>> {
         let own = std::process::id();
@@ -143,6 +148,14 @@ fn lineage(pid: u32) -> impl Iterator<Item = u32> {
 
 fn is_worker(pid: u32) -> bool {
     matches!(sys::arguments(pid).as_slice(), [name, role, ..] if name == "tenure" && role == "worker")
+}
+
+/// The path by which other programs run Tenure.
+pub fn installed_binary() -> Result<String> {
+    let binary = std::env::current_exe().cannot("find Tenure's own binary")?;
+    let binary = binary.to_string_lossy();
+    // This is how Linux names a binary that an upgrade has replaced. The new file is the one to run.
+    Ok(binary.strip_suffix(" (deleted)").unwrap_or(&binary).to_owned())
 }
 
 /// Another process of this same binary, such as `tenure daemon`.

@@ -2,8 +2,8 @@
 
 use std::fs;
 use std::io::{self, ErrorKind, Read};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Component, Path, PathBuf};
 
 use super::error::{Context, Error, Result};
 
@@ -45,12 +45,58 @@ impl Opened {
 
 /// For a file that another program wrote. Fails if it has more than `most` bytes.
 pub fn read_at_most(path: &Path, most: u64) -> io::Result<Vec<u8>> {
+    read_limited(fs::File::open(path)?, most)
+}
+
+fn read_limited(file: fs::File, most: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    if fs::File::open(path)?.take(most + 1).read_to_end(&mut bytes)? as u64 > most {
+    if file.take(most + 1).read_to_end(&mut bytes)? as u64 > most {
         let message = format!("it is larger than {}", super::units::show_size(most));
         return Err(io::Error::new(ErrorKind::FileTooLarge, message));
     }
     Ok(bytes)
+}
+
+/// Like [`read_at_most`], for a file that a step may have replaced by a link or a FIFO.
+pub fn read_plain(path: &Path, most: u64) -> io::Result<Vec<u8>> {
+    read_limited(open_plain(path, fs::File::options().read(true))?, most)
+}
+
+/// Follows no link at the last name, does not wait for a FIFO, and fails unless it is a file.
+pub fn open_plain(path: &Path, options: &mut fs::OpenOptions) -> io::Result<fs::File> {
+    let file = options.custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path)?;
+    match file.metadata()?.is_file() {
+        true => Ok(file),
+        false => Err(io::Error::other("it is not an ordinary file")),
+    }
+}
+
+/// Joins the paths, and fails if a link or a `..` leads out of `root`. The result need not exist. It
+/// holds only while no step runs in `root`.
+pub fn within(root: &Path, relative: impl AsRef<Path>) -> io::Result<PathBuf> {
+    let path = root.join(&relative);
+    let goes_up = relative.as_ref().components().any(|part| part == Component::ParentDir);
+    let mut existing = path.ancestors().filter(|it| it.symlink_metadata().is_ok());
+    let stays = match (existing.next(), unless_missing(root.canonicalize())?) {
+        (Some(deepest), Some(root)) => deepest.canonicalize().is_ok_and(|it| it.starts_with(root)),
+        _ => path.starts_with(root),
+    };
+    match stays && !goes_up {
+        true => Ok(path),
+        false => Err(io::Error::other(format!("{} leads out of its tree", path.display()))),
+    }
+}
+
+/// Like [`within`], but the last name may be any link. It is for what does not follow that link.
+pub fn entry_within(root: &Path, relative: impl AsRef<Path>) -> io::Result<PathBuf> {
+    let relative = relative.as_ref();
+    let name = relative.file_name().ok_or(ErrorKind::InvalidFilename)?;
+    Ok(within(root, relative.parent().unwrap_or(relative))?.join(name))
+}
+
+/// Does nothing if the path leads out of `root`.
+pub fn remove_within(root: &Path, relative: impl AsRef<Path>) -> Result<()> {
+    entry_within(root, relative).map_or(Ok(()), |path| remove(&path))
 }
 
 /// The paths in a directory. A missing one is empty, and one that cannot be read is an error.
@@ -64,16 +110,18 @@ pub fn entries(dir: &Path) -> Result<Vec<PathBuf>> {
 
 /// For git's index. Git compares its time with those of the files, to know which it has to read again.
 pub fn copy_with_time(from: &Path, to: &Path) -> io::Result<()> {
-    let modified = from.metadata()?.modified()?;
-    fs::copy(from, to)?;
-    fs::File::open(to)?.set_modified(modified)
+    let mut source = open_plain(from, fs::File::options().read(true))?;
+    let (metadata, mut copy) = (source.metadata()?, fs::File::create(to)?);
+    io::copy(&mut source, &mut copy)?;
+    copy.set_permissions(metadata.permissions())?;
+    copy.set_modified(metadata.modified()?)
 }
 
 /// Copies a file, or a directory with all in it. What exists at the destination is not replaced.
 /// Links inside a directory are copied as links.
 pub fn copy_missing(from: &Path, to: &Path) -> io::Result<()> {
     let make_parent = |path: &Path| fs::create_dir_all(path.parent().unwrap_or(path));
-    if from.metadata()?.is_dir() {
+    if from.metadata()?.is_dir() && !to.is_symlink() {
         return from.read_dir()?.try_for_each(|entry| {
             let entry = entry?;
             let to = to.join(entry.file_name());

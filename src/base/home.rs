@@ -10,6 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::error::{Context, Error, Result};
 
+/// Set in the sandbox, to the state directory that it hides.
+pub const SANDBOX_VARIABLE: &str = "TENURE_SANDBOX";
+
 /// Two homes are two independent hosts.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Home {
@@ -25,6 +28,11 @@ impl Home {
         if let Some(dir) = std::env::var_os("TENURE_HOME").filter(|dir| !dir.is_empty()) {
             return Ok(Home::at(std::path::absolute(dir).cannot("resolve TENURE_HOME")?));
         }
+        Home::usual()
+    }
+
+    /// The XDG directories.
+    pub fn usual() -> Result<Home> {
         let xdg = etcetera::base_strategy::Xdg::new().map_err(|_| {
             Error::usage("there is no home directory to keep state in")
                 .hint("set HOME, or set TENURE_HOME to a directory of Tenure's own")
@@ -56,6 +64,20 @@ impl Home {
 
     pub fn state(&self) -> &Path {
         &self.state
+    }
+
+    /// Whether this process is in a sandbox that hides the state directory.
+    pub fn is_hidden(&self) -> bool {
+        std::env::var_os(SANDBOX_VARIABLE).is_some_and(|dir| dir == self.state)
+    }
+
+    /// Otherwise a view would show an empty fleet.
+    pub fn refuse_if_hidden(&self) -> Result<()> {
+        match self.is_hidden() {
+            true => Err(Error::failed("the sandbox hides Tenure's state")
+                .hint("`ask`, `decline`, `suggest`, `verdict`, `push`, `lock run` and `pack propose` work here")),
+            false => Ok(()),
+        }
     }
 
     /// One of Tenure's own locks, named after a resolved path.

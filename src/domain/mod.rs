@@ -8,6 +8,7 @@ pub mod attempt;
 pub mod base_check;
 pub mod blame;
 pub mod config;
+pub mod credentials;
 pub mod feedback;
 pub mod finding;
 pub mod flag;

@@ -38,6 +38,12 @@ impl Rehearsal {
         self.steps.iter().find(|(it, _)| *it == step)?.1.as_ref().err()
     }
 
+    /// Of the steps that an attempt needs.
+    pub fn first_failure(&self) -> Option<&Outcome> {
+        let needed = [Step::Tree, Step::Setup, Step::Commit, Step::Check, Step::Cache];
+        needed.into_iter().find_map(|step| self.failure(step))
+    }
+
     /// For a rehearsal in used trees. If the commit or the check failed, `uncached` rehearses in new
     /// ones, and the cache is to blame for a step that passes there.
     pub fn with_verdict_on_cache<E>(

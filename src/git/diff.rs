@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::{Git, Oid};
-use crate::base::error::{Context, Error, Result};
+use crate::base::error::{Error, Result};
 use crate::base::units::show_size;
 
 /// Git needs several times a file's size to compare it, so an excerpt only names larger files.
@@ -155,7 +155,7 @@ impl Git {
                 [format!("{mode} {oid}\t").as_bytes(), path.as_os_str().as_bytes(), b"\0"].concat(),
             );
         }
-        let scratch = tempfile::tempdir().cannot("make a scratch directory")?;
+        let scratch = self.scratch_dir()?;
         let git = self.clone().with("GIT_INDEX_FILE", scratch.path().join("index"));
         git.run(&["read-tree", "--no-sparse-checkout", tree.as_str()])?;
         git.call(&["update-index", "-z", "--index-info"]).input(&edits).run()?;

@@ -19,6 +19,7 @@ use std::ffi::{OsStr, OsString};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
+use std::sync::Arc;
 use std::time::Duration;
 
 pub use author::Author;
@@ -27,7 +28,7 @@ pub use merge::Merged;
 pub use oid::Oid;
 pub use remotes::remotes;
 
-use crate::base::error::{Error, Result};
+use crate::base::error::{Context, Error, Result};
 use crate::base::subprocess;
 
 /// What a hook or a parent git leaves in the environment to name some other repository.
@@ -72,17 +73,28 @@ const NO_HOOKS: [&str; 12] = [
     "hook.post-rewrite.enabled=false",
 ];
 
+/// Puts git into a sandbox.
+pub trait Confine: std::fmt::Debug + Send + Sync {
+    fn confine(&self, command: Command) -> Result<Command>;
+}
+
 /// Git, in one directory.
 #[derive(Debug, Clone)]
 pub struct Git {
     dir: PathBuf,
     variables: Vec<(&'static str, OsString)>,
     settings: Vec<String>,
+    confinement: Option<Arc<dyn Confine>>,
 }
 
 impl Git {
     pub fn at(dir: &Path) -> Git {
-        Git { dir: dir.to_owned(), variables: Vec::new(), settings: Vec::new() }
+        Git { dir: dir.to_owned(), variables: Vec::new(), settings: Vec::new(), confinement: None }
+    }
+
+    #[must_use]
+    pub fn confined(self, confinement: Arc<dyn Confine>) -> Git {
+        Git { confinement: Some(confinement), ..self }
     }
 
     #[must_use]
@@ -102,6 +114,13 @@ impl Git {
     #[must_use]
     pub fn moved_to(&self, dir: &Path) -> Git {
         Git { dir: dir.to_owned(), ..self.clone() }
+    }
+
+    /// A directory that this git can write to, also if it is confined to its `GIT_DIR`.
+    pub fn scratch_dir(&self) -> Result<tempfile::TempDir> {
+        let own = self.variables.iter().rfind(|(name, _)| *name == "GIT_DIR");
+        own.map_or_else(tempfile::tempdir, |(_, dir)| tempfile::tempdir_in(dir))
+            .cannot("make a scratch directory")
     }
 
     pub fn call<'a>(&'a self, args: &'a [&'a str]) -> Call<'a> {
@@ -177,6 +196,14 @@ impl<'a> Call<'a> {
         Call { limit: Some(limit), ..self }
     }
 
+    fn confined_command(&self) -> Result<Command> {
+        match &self.git.confinement {
+            Some(confinement) => confinement.confine(self.command()),
+            None => Ok(self.command()),
+        }
+    }
+
+    /// It is not confined. That is left to the caller.
     pub fn command(&self) -> Command {
         let mut command = Command::new("git");
         command.arg("-C").arg(&self.git.dir);
@@ -193,7 +220,7 @@ impl<'a> Call<'a> {
     }
 
     pub fn output(&self) -> Result<Output> {
-        let output = subprocess::output(&mut self.command(), self.input, self.limit);
+        let output = subprocess::output(&mut self.confined_command()?, self.input, self.limit);
         output.map_err(|cause| self.not_run(cause))
     }
 
@@ -202,7 +229,8 @@ impl<'a> Call<'a> {
     pub fn head(&self, most: usize) -> Result<(Vec<u8>, bool)> {
         let mut kept = Vec::new();
         let keep = |bytes: &[u8]| subprocess::keep_beyond(most, &mut kept, bytes);
-        let output = subprocess::stream(&mut self.command(), self.input, self.limit, keep);
+        let output =
+            subprocess::stream(&mut self.confined_command()?, self.input, self.limit, keep);
         let (output, is_whole) = (output.map_err(|cause| self.not_run(cause))?, kept.len() <= most);
         if is_whole && !output.status.success() {
             return Err(self.failure(&output));
@@ -213,7 +241,11 @@ impl<'a> Call<'a> {
 
     /// Gives this command's output, of any size, to `reader`, and returns what that prints.
     pub fn pipe_into(&self, reader: &Call<'_>) -> Result<String> {
-        let piped = subprocess::pipe(&mut self.command(), self.input, &mut reader.command());
+        let piped = subprocess::pipe(
+            &mut self.confined_command()?,
+            self.input,
+            &mut reader.confined_command()?,
+        );
         let [written, read] = piped.map_err(|cause| self.not_run(cause))?;
         match (written.status.success(), read.status.success()) {
             (true, true) => Ok(text(&read.stdout)),

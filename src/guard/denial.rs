@@ -19,6 +19,7 @@ pub enum Rule {
     Outside,
     Kill,
     Key,
+    Hidden,
     Operator,
     /// Release 1 printed and stored it under this name.
     #[strum(to_string = "judge")]
@@ -48,6 +49,7 @@ impl Rule {
             }
             Rule::Kill => "end only what you started, by its id: `CMD & pid=$!`, then `kill $pid`",
             Rule::Key => "use `tenure status` and `tenure logs` to look at the fleet",
+            Rule::Hidden => "do without it, or say with `tenure ask` what you need it for",
             Rule::Operator => {
                 "say in your result what a person should do; `tenure status` shows the fleet"
             }

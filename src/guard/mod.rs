@@ -8,6 +8,7 @@
 pub mod checks;
 mod denial;
 mod expand;
+mod hidden;
 mod hook;
 mod policy;
 mod preflight;

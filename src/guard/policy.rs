@@ -8,19 +8,22 @@ use super::denial::{Denial, Verdict};
 use super::protected::POLICY_FILE;
 use crate::base::error::Result;
 use crate::base::home::Home;
+use crate::domain::config::{FullPath, SandboxConfig};
 use crate::git::repo::Repo;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Policy {
     /// Directories outside the tree whose contents an agent may change.
-    pub writable: Vec<Directory>,
+    pub writable: Vec<FullPath>,
+    /// What an agent may not read, beyond keys and logins.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hidden: Vec<FullPath>,
+    /// Exceptions from that.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub readable: Vec<FullPath>,
     deny: Vec<Ban>,
 }
-
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Directory(pub PathBuf);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(try_from = "Written", into = "Written")]
@@ -43,7 +46,8 @@ struct Written {
 
 impl Policy {
     /// The rules of the project, of the directories above it in the operator's tree, and of the host.
-    pub fn read(home: &Home, repo: &Repo) -> Result<Policy> {
+    /// What the sandbox hides or opens, the guard does too.
+    pub fn read(home: &Home, repo: &Repo, sandbox: &SandboxConfig) -> Result<Policy> {
         let read = |path: PathBuf| {
             crate::domain::config::read::<Policy>(&path).map_err(|error| {
                 let hint = error.hint.clone().unwrap_or_default();
@@ -54,10 +58,17 @@ impl Policy {
             })
         };
         let of_host = home.config_file().with_file_name("guard.toml");
-        let mut policy = Policy::default();
+        let mut policy = Policy {
+            writable: if sandbox.enabled { sandbox.writable.clone() } else { Vec::new() },
+            hidden: sandbox.hidden_paths(&repo.project_dir()).map(FullPath).collect(),
+            readable: sandbox.readable.clone(),
+            deny: Vec::new(),
+        };
         for file in repo.dirs_up_to_root().map(|dir| dir.join(POLICY_FILE)).chain([of_host]) {
             let more = read(file)?;
             policy.writable.extend(more.writable);
+            policy.hidden.extend(more.hidden);
+            policy.readable.extend(more.readable);
             policy.deny.extend(more.deny);
         }
         Ok(policy)
@@ -120,17 +131,5 @@ impl TryFrom<Written> for Ban {
         }
         let name = rule.name.unwrap_or_else(|| "policy".into());
         Ok(Ban { name, is_tool, words, instead: rule.instead })
-    }
-}
-
-impl TryFrom<String> for Directory {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Directory, String> {
-        let in_home =
-            text.strip_prefix("~/").and_then(|rest| Some(std::env::home_dir()?.join(rest)));
-        let path = in_home.unwrap_or_else(|| PathBuf::from(&text));
-        let absolute = path.is_absolute().then_some(Directory(path));
-        absolute.ok_or_else(|| format!("`{text}` must begin with `/` or `~/`"))
     }
 }

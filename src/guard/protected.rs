@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::error::{Context, Error, Result};
+use crate::base::error::{Error, Result};
 use crate::base::pattern::Pattern;
 use crate::domain::config::{self, Config, HostConfig};
 use crate::git::repo::Repo;
@@ -159,11 +159,7 @@ pub fn hook_command(config: &HostConfig) -> Result<Vec<String>> {
             None => Ok(words.clone()),
         };
     }
-    let binary = std::env::current_exe().cannot("find Tenure's own binary")?;
-    let binary = binary.to_string_lossy();
-    // This is how Linux names a binary that an upgrade has replaced. The new file is the one to run.
-    let binary = binary.strip_suffix(" (deleted)").unwrap_or(&binary);
-    Ok([binary, "guard", "hook"].map(String::from).into())
+    Ok(vec![crate::base::family::installed_binary()?, "guard".into(), "hook".into()])
 }
 
 #[cfg(test)]

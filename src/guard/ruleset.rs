@@ -57,7 +57,7 @@ impl Rules {
             home: home.clone(),
             tree: row.tree.clone(),
             repo: row.repo.clone(),
-            policy: Policy::read(home, &row.repo)?,
+            policy: Policy::read(home, &row.repo, &config.sandbox)?,
             worker_pid: row.process.as_ref().map(|process| process.pid()),
             own_branches: row.push.iter().flat_map(|push| push.own.clone()).collect(),
             protection: Source::Fixed(Protection::find(&row.repo, config, host, scripts)?),
@@ -69,12 +69,13 @@ impl Rules {
         let root = super::scene::resolve(cwd, true);
         let repo = Repo::find(root.ancestors().find(|dir| dir.exists()));
         let repo = repo.unwrap_or_else(|_| Repo::at(root.clone(), root.join(".git")));
+        let config = Config::of(&repo)?;
         Ok(Rules {
             tree: Repo::holding(&root).map_or(root, |own| own.root),
-            policy: Policy::read(&home, &repo)?,
+            policy: Policy::read(&home, &repo, &config.sandbox)?,
             worker_pid: None,
             own_branches: Vec::new(),
-            protection: Source::OnDemand(Box::new(Config::of(&repo)?), OnceCell::new()),
+            protection: Source::OnDemand(Box::new(config), OnceCell::new()),
             home,
             repo,
         })

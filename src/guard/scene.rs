@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 use std::path::{Component, Path, PathBuf};
 
 use super::denial::{Rule, Verdict};
+use super::hidden::Hidden;
 use super::policy::Policy;
 use super::{ProtectedFiles, Rules};
 use crate::git::repo::Repo;
@@ -30,12 +31,14 @@ pub struct Scene<'a> {
     pub repo: &'a Repo,
     pub policy: &'a Policy,
     protected_paths: OnceCell<Vec<PathBuf>>,
+    hidden: OnceCell<Hidden>,
 }
 
 impl<'a> Scene<'a> {
     pub fn of(rules: &'a Rules) -> Scene<'a> {
         let Rules { tree, repo, policy, .. } = rules;
-        Scene { rules, tree: tree.clone(), repo, policy, protected_paths: OnceCell::new() }
+        let (protected_paths, hidden) = Default::default();
+        Scene { rules, tree: tree.clone(), repo, policy, protected_paths, hidden }
     }
 
     pub fn protected(&self) -> Verdict<&ProtectedFiles> {
@@ -76,8 +79,35 @@ impl<'a> Scene<'a> {
     }
 
     pub fn read(&self, path: &Path) -> Verdict {
-        let is_key = resolve(path, true) == self.key();
-        Rule::Key.denies_if(is_key, "the daemon's control key is not for workers")
+        let path = resolve(path, true);
+        let is_key = path.ends_with("control.key") && path == self.key();
+        Rule::Key.denies_if(is_key, "the daemon's control key is not for workers")?;
+        let is_hidden = self.may_be_hidden(&path) && self.hidden().covers(&path);
+        Rule::Hidden.denies_if(is_hidden, format_args!("{} is hidden from agents", path.display()))
+    }
+
+    /// For a program that reads all below a directory.
+    pub fn read_all(&self, dir: &Path) -> Verdict {
+        let dir = resolve(dir, true);
+        let below = self.may_be_hidden(&dir).then(|| self.hidden().below(&dir)).flatten();
+        match below.filter(|it| !it.starts_with(&self.tree)) {
+            Some(file) => Rule::Hidden.denies(format_args!(
+                "{} holds {}, which is hidden from agents",
+                dir.display(),
+                file.display()
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// Most words name something in the tree, and need no list of what is hidden.
+    fn may_be_hidden(&self, path: &Path) -> bool {
+        let holds_home = || std::env::home_dir().is_some_and(|home| home.starts_with(&self.tree));
+        !path.starts_with(&self.tree) || !self.policy.hidden.is_empty() || holds_home()
+    }
+
+    fn hidden(&self) -> &Hidden {
+        self.hidden.get_or_init(|| Hidden::of(self.policy))
     }
 
     /// `path` is absolute.

@@ -11,7 +11,8 @@ const WRITES: &str = "write edit create update replace append insert patch put s
 const REMOVES: &str = "delete remove rm move rename";
 /// A tool that has one of these keys and no known verb is assumed to write that file.
 const FILES: [&str; 3] = ["file_path", "notebook_path", "absolute_path"];
-const PATHS: [&str; 6] = ["path", "paths", "filePath", "relative_path", "source", "destination"];
+const PATHS: [&str; 7] =
+    ["path", "paths", "dir_path", "filePath", "relative_path", "source", "destination"];
 
 pub fn judge(walk: &Walk<'_>, tool: &str, input: &Map<String, Value>) -> Verdict {
     let words = words(tool.rsplit("__").next().unwrap_or(tool));
@@ -41,6 +42,9 @@ pub fn judge(walk: &Walk<'_>, tool: &str, input: &Map<String, Value>) -> Verdict
                 _ => Some(Touch::Write),
             };
             how.map_or_else(|| walk.scene.read(&path), |how| walk.touch(&word, how))?;
+            if has("grep") {
+                walk.scene.read_all(&path)?;
+            }
         }
     }
     Ok(())

@@ -22,6 +22,7 @@ const MOST_EXPANDED_BYTES: usize = 16_000_000;
 const BYTES_PER_STEP: usize = 160;
 /// A `while read` over more lines than this is checked once, with an unknown line.
 const MOST_LINES: usize = 100;
+const LONGEST_PATH: usize = 4096;
 
 /// A variable's name and former value.
 type Shadowed = (String, Option<String>);
@@ -280,7 +281,7 @@ impl<'a> Walk<'a> {
                 }
                 Redirect::Read(word) => {
                     let paths = self.fields(std::slice::from_ref(word))?;
-                    self.check_key_arguments(&paths)?;
+                    self.check_reads(&paths)?;
                     input = paths.iter().map(|path| self.content(path)).collect();
                 }
                 Redirect::HereString(word) => input = self.text(word)?,
@@ -307,13 +308,14 @@ impl<'a> Walk<'a> {
         path.map_or(Ok(()), |path| self.scene.touch(&path, how))
     }
 
-    /// Treats the control key's path in any argument as a read of the key.
-    pub fn check_key_arguments(&self, words: &[String]) -> Verdict {
-        for word in words.iter().filter(|word| word.contains("control.key")) {
+    /// Treats any argument that names the control key or a hidden file as a read of it.
+    pub fn check_reads(&self, words: &[String]) -> Verdict {
+        for word in words.iter().filter(|word| word.len() <= LONGEST_PATH) {
             let word = word.rsplit(['=', '@']).next().unwrap_or(word);
             match self.path(word) {
                 Some(path) => self.scene.read(&path)?,
-                None => self.scene.read(&self.scene.key())?,
+                None if word.contains("control.key") => self.scene.read(&self.scene.key())?,
+                None => {}
             }
         }
         Ok(())

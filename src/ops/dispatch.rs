@@ -13,6 +13,7 @@ use crate::domain::outcome::{Ending, Outcome};
 use crate::domain::refusal::{Reason, Refusal};
 use crate::domain::worker::{Task, WorkerId};
 use crate::git::repo::Repo;
+use crate::work::sandbox;
 
 pub struct Request {
     pub repo: Repo,
@@ -34,6 +35,7 @@ pub fn dispatch(_: Person, home: &Home, request: Request) -> Result<Result<Dispa
     let Request { repo, command, prompt } = request;
     let config = Config::of(&repo)?;
     let agent = Agent::resolve(&config, None, command.as_ref(), &repo.project_dir())?;
+    sandbox::verify(&config, home, &repo)?;
     let broker = Broker::open(home)?;
     let ask = ReservationRequest::new(Task::Dispatch, repo, Some(agent.identity()));
     let mut reserved = broker.reserve(&ask)?;

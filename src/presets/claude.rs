@@ -1,12 +1,11 @@
 //! Claude Code: how it is run, and what its stream means.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::footprint::{Footprint, in_home};
+use super::footprint::{Footprint, StateDir, chosen, in_home};
 use super::stream::{Cause, Event, Trouble, list, text};
 use super::{Cli, HOOK_SECONDS, Harm, Launch, Profile, first_harmful};
 use crate::base::usage::Usage;
@@ -30,6 +29,7 @@ const PROFILE: Profile = Profile {
     login_variables: &["CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_BASE_URL", "NODE_EXTRA_CA_CERTS"],
     api_key_variable: "ANTHROPIC_API_KEY",
     gateway: Some(("ANTHROPIC_BASE_URL", &["ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY"])),
+    hosts: &["api.anthropic.com", "console.anthropic.com", "platform.claude.com", "claude.ai"],
     provider_switches: &[
         "CLAUDE_CODE_USE_BEDROCK",
         "CLAUDE_CODE_USE_VERTEX",
@@ -142,8 +142,7 @@ impl Cli for Claude {
     }
 
     fn footprint(&self) -> Footprint {
-        let chosen = std::env::var_os(PROFILE.home_variable).map(PathBuf::from);
-        let homes = [in_home(".claude"), chosen.filter(|dir| dir.is_absolute())];
+        let homes = [in_home(".claude"), chosen(PROFILE.home_variable)];
         let homes = || homes.iter().flatten();
         Footprint {
             project_settings: &[
@@ -156,6 +155,16 @@ impl Cli for Claude {
             notes: homes()
                 .flat_map(|home| ["plans", "projects"].map(|name| home.join(name)))
                 .collect(),
+            state: homes()
+                .map(|home| StateDir {
+                    path: home.clone(),
+                    settings: "settings*.json .claude.json *.md *.sh *.py hooks scripts agents \
+                               commands skills rules plugins output-styles local bin",
+                    login: Some(".credentials.json"),
+                    sessions: Some("projects"),
+                })
+                .collect(),
+            other_logins: Vec::from_iter(in_home(".claude.json")),
         }
     }
 }

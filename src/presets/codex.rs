@@ -4,7 +4,7 @@ use jiff::civil::{DateTime, Time};
 use jiff::{SignedDuration, Timestamp, ZonedDateTime};
 use serde_json::Value;
 
-use super::footprint::{Footprint, in_home};
+use super::footprint::{Footprint, StateDir, chosen, in_home};
 use super::stream::{Cause, Event, Trouble, list, text};
 use super::{Cli, HOOK_SECONDS, Harm, Launch, Profile};
 use crate::base::usage::Usage;
@@ -42,6 +42,7 @@ const PROFILE: Profile = Profile {
     login_variables: &["DBUS_SESSION_BUS_ADDRESS"],
     api_key_variable: "CODEX_API_KEY",
     gateway: None,
+    hosts: &["api.openai.com", "auth.openai.com", "chatgpt.com"],
     provider_switches: &[],
     exit_causes: &[],
     caps_dollars: false,
@@ -98,7 +99,8 @@ impl Cli for Codex {
             ]);
         }
         if provider.is_some() || !has_own_sandbox_mode(extra) {
-            own.extend(["--sandbox", "workspace-write"]);
+            let mode = if launch.is_sandboxed { "danger-full-access" } else { "workspace-write" };
+            own.extend(["--sandbox", mode]);
         }
         let paths = launch.writable.iter().map(|path| path.to_string_lossy().into_owned());
         let writable = paths.flat_map(|path| ["--add-dir".to_owned(), path]);
@@ -153,7 +155,18 @@ impl Cli for Codex {
             project_settings: &[".codex/config.toml", ".codex/hooks.json"],
             instructions: &["AGENTS.md", "AGENTS.override.md"],
             user_settings: Vec::from_iter(in_home(".codex")),
-            notes: Vec::new(),
+            state: [in_home(".codex"), chosen(PROFILE.home_variable)]
+                .into_iter()
+                .flatten()
+                .map(|path| StateDir {
+                    path,
+                    settings: "*.toml hooks.json *.md .env hooks scripts agents rules prompts skills \
+                               plugins packages bin",
+                    login: Some("auth.json"),
+                    sessions: Some("sessions"),
+                })
+                .collect(),
+            ..Footprint::default()
         }
     }
 }
@@ -165,7 +178,7 @@ fn has_own_sandbox_mode(extra: &[String]) -> bool {
         name => ["-s", "--sandbox", "--dangerously-bypass-approvals-and-sandbox"].contains(&name),
     };
     let in_settings = || {
-        let home = std::env::var_os(PROFILE.home_variable).map(Into::into).or(in_home(".codex"))?;
+        let home = chosen(PROFILE.home_variable).or(in_home(".codex"))?;
         let settings: toml::Table =
             std::fs::read_to_string(home.join("config.toml")).ok()?.parse().ok()?;
         Some(settings.get("sandbox_mode")?.as_str()? == "danger-full-access")

@@ -7,6 +7,15 @@ use super::Preset;
 
 const OTHER_PROGRAMS: [&str; 7] =
     ["aider", "cursor-agent", "goose", "amp", "copilot", "qwen", "crush"];
+const OTHER_LOGINS: [&str; 7] = [
+    ".aider/oauth-keys.env",
+    ".config/cursor/auth.json",
+    ".config/goose/secrets.yaml",
+    ".local/share/amp/secrets.json",
+    ".config/github-copilot",
+    ".copilot/config.json",
+    ".qwen/oauth_creds.json",
+];
 
 /// Where a CLI keeps its files. A path may name a file or a directory.
 #[derive(Default)]
@@ -19,14 +28,38 @@ pub struct Footprint {
     pub user_settings: Vec<PathBuf>,
     /// Where its agent writes plans and notes.
     pub notes: Vec<PathBuf>,
+    /// The directories that it has to write to.
+    pub state: Vec<StateDir>,
+    /// Logins that are not in `state`.
+    pub other_logins: Vec<PathBuf>,
+}
+
+/// A directory of a CLI's. In the sandbox each run gets a new one, with only these parts of it.
+#[derive(Default)]
+pub struct StateDir {
+    pub path: PathBuf,
+    /// Patterns, between spaces, for the entries that a run reads and must not change.
+    pub settings: &'static str,
+    /// The JSON file that the CLI rewrites when it renews its login.
+    pub login: Option<&'static str>,
+    /// The directory that a later run needs, to resume a session.
+    pub sessions: Option<&'static str>,
+}
+
+impl Footprint {
+    pub fn logins(self) -> impl Iterator<Item = PathBuf> {
+        let in_state = self.state.into_iter().filter_map(|dir| Some(dir.path.join(dir.login?)));
+        in_state.chain(self.other_logins)
+    }
 }
 
 pub fn all() -> impl Iterator<Item = Footprint> {
     let others = Footprint {
         instructions: &["QWEN.md", ".cursorrules", ".github/copilot-instructions.md"],
+        other_logins: OTHER_LOGINS.iter().filter_map(in_home).collect(),
         ..Footprint::default()
     };
-    Preset::ALL.into_iter().map(|preset| preset.0.footprint()).chain([others])
+    Preset::ALL.into_iter().map(Preset::footprint).chain([others])
 }
 
 pub fn is_program(name: &str) -> bool {
@@ -39,4 +72,9 @@ pub fn npm_packages() -> impl Iterator<Item = &'static str> {
 
 pub(super) fn in_home(path: impl AsRef<Path>) -> Option<PathBuf> {
     Some(std::env::home_dir()?.join(path))
+}
+
+/// The directory that a variable names, if it is set.
+pub(super) fn chosen(variable: &str) -> Option<PathBuf> {
+    std::env::var_os(variable).map(PathBuf::from).filter(|dir| dir.is_absolute())
 }

@@ -6,7 +6,7 @@ use std::{fs, io};
 
 use serde_json::{Value, json};
 
-use super::footprint::Footprint;
+use super::footprint::{Footprint, StateDir, chosen};
 use super::stream::{Cause, Event, text};
 use super::{Cli, HOOK_SECONDS, Harm, Launch, Profile, first_harmful};
 use crate::base::quote;
@@ -25,6 +25,12 @@ const PROFILE: Profile = Profile {
     login_variables: &["GOOGLE_CLOUD_PROJECT", "GOOGLE_GEMINI_BASE_URL", "NODE_EXTRA_CA_CERTS"],
     api_key_variable: "GEMINI_API_KEY",
     gateway: Some(("GOOGLE_GEMINI_BASE_URL", &["GEMINI_API_KEY"])),
+    hosts: &[
+        "generativelanguage.googleapis.com",
+        "cloudcode-pa.googleapis.com",
+        "oauth2.googleapis.com",
+        "www.googleapis.com",
+    ],
     provider_switches: &["GOOGLE_GENAI_USE_VERTEXAI"],
     // Its own code for a missing login, and then HTTP statuses modulo 256.
     exit_causes: &[
@@ -161,12 +167,17 @@ impl Cli for Gemini {
             project_settings: &[".gemini/settings.json", ".gemini/hooks"],
             instructions: &["GEMINI.md"],
             user_settings: Vec::from_iter(users_dir().map(|dir| dir.join("settings.json"))),
-            notes: Vec::new(),
+            state: Vec::from_iter(users_dir().map(|path| StateDir {
+                path,
+                settings: "settings.json google_accounts.json *.md skills",
+                login: Some("oauth_creds.json"),
+                sessions: None,
+            })),
+            ..Footprint::default()
         }
     }
 }
 
 fn users_dir() -> Option<PathBuf> {
-    let chosen = std::env::var_os(PROFILE.home_variable).map(PathBuf::from);
-    Some(chosen.filter(|dir| dir.is_absolute()).or_else(std::env::home_dir)?.join(".gemini"))
+    Some(chosen(PROFILE.home_variable).or_else(std::env::home_dir)?.join(".gemini"))
 }

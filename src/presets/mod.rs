@@ -72,6 +72,8 @@ pub struct Profile {
     pub api_key_variable: &'static str,
     /// The variable with a gateway's address, and those that may hold its token.
     pub gateway: Option<(&'static str, &'static [&'static str])>,
+    /// The hosts that it needs for its models and for renewing its login.
+    pub hosts: &'static [&'static str],
     /// The variables that send its requests to another provider.
     pub provider_switches: &'static [&'static str],
     /// The exit codes by which it says that it cannot work.
@@ -96,6 +98,8 @@ pub struct Launch {
     pub session: Option<String>,
     /// Its tree is not to be trusted, so nothing that is configured there may run.
     pub only_reads: bool,
+    /// It runs in Tenure's sandbox, and needs none of its own.
+    pub is_sandboxed: bool,
     /// For a rehearsal: the address of a scripted model, which takes the place of the user's login.
     pub scripted_model: Option<String>,
     pub cap: Cap,
@@ -147,6 +151,10 @@ impl Preset {
 
     pub fn profile(self) -> &'static Profile {
         self.0.profile()
+    }
+
+    pub fn footprint(self) -> Footprint {
+        self.0.footprint()
     }
 
     /// The variables by which a subscription's login is found and its server is reached.

@@ -6,7 +6,7 @@ use std::{fs, io};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::footprint::{Footprint, in_home};
+use super::footprint::{Footprint, StateDir, chosen, in_home};
 use super::stream::{Cause, Event, text};
 use super::{Cli, HOOK_SECONDS, Harm, Launch, Profile, first_harmful};
 use crate::base::usage::Usage;
@@ -41,6 +41,8 @@ const PROFILE: Profile = Profile {
     login_variables: &["OPENCODE_CONFIG_DIR", "NODE_EXTRA_CA_CERTS"],
     api_key_variable: "OPENCODE_API_KEY",
     gateway: None,
+    // It has many providers. The others have to be listed in `network`.
+    hosts: &["opencode.ai", "*.opencode.ai", "models.dev", "api.anthropic.com", "api.openai.com"],
     provider_switches: &[],
     exit_causes: &[],
     caps_dollars: false,
@@ -140,6 +142,15 @@ impl Cli for Opencode {
     }
 
     fn footprint(&self) -> Footprint {
+        let dir = |variable, usual, settings, login| {
+            let path = chosen(variable).or(in_home(usual))?.join("opencode");
+            Some(StateDir { path, settings, login, sessions: None })
+        };
+        let state = [
+            dir("XDG_CONFIG_HOME", ".config", "*", None),
+            dir("XDG_DATA_HOME", ".local/share", "bin mcp-auth.json", Some("auth.json")),
+            dir("XDG_STATE_HOME", ".local/state", "model.json", None),
+        ];
         Footprint {
             project_settings: &[
                 "opencode.json",
@@ -150,6 +161,7 @@ impl Cli for Opencode {
                 ".opencode/plugins",
             ],
             user_settings: Vec::from_iter(in_home(".config/opencode")),
+            state: state.into_iter().flatten().collect(),
             ..Footprint::default()
         }
     }

@@ -4,6 +4,7 @@ pub mod board;
 pub mod held_lease;
 pub mod ledger;
 pub mod log;
+pub mod named_locks;
 pub mod pack;
 pub mod release;
 pub mod renewal;

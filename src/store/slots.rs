@@ -6,6 +6,7 @@
 //! | `read-N-REPO-HASH/` | A reviewer's or a planner's tree, which is removed after each use |
 //! | `TREE.state/git/` | The tree's private git directory |
 //! | `TREE.state/in-use` | From before the tree is filled until its work is saved |
+//! | `TREE.state/sandbox` | If the tree's steps are confined: how git has to be confined there |
 //! | `TREE.state/warm`, `TREE.state/index` | Only after a worker left the tree in good order |
 
 use std::collections::BTreeSet;
@@ -136,6 +137,10 @@ impl SlotTree {
         self.name().starts_with(AGENT)
     }
 
+    pub fn is_for_check(&self) -> bool {
+        self.name().starts_with(CHECK)
+    }
+
     /// The check's tree of the same slot.
     pub fn for_check(&self) -> SlotTree {
         self.sibling(CHECK)
@@ -195,13 +200,13 @@ impl SlotTree {
         self.remove(IN_USE)
     }
 
-    fn read<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+    pub fn read<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
         let path = self.file(name);
         let read = fs::read(&path).and_then(|bytes| Ok(serde_json::from_slice(&bytes)?));
         crate::base::files::unless_missing(read).cannot(format_args!("read {}", path.display()))
     }
 
-    fn write(&self, name: &str, value: &impl Serialize) -> Result<()> {
+    pub fn write(&self, name: &str, value: &impl Serialize) -> Result<()> {
         let (path, draft) = (self.file(name), self.file("draft"));
         let write = || {
             fs::create_dir_all(self.state_dir())?;
@@ -211,7 +216,7 @@ impl SlotTree {
         write().cannot(format_args!("write {}", path.display()))
     }
 
-    fn remove(&self, name: &str) -> Result<()> {
+    pub fn remove(&self, name: &str) -> Result<()> {
         crate::base::files::remove(&self.file(name))
     }
 }

@@ -4,6 +4,7 @@ pub mod channel;
 pub mod clean;
 pub mod decision;
 pub mod land;
+pub mod sandbox;
 pub mod suggestions;
 pub mod tree;
 pub mod verify;

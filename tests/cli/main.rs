@@ -50,6 +50,7 @@ mod retry;
 mod review;
 mod rewritten;
 mod run;
+mod sandbox;
 #[path = "../../crates/tenure-lease/tests/it/servers.rs"]
 mod servers;
 mod slots;

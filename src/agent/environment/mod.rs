@@ -120,7 +120,8 @@ impl Environment {
 
 /// The key of the checks that this process's workers would run.
 pub fn base_key(config: &Config) -> BaseKey {
-    let variables = format!("{:?}", Environment::allowed(&config.agent.pass_env).variables);
+    let variables = Environment::allowed(&config.agent.pass_env).variables;
+    let variables = format!("{variables:?}{:?}", config.sandbox);
     BaseKey::of(&config.work, stable_hash(variables.as_bytes()))
 }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::agents::AgentConfig;
 use super::review::{ReviewConfig, VerifyConfig};
-use super::{Template, values};
+use super::{SandboxConfig, Template, values};
 use crate::backlog::{self, Filter};
 use crate::base::error::{Error, Result};
 use crate::base::pattern::Pattern;
@@ -28,6 +28,7 @@ pub struct Config {
     pub queue: QueueConfig,
     pub verify: VerifyConfig,
     pub review: ReviewConfig,
+    pub sandbox: SandboxConfig,
     pub lease: LeaseConfig,
     pub guard: GuardConfig,
     /// In the file's order.

@@ -6,14 +6,17 @@ use super::Dispatcher;
 use crate::admit::broker::Broker;
 use crate::agent::Agent;
 use crate::base::error::{Error, Result};
+use crate::base::home::Home;
 use crate::domain::config::{Config, DEFAULT_AGENT};
 use crate::domain::plan;
 use crate::domain::target::Target;
 use crate::fleet::project::Survey;
+use crate::work::sandbox;
 
 impl Dispatcher {
     /// Finds what would make every attempt fail, before anything is claimed.
-    pub fn preflight(&mut self, config: &Config) -> Result<(Option<Agent>, Target)> {
+    pub fn preflight(&mut self, home: &Home, config: &Config) -> Result<(Option<Agent>, Target)> {
+        sandbox::verify(config, home, &self.project.repo)?;
         let target = self.project.target(config)?;
         target.check_usable(&self.project.repo.git(), config.work.land)?;
         let agent = self.project.author(config, DEFAULT_AGENT)?;
@@ -42,7 +45,7 @@ impl Dispatcher {
         broker: &Broker,
         survey: &Survey,
     ) -> Result<(plan::Forecast, Vec<String>)> {
-        let (agent, _) = self.preflight(&survey.config)?;
+        let (agent, _) = self.preflight(broker.ledger.home(), &survey.config)?;
         let (name, preset) = agent.map(|agent| (agent.name, agent.preset)).unwrap_or_default();
         let postponed = self.postponed.reasons(Instant::now());
         let facts = survey.facts(&postponed);

@@ -72,7 +72,7 @@ impl Runner for RepositoryRunner {
         if !last_turn_ok {
             // A cycle on a full host tries no start, so it would not notice that the agent or the
             // guard is still missing.
-            dispatcher.preflight(&dispatcher.project.config()?)?;
+            dispatcher.preflight(broker.ledger.home(), &dispatcher.project.config()?)?;
             crate::guard::preflight(
                 &broker.config,
                 broker.ledger.home(),

@@ -5,6 +5,7 @@
 
 use std::path::Path;
 
+use super::Places;
 use crate::base::error::Result;
 use crate::git::Git;
 use crate::git::repo::Repo;
@@ -78,7 +79,12 @@ impl UserConfig {
     }
 
     /// The text of the configuration file. `hooks` replaces the user's `core.hooksPath`.
-    pub fn for_private_dir(&self, repo: &Repo, tree: &Path, hooks: Option<&Path>) -> String {
+    pub fn for_private_dir(
+        &self,
+        repo: &Repo,
+        places: &Places<'_>,
+        hooks: Option<&Path>,
+    ) -> String {
         // Git reads the user's and the system's files itself, but would evaluate their conditions anew.
         let conditional = self.0.iter().any(|it| !it.local && it.key.starts_with("includeif."));
         let copied = self.0.iter().filter(|Setting { local, key, .. }| {
@@ -86,9 +92,10 @@ impl UserConfig {
             (*local || conditional) && (!is_left_out || COPIED_EXTENSIONS.contains(&key.as_str()))
         });
         // Git LFS keeps files by their content, so its store can be shared.
-        let large_files = repo.git_dir.join(self.get("lfs.storage").unwrap_or("lfs"));
+        let shared = || repo.git_dir.join(self.get("lfs.storage").unwrap_or("lfs"));
+        let large_files = places.large_files.clone().unwrap_or_else(shared);
         let paths = [
-            ("core.worktree", Some(tree)),
+            ("core.worktree", Some(places.tree)),
             ("lfs.storage", Some(&large_files)),
             ("core.hooksPath", hooks),
         ];
@@ -133,7 +140,8 @@ mod tests {
         ];
         let listing: String = settings.iter().map(|entry| format!("local\0{entry}\0")).collect();
         let repo = Repo::at("/r".into(), "/r/.git".into());
-        let text = UserConfig::parse(&listing).for_private_dir(&repo, dir.path(), None);
+        let places = Places { dir: dir.path(), tree: dir.path(), large_files: None };
+        let text = UserConfig::parse(&listing).for_private_dir(&repo, &places, None);
         std::fs::write(dir.path().join("file"), text).unwrap();
         let read = Git::at(dir.path()).run(&["config", "--file=file", "--list", "-z"]).unwrap();
         assert_eq!(Vec::from_iter(read.split('\0').take(settings.len())), settings);

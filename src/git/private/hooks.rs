@@ -9,7 +9,7 @@ use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 
 use crate::base::error::{Context, Result};
-use crate::base::files::{copy_missing, unless_missing};
+use crate::base::files::{copy_missing, entry_within, unless_missing, within};
 use crate::base::quote;
 use crate::git::repo::Repo;
 
@@ -58,14 +58,15 @@ impl Hooks {
         let install = || match self {
             Hooks::InTree(path) if tree.join(path).exists() => Ok(None),
             Hooks::InTree(path) => {
-                let copied = unless_missing(copy_missing(&repo.root.join(path), &tree.join(path)));
+                let to = entry_within(tree, path)?;
+                let copied = unless_missing(copy_missing(&repo.root.join(path), &to));
                 Ok(copied?.map(|()| path.clone()))
             }
             Hooks::Outside(dir) if !dir.is_dir() => Ok(None),
             Hooks::Outside(dir) => {
-                let link = |entry: std::io::Result<fs::DirEntry>| {
-                    forward(&entry?.path(), &git_dir.join("hooks"))
-                };
+                // `setup` may have made it a link to hooks of its own.
+                let Ok(own) = within(git_dir, "hooks") else { return Ok(None) };
+                let link = |entry: std::io::Result<fs::DirEntry>| forward(&entry?.path(), &own);
                 dir.read_dir()?.try_for_each(link).map(|()| None)
             }
         };

@@ -16,29 +16,36 @@ use self::config::UserConfig;
 use super::repo::Repo;
 use super::{Git, Oid};
 use crate::base::error::{Context, Result};
-use crate::base::files::{copy_missing, unless_missing};
+use crate::base::files::{copy_missing, read_plain, unless_missing};
 
 /// Names the user's repository, for Tenure's own commands that are typed in the tree.
 const OWNER: &str = "tenure-repository";
 /// The commits that the copied refs pointed at, each on a line with a `^`.
 const COPIED_TIPS: &str = "tenure-copied-tips";
+const LARGEST_FILE: u64 = 256_000_000;
 const COPIED_REFS: [&str; 5] =
     ["refs/heads", "refs/notes", "refs/remotes", "refs/replace", "refs/tags"];
 /// What git, git-crypt and transcrypt look for in the git directory.
 const COPIED_FILES: [&str; 6] =
     ["shallow", "info/grafts", "info/attributes", "info/exclude", "git-crypt", "crypt"];
 
+pub struct Places<'a> {
+    pub dir: &'a Path,
+    pub tree: &'a Path,
+    /// Git LFS's store. Unset: the user's.
+    pub large_files: Option<PathBuf>,
+}
+
 /// Makes `dir` the git directory of `tree`, with `branch` at `commit` and no index. `git` runs in
 /// the user's repository. Returns the user's hooks, which are not installed yet.
 pub fn create(
-    dir: &Path,
-    tree: &Path,
+    places: &Places<'_>,
     repo: &Repo,
     git: &Git,
     branch: &str,
     commit: &Oid,
 ) -> Result<Hooks> {
-    let config = UserConfig::read(git)?;
+    let (Places { dir, tree, .. }, config) = (places, UserConfig::read(git)?);
     let format = "--format=%(objectname) %(refname) %(symref)";
     let refs = git.call(&[&["for-each-ref", format][..], &COPIED_REFS].concat()).bytes()?;
     let branch = format!("refs/heads/{branch}");
@@ -53,7 +60,7 @@ pub fn create(
     let path = |path: &Path| [path.as_os_str().as_encoded_bytes(), b"\n"].concat();
     let make = || {
         write("objects/info/alternates", &path(&repo.git_dir.join("objects")))?;
-        write("config", config.for_private_dir(repo, tree, hooks_path.as_deref()).as_bytes())?;
+        write("config", config.for_private_dir(repo, places, hooks_path.as_deref()).as_bytes())?;
         let (mut packed, mut tips) = (String::from("# pack-refs with: sorted \n"), String::new());
         // A ref whose name is not UTF-8 is left out.
         for line in refs.split(|byte| *byte == b'\n').filter_map(|line| str::from_utf8(line).ok()) {
@@ -93,17 +100,26 @@ pub fn owner(dir: &Path) -> Option<Repo> {
 /// Input for `git rev-list --stdin` that excludes all that the user had when `dir` was made.
 pub fn copied_tips(dir: &Path) -> Result<Vec<u8>> {
     let path = dir.join(COPIED_TIPS);
-    fs::read(&path).cannot(format_args!("read {}", path.display()))
+    read_plain(&path, LARGEST_FILE).cannot(format_args!("read {}", path.display()))
 }
 
 /// Copies these commits and tree objects, with all that they reach beyond `base`, from `dir` into the
 /// user's repository. Both programs run there, so nothing that was configured in `dir` has a say.
-pub fn export(dir: &Path, git: &Git, objects: &[&Oid], base: &Oid) -> Result<()> {
+/// With a `confined` git to read them, the objects are not trusted, and are checked as in a fetch.
+pub fn export(
+    dir: &Path,
+    (git, confined): (&Git, Option<&Git>),
+    objects: &[&Oid],
+    base: &Oid,
+) -> Result<()> {
     let wanted: String = objects.iter().map(|object| format!("{object}\n")).collect();
     let wanted = format!("{wanted}^{base}\n^{base}^{{tree}}\n");
-    let reader = git.clone().with("GIT_ALTERNATE_OBJECT_DIRECTORIES", quoted(dir.join("objects")));
+    let reader = confined.unwrap_or(git).clone();
+    let reader = reader.with("GIT_ALTERNATE_OBJECT_DIRECTORIES", quoted(dir.join("objects")));
     let pack = reader.call(&["pack-objects", "-q", "--revs", "--window=0", "--stdout"]);
-    pack.input(wanted.as_bytes()).pipe_into(&git.call(&["unpack-objects", "-q"])).map(drop)
+    let unpack =
+        Vec::from_iter(["unpack-objects", "-q"].into_iter().chain(confined.map(|_| "--strict")));
+    pack.input(wanted.as_bytes()).pipe_into(&git.call(&unpack)).map(drop)
 }
 
 /// As git reads a list of directories, in which a bare `:` would separate two.

@@ -29,7 +29,14 @@ impl Walk<'_> {
         let name = program.rsplit('/').next().unwrap_or(program);
         self.scene.policy.judge_command(name, words)?;
         if !among(name, "echo printf ls test [ stat") {
-            self.check_key_arguments(words)?;
+            self.check_reads(words)?;
+        }
+        if reads_directories(name, words) {
+            let is_copy = among(name, "cp rsync scp");
+            let sources = &words[..words.len().saturating_sub(usize::from(is_copy))];
+            let mut dirs =
+                sources.iter().filter(|word| word.contains('/')).filter_map(|it| self.path(it));
+            dirs.try_for_each(|dir| self.scene.read_all(&dir))?;
         }
         if let Some(output) = self.wrapped(name, words, input)? {
             return Ok(output);
@@ -113,5 +120,18 @@ impl Walk<'_> {
             _ => UNKNOWN.into(),
         };
         line + "\n"
+    }
+}
+
+fn reads_directories(name: &str, words: &[String]) -> bool {
+    let args = || Args::of(words, "");
+    match name {
+        "grep" | "cp" | "scp" | "zip" => {
+            args().has("-r -R --recursive") || name == "cp" && args().has("-a")
+        }
+        "tar" => words
+            .first()
+            .is_some_and(|it| it == "--create" || it.trim_start_matches('-').starts_with('c')),
+        _ => among(name, "rg ag rsync"),
     }
 }

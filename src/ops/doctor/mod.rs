@@ -14,6 +14,7 @@ mod programs;
 mod project;
 mod race;
 mod rehearsal;
+mod sandbox;
 mod store;
 
 pub use contender::serve as contend;
@@ -127,6 +128,7 @@ fn repository(
     } else {
         findings.skip("guard", "it needs a config.toml that can be read");
     }
+    sandbox::probe(&subject.home, repo, &config, findings);
     if unlocked || config.lease.shared_store().is_some() {
         store::examine(repo, &config.lease.store, config.work.remote.as_deref(), findings);
     } else {

@@ -38,6 +38,7 @@ pub fn rehearse(preset: Preset, program: &Path, host: &HostConfig) -> Result<Opt
         dir: tree.clone(),
         session: None,
         only_reads: false,
+        is_sandboxed: false,
         scripted_model: Some(format!("http://{address}")),
         cap: Cap::NONE,
         price: 0.0,

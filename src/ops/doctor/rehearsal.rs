@@ -37,7 +37,7 @@ pub fn probe(
     if !subject.rehearse {
         return findings.skip(PROBE, "`setup`, the hooks and `check` were not run");
     }
-    let needed = ["host", "permissions", "ledger", "git-locks", "target", "check"];
+    let needed = ["host", "permissions", "ledger", "git-locks", "target", "check", "sandbox"];
     // With a `check`, that probe warns only of a program that is missing.
     let missing_program =
         config.work.check.as_ref().and(findings.first_not(&[Verdict::Ok], &["check"]));

@@ -64,6 +64,14 @@ impl Found {
             ),
         ]);
         lines.push(line("# stack = true", "start items on results that still await you"));
+        lines.push("\n[sandbox]".into());
+        lines.push(match (self.sandbox, &self.sandbox_obstacle) {
+            (true, _) => line("enabled = true", "steps write only to their tree, and read no keys"),
+            (false, Some(obstacle)) => line("# enabled = true", &one_line(obstacle, 400)),
+            (false, None) => {
+                line("# enabled = true", "needs bubblewrap; `tenure doctor` then tries it")
+            }
+        });
         if let Some(name) = self.reviewer.map(Preset::name) {
             lines.extend([
                 format!("\n# {name} is installed too. These lines have it review each result, at the cost of one more run."),

@@ -31,6 +31,7 @@ use crate::domain::config::{self, Config, WorkConfig};
 use crate::domain::rehearsal::{Rehearsal, Step};
 use crate::git::repo::Repo;
 use crate::presets::Preset;
+use crate::work::sandbox;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Found {
@@ -45,6 +46,10 @@ pub struct Found {
     pub commands: Commands,
     #[serde(flatten)]
     pub local_files: LocalFiles,
+    /// Whether a rehearsal passed in the sandbox.
+    pub sandbox: bool,
+    /// Why it did not, if there was one.
+    pub sandbox_obstacle: Option<String>,
     /// The keys that a rehearsal did not see working, each with the reason.
     pub left_out: BTreeMap<&'static str, String>,
     /// Without one there is nothing to rehearse on.
@@ -151,10 +156,42 @@ impl Found {
         };
         let backlog =
             self.backlog.clone().map(|path| Settings::default().only(path)).unwrap_or_default();
-        let config = Config { backlog, work, ..Config::default() };
-        let (seen, diagnosis) = doctor::rehearse(person, home, repo, &config, on_progress)
-            .map_err(|error| error.reworded(|cause| format!("nothing was written: {cause}")))?;
+        let mut config = Config { backlog, work, ..Config::default() };
+        let rehearse = |config: &Config, on_progress: &mut dyn FnMut(Progress<'_>)| {
+            doctor::rehearse(person, home, repo, config, on_progress)
+                .map_err(|error| error.reworded(|cause| format!("nothing was written: {cause}")))
+        };
+        config.sandbox.enabled = true;
+        let obstacle = match sandbox::verify(&config, home, repo) {
+            Err(error) => error.to_string(),
+            Ok(()) => {
+                // What fails here is shown only if it also fails without the sandbox.
+                let mut quietly = |progress: Progress<'_>| match progress {
+                    Progress::Rehearsing(_) => on_progress(progress),
+                    Progress::Found(_) => {}
+                };
+                let (seen, diagnosis) = rehearse(&config, &mut quietly)?;
+                let Some(failure) = seen.first_failure() else {
+                    diagnosis.findings.iter().map(Progress::Found).for_each(on_progress);
+                    self.sandbox = true;
+                    return Ok(diagnosis);
+                };
+                let advice = failure
+                    .output
+                    .lines()
+                    .rev()
+                    .find_map(|it| it.strip_prefix("tenure: the sandbox "));
+                format!(
+                    "in it, {}{}",
+                    failure.cause,
+                    advice.map(|it| format!("; it {it}")).unwrap_or_default()
+                )
+            }
+        };
+        config.sandbox.enabled = false;
+        let (seen, diagnosis) = rehearse(&config, on_progress)?;
         self.left_out = not_seen_working(&seen, &config.work);
+        self.sandbox_obstacle = Some(obstacle);
         Ok(diagnosis)
     }
 

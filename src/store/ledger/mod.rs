@@ -71,6 +71,7 @@ impl WakeFile {
 
 impl Ledger {
     pub fn open(home: &Home) -> Result<Ledger> {
+        home.refuse_if_hidden()?;
         let path = home.state().join("ledger.sqlite");
         if !path.exists() {
             schema::create(home, &path)?;
@@ -83,6 +84,7 @@ impl Ledger {
     /// For views. It takes no lock, so it does not create or upgrade the ledger, and does not
     /// checkpoint on closing.
     pub fn open_read_only(home: &Home) -> Result<Ledger> {
+        home.refuse_if_hidden()?;
         let path = home.state().join("ledger.sqlite");
         let failed = |cause| schema::failure(&path, cause);
         let exists = path.try_exists().unwrap_or(true);

@@ -118,6 +118,8 @@ fn summary(found: &Found) -> Vec<Vec<String>> {
         names if names.is_empty() => names,
         names => format!("{names}: add to `copy` only if agents may read the secrets in there"),
     };
+    let off = found.sandbox_obstacle.as_ref().map(|why| format!("off ({why})"));
+    let sandbox = if found.sandbox { "on".into() } else { off.unwrap_or_default() };
     let rows = [
         ("backlog", backlog),
         ("agent", agent.into()),
@@ -126,6 +128,7 @@ fn summary(found: &Found) -> Vec<Vec<String>> {
         ("setup", setup),
         ("cache", cache),
         ("check", check),
+        ("sandbox", sandbox),
     ];
     let row = |(name, value): (&str, String)| {
         let value = match found.left_out.get(name) {

@@ -6,7 +6,7 @@ use crate::base::home::Home;
 use crate::base::sys;
 use crate::domain::worker::WorkerId;
 use crate::fleet::watchdog;
-use crate::work::{channel, worker};
+use crate::work::{channel, sandbox, worker};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -33,6 +33,14 @@ pub enum Command {
     ChannelHelper { id: WorkerId },
     #[command(hide = true)]
     Contend,
+    #[command(hide = true)]
+    Sandboxed {
+        worker: std::os::fd::RawFd,
+        #[arg(long)]
+        port: Vec<u16>,
+        #[arg(last = true)]
+        command: Vec<std::ffi::OsString>,
+    },
 }
 
 pub fn run(command: Command) -> Result<Exit> {
@@ -42,6 +50,9 @@ pub fn run(command: Command) -> Result<Exit> {
             crate::ops::doctor::contend(std::io::stdin().lock(), crate::ui::output::json)
         }
         Command::Launcher { id } => daemon::launcher::run(&Home::find()?, id),
+        Command::Sandboxed { worker, port, command } => {
+            sandbox::launcher::run(worker, &port, &command)
+        }
         Command::Worker => worker::run(),
         Command::Watchdog { .. } => {
             sys::detach();

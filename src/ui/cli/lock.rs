@@ -12,15 +12,17 @@ use serde::Serialize;
 use tenure_lock::{Guard, Holder, Lock, Owner, Verdict};
 
 use crate::base::error::{Context, Error, Exit, Result};
+use crate::base::family::Mark;
 use crate::base::foreground::Foreground;
 use crate::base::home::Home;
 use crate::base::text;
 use crate::base::units::{parse_duration, show_duration};
+use crate::store::named_locks::{self, DIRECTORY};
 use crate::ui::output;
+use crate::work::channel::{LockRequest, OwnWorker};
 
-const DIRECTORY: &str = "locks";
-const SUFFIX: &str = ".lock";
-const LONGEST_NAME: usize = 200;
+const WAIT_LONGER: &str =
+    "try later, or wait longer with `--wait DUR`; with no `--wait` there is no limit";
 
 #[derive(clap::Args, Debug, PartialEq)]
 pub struct Args {
@@ -88,22 +90,16 @@ enum LockArg {
 
 impl LockArg {
     fn parse(text: OsString) -> Result<LockArg, String> {
-        match text.len() {
-            0 => Err("a lock needs a name, or a path with a `/` in it".into()),
-            _ if text.as_encoded_bytes().contains(&b'/') => Ok(LockArg::Path(text.into())),
-            1..=LONGEST_NAME => Ok(LockArg::Name(text)),
-            long => Err(format!("a name has at most {LONGEST_NAME} bytes, and this has {long}")),
+        match text.as_encoded_bytes().contains(&b'/') {
+            true => Ok(LockArg::Path(text.into())),
+            false => named_locks::check_name(&text).map(|()| LockArg::Name(text)),
         }
     }
 
     fn path(&self, directory: impl FnOnce(Home) -> Result<PathBuf>) -> Result<PathBuf> {
         match self {
             LockArg::Path(path) => Ok(path.clone()),
-            LockArg::Name(name) => {
-                let mut file = name.clone();
-                file.push(SUFFIX);
-                Ok(directory(Home::find()?)?.join(file))
-            }
+            LockArg::Name(name) => Ok(named_locks::file(&directory(Home::find()?)?, name)),
         }
     }
 }
@@ -125,6 +121,12 @@ pub fn run(args: Args) -> Result<Exit> {
 }
 
 fn run_locked(args: &Run) -> Result<Exit> {
+    if let LockArg::Name(name) = &args.lock
+        && Home::find()?.is_hidden()
+        && let Some(mark) = Mark::of_this_process()
+    {
+        return run_through_worker(args, &name.to_string_lossy(), &OwnWorker::of(mark)?);
+    }
     let lock = args.debris.lock(args.lock.path(|home| home.dir(DIRECTORY))?).unrecorded();
     if let Some(kind) = lock.network_filesystem() {
         output::warn(format_args!(
@@ -138,8 +140,7 @@ fn run_locked(args: &Run) -> Result<Exit> {
         Err(_) if args.quiet => return Ok(Exit::Busy),
         Err(holder) => return Err(refusal(&args.lock, &holder)),
     };
-    let shown = args.command.iter().map(|word| word.to_string_lossy()).collect::<Vec<_>>();
-    let shown = text::one_line(&shown.join(" "), 80);
+    let shown = args.shown();
     // The command's own process inherits the descriptor and records itself before its exec. So
     // there is no moment at which the command runs and killing this process would free the lock.
     // Either step is enough if the other fails.
@@ -149,6 +150,33 @@ fn run_locked(args: &Run) -> Result<Exit> {
     };
     // Dropping the guard unlocks explicitly, so a daemon that the command left holds nothing.
     Foreground::start(&args.command, &[], &inherit)?.wait()
+}
+
+/// In the sandbox, which hides the named locks.
+fn run_through_worker(args: &Run, name: &str, worker: &OwnWorker) -> Result<Exit> {
+    let take = |wait| worker.lock(LockRequest { name: name.into(), wait, command: args.shown() });
+    let mut taken = take(Some(Duration::ZERO))?;
+    if let Some(holder) = taken.as_ref().err().filter(|_| args.wait != Some(Duration::ZERO)) {
+        if !args.quiet {
+            output::note(format_args!("waiting for {name}, held by {holder}"));
+        }
+        taken = take(args.wait)?;
+    }
+    match taken {
+        Ok(held) => {
+            let inherit = || _ = rustix::io::fcntl_setfd(&held, rustix::io::FdFlags::empty());
+            Foreground::start(&args.command, &[], &inherit)?.wait()
+        }
+        Err(_) if args.quiet => Ok(Exit::Busy),
+        Err(holder) => Err(Error::busy(format!("{name} is held by {holder}")).hint(WAIT_LONGER)),
+    }
+}
+
+impl Run {
+    fn shown(&self) -> String {
+        let words = Vec::from_iter(self.command.iter().map(|word| word.to_string_lossy()));
+        text::one_line(&words.join(" "), 80)
+    }
 }
 
 fn acquire(lock: &Lock, args: &Run) -> Result<Result<Guard, Holder>, tenure_lock::Error> {
@@ -177,7 +205,7 @@ fn describe(holder: &Holder) -> String {
 fn refusal(lock: &LockArg, holder: &Holder) -> Error {
     Error::busy(format!("{lock} is held by {}", describe(holder))).hint(match holder.debris_in() {
         Some(_) => "if no older tool uses this file as its lock, pass `--debris-after 0s`",
-        None => "try later, or wait longer with `--wait DUR`; with no `--wait` there is no limit",
+        None => WAIT_LONGER,
     })
 }
 
@@ -240,7 +268,7 @@ impl Report {
 }
 
 fn status(args: &Status) -> Result<Exit> {
-    let directory = |home: Home| Ok(home.state().join(DIRECTORY));
+    let directory = |home: Home| home.refuse_if_hidden().map(|()| home.state().join(DIRECTORY));
     let targets = match &args.lock {
         Some(target) => vec![target.clone()],
         None => named(&directory(Home::find()?)?)?,
@@ -277,7 +305,9 @@ fn named(directory: &Path) -> Result<Vec<LockArg>> {
         .cannot(format_args!("list {}", directory.display()))?
         .iter()
         .map(std::fs::DirEntry::path)
-        .filter(|path| path.extension().is_some_and(|extension| extension == &SUFFIX[1..]))
+        .filter(|path| {
+            path.extension().is_some_and(|extension| extension == named_locks::EXTENSION)
+        })
         .filter_map(|path| path.file_stem().map(OsString::from))
         .collect();
     names.sort();

@@ -39,24 +39,33 @@ impl Client {
 
     /// Sends a request that has no reply. The worker gets it even if this process exits at once.
     pub fn notify(&self, request: &Request) -> Result<()> {
-        self.send(CallId::new()?, request, &[])
+        self.send(CallId::new()?, request, &[]).map(drop)
     }
 
     /// Waits for the reply for as long as the worker lives.
     pub fn call<T: DeserializeOwned>(&self, request: &Request, attachment: &[u8]) -> Result<T> {
+        self.exchange(request, attachment).map(|(reply, _)| reply)
+    }
+
+    /// Also returns the request's file and the reply's FIFO, both still open.
+    pub fn exchange<T: DeserializeOwned>(
+        &self,
+        request: &Request,
+        attachment: &[u8],
+    ) -> Result<(T, [File; 2])> {
         let id = CallId::new()?;
         self.directory.make_fifo(Entry::Reply(id)).cannot("make a FIFO in the worker's channel")?;
         let exchange = || {
             let fifo = self.directory.open_to_read(Entry::Reply(id)).cannot("open a FIFO")?;
-            self.send(id, request, attachment)?;
-            self.receive(id, &fifo)
+            let file = self.send(id, request, attachment)?;
+            Ok((protocol::read_reply(&self.receive(id, &fifo)?)?, [file, fifo]))
         };
-        let reply = exchange();
+        let exchanged = exchange();
         self.directory.discard(Entry::Reply(id));
-        protocol::read_reply(&reply?)
+        exchanged
     }
 
-    fn send(&self, id: CallId, request: &Request, attachment: &[u8]) -> Result<()> {
+    fn send(&self, id: CallId, request: &Request, attachment: &[u8]) -> Result<File> {
         let line = request.encode()?;
         let send = || {
             let mut file = self.directory.create_file(Entry::Request(id))?;
@@ -64,6 +73,7 @@ impl Client {
             file.write_all(attachment)?;
             // A write this short is atomic, so the lines of several clients never mix.
             directory::write_within(&self.queue, id.line().as_bytes(), QUEUE_PATIENCE)
+                .map(|()| file)
         };
         send()
             .inspect_err(|_| self.directory.discard(Entry::Request(id)))

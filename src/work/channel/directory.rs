@@ -14,7 +14,7 @@ use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::{DirBuilderExt, FileTypeExt, MetadataExt};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use rustix::fs::{AtFlags, Mode, OFlags};
@@ -22,6 +22,7 @@ use rustix::fs::{AtFlags, Mode, OFlags};
 use super::protocol::{self, CallId};
 use crate::base::error::{Context, Result};
 use crate::base::family::Mark;
+use crate::base::files::remove;
 use crate::base::home::Home;
 use crate::base::sys;
 use crate::guard::Rules;
@@ -135,13 +136,6 @@ pub fn remove_if_abandoned(home: &Home, mark: Mark) -> Result<()> {
     match Directory::open(home, mark) {
         Ok(directory) if directory.worker_lives() => Ok(()),
         Ok(_) | Err(_) => remove(&mark.channel_dir(home)),
-    }
-}
-
-fn remove(root: &Path) -> Result<()> {
-    match fs::remove_dir_all(root) {
-        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(()),
-        removed => removed.cannot(format_args!("remove {}", root.display())),
     }
 }
 

@@ -11,10 +11,11 @@ use std::path::Path;
 use std::time::Duration;
 
 use rustix::process::Pid;
+use tenure_lock::Guard;
 
 use super::directory::{self, Directory};
 use super::protocol::{self, Proposal, Request};
-use super::speech;
+use super::{named_lock, speech};
 use crate::base::error::{Context, Error, Result};
 use crate::base::family::{self, MARK_VARIABLE};
 use crate::base::home::Home;
@@ -39,15 +40,23 @@ pub(super) fn start(home: &Home, row: &Worker, request: File, reply: &File) -> R
 
 pub fn run(home: &Home, id: WorkerId) -> Result<()> {
     sys::detach();
-    let reply = answer(home, id, &mut io::stdin().lock())
+    let mut lock = None;
+    let reply = answer(home, id, &mut io::stdin().lock(), &mut lock)
         .or_else(|error| protocol::encode_reply(Err::<(), _>(error)))?;
     let fifo = io::stdout().as_fd().try_clone_to_owned().cannot("open the client's FIFO")?;
     // A client that has gone, or does not read, is no fault of the worker's.
     let _ = directory::write_within(&fifo.into(), &reply, REPLY_PATIENCE);
+    lock.into_iter().for_each(named_lock::hold);
     Ok(())
 }
 
-fn answer(home: &Home, id: WorkerId, input: &mut impl BufRead) -> Result<Vec<u8>> {
+/// `lock` gets a lock that was taken for the client.
+fn answer(
+    home: &Home,
+    id: WorkerId,
+    input: &mut impl BufRead,
+    lock: &mut Option<Guard>,
+) -> Result<Vec<u8>> {
     // The client can still write to the file, so it may hold another request than the worker saw.
     let request = Request::read(input)?;
     let ledger = Ledger::open(home)?;
@@ -63,6 +72,10 @@ fn answer(home: &Home, id: WorkerId, input: &mut impl BufRead) -> Result<Vec<u8>
         Request::Suggest { title, body, after } => {
             let suggestion = Suggestion::new(&title, &body, after)?;
             protocol::encode_reply(speech::suggest(&ledger, &row, suggestion))
+        }
+        Request::Lock(request) => {
+            let taken = named_lock::acquire(home, &request)?;
+            protocol::encode_reply(Ok(taken.map(|guard| *lock = Some(guard)).err()))
         }
         Request::Denied(_) => Err(Error::usage("the request changed after it was sent")),
     }

@@ -12,6 +12,7 @@ pub mod checks;
 mod client;
 mod directory;
 pub mod helper;
+mod named_lock;
 mod own_worker;
 mod protocol;
 mod release_1;
@@ -19,6 +20,7 @@ mod server;
 mod speech;
 
 pub use directory::remove_if_abandoned;
+pub use named_lock::LockRequest;
 pub use own_worker::OwnWorker;
 pub use protocol::{Proposal, Request};
 pub use server::Server;

@@ -2,6 +2,7 @@
 
 use super::client::Client;
 use super::directory::Directory;
+use super::named_lock::{HeldLock, LockRequest};
 use super::protocol::{Proposal, Request};
 use super::release_1::Release1Worker;
 use crate::base::error::{Error, Result};
@@ -63,8 +64,18 @@ impl OwnWorker {
 
     /// For a request that only a worker with a channel can answer.
     pub fn call<T: serde::de::DeserializeOwned>(&self, request: &Request) -> Result<T> {
+        self.client()?.call(request, &[])
+    }
+
+    /// The inner error says who holds the lock.
+    pub fn lock(&self, request: LockRequest) -> Result<Result<HeldLock, String>> {
+        let (holder, [request, reply]) = self.client()?.exchange(&Request::Lock(request), &[])?;
+        Ok(Option::map_or_else(holder, || Ok(HeldLock { request, reply }), Err))
+    }
+
+    fn client(&self) -> Result<&Client> {
         match &self.0 {
-            Route::Channel(client) => client.call(request, &[]),
+            Route::Channel(client) => Ok(client),
             Route::Release1(_) => {
                 Err(Error::failed("this worker is of an older Tenure, which lacks that command")
                     .hint("say it in your final message instead"))

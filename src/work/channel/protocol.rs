@@ -38,6 +38,8 @@ pub enum Request {
     Verdict(String),
     /// `tenure suggest`. The reply is a `suggestions::Suggested`.
     Suggest { title: String, body: String, after: Vec<tenure_lease::ItemId> },
+    /// `tenure lock run` in the sandbox. The reply is null, or says who holds the lock.
+    Lock(super::LockRequest),
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -23,6 +23,7 @@ const ROUND_BYTES: usize = 512;
 /// Enough rounds to empty a full FIFO.
 const FINAL_ROUNDS: usize = 65_536 / ROUND_BYTES;
 const MOST_HELPERS: usize = 4;
+const MOST_LOCK_HELPERS: usize = 64;
 /// Each call that waits for a helper holds two descriptors.
 const MOST_WAITING: usize = 32;
 const MOST_UNRECORDED: usize = 1000;
@@ -40,6 +41,8 @@ pub struct Server {
     parser: QueueParser,
     waiting: VecDeque<Call>,
     helpers: Vec<Pid>,
+    /// The helpers that hold a lock or wait for one. They may take long, and so hold up no request.
+    lock_helpers: Vec<Pid>,
     /// Opened for the first event.
     ledger: Option<Ledger>,
     unrecorded: Vec<Event>,
@@ -50,6 +53,7 @@ pub struct Server {
 struct Call {
     request: File,
     reply: File,
+    is_for_lock: bool,
 }
 
 impl Server {
@@ -66,6 +70,7 @@ impl Server {
                 parser: QueueParser::default(),
                 waiting: VecDeque::new(),
                 helpers: Vec::new(),
+                lock_helpers: Vec::new(),
                 ledger: None,
                 unrecorded: Vec::new(),
                 record_at: Instant::now(),
@@ -87,15 +92,28 @@ impl Server {
     /// reaped, and after [`Server::until_due`].
     pub fn serve(&mut self) {
         self.read_queue();
-        while self.helpers.len() < MOST_HELPERS
-            && let Some(Call { request, reply }) = self.waiting.pop_front()
-        {
-            match helper::start(&self.home, &self.row, request, &reply) {
-                Ok(pid) => self.helpers.push(pid),
-                Err(error) => refuse(&reply, error),
+        for call in std::mem::take(&mut self.waiting) {
+            let (helpers, most) = match call.is_for_lock {
+                true => (&mut self.lock_helpers, MOST_LOCK_HELPERS),
+                false => (&mut self.helpers, MOST_HELPERS),
+            };
+            if helpers.len() >= most {
+                self.waiting.push_back(call);
+                continue;
+            }
+            match helper::start(&self.home, &self.row, call.request, &call.reply) {
+                Ok(pid) => helpers.push(pid),
+                Err(error) => refuse(&call.reply, error),
             }
         }
         self.try_to_record();
+    }
+
+    /// It becomes an event as soon as the ledger is free.
+    pub fn note_denial(&mut self, text: String) {
+        if self.unrecorded.len() < MOST_UNRECORDED {
+            self.unrecorded.push(Event::new(Kind::Denied, text).of(&self.row));
+        }
     }
 
     pub fn until_due(&self) -> Option<Duration> {
@@ -105,6 +123,7 @@ impl Server {
 
     pub fn child_exited(&mut self, pid: Pid) {
         self.helpers.retain(|helper| *helper != pid);
+        self.lock_helpers.retain(|helper| *helper != pid);
     }
 
     /// For when a step has no process left. This takes in the step's last requests, and starts no
@@ -157,9 +176,7 @@ impl Server {
     fn handle(&mut self, request: Request, file: File, reply: Option<&File>) -> Result<()> {
         match request {
             Request::Denied(report) => {
-                if self.unrecorded.len() < MOST_UNRECORDED {
-                    self.unrecorded.push(Event::new(Kind::Denied, report.text()).of(&self.row));
-                }
+                self.note_denial(report.text());
                 Ok(())
             }
             Request::Push { .. }
@@ -167,18 +184,25 @@ impl Server {
             | Request::Ask(_)
             | Request::Decline(_)
             | Request::Verdict(_)
-            | Request::Suggest { .. } => self.leave_to_helper(file, reply),
+            | Request::Suggest { .. } => self.leave_to_helper(file, reply, false),
+            Request::Lock(_) => self.leave_to_helper(file, reply, true),
         }
     }
 
-    fn leave_to_helper(&mut self, mut request: File, reply: Option<&File>) -> Result<()> {
+    fn leave_to_helper(
+        &mut self,
+        mut request: File,
+        reply: Option<&File>,
+        is_for_lock: bool,
+    ) -> Result<()> {
         let Some(reply) = reply else { return Ok(()) };
         if self.waiting.len() >= MOST_WAITING {
             return Err(Error::busy(format!("the worker has {MOST_WAITING} requests waiting"))
                 .hint("let them finish, and try again"));
         }
         request.rewind().cannot("read the request again")?;
-        self.waiting.push_back(Call { request, reply: reply.try_clone().cannot("keep a FIFO")? });
+        let reply = reply.try_clone().cannot("keep a FIFO")?;
+        self.waiting.push_back(Call { request, reply, is_for_lock });
         Ok(())
     }
 

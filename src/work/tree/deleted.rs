@@ -11,7 +11,7 @@ use super::Tree;
 use crate::base::error::{Context, Error, Result};
 use crate::domain::target::RESULTS;
 use crate::domain::worker::WorkerId;
-use crate::git::{Oid, private};
+use crate::git::Oid;
 use crate::store::slots::InUse;
 
 impl Tree {
@@ -51,7 +51,8 @@ impl Tree {
         let (repo, link) = (self.repo.clone(), self.root.join(".git"));
         slot.take(&InUse { repo, worker, item: item.cloned(), start: start.clone() })?;
         let (lost_files, branch) = (is_gone(&link), format!("{RESULTS}base"));
-        private::create(&self.git_dir, &self.root, &self.repo, &self.repository, &branch, start)?;
+        self.restore_sandbox()?;
+        self.create_git_dir(&branch, start)?;
         if lost_files {
             crate::base::files::remove(&link)?;
         }

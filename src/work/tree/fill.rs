@@ -16,6 +16,7 @@ use crate::domain::worker::Worker;
 use crate::git::Oid;
 use crate::git::private::{self, Hooks};
 use crate::store::slots::{InUse, SlotTree, Warm};
+use crate::work::sandbox::Sandbox;
 
 /// Lists, as in `.gitignore`, the ignored files that each new tree gets a copy of.
 const WORKTREE_INCLUDE: &str = ".worktreeinclude";
@@ -45,10 +46,17 @@ impl Filled {
 
 impl Tree {
     /// Makes the tree hold this commit, the copied files and its cache, and nothing else.
-    pub fn fill(&self, row: &Worker, commit: &Oid, work: &WorkConfig) -> Result<Filled> {
+    pub fn fill(
+        &self,
+        row: &Worker,
+        commit: &Oid,
+        work: &WorkConfig,
+        sandbox: Option<&Sandbox>,
+    ) -> Result<Filled> {
         let slot = self.slot()?;
         let (repo, item) = (self.repo.clone(), row.item().cloned());
         let warm = slot.take(&InUse { repo, worker: row.id, item, start: commit.clone() })?;
+        self.store_sandbox(sandbox)?;
         self.repository.call(&["update-ref", &self.base_ref(), commit.as_str()]).run_retrying()?;
         let branch = row.item().map_or(format!("{RESULTS}base"), result_branch);
 
@@ -62,11 +70,13 @@ impl Tree {
                 (Warm::default(), self.check_out(&branch, commit, &work.cache)?)
             }
         };
-        submodules::update(&self.repository.moved_to(&self.root), &self.root, &self.repo.root)?;
+        let git = self.confine(self.repository.moved_to(&self.root));
+        submodules::update(&git, &self.root, &self.repo.root, sandbox.is_some())?;
         let named = work.copy.iter().map(|path| self.repo.subdir.join(path));
         let copied: Vec<PathBuf> = named.chain(self.included_files()?).collect();
         for path in &copied {
-            files::copy_missing(&self.repo.root.join(path), &self.root.join(path))
+            files::entry_within(&self.root, path)
+                .and_then(|to| files::copy_missing(&self.repo.root.join(path), &to))
                 .cannot(format_args!("copy {} into the tree", path.display()))?;
         }
         self.ignore(
@@ -129,7 +139,7 @@ impl Tree {
         // Their git directories are inside the one that goes.
         submodules::paths(&self.git, &self.root)?
             .iter()
-            .try_for_each(|path| files::remove(&self.root.join(path)))?;
+            .try_for_each(|path| files::remove_within(&self.root, path))?;
         self.release_base()?;
         self.slot()?.give_back(Some(&warm))?;
 
@@ -137,7 +147,7 @@ impl Tree {
         files::remove(&self.git_dir)
     }
 
-    fn slot(&self) -> Result<&SlotTree> {
+    pub(super) fn slot(&self) -> Result<&SlotTree> {
         self.slot
             .as_ref()
             .ok_or_else(|| Error::failed(format!("{} is in no slot", self.root.display())))
@@ -147,21 +157,18 @@ impl Tree {
     fn check_out(&self, branch: &str, commit: &Oid, cache: &[Pattern]) -> Result<Hooks> {
         files::remove(&self.git_dir)?;
         files::remove(&self.root.join(".git"))?;
-        let hooks = private::create(
-            &self.git_dir,
-            &self.root,
-            &self.repo,
-            &self.repository,
-            branch,
-            commit,
-        )?;
+        let hooks = self.create_git_dir(branch, commit)?;
         fault::point("filled");
         let (index, clean_index) = (self.git_dir.join("index"), self.slot()?.file(CLEAN_INDEX));
         let is_used = files::unless_missing(fs::rename(&clean_index, &index))
             .cannot("reuse the tree's index")?;
         // A partial clone fetches the files that it lacks. This way it does so only once.
         let git = self.git.clone().with("GIT_OBJECT_DIRECTORY", self.repo.git_dir.join("objects"));
-        git.run(&["read-tree", "--reset", "-u", "--no-recurse-submodules", "HEAD"])?;
+        let read = || git.run(&["read-tree", "--reset", "-u", "--no-recurse-submodules", "HEAD"]);
+        match read() {
+            Err(_) if self.is_sandboxed() => self.fetch_content(commit).and_then(|()| read()),
+            read => read,
+        }?;
         if is_used.is_some() {
             let kept: Vec<String> =
                 cache.iter().map(|it| format!("--exclude={}", ignore_line(it))).collect();
@@ -173,6 +180,12 @@ impl Tree {
             files::copy_with_time(&index, &clean_index).cannot("keep the tree's index")?;
         }
         Ok(hooks)
+    }
+
+    pub(super) fn create_git_dir(&self, branch: &str, commit: &Oid) -> Result<Hooks> {
+        let large_files = self.own_large_files();
+        let places = private::Places { dir: &self.git_dir, tree: &self.root, large_files };
+        private::create(&places, &self.repo, &self.repository, branch, commit)
     }
 
     /// The user's files that `.worktreeinclude` names and git ignores.
@@ -196,9 +209,11 @@ impl Tree {
 
     fn ignore(&self, lines: impl Iterator<Item = String>) -> Result<()> {
         let text: String = lines.map(|line| format!("\n{line}\n")).collect();
-        let file =
-            fs::File::options().create(true).append(true).open(self.git_dir.join("info/exclude"));
-        file.and_then(|mut file| file.write_all(text.as_bytes()))
+        files::within(&self.git_dir, "info/exclude")
+            .and_then(|file| {
+                files::open_plain(&file, fs::File::options().create(true).append(true))
+            })
+            .and_then(|mut file| file.write_all(text.as_bytes()))
             .cannot("write the tree's ignore file")
     }
 

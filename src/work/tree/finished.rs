@@ -12,7 +12,10 @@ use crate::domain::worker::WorkerId;
 
 impl Tree {
     pub fn mark_finished(&self, worker: WorkerId) -> Result<()> {
-        std::fs::File::create(self.note(worker)).cannot("note that the agent finished").map(drop)
+        self.unmark_finished(worker)?;
+        std::fs::File::create_new(self.note(worker))
+            .cannot("note that the agent finished")
+            .map(drop)
     }
 
     /// For work that turned out to be no result.

@@ -3,6 +3,7 @@
 //! It has [a private git directory](crate::git::private), so nothing that git does in it reaches the
 //! user's repository. Its work gets there only through [`Tree::export`].
 
+mod confined;
 mod deleted;
 mod fill;
 mod finished;
@@ -62,7 +63,8 @@ impl Tree {
         let linked = || repo.git_dir.join("worktrees").join(root.file_name().unwrap_or_default());
         let git_dir = slot.as_ref().map_or_else(linked, SlotTree::git_dir);
         let inside = git.moved_to(root).with("GIT_DIR", &git_dir).with("GIT_WORK_TREE", root);
-        let inside = inside.configured("core.sparseCheckout=false");
+        let inside =
+            confined::confine(inside.configured("core.sparseCheckout=false"), slot.as_ref());
         Tree {
             root: root.to_owned(),
             git: inside,

@@ -73,10 +73,12 @@ impl Tree {
 
     /// Copies commits and tree objects into the user's repository, which has `base`.
     pub fn export(&self, objects: &[&Oid], base: &Oid) -> Result<()> {
-        match self.slot {
-            Some(_) => private::export(&self.git_dir, &self.repository, objects, base),
-            None => Ok(()),
+        if self.slot.is_none() {
+            return Ok(());
         }
+        let confined = self.is_sandboxed().then(|| self.confine(self.repository.clone()));
+        private::export(&self.git_dir, (&self.repository, confined.as_ref()), objects, base)?;
+        confined.map_or(Ok(()), |_| self.export_large_files())
     }
 
     /// Stages all that is not ignored, and returns it as a tree object. Call it only while no step
@@ -118,7 +120,7 @@ impl Tree {
 
     fn remove_lock_files(&self) -> Result<()> {
         let locks = ["index.lock", "HEAD.lock", "ORIG_HEAD.lock", "reftable/tables.list.lock"];
-        locks.iter().try_for_each(|lock| crate::base::files::remove(&self.git_dir.join(lock)))
+        locks.iter().try_for_each(|lock| crate::base::files::remove_within(&self.git_dir, lock))
     }
 
     /// The newest commits that were made here and that `head` does not reach: those on the agent's
@@ -177,7 +179,7 @@ impl Tree {
             let unpushed = ["rev-list", "-1", "HEAD", "--not", "--remotes"];
             // If git cannot tell, there may be work.
             let finds_nothing = |args: &[&str]| {
-                let output = Git::at(&dir).call(args).output();
+                let output = self.confine(Git::at(&dir)).call(args).output();
                 output.is_ok_and(|it| {
                     it.status.success() && it.stdout.is_empty() && it.stderr.is_empty()
                 })
@@ -198,7 +200,10 @@ impl Tree {
                 r#"found=$(git status --porcelain 2>&1) && test -z "$found" || echo "$sm_path""#,
             ];
             nested.extend(
-                self.repository.moved_to(&self.root).run(&dirty)?.lines().map(String::from),
+                self.confine(self.repository.moved_to(&self.root))
+                    .run(&dirty)?
+                    .lines()
+                    .map(String::from),
             );
         }
         match nested.first() {

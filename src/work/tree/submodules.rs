@@ -7,10 +7,12 @@ use crate::domain::target::NETWORK;
 use crate::git::Git;
 
 pub const GITLINK: &str = "160000";
+const OFFLINE: &str = "in the sandbox submodules come from your checkout, so fetch them there, as \
+                       with `git submodule update --init --recursive`";
 
 /// Checks out the submodules in `dir`, at any depth, except those that the user has left
-/// uninitialised in the corresponding directory `users`.
-pub fn update(git: &Git, dir: &Path, users: &Path) -> Result<()> {
+/// uninitialised in the corresponding directory `users`. A git that `is_offline` clones the user's copies.
+pub fn update(git: &Git, dir: &Path, users: &Path, is_offline: bool) -> Result<()> {
     let all = paths(git, dir)?;
     if all.is_empty() {
         return Ok(());
@@ -24,11 +26,30 @@ pub fn update(git: &Git, dir: &Path, users: &Path) -> Result<()> {
         git.clone().with("GIT_LITERAL_PATHSPECS", "1").run(&init)?;
     }
     // This also takes those that are active in the configuration, which is a copy of the user's.
-    git.call(&["submodule", "update", "-q", "--force"]).within(NETWORK).run_retrying()?;
+    let source = if is_offline { with_users_copies(git, users)? } else { git.clone() };
+    let updated =
+        source.call(&["submodule", "update", "-q", "--force"]).within(NETWORK).run_retrying();
+    updated.map_err(|error| match is_offline {
+        true => error.reworded(|cause| format!("{cause}; {OFFLINE}")),
+        false => error,
+    })?;
     for path in all.iter().filter(|path| dir.join(path).join(".git").exists()) {
-        update(&git.moved_to(&dir.join(path)), &dir.join(path), &users.join(path))?;
+        update(&git.moved_to(&dir.join(path)), &dir.join(path), &users.join(path), is_offline)?;
     }
     Ok(())
+}
+
+fn with_users_copies(git: &Git, users: &Path) -> Result<Git> {
+    let listing = git.ask(&["config", "-f", ".gitmodules", "-z", "--get-regexp", r"\.path$"])?;
+    let mut git = git.clone().configured("protocol.file.allow=always");
+    for (key, path) in
+        listing.iter().flat_map(|it| it.split('\0')).filter_map(|it| it.split_once(".path\n"))
+    {
+        if users.join(path).join(".git").exists() {
+            git = git.configured(&format!("{key}.url={}", users.join(path).display()));
+        }
+    }
+    Ok(git)
 }
 
 /// Those directly in the tree at `dir`, in which `git` runs.

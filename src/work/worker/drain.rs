@@ -17,12 +17,24 @@ pub struct Drain {
     next_round: Instant,
     /// The members that got SIGTERM. A second one makes some programs skip their clean-up.
     terminated: HashSet<u32>,
+    spared: Option<u32>,
 }
 
 impl Drain {
     pub fn new(mark: Mark, grace: Duration) -> Drain {
         let now = Instant::now();
-        Drain { mark, kill_at: now + grace, next_round: now, terminated: HashSet::new() }
+        Drain {
+            mark,
+            kill_at: now + grace,
+            next_round: now,
+            terminated: HashSet::new(),
+            spared: None,
+        }
+    }
+
+    /// This member gets only SIGKILL, after the grace period.
+    pub fn spare_from_term(&mut self, pid: u32) {
+        self.spared = Some(pid);
     }
 
     /// Gives a step that got SIGINT time to exit by itself.
@@ -47,7 +59,7 @@ impl Drain {
     pub fn round(&mut self) -> Result<Vec<crate::base::family::Member>> {
         let (members, now) = (self.mark.members()?, Instant::now());
         for member in &members {
-            if self.terminated.insert(member.pid) {
+            if self.spared != Some(member.pid) && self.terminated.insert(member.pid) {
                 member.terminate();
             } else if now >= self.kill_at {
                 member.kill();

@@ -19,11 +19,13 @@ use crate::domain::agent_run::{AgentRun, Session};
 use crate::domain::outcome::{Ending, Outcome, Prevented};
 use crate::domain::purpose::Purpose;
 use crate::domain::worker::Worker;
+use crate::guard::ProtectedFiles;
 use crate::presets;
 use crate::presets::{Cause, Lines, Preset, Report, Trouble, Verdict};
 use crate::store::held_lease::HeldLease;
 use crate::store::ledger::{Event, Kind, Locked};
 use crate::store::log::Log;
+use crate::work::sandbox::Scope;
 use crate::work::tree::Tree;
 
 /// However short `stop_grace` is, a CLI gets this long to exit after its result.
@@ -67,14 +69,16 @@ pub fn launch(
             Ending::Capped.because("nothing is left of the item's `max_usd` or `max_tokens`")
         );
     }
-    let command = agent.command((&job.host, &job.home), &own_row.row, tree, id, cap);
-    let mut command = command.map_err(|error| Ending::NotStarted.because(error))?;
+    let command = agent.command((&job.host, &job.home, &job.config), &own_row.row, tree, id, cap);
+    let command = command.map_err(|error| Ending::NotStarted.because(error))?;
+    let row = own_row.row.clone();
+    let scope = scope(job, &row, &launch)?;
     let usage_before = session.map(|session| session.usage);
     let record = AgentRun { usage_before, ..own_row.start_run(purpose, agent)? };
     crate::base::fault::point("launching");
     let others = supervisor.environment.clone();
     supervisor.environment.pass(&agent.settings.pass_env);
-    let started = supervisor.start(&mut command, prompt);
+    let started = supervisor.start(command, prompt, scope);
     supervisor.environment = others;
     let step = match started {
         Ok(step) => step,
@@ -93,6 +97,20 @@ pub fn launch(
     let ended = run.conclude(finished, &mut supervisor.log);
     crate::base::fault::point("drained");
     ended
+}
+
+/// What the agent may use in the sandbox.
+fn scope<'a>(job: &Job, row: &'a Worker, launch: &Launch<'a>) -> Result<Scope<'a>> {
+    let Launch { agent, tree, purpose, .. } = *launch;
+    let mut scope = Scope { agent: Some(agent), ..Scope::of(tree) };
+    scope.item = row.item().filter(|_| purpose == Purpose::Author);
+    scope.programs =
+        job.host.guard.iter().filter(|it| it.starts_with('/')).map(Into::into).collect();
+    if job.config.sandbox.enabled && row.task.in_users_tree() {
+        let protected = ProtectedFiles::of(&row.repo, &job.config, &agent.files())?;
+        scope.protected = protected.names().map(|it| it.trim_start_matches('/').into()).collect();
+    }
+    Ok(scope)
 }
 
 struct Run<'a> {
@@ -237,6 +255,7 @@ impl<'a> Run<'a> {
             }
             finished.tail = std::mem::take(&mut self.tail);
         }
+        finished.add_advice(log);
         if finished.lingered() {
             log.note("the agent gave its result and did not exit, so it was ended");
         }

@@ -35,6 +35,7 @@ use crate::base::error::{Context, Error, Result};
 use crate::base::sys;
 use crate::domain::outcome::{Ending, Outcome};
 use crate::domain::purpose::Purpose;
+use crate::work::sandbox::{self, Sandbox};
 
 /// A worker that has redeemed its reservation.
 struct Started {
@@ -80,6 +81,7 @@ fn start() -> Result<Started, Reply> {
     // An agent in the user's tree is left to finish. It has no lease, and nobody would go on from it.
     supervisor.ledger =
         own_row.ledger.file().filter(|_| !own_row.row.task.in_users_tree()).cloned();
+    supervisor.sandbox = Sandbox::of(&job.config, &job.home, &own_row.row.repo);
     supervisor.set_variables(&own_row.row, &job.home);
     supervisor.environment.prepare_for(&own_row.row, &job.home, &job.config.agent.pass_env);
     Ok(Started { job, own_row, supervisor })
@@ -123,6 +125,7 @@ fn dispatch(
     let tree = &own_row.row.tree.clone();
     let run = Launch { agent, purpose: Purpose::Author, tree, prompt, session: None };
     let launched = launch(job, run, own_row, supervisor, None).map(drop);
+    sandbox::remove_placeholders(&own_row.row.repo);
     if let Err(error) = confine::proposals(own_row) {
         supervisor.log.note(error);
     }

@@ -20,7 +20,7 @@ use crate::git::Author;
 use crate::store::ledger::Ledger;
 use crate::store::log::Log;
 use crate::work::tree::Tree;
-use crate::work::{channel, land};
+use crate::work::{channel, land, sandbox};
 
 /// Closes standard output once the row is taken over or lost to another recovery.
 pub fn recover(home: &Home, id: WorkerId) -> Result<()> {
@@ -48,7 +48,9 @@ pub fn recover(home: &Home, id: WorkerId) -> Result<()> {
         Some(Err(error)) => outcome.cause += &format!("; {error}"),
         None => {}
     }
-    if !own_row.row.task.in_users_tree() {
+    if own_row.row.task.in_users_tree() {
+        sandbox::remove_placeholders(&own_row.row.repo);
+    } else {
         let git = Author::of(&git).map_or(git.clone(), |author| author.applied_to(git));
         let tree = Tree::of(&own_row.row, &git);
         if let Err(error) = save_work(&mut own_row, &tree).and_then(|()| tree.remove()) {

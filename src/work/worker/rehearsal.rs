@@ -173,7 +173,7 @@ impl Rehearser<'_> {
         let checked = self.steps.set_up(&tree, self.commit, Ending::Error).and_then(|_| {
             sources.iter().try_for_each(|path| files::remove(&dir.join(path)))?;
             let name = "check without the sources, which should fail";
-            self.steps.supervisor.shell(name, Some(check), &dir, Ending::CheckFailed, None)
+            self.steps.shell(name, Some(check), &tree, Ending::CheckFailed)
         });
         // Whatever was built without the sources must not be a later check's cache.
         tree.remove()?;

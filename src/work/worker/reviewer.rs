@@ -219,31 +219,21 @@ pub fn read_with(
 ) -> Result<String, Outcome> {
     let repo = own_row.row.repo.clone();
     let tree = Tree::for_reading(&own_row.row, &repo.git());
-    let ran = tree.fill(&own_row.row, commit, &Default::default()).map_err(Outcome::from).and_then(
-        |_| {
-            for dir in repo
-                .project_dir_in(&tree.root)
-                .ancestors()
-                .take_while(|dir| dir.starts_with(&tree.root))
-            {
-                let settings = footprint::all().flat_map(|cli| cli.project_settings);
-                // The top directory may be a link, which is removed and never followed.
-                let mut tops = settings.filter_map(|path| path.split('/').next());
-                tops.try_for_each(|name| files::remove(&dir.join(name)))?;
-            }
-            if let Some(channel) = supervisor.channel() {
-                channel.change_rules(|rules| rules.in_tree(&tree.root))?;
-            }
-            let run = Launch {
-                agent,
-                purpose,
-                tree: &tree.root,
-                prompt: prompt.as_bytes(),
-                session: None,
-            };
-            launch(job, run, own_row, supervisor, lease)
-        },
-    );
+    let filled = tree.fill(&own_row.row, commit, &Default::default(), supervisor.sandbox.as_ref());
+    let ran = filled.map_err(Outcome::from).and_then(|_| {
+        for dir in repo.subdir.ancestors() {
+            let settings = footprint::all().flat_map(|cli| cli.project_settings);
+            // The top directory may be a link, which is removed and never followed.
+            let mut tops = settings.filter_map(|path| path.split('/').next());
+            tops.try_for_each(|name| files::remove_within(&tree.root, dir.join(name)))?;
+        }
+        if let Some(channel) = supervisor.channel() {
+            channel.change_rules(|rules| rules.in_tree(&tree.root))?;
+        }
+        let run =
+            Launch { agent, purpose, tree: &tree.root, prompt: prompt.as_bytes(), session: None };
+        launch(job, run, own_row, supervisor, lease)
+    });
     tree.remove()?;
     ran
 }

@@ -25,7 +25,8 @@ impl Steps<'_> {
         commit: &Oid,
         failure: Ending,
     ) -> Result<Filled, Outcome> {
-        let mut filled = tree.fill(self.row, commit, self.work)?;
+        let mut filled =
+            tree.fill(self.row, commit, self.work, self.supervisor.sandbox.as_ref())?;
         if filled.is_set_up {
             self.supervisor
                 .log
@@ -107,6 +108,6 @@ impl Steps<'_> {
         failure: Ending,
     ) -> Result<(), Outcome> {
         let dir = self.row.repo.project_dir_in(&tree.root);
-        self.supervisor.shell(name, script, &dir, failure, self.lease.as_deref_mut())
+        self.supervisor.shell(name, script, (&tree.root, &dir), failure, self.lease.as_deref_mut())
     }
 }

@@ -33,6 +33,7 @@ use crate::domain::worker::{Task, Worker};
 use crate::store::held_lease::HeldLease;
 use crate::store::log::Log;
 use crate::work::channel::Server;
+use crate::work::sandbox::{Confined, Sandbox, Scope};
 
 /// The most reads of output that is still in the pipes when a step's last process has gone.
 const FINAL_READS: usize = 64;
@@ -46,6 +47,8 @@ pub struct Supervisor {
     pub ledger: Option<Opened>,
     /// Set while the worker is in the merge queue, which it attends to during every step.
     pub queue: Option<Member>,
+    /// Every step starts in it, if it is set.
+    pub sandbox: Option<Sandbox>,
     mark: Mark,
     timeout: Duration,
     stop_grace: Duration,
@@ -66,6 +69,7 @@ pub struct Step<'a> {
     processes: Processes,
     tail: Excerpt,
     pipe_failure: Option<Outcome>,
+    confined: Option<Confined>,
 }
 
 pub struct Finished {
@@ -73,6 +77,7 @@ pub struct Finished {
     pub code: u8,
     reason: Reason,
     pub tail: Excerpt,
+    confined: Option<Confined>,
 }
 
 /// Follows a step while it runs.
@@ -108,6 +113,7 @@ impl Supervisor {
             environment: Environment::allowed(&job.config.agent.pass_env),
             ledger: None,
             queue: None,
+            sandbox: None,
             mark: job.mark,
             timeout: job.config.work.timeout,
             stop_grace: job.host.stop_grace,
@@ -244,7 +250,7 @@ impl Supervisor {
         &mut self,
         name: &str,
         script: Option<&String>,
-        dir: &Path,
+        (tree, dir): (&Path, &Path),
         ending: Ending,
         mut lease: Option<&mut HeldLease>,
     ) -> Result<(), Outcome> {
@@ -255,23 +261,44 @@ impl Supervisor {
         let shown = crate::base::text::one_line(script, 60);
         self.go_on(lease.as_deref_mut())?;
         let notes = self.environment.apply_to_step(&mut command, Lookup::OutsideCheckout)?;
-        let step = self.spawn(&mut command, &[])?;
+        let step = self.spawn(command, &[], &Scope::of(tree))?;
         let mut finished = self.finish(step, lease, &mut Logged)?;
         for note in notes.iter().filter(|_| finished.code != 0) {
             self.log.note(note);
             finished.tail.push(format!("tenure: {note}\n").as_bytes());
         }
+        finished.add_advice(&mut self.log);
         finished.verdict(&format!("{name} `{shown}`"), ending, ending)
     }
 
-    pub fn start<'a>(&mut self, command: &mut Command, input: &'a [u8]) -> Result<Step<'a>> {
-        self.environment.apply_to_step(command, Lookup::Anywhere)?;
-        self.spawn(command, input)
+    pub fn start<'a>(
+        &mut self,
+        mut command: Command,
+        input: &'a [u8],
+        scope: Scope<'_>,
+    ) -> Result<Step<'a>> {
+        self.environment.apply_to_step(&mut command, Lookup::Anywhere)?;
+        self.spawn(command, input, &scope)
     }
 
-    fn spawn<'a>(&mut self, command: &mut Command, input: &'a [u8]) -> Result<Step<'a>> {
-        let program = Path::new(command.get_program()).display().to_string();
-        let (child, pipes) = Pipes::start(command, input).cannot(format_args!("run {program}"))?;
+    fn spawn<'a>(
+        &mut self,
+        mut command: Command,
+        input: &'a [u8],
+        scope: &Scope<'_>,
+    ) -> Result<Step<'a>> {
+        let (child, pipes, confined) = match &self.sandbox {
+            Some(sandbox) => {
+                let (child, pipes, confined) = sandbox.start(command, input, scope, self.mark)?;
+                (child, pipes, Some(confined))
+            }
+            None => {
+                let started = Pipes::start(&mut command, input);
+                let (child, pipes) =
+                    started.cannot(format_args!("run {}", command.get_program().display()))?;
+                (child, pipes, None)
+            }
+        };
         Ok(Step {
             pid: Pid::from_child(&child),
             pipes,
@@ -279,6 +306,7 @@ impl Supervisor {
             processes: Processes::Running,
             tail: Excerpt::default(),
             pipe_failure: None,
+            confined,
         })
     }
 
@@ -303,16 +331,30 @@ impl Supervisor {
                 Action::Finish { reason, code } => {
                     self.has_cut_a_step |=
                         code > 128 || matches!(reason, Reason::Deadline(_) | Reason::Halt(_));
+                    self.attend_to_sandbox(&mut step);
                     self.channel.iter_mut().for_each(Server::end_step);
-                    return Ok(Finished { code, reason, tail: step.tail });
+                    return Ok(Finished { code, reason, tail: step.tail, confined: step.confined });
                 }
             };
+            if step.confined.as_ref().and_then(Confined::until_due) == Some(Duration::ZERO) {
+                self.attend_to_sandbox(&mut step);
+            }
             self.channel.iter_mut().for_each(Server::serve);
             let renewal = lease.as_ref().map(|lease| lease.until_renewal());
             let timers =
                 renewal.into_iter().chain(self.channel.as_ref().and_then(Server::until_due));
             let timers = timers.chain(self.ledger.as_ref().map(|_| LEDGER_CHECK));
+            let timers = timers.chain(step.confined.as_ref().and_then(Confined::until_due));
             self.pump(&mut step, timers.fold(wait, Duration::min), observer);
+        }
+    }
+
+    fn attend_to_sandbox(&mut self, step: &mut Step<'_>) {
+        for refusal in step.confined.iter_mut().flat_map(Confined::attend) {
+            self.log.note(&refusal);
+            self.channel
+                .iter_mut()
+                .for_each(|channel| channel.note_denial(format!("network: {refusal}")));
         }
     }
 
@@ -377,10 +419,17 @@ impl Step<'_> {
 
     fn begin_ending(&mut self, reason: Reason, mut drain: Drain, observer: &mut dyn Observer) {
         let code = self.processes.exit_code();
+        if self.confined.is_some() {
+            // At SIGTERM, bubblewrap would kill all the others with no grace.
+            drain.spare_from_term(self.pid.as_raw_pid().unsigned_abs());
+        }
         // Signal before the observer writes to the ledger, which may be busy or broken.
         if code.is_none() && observer.needs_final_output() {
-            // The process has not been reaped, so the pid is still its own.
-            let _ = kill_process(self.pid, Signal::INT);
+            match &self.confined {
+                Some(confined) => confined.interrupt(),
+                // The process has not been reaped, so the pid is still its own.
+                None => _ = kill_process(self.pid, Signal::INT),
+            }
             drain.delay_first_round();
         } else {
             let _ = drain.round();
@@ -406,6 +455,15 @@ impl Step<'_> {
 }
 
 impl Finished {
+    /// If the step failed, adds to its output the sandbox's settings that might have let it pass.
+    pub fn add_advice(&mut self, log: &mut Log) {
+        let Some(confined) = self.confined.as_ref().filter(|_| self.code != 0) else { return };
+        for advice in confined.advice(&self.tail.clone().into_text()) {
+            log.note(&advice);
+            self.tail.push(format!("tenure: {advice}\n").as_bytes());
+        }
+    }
+
     pub fn halted(&self) -> bool {
         matches!(self.reason, Reason::Halt(_))
     }

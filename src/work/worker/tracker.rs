@@ -34,13 +34,14 @@ pub fn wrap_programs(home: &Home, row: &Worker, path: &OsStr) -> Result<Option<P
         let Some(real) = places.find(is_program) else { continue };
         let real = quote::word(&real.to_string_lossy());
         // Arguments of several words are left out: they are text, and may be long or private. In a
-        // sandbox the log cannot be written.
+        // sandbox the log cannot be written, but a plain command's standard error goes there.
         let script = format!(
             r#"#!/bin/sh
 case "$*" in *close* | *done*)
   words={name}
   for word; do case $word in *[!-_.=/:[:alnum:]#]*) ;; *) words="$words '$word'" ;; esac; done
-  {{ printf '\n%s\n' "{NOTE}$words" >> {log}; }} 2> /dev/null
+  note() {{ printf '\n%s\n' "{NOTE}$words"; }}
+  {{ note >> {log}; }} 2> /dev/null || note >&2
 esac
 exec {real} "$@"
 "#

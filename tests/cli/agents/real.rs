@@ -30,6 +30,7 @@ with_each_cli!([claude, codex, opencode, gemini]:
     a_failed_login_uses_no_attempt,
     doctor_rehearses_a_newer_version,
     a_reviewer_runs_none_of_the_trees_hooks,
+    it_works_in_the_sandbox,
 );
 
 with_each_cli!([claude, codex, opencode]: a_run_ends_at_the_items_cap_with_its_work_saved);
@@ -108,6 +109,40 @@ fn an_item_is_committed_in_a_linked_worktree_and_its_cost_recorded(cli: &str) {
     let [run] = &usage["runs"].as_array().unwrap()[..] else { panic!("{usage}") };
     assert_eq!((&run["agent"], &run["usage"]["tokens"]), (&cli.into(), &usage["tokens"]));
     assert_eq!(run["session"].as_str().map(str::len), Some(36), "{run}");
+}
+
+/// With a network of its own, in which only the scripted model is reachable.
+fn it_works_in_the_sandbox(cli: &str) {
+    let (p, model) = project(cli);
+    // For the others, the gateway's address is allowed by itself.
+    let listed = if ["codex", "opencode"].contains(&cli) {
+        &model.url["http://".len()..]
+    } else {
+        "example.invalid"
+    };
+    edit(
+        &p,
+        "attempts = 1",
+        &format!("attempts = 1\n[sandbox]\nenabled = true\nnetwork = ['{listed}']"),
+    );
+    p.s.write("../.ssh/id_made_up", "made up");
+    p.s.write("../steal.sh", "touch ~/planted; cat ~/.ssh/id_made_up; echo half");
+    model.will([
+        run("git push"),
+        run("sh $S/steal.sh > a.txt; git add a.txt; git commit -m Half; tenure ask 'Go on?'"),
+    ]);
+    p.tenure(&["run"]).ok();
+    p.tenure(&["answer", "A-1", "Yes"]).ok();
+    model.will([run("echo whole >> a.txt")]);
+    p.tenure(&["run"]).ok();
+    assert_eq!(p.s.git(&["show", "tenure/A-1:a.txt"]), "half\nwhole");
+    assert!(!p.s.root.join("planted").exists());
+    assert!(events(&p.s, "denied").iter().any(|it| it.starts_with("push")));
+    let [first, second] = ["w-1", "w-2"].map(|id| p.log(id)["runs"][0].clone());
+    assert!(
+        first["session"] == second["session"] && second["usage"]["tokens"].as_u64() > Some(0),
+        "{first} {second}"
+    );
 }
 
 fn several_commit_in_one_repository_at_once(cli: &str) {

@@ -5,6 +5,7 @@
 //! | `CHAOS_SEED` | Of the first round. Each later round has the next number |
 //! | `CHAOS_ATTEMPTS`, `CHAOS_FAULTS` | No round begins once both are reached |
 //! | `CHAOS_WIDTH` | Rounds at once |
+//! | `CHAOS_SANDBOX` | If set, the steps run in the sandbox |
 //! | `CHAOS_PRINT` | If set, each round first prints its schedule |
 //!
 //! [witness]: crate::witness

@@ -140,8 +140,10 @@ fn config(s: &Scratch, backlog: &Backlog) -> String {
     let store = if backlog.layout == Layout::Remote { "origin" } else { "local" };
     let ttl = if backlog.leases_expire { format!("{LONGEST_TIMEOUT:?}") } else { "1h".into() };
     let (parallel, batch) = backlog.queue;
+    let confined = std::env::var_os("CHAOS_SANDBOX").is_some();
     format!(
-        "queue = {{ parallel = {parallel}, batch = {batch} }}\n\
+        "sandbox = {{ enabled = {confined}, writable = ['~/'] }}\n\
+         queue = {{ parallel = {parallel}, batch = {batch} }}\n\
          agent = {{ command = ['sh', {agent:?}], pass_env = 'S' }}\n\
          lease = {{ store = '{store}', ttl = '{ttl}' }}\n\
          [work]\nland = '{land}'\n{remote}\ncheck = 'sh $S/recorded-check.sh {name}'\njobs = 2\n\

@@ -5,6 +5,7 @@ mod confinement;
 pub(super) mod memory;
 mod notifier;
 mod process;
+mod sandbox;
 
 use std::fs::File;
 use std::io;
@@ -16,6 +17,7 @@ pub use confinement::{is_confined_alike, missing_restriction};
 pub use memory::free_memory;
 pub use notifier::Notifier;
 pub use process::*;
+pub use sandbox::*;
 
 pub fn boot_id() -> String {
     std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().to_owned()

@@ -7,6 +7,7 @@ mod arguments;
 mod confinement;
 mod notifier;
 mod process;
+mod sandbox;
 
 use std::ffi::CStr;
 use std::io;
@@ -19,6 +20,7 @@ use std::time::Duration;
 pub use confinement::{is_confined_alike, missing_restriction};
 pub use notifier::Notifier;
 pub use process::*;
+pub use sandbox::*;
 
 /// The size of `sun_path`, without its terminator.
 const LONGEST_SOCKET_PATH: usize = 103;

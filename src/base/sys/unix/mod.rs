@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 mod descriptors;
+mod passing;
 mod zone;
 
 use std::io;
@@ -12,6 +13,7 @@ use std::time::Duration;
 
 pub(super) use descriptors::inherited_descriptor_limit;
 pub use descriptors::{allow_many_descriptors, pass_on_descriptor_limit};
+pub use passing::{inherit, inherited, receive_descriptors, send_descriptors};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use serde::{Deserialize, Serialize};
 pub use zone::local_zone;

@@ -5,6 +5,7 @@ use std::io::Write;
 use std::path::Path;
 
 use super::{Changes, Committer, Failure, Wording};
+use crate::base::files;
 use crate::domain::outcome::Outcome;
 
 /// What shells and hook managers print about a program that is not installed.
@@ -53,10 +54,9 @@ impl Committer<'_> {
 
     /// A path that cannot be written, or that leads through a link, is passed over.
     fn add_blank_line(&self, path: &Path) {
-        let file = self.tree.root.join(path);
-        if !path
-            .ancestors()
-            .any(|it| !it.as_os_str().is_empty() && self.tree.root.join(it).is_symlink())
+        if let Ok(file) = files::within(&self.tree.root, path)
+            && !file.is_symlink()
+            && (file.is_file() || !file.exists())
         {
             let _ = file.parent().map(fs::create_dir_all);
             let opened = fs::File::options().create(true).append(true).open(file);

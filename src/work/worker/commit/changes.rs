@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use crate::base::error::{Context, Result};
-use crate::base::files::{copy_missing, unless_missing};
+use crate::base::files::{copy_missing, within};
 use crate::domain::outcome::{LeftOut, LeftOutReason};
 use crate::git::{Difference, Entry, Oid};
 use crate::work::tree::Tree;
@@ -159,13 +159,17 @@ fn ignored_links(tree: &Tree, differences: &[Difference]) -> Result<HashSet<Path
         return Ok(HashSet::new());
     }
     // Git is asked in a scratch tree that has the same ignore files, and a directory for each link.
-    let scratch = tempfile::tempdir().cannot("make a scratch directory")?;
+    let scratch = tree.git.scratch_dir()?;
     let imitate = |link: &&Path| {
-        fs::create_dir_all(scratch.path().join(link))?;
-        link.ancestors().skip(1).map(|dir| dir.join(".gitignore")).try_for_each(|file| {
-            unless_missing(copy_missing(&tree.root.join(&file), &scratch.path().join(&file)))
-                .map(drop)
-        })
+        fs::create_dir_all(within(scratch.path(), link)?)?;
+        let files = link.ancestors().skip(1).map(|dir| dir.join(".gitignore"));
+        // Git follows no link to an ignore file either.
+        let is_plain = |file: &PathBuf| {
+            within(&tree.root, file).is_ok_and(|it| it.is_file() && !it.is_symlink())
+        };
+        files
+            .filter(is_plain)
+            .try_for_each(|file| copy_missing(&tree.root.join(&file), &scratch.path().join(&file)))
     };
     links.iter().try_for_each(imitate).cannot("copy the ignore files")?;
     let git = tree.git.moved_to(scratch.path()).with("GIT_WORK_TREE", scratch.path());

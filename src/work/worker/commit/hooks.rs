@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Committer, Failure};
 use crate::base::error::{Context, Result};
-use crate::base::files::{read_at_most, unless_missing};
+use crate::base::files::{read_at_most, read_plain, unless_missing};
 use crate::base::subprocess::Stream;
 use crate::domain::message;
 use crate::domain::outcome::Ending;
@@ -17,6 +17,7 @@ use crate::git::Author;
 use crate::git::repo::Repo;
 use crate::git::trailer::Trailer;
 use crate::store::log::Log;
+use crate::work::sandbox::Scope;
 use crate::work::worker::setup::Steps;
 use crate::work::worker::supervisor::Observer;
 
@@ -75,7 +76,7 @@ pub struct Hooks {
 impl Hooks {
     pub fn find(git_dir: PathBuf, dir: PathBuf, author: &Author) -> Result<Hooks> {
         // `setup` may have defined some in the tree's own configuration.
-        let config = unless_missing(read_at_most(&git_dir.join("config"), LARGEST_FILE));
+        let config = unless_missing(read_plain(&git_dir.join("config"), LARGEST_FILE));
         let config = config.cannot("read the tree's git configuration")?.unwrap_or_default();
         let config = String::from_utf8_lossy(&config);
         let events = config.lines().filter_map(|line| line.trim().strip_prefix("event = "));
@@ -191,7 +192,7 @@ impl Committer<'_> {
         let name = file.to_string_lossy();
         let source = (hook == Hook::PrepareCommitMsg).then_some("message");
         self.run(hook, &Vec::from_iter([&*name].into_iter().chain(source)))?;
-        let edited = read_at_most(&file, LARGEST_FILE).cannot("read the commit message")?;
+        let edited = read_plain(&file, LARGEST_FILE).cannot("read the commit message")?;
         let edited = Trailer::strip(&String::from_utf8_lossy(&edited));
         Ok(trailer.append_to(&message::without_repeats(message, &edited)))
     }
@@ -206,8 +207,10 @@ impl Committer<'_> {
         command.env("GIT_INDEX_FILE", self.hooks.git_dir.join("index")).env("GIT_EDITOR", ":");
         let Steps { supervisor, lease, .. } = &mut self.steps;
         supervisor.go_on(lease.as_deref_mut()).map_err(Failure::Other)?;
-        let (step, mut output) = (supervisor.start(&mut command, &[])?, Output::default());
-        let finished = supervisor.finish(step, lease.as_deref_mut(), &mut output)?;
+        let (step, mut output) =
+            (supervisor.start(command, &[], Scope::of(root))?, Output::default());
+        let mut finished = supervisor.finish(step, lease.as_deref_mut(), &mut output)?;
+        finished.add_advice(&mut supervisor.log);
         if output.lacks_lefthook {
             self.warn(format!(
                 "the {hook} hook did not run, because it cannot find lefthook; have `setup` install it"
