@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::error::{Error, Result};
 use crate::base::pattern::Pattern;
 use crate::domain::config::{self, Config, HostConfig};
+use crate::git::Git;
 use crate::git::repo::Repo;
 use crate::presets::footprint;
 
@@ -75,9 +76,16 @@ impl ProtectedFiles {
         self.built_in.iter().chain(&self.configured)
     }
 
-    /// Git's pathspecs for the files that are protected by a pattern.
-    pub fn configured_pathspecs(&self) -> Vec<String> {
-        self.configured.iter().flat_map(Pattern::pathspecs).collect()
+    /// Where they are in a tree now, from its root. Some of the paths may not exist.
+    pub fn paths_in(&self, tree: &Path) -> Vec<PathBuf> {
+        let specs = Vec::from_iter(self.configured.iter().flat_map(Pattern::pathspecs));
+        let mut args = vec!["ls-files", "-zco", "--exclude-standard", "--"];
+        args.extend(specs.iter().map(String::as_str));
+        let listing =
+            Git::at(tree).with("GIT_LITERAL_PATHSPECS", "0").run(&args).unwrap_or_default();
+        let named =
+            self.patterns().map(|it| it.as_str().trim_start_matches('/').trim_end_matches("/**"));
+        named.chain(listing.split_terminator('\0')).map(PathBuf::from).collect()
     }
 
     /// The pattern that protects a path, which is relative to a tree's root. The directory of a
@@ -85,11 +93,6 @@ impl ProtectedFiles {
     pub fn rule_for(&self, path: &Path) -> Option<&str> {
         let through = || self.patterns().find(|pattern| pattern.leads_through(path));
         self.covering(path).or_else(|| through().map(Pattern::as_str))
-    }
-
-    /// The patterns, as they were written.
-    pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.patterns().map(Pattern::as_str)
     }
 
     /// [`ProtectedFiles::rule_for`] without the directories that merely hold a protected file.

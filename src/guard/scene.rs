@@ -7,8 +7,8 @@ use super::denial::{Rule, Verdict};
 use super::hidden::Hidden;
 use super::policy::Policy;
 use super::{ProtectedFiles, Rules};
+use crate::git::private;
 use crate::git::repo::Repo;
-use crate::git::{Git, private};
 use crate::presets::footprint;
 
 /// The most protected paths that the expression of a `find` is tried on.
@@ -49,21 +49,11 @@ impl<'a> Scene<'a> {
     pub fn protected_paths(&self) -> Verdict<&[PathBuf]> {
         let protected = self.protected()?;
         Ok(self.protected_paths.get_or_init(|| {
-            let mut files: Vec<PathBuf> = protected
-                .names()
-                .map(|name| self.tree.join(name.trim_start_matches('/')))
-                .collect();
+            let named = protected.paths_in(&self.tree).into_iter();
+            let mut files = Vec::from_iter(named.map(|path| self.tree.join(path)));
             let entries = files.iter().flat_map(|dir| dir.read_dir()).flatten().flatten();
             let entries: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
             files.extend(entries);
-            let specs = protected.configured_pathspecs();
-            if !specs.is_empty() {
-                let mut args = vec!["ls-files", "-zco", "--exclude-standard", "--"];
-                args.extend(specs.iter().map(String::as_str));
-                let git = Git::at(&self.tree).with("GIT_LITERAL_PATHSPECS", "0");
-                let listing = git.run(&args).unwrap_or_default();
-                files.extend(listing.split_terminator('\0').map(|name| self.tree.join(name)));
-            }
             files.truncate(MOST_PROTECTED_PATHS);
             files
         }))

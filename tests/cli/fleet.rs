@@ -37,6 +37,13 @@ impl Scratch {
         self.write("tenure.toml", format!("[agent]\n{agent}\n[work]\n{backoff}{work}\n"));
     }
 
+    /// Makes a program in `$S/bin`, where the commands look first.
+    pub fn put_on_path(&mut self, name: &str, script: &str) {
+        self.write("../draft", format!("#!/bin/sh\n{script}\n"));
+        self.sh(&format!("install -D ../draft ../bin/{name}")).ok();
+        self.path = format!("{}/bin:{}", self.root.display(), self.path);
+    }
+
     pub fn run(&self) -> Ran {
         self.tenure(&["run"])
     }

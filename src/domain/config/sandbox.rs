@@ -19,8 +19,19 @@ pub struct SandboxConfig {
 }
 
 impl SandboxConfig {
+    /// Each entry with what it names now. One that names nothing yet is taken as a path.
+    pub fn hidden_entries(&self, project: &Path) -> impl Iterator<Item = (&String, Vec<PathBuf>)> {
+        self.hidden.iter().map(|text| {
+            let path = project.join(expand_home(text));
+            let pattern = path.to_str().filter(|_| text.contains(['*', '?']) && !path.exists());
+            let found = pattern.and_then(|pattern| glob::glob(pattern).ok());
+            let found = Vec::from_iter(found.into_iter().flatten().flatten());
+            (text, if found.is_empty() { vec![path] } else { found })
+        })
+    }
+
     pub fn hidden_paths(&self, project: &Path) -> impl Iterator<Item = PathBuf> {
-        self.hidden.iter().map(|text| project.join(expand_home(text)))
+        self.hidden_entries(project).flat_map(|(_, paths)| paths)
     }
 }
 

@@ -66,6 +66,7 @@ impl Dispatcher {
             ));
         }
         warnings.extend(crate::agent::unset_warnings(&survey.config.agent.pass_env));
+        warnings.extend(sandbox::warnings(&survey.config, &self.project.repo)?);
         let metered = preset.is_some() && budget.cap() != Default::default();
         Ok((plan::forecast(&facts, &self.project.standings(&facts)?, &room, metered), warnings))
     }

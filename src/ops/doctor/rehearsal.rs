@@ -1,5 +1,6 @@
 //! Having a worker rehearse an attempt, and turning what it saw into findings.
 
+use std::collections::BTreeSet;
 use std::os::fd::AsFd;
 
 use super::finding::{Findings, Passed, Progress, Verdict, doubtful, good};
@@ -21,6 +22,7 @@ use crate::domain::rehearsal::{Rehearsal, Step};
 use crate::domain::worker::{Task, Worker, WorkerId};
 use crate::git::repo::Repo;
 use crate::ops::Person;
+use crate::store::ledger::{Filter, Kind};
 
 const PROBE: &str = "rehearsal";
 /// How many of the last lines of a failed step's output a finding shows.
@@ -82,6 +84,14 @@ pub fn run(
     for (step, result) in &seen.steps {
         let passed = result.as_ref().map_or_else(|why| failed(id, *step, why, config), good);
         findings.probe(probe_name(*step), passed);
+    }
+    let denied =
+        Filter { kinds: vec![Kind::Denied.into_str()], worker: Some(id), ..Filter::default() };
+    let refusals =
+        BTreeSet::from_iter(broker.ledger.events(&denied)?.into_iter().map(|it| it.message));
+    for refusal in refusals {
+        findings
+            .probe("sandbox-network", doubtful(refusal, "allow it, if a step may ever need it"));
     }
     Ok(seen)
 }

@@ -20,7 +20,7 @@ use crate::work::sandbox::{self, Sandbox, Scope};
 /// Prints a word for each thing that it can do. Its arguments are the user's credentials, of which it
 /// reads nothing.
 const SCRIPT: &str = r#"exec 2> /dev/null
-touch file && touch "$TMPDIR/file" && echo own
+touch file && rm "$(mktemp)" && echo own
 touch "$OUTSIDE" && echo write
 cat "$STATE" && echo state
 cat "$HIDDEN" && echo hidden
@@ -66,6 +66,9 @@ pub fn probe(home: &Home, repo: &Repo, config: &Config, findings: &mut Findings)
                     .hint("narrow `writable` and `readable` under [sandbox] in tenure.toml")),
             }
         });
+    for warning in sandbox::warnings(config, repo).unwrap_or_default() {
+        findings.probe("sandbox-hidden", doubtful(warning, "correct it, or take it off the list"));
+    }
     if findings.probe("sandbox", proven) && !has_own_network && !sys::can_close_abstract_sockets() {
         let text = "this kernel cannot keep a step from abstract sockets, such as an X server's";
         let hint = "set `network` under [sandbox], or use Linux 6.12 or newer with Landlock";

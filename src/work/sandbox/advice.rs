@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use super::mounts::{Access, Mounts};
 
 const READ_ONLY: [&str; 3] = ["read-only file system", "erofs", "readonly database"];
-const NO_NETWORK: [&str; 6] = [
+const NO_NETWORK: [&str; 7] = [
+    "failed to connect to",
     "could not resolve host",
     "network is unreachable",
     "failure in name resolution",
@@ -29,18 +30,25 @@ pub fn for_output(
         for path in paths_in(line).filter(|path| !path.starts_with(state)) {
             match mounts.access(path) {
                 Access::None if path.exists() && path.parent() != Some(Path::new("/")) => {
-                    read.insert(shown(path))
+                    read.insert((shown(path), ""))
                 }
                 Access::None | Access::Read if has(line, &READ_ONLY) => {
-                    written.insert(shown(directory_for(path)))
+                    let place = directory_for(path);
+                    // Tenure would make it a directory.
+                    let is_new_file =
+                        !place.exists() && place == path && !has(line, &["directory", "mkdir"]);
+                    written.insert((
+                        shown(place),
+                        if is_new_file { "create that file, and " } else { "" },
+                    ))
                 }
                 _ => false,
             };
         }
     }
-    let line = |verb: &str, key: &str, path: &String| {
+    let line = |verb: &str, key: &str, (path, first): &(String, &str)| {
         format!(
-            "the sandbox does not let a step {verb} {path}; to allow it, add {path:?} to `{key}` under [sandbox] in tenure.toml"
+            "the sandbox does not let a step {verb} {path}; to allow it, {first}add {path:?} to `{key}` under [sandbox] in tenure.toml"
         )
     };
     let writes = written.iter().take(MOST_PATHS).map(|path| line("write to", "writable", path));

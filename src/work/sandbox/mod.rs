@@ -109,6 +109,40 @@ pub fn verify(config: &Config, home: &Home, repo: &Repo) -> Result<()> {
     if output.status.success() { Ok(()) } else { Err(bwrap::failure(&output.stderr)) }
 }
 
+/// A sentence for each entry of `hidden` that hides nothing.
+pub fn warnings(config: &Config, repo: &Repo) -> Result<Vec<String>> {
+    let (dir, mut warnings) = (repo.project_dir(), Vec::new());
+    for (text, _) in config.sandbox.hidden_entries(&dir).filter(|(_, paths)| !paths[0].exists()) {
+        warnings.push(format!("`hidden` under [sandbox] names {text}, which does not exist"));
+    }
+    let tracked = hidden_but_tracked(config, repo)?;
+    warnings.extend(tracked.map(|file| {
+        format!(
+            "`hidden` under [sandbox] covers {file}, but git tracks it, so every tree has a copy"
+        )
+    }));
+    Ok(warnings)
+}
+
+/// The first such file. In the user's tree, an agent would commit it as removed.
+pub fn hidden_but_tracked(config: &Config, repo: &Repo) -> Result<Option<String>> {
+    let dir = repo.project_dir();
+    let inside = |path: PathBuf| {
+        Some(path.canonicalize().ok()?.strip_prefix(&repo.root).ok()?.to_str()?.to_owned())
+    };
+    let inside = Vec::from_iter(
+        config.sandbox.hidden_paths(&dir).filter_map(inside).map(|it| format!("./{it}")),
+    );
+    if inside.is_empty() {
+        return Ok(None);
+    }
+    let args = Vec::from_iter(
+        ["ls-files", "-z", "--"].into_iter().chain(inside.iter().map(String::as_str)),
+    );
+    let listing = repo.git().with("GIT_LITERAL_PATHSPECS", "1").run(&args)?;
+    Ok(listing.split_terminator('\0').next().map(String::from))
+}
+
 fn allow_slot(mounts: &mut Mounts, slot: &SlotTree) {
     mounts.write(&slot.root);
     mounts.write(&slot.git_dir());

@@ -3,13 +3,15 @@
 //! The agent can commit there, so it can write to the git directory. What git and Tenure would run or
 //! obey later stays read-only.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use super::mounts::Mounts;
+use super::mounts::{Access, Mounts};
 use crate::base::files;
 use crate::git::repo::{self, Repo};
+use crate::presets::footprint;
 
 /// Git would take its configuration from these if they appeared, so they exist while the agent runs.
 const PLACEHOLDERS: [(&str, &str); 2] =
@@ -24,12 +26,21 @@ pub fn allow(repo: &Repo, protected: &[PathBuf], mounts: &mut Mounts) -> io::Res
     let own = own_git_dir(repo);
     std::fs::create_dir_all(repo.git_dir.join("hooks"))?;
     mounts.write(&repo.root);
-    for path in protected {
-        // A mount cannot be renamed, so no directory on the way can be swapped for another.
-        let on_the_way = path.ancestors().skip(1).filter(|dir| dir.file_name().is_some());
-        on_the_way.for_each(|dir| mounts.write(&repo.root.join(dir)));
+    for dir in cli_dirs(repo) {
+        if dir.symlink_metadata().is_err() {
+            std::fs::create_dir(&dir)?;
+        }
+        mounts.read(&dir);
     }
-    protected.iter().for_each(|path| mounts.read(&repo.root.join(path)));
+    // Sorted, a directory comes before what is in it.
+    for path in BTreeSet::from_iter(protected.iter().map(|path| repo.root.join(path))) {
+        if path.exists() && mounts.access(&path) == Access::Write {
+            // A mount cannot be renamed, so no directory on the way can be swapped for another.
+            let on_the_way = path.ancestors().skip(1).take_while(|dir| *dir != repo.root);
+            on_the_way.for_each(|dir| mounts.write(dir));
+            mounts.read(&path);
+        }
+    }
     mounts.read(&repo.git_dir);
     mounts.write(&own);
     if own != repo.git_dir {
@@ -59,7 +70,16 @@ pub fn remove_placeholders(repo: &Repo) {
     };
     for (name, _) in PLACEHOLDERS.iter().filter(|(name, text)| holds(&own.join(name), text)) {
         let _ = std::fs::remove_file(own.join(name));
+        // This takes only empty ones.
+        cli_dirs(repo).into_iter().for_each(|dir| _ = std::fs::remove_dir(dir));
     }
+}
+
+/// Where the agent CLIs would find a project's hooks. They too exist while the agent runs.
+fn cli_dirs(repo: &Repo) -> BTreeSet<PathBuf> {
+    let names = footprint::all().flat_map(|cli| cli.project_settings);
+    let names = Vec::from_iter(names.filter_map(|path| Some(path.split_once('/')?.0)));
+    repo.dirs_up_to_root().flat_map(|dir| names.iter().map(move |name| dir.join(name))).collect()
 }
 
 fn own_git_dir(repo: &Repo) -> PathBuf {

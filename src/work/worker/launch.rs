@@ -9,7 +9,7 @@ use super::supervisor::{Attention, Finished, Observer, Supervisor};
 use crate::admit::broker::cooldown::{self, Observation, QUICK_FAILURE};
 use crate::admit::job::Job;
 use crate::agent::Agent;
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::excerpt::Excerpt;
 use crate::base::subprocess::Stream;
 use crate::base::text::{one_line, plain_text};
@@ -25,7 +25,7 @@ use crate::presets::{Cause, Lines, Preset, Report, Trouble, Verdict};
 use crate::store::held_lease::HeldLease;
 use crate::store::ledger::{Event, Kind, Locked};
 use crate::store::log::Log;
-use crate::work::sandbox::Scope;
+use crate::work::sandbox::{self, Scope};
 use crate::work::tree::Tree;
 
 /// However short `stop_grace` is, a CLI gets this long to exit after its result.
@@ -72,7 +72,7 @@ pub fn launch(
     let command = agent.command((&job.host, &job.home, &job.config), &own_row.row, tree, id, cap);
     let command = command.map_err(|error| Ending::NotStarted.because(error))?;
     let row = own_row.row.clone();
-    let scope = scope(job, &row, &launch)?;
+    let scope = scope(job, &row, &launch).map_err(|error| Ending::NotStarted.because(error))?;
     let usage_before = session.map(|session| session.usage);
     let record = AgentRun { usage_before, ..own_row.start_run(purpose, agent)? };
     crate::base::fault::point("launching");
@@ -107,8 +107,14 @@ fn scope<'a>(job: &Job, row: &'a Worker, launch: &Launch<'a>) -> Result<Scope<'a
     scope.programs =
         job.host.guard.iter().filter(|it| it.starts_with('/')).map(Into::into).collect();
     if job.config.sandbox.enabled && row.task.in_users_tree() {
-        let protected = ProtectedFiles::of(&row.repo, &job.config, &agent.files())?;
-        scope.protected = protected.names().map(|it| it.trim_start_matches('/').into()).collect();
+        if let Some(file) = sandbox::hidden_but_tracked(&job.config, &row.repo)? {
+            let cause = format!(
+                "`hidden` covers {file}, which git tracks, so the agent would commit its removal"
+            );
+            return Err(Error::usage(cause).hint("take it off the list under [sandbox]"));
+        }
+        scope.protected =
+            ProtectedFiles::of(&row.repo, &job.config, &agent.files())?.paths_in(tree);
     }
     Ok(scope)
 }

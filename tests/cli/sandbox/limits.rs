@@ -91,15 +91,18 @@ confined! {
         let script = r#"set -- a; . $S/tries.sh
 try hook 'touch $(git rev-parse --git-path hooks)/post-commit'
 try settings 'echo >> tenure.toml || mv tenure.toml other'
+try pattern 'echo >> ci/check.yml || echo >> a.snap'
+try new 'mkdir -p .claude && touch .claude/settings.json'
 try redirect 'f=$(git rev-parse --git-dir)/commondir; echo "$(git rev-parse --path-format=absolute --git-common-dir)" > $f'
 try commit 'git switch -c topic && touch b && git add b && git -c user.name=A -c user.email=a@example.invalid commit -m B'"#;
         for (enabled, tree, expected) in [
-            (false, "repo", "a:hook a:settings a:redirect a:commit"),
+            (false, "repo", "a:hook a:settings a:pattern a:new a:redirect a:commit"),
             (true, "repo", "a:checkout a:commit"),
             (true, "linked", "a:commit"),
         ] {
             let s = Scratch::project("A-1", script, "");
-            s.sandbox(enabled, "", &settings());
+            ["ci/check.yml", "a.snap"].iter().for_each(|file| s.write(file, ""));
+            s.sandbox(enabled, "[guard]\nprotect = ['ci/**', '*.snap']", &settings());
             s.git(&["worktree", "add", "-q", "../linked"]);
             let _listener = furnish(&s);
             s.write("../linked/.env", "");
@@ -107,7 +110,7 @@ try commit 'git switch -c topic && touch b && git add b && git -c user.name=A -c
             let did = s.read("out/did").replace('\n', " ");
             assert!(did.ends_with(&format!("{expected} ")) && (!enabled || did == format!("{expected} ")), "{tree}: {did}");
             assert_eq!(s.git(&["log", "-1", "--format=%s", "topic"]), "B");
-            assert_eq!(s.repo.join(".git/commondir").exists(), !enabled);
+            assert_eq!([".git/commondir", ".claude"].map(|it| s.repo.join(it).exists()), [!enabled; 2]);
         }
     }
 
@@ -125,6 +128,13 @@ echo ran $(cat ~/.git-credentials) > $S/out/did"#;
             s
         });
         assert_eq!(did, ["new ran", "ran"]);
+    }
+
+    fn an_entry_of_hidden_that_hides_nothing_is_reported() {
+        let s = Scratch::sandboxed("A-1", "! cat ~/a.pem && touch a", "", "hidden = ['~/*.pem', 'nosuch', 'README']");
+        s.write("../a.pem", "made up");
+        s.run().ok().says("names nosuch, which does not exist").says("covers README, but git tracks it");
+        s.tenure(&["dispatch", "--wait", "--prompt", "Work"]).exits(1).says("would commit its removal");
     }
 
     fn doctor_proves_each_limit_and_finds_one_that_does_not_hold() {

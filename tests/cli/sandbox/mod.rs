@@ -35,13 +35,6 @@ impl Scratch {
         self.config(&format!("{work}\n[sandbox]\nenabled = {enabled}\n{writable}\n{more}"));
         self.commit();
     }
-
-    /// Makes a program in `$S/bin`, where the commands look first.
-    fn put_on_path(&mut self, name: &str, script: &str) {
-        self.write("../draft", format!("#!/bin/sh\n{script}\n"));
-        self.sh(&format!("install -D ../draft ../bin/{name}")).ok();
-        self.path = format!("{}/bin:{}", self.root.display(), self.path);
-    }
 }
 
 /// Runs the same project without the sandbox and in it, and returns the sorted words of `$S/out/did`.
