@@ -3,6 +3,9 @@
 //!
 //! `docs/architecture.md` describes the groups, and `tests/cli/layers.rs` lists which may use which.
 
+// Without the page, the calls that only it makes are unused.
+#![cfg_attr(not(feature = "web"), allow(dead_code, unused_imports))]
+
 mod admit;
 mod agent;
 mod backlog;

@@ -8,6 +8,7 @@ mod diff;
 pub mod index_lock;
 mod merge;
 mod oid;
+pub mod patch;
 pub mod private;
 pub mod reach;
 mod remotes;

@@ -165,36 +165,44 @@ impl Iterator for Reader {
 pub struct Tail {
     pub worker: WorkerSummary,
     pub text: String,
+    /// Where the text begins in the file. Given as `before`, it yields the part in front.
+    pub start: u64,
 }
 
-pub fn tail_of_worker(home: &Home, id: WorkerId) -> Result<Option<Tail>> {
-    Ok(Ledger::open_read_only(home)?.worker(id)?.map(|worker| tail(home, &worker)))
+pub fn tail_of_worker(home: &Home, id: WorkerId, before: Option<u64>) -> Result<Option<Tail>> {
+    Ok(Ledger::open_read_only(home)?.worker(id)?.map(|worker| tail(home, &worker, before)))
 }
 
 /// Of the item's latest worker that started.
 pub fn tail_of_item(home: &Home, repo: Option<&Repo>, item: &ItemId) -> Result<Option<Tail>> {
     let workers = Ledger::open_read_only(home)?.attempts(item, repo)?;
-    Ok(workers.iter().rfind(|worker| worker.process.is_some()).map(|worker| tail(home, worker)))
+    Ok(workers
+        .iter()
+        .rfind(|worker| worker.process.is_some())
+        .map(|worker| tail(home, worker, None)))
 }
 
-fn tail(home: &Home, worker: &Worker) -> Tail {
-    let mut bytes = last_lines(&log::path(home, worker.id)).unwrap_or_default();
+fn tail(home: &Home, worker: &Worker, before: Option<u64>) -> Tail {
+    let (start, mut bytes) = last_lines(&log::path(home, worker.id), before).unwrap_or_default();
     if let Some(mut steps) = steps(worker) {
         bytes = steps.render(&bytes, !worker.state.is_live());
     }
     Tail {
         worker: WorkerSummary::of(worker),
         text: secrets::hide(&String::from_utf8_lossy(&bytes)).into_owned(),
+        start,
     }
 }
 
-fn last_lines(path: &Path) -> io::Result<Vec<u8>> {
+fn last_lines(path: &Path, before: Option<u64>) -> io::Result<(u64, Vec<u8>)> {
     let mut file = std::fs::File::open(path)?;
-    let (from, mut bytes) = (file.metadata()?.len().saturating_sub(TAIL_BYTES), Vec::new());
+    let end = before.unwrap_or(u64::MAX).min(file.metadata()?.len());
+    let (from, mut bytes) = (end.saturating_sub(TAIL_BYTES), Vec::new());
     file.seek(SeekFrom::Start(from))?;
-    file.take(TAIL_BYTES).read_to_end(&mut bytes)?;
-    if let Some(partial) = bytes.iter().position(|byte| *byte == b'\n').filter(|_| from > 0) {
+    file.take(end - from).read_to_end(&mut bytes)?;
+    let partial = bytes.iter().position(|byte| *byte == b'\n');
+    if let Some(partial) = partial.filter(|at| from > 0 && at + 1 < bytes.len()) {
         bytes.drain(..=partial);
     }
-    Ok(bytes)
+    Ok((end - bytes.len() as u64, bytes))
 }

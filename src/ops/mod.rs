@@ -27,6 +27,7 @@ pub mod packs;
 mod person;
 pub mod plan;
 pub mod propose;
+pub mod pulse;
 pub mod report;
 pub mod retry;
 pub mod review;

@@ -173,6 +173,19 @@ impl Attempt {
     }
 }
 
+impl Report {
+    /// By the local day on which the attempts began, the latest first.
+    pub fn cost_by_day(&self) -> Vec<(jiff::civil::Date, Cost)> {
+        let (zone, mut days) = (jiff::tz::TimeZone::system(), BTreeMap::<_, Cost>::new());
+        for attempt in &self.attempts {
+            let day =
+                days.entry(attempt.started_at.to_zoned_datetime(zone.clone()).date()).or_default();
+            *day = day.plus(attempt.cost);
+        }
+        days.into_iter().rev().collect()
+    }
+}
+
 /// Gives each worker the first slot that was free when it began.
 #[derive(Default)]
 struct Slots {

@@ -5,3 +5,5 @@ pub mod console;
 
 mod output;
 mod progress;
+#[cfg(feature = "web")]
+mod web;

@@ -58,4 +58,6 @@ mod stored;
 mod tree;
 mod upgrade;
 mod user_text;
+#[cfg(feature = "web")]
+mod web;
 mod witness;

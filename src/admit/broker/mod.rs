@@ -267,8 +267,7 @@ impl Broker {
         workers: Vec<Worker>,
         agent: Option<&Identity>,
     ) -> Result<Host> {
-        let now = Timestamp::now().to_zoned_datetime(sys::local_zone());
-        let midnight = now.start_of_day().map_or(Timestamp::MIN, |start| start.timestamp());
+        let now = Timestamp::now();
         // A floor of zero skips the probe, which is the workaround on systems where it fails.
         let probe = |floor: u64, free: &dyn Fn() -> std::io::Result<u64>, what: &str| match floor {
             0 => Ok(0),
@@ -279,17 +278,17 @@ impl Broker {
             pause: ledger
                 .pause()?
                 .or(repo.map_or(Ok(None), |repo| crate::store::pack::halt(ledger, repo))?),
-            cooldown: Health::of(ledger, agent)?.limit(&workers, now.timestamp()),
+            cooldown: Health::of(ledger, agent)?.limit(&workers, now),
             workers,
             free_memory: probe(self.config.min_free_memory, &sys::free_memory, "memory")?,
             free_disk: probe(self.config.min_free_disk, &|| sys::free_disk(state), "disk")?,
-            spent: ledger.spent_since(midnight)?,
+            spent: ledger.spent_today()?,
             closed_until: None,
             typical_run: match self.config.budget.cap() == Cap::NONE {
                 true => Default::default(),
                 false => ledger.typical_run()?,
             },
-            now: now.timestamp(),
+            now,
         })
     }
 }

@@ -16,7 +16,7 @@ mod values;
 
 pub use agents::{AgentConfig, DEFAULT_AGENT, agent_table};
 pub use file::read;
-pub use host::HostConfig;
+pub use host::{Budget, HostConfig};
 pub use repository::{Config, FILE, Land, Role, WorkConfig};
 pub use sandbox::{FullPath, Host, SandboxConfig};
 pub use template::Template;

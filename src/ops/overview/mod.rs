@@ -210,6 +210,13 @@ pub(super) fn obstacle(
     })
 }
 
+/// `here`, the projects that `up` remembers, and those in which items were worked.
+pub fn projects(home: &Home, here: Option<Repo>) -> Result<Vec<Repo>> {
+    let ledger = Ledger::open_read_only(home)?;
+    let remembered = crate::fleet::remembered::read(&ledger)?.into_iter().map(|it| it.repo);
+    Ok(distinct(here.into_iter().chain(remembered).chain(ledger.projects()?)))
+}
+
 /// Each project once, in the order given, without those whose directory no longer exists.
 pub(super) fn distinct(repos: impl IntoIterator<Item = Repo>) -> Vec<Repo> {
     let mut seen = HashSet::new();

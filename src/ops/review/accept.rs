@@ -68,41 +68,31 @@ pub fn accept(
     Ok(decided)
 }
 
+/// Fails as [`accept`] would before it changes anything.
+pub fn verify_acceptable(home: &Home, backlog: &BacklogRef, selection: &Selection) -> Result<()> {
+    choose(&mut Waiting::read(home, backlog, SurveyMode::View)?, backlog, selection).map(drop)
+}
+
 /// Each after those that it stands on.
 fn choose(
     waiting: &mut Waiting,
     backlog: &BacklogRef,
     selection: &Selection,
 ) -> Result<Vec<Entry>> {
-    fn with_parents<'a>(entry: &'a Entry, all: &'a [Entry], order: &mut Vec<&'a Entry>) {
-        let is_parent = |it: &&Entry| {
-            it.kind == entry.kind && entry.after.iter().any(|id| id.as_str() == it.id)
-        };
-        if !order.iter().any(|it| it.id == entry.id) {
-            all.iter().filter(is_parent).for_each(|parent| with_parents(parent, all, order));
-            order.push(entry);
-        }
-    }
     let (all, mut order) = (waiting.entries()?, Vec::new());
     let mut subjects = &Vec::new();
     match selection {
         Selection::These(these) => subjects = these,
         Selection::All => {
-            for entry in all.iter().filter(|entry| entry.kind == EntryKind::Result) {
-                let mut stack = Vec::new();
-                with_parents(entry, &all, &mut stack);
-                let is_whole =
-                    |it: &Entry| review_of(waiting, it).is_ok_and(|it| it.packs.is_empty());
-                if stack.iter().all(|it| !it.needs_attention && is_whole(it)) {
-                    with_parents(entry, &all, &mut order);
-                }
-            }
+            all.iter()
+                .filter(|it| it.is_clean)
+                .for_each(|it| it.add_with_parents(&all, &mut order));
         }
     }
     for Subject { id, .. } in subjects {
         let entry =
             all.iter().find(|entry| entry.id == *id).ok_or_else(|| waiting.not_waiting(id))?;
-        with_parents(entry, &all, &mut order);
+        entry.add_with_parents(&all, &mut order);
     }
     for entry in &order {
         match entry.kind {

@@ -18,6 +18,21 @@ use crate::work::land::forge;
 
 const NEXT_RUN: &str = "the next run goes on from its work";
 
+pub struct LineComment<'a> {
+    /// Such as `src/a.rs:7`.
+    pub place: &'a str,
+    /// The line itself, since its number changes as the agent works.
+    pub code: &'a str,
+    pub text: &'a str,
+}
+
+/// One message for [`revise`].
+pub fn with_line_comments(message: &str, comments: &[LineComment<'_>]) -> String {
+    let written = comments.iter().filter(|it| !it.text.trim().is_empty());
+    let parts = written.map(|it| format!("{}\n> {}\n{}", it.place, it.code.trim(), it.text.trim()));
+    Vec::from_iter([message.trim().to_owned()].into_iter().chain(parts)).join("\n\n").trim().into()
+}
+
 pub fn revise(
     _: Person,
     home: &Home,

@@ -50,6 +50,9 @@ pub struct Entry {
     pub tokens: Option<u64>,
     /// It has a flag that holds, or an open finding, so `accept --all` passes it over.
     pub needs_attention: bool,
+    /// `accept --all` takes it: it is a whole result, and neither it nor what it stands on needs attention.
+    #[serde(skip)]
+    pub is_clean: bool,
     /// Its work, if this repository has that.
     #[serde(skip)]
     pub change: Option<Shown>,
@@ -74,12 +77,35 @@ impl Entry {
             usd: None,
             tokens: None,
             needs_attention: false,
+            is_clean: false,
             change: None,
         }
     }
 
     pub fn usage(&self) -> Option<Usage> {
         Some(Usage::new(self.usd.unwrap_or_default(), self.tokens?))
+    }
+
+    /// Sorts the most urgent first.
+    pub(super) fn urgency(&self) -> impl Ord + use<> {
+        (self.kind, !self.needs_attention)
+    }
+
+    /// Those of `all` that it stands on, and then itself.
+    pub(super) fn with_parents<'a>(&'a self, all: &'a [Entry]) -> Vec<&'a Entry> {
+        let mut order = Vec::new();
+        self.add_with_parents(all, &mut order);
+        order
+    }
+
+    /// The same, for those that `order` lacks.
+    pub(super) fn add_with_parents<'a>(&'a self, all: &'a [Entry], order: &mut Vec<&'a Entry>) {
+        let is_parent =
+            |it: &&Entry| it.kind == self.kind && self.after.iter().any(|id| id.as_str() == it.id);
+        if !order.iter().any(|it| it.id == self.id) {
+            all.iter().filter(is_parent).for_each(|parent| parent.add_with_parents(all, order));
+            order.push(self);
+        }
     }
 
     pub(super) fn item(&self) -> Result<ItemId> {

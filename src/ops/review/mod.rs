@@ -3,12 +3,15 @@
 mod accept;
 mod decide;
 mod entry;
+mod inbox;
+pub mod reading;
 mod shown;
 mod waiting;
 
-pub use accept::{Selection, accept};
-pub use decide::{answer, reject, revise};
+pub use accept::{Selection, accept, verify_acceptable};
+pub use decide::{LineComment, answer, reject, revise, with_line_comments};
 pub use entry::{Entry, EntryKind};
+pub use inbox::inbox;
 use serde::Serialize;
 pub use shown::Shown;
 use tenure_lease::ItemId;

@@ -61,7 +61,11 @@ impl Waiting {
             let why = pack.item.map(|item| format!("from {item}")).unwrap_or_default();
             entries.push(Entry { summary, why, ..Entry::new(EntryKind::Pack, pack.id, &pack.why) });
         }
-        entries.sort_by_key(|entry| (entry.kind, !entry.needs_attention));
+        entries.sort_by_key(Entry::urgency);
+        let is_clean =
+            |it: &Entry| it.is_clean && it.with_parents(&entries).iter().all(|it| it.is_clean);
+        let clean = Vec::from_iter(entries.iter().map(is_clean));
+        entries.iter_mut().zip(clean).for_each(|(entry, is_clean)| entry.is_clean = is_clean);
         Ok(entries)
     }
 
@@ -188,6 +192,7 @@ impl Waiting {
             .filter(|it| waits && (it.published.is_some() || it.packs.is_empty()));
         let Some(review) = review else { return Ok(None) };
         let mut entry = self.entry(EntryKind::Result, record, history, at)?;
+        entry.is_clean = !entry.needs_attention && review.packs.is_empty();
         entry.after = review.parents.iter().map(|parent| parent.item.clone()).collect();
         let (Some(own), Some(work)) = (all.iter().find(|it| it.item == record.item), review.work())
         else {

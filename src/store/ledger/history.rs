@@ -89,6 +89,13 @@ impl Ledger {
         Ok(self.checked(at)?.and_then(|at| Timestamp::from_millisecond(at).ok()))
     }
 
+    /// Those in which items were worked.
+    pub fn projects(&self) -> Result<Vec<Repo>> {
+        let last = "id IN (SELECT max(id) FROM workers WHERE item IS NOT NULL
+                           GROUP BY repo, record ->> '$.repo.subdir')";
+        Ok(self.workers(last, [])?.into_iter().map(|worker| worker.repo).collect())
+    }
+
     /// The newest workers, oldest first, in one project or in any.
     pub fn latest(&self, repo: Option<&Repo>, most: u32) -> Result<Vec<Worker>> {
         let newest =

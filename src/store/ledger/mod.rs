@@ -167,6 +167,12 @@ impl Ledger {
         self.workers("id > ?", [id.0])
     }
 
+    /// Since the local midnight.
+    pub fn spent_today(&self) -> Result<Spent> {
+        let now = Timestamp::now().to_zoned_datetime(crate::base::sys::local_zone());
+        self.spent_since(now.start_of_day().map_or(Timestamp::MIN, |start| start.timestamp()))
+    }
+
     pub fn spent_since(&self, start: Timestamp) -> Result<Spent> {
         let query =
             "SELECT total(runs), total(usd), total(tokens) FROM workers WHERE reserved_at >= ?";

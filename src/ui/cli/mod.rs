@@ -31,6 +31,7 @@ mod status;
 mod top;
 mod unit;
 mod up;
+mod web;
 mod why;
 
 use std::ffi::OsString;
@@ -88,6 +89,8 @@ enum Command {
     Report(report::Args),
     /// Go through all that waits for you: results, questions and suggestions
     Review(review::ListArgs),
+    /// Do that in a browser, for all repositories of this host
+    Web(web::Args),
     /// Print one of those in full, with its diff
     Show(review::OneArgs),
     /// Land results, or add suggestions to the backlog
@@ -176,6 +179,7 @@ fn run(command: Command) -> Result<Exit> {
         Command::Top(args) => top::run(args),
         Command::Report(args) => report::run(args),
         Command::Review(args) => review::list(args),
+        Command::Web(args) => web::run(args),
         Command::Show(args) => review::show(args),
         Command::Accept(args) => review::accept(args),
         Command::Revise(args) => review::revise(args),

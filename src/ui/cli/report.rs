@@ -9,7 +9,7 @@ use crate::base::home::Home;
 use crate::base::units::parse_time;
 use crate::git::repo::Repo;
 use crate::ops::report::{Scope, report};
-use crate::ui::console::report::{html, page};
+use crate::ui::console::report::{html::html, page};
 use crate::ui::output;
 
 const TEXT_ROWS: usize = 30;

@@ -33,6 +33,12 @@ fn literal(text: &str) -> String {
     literal
 }
 
+impl Span {
+    pub fn html(&self) -> String {
+        format!(r#"<span class="{}">{}</span>"#, self.tone().class(), escape(self.text()))
+    }
+}
+
 impl Page {
     pub fn markdown(&self) -> String {
         let row = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
@@ -55,8 +61,7 @@ impl Page {
     }
 
     pub fn html(&self) -> String {
-        let span =
-            |s: &Span| format!(r#"<span class="{}">{}</span>"#, s.tone().class(), escape(s.text()));
+        let span = Span::html;
         let row = |spans: &Vec<Span>| {
             let cells: String = spans.iter().map(|cell| format!("<td>{}", span(cell))).collect();
             format!("<tr>{cells}\n")

@@ -4,8 +4,8 @@
 //! text.
 
 pub mod events;
-mod markup;
-mod overview;
+pub mod markup;
+pub mod overview;
 pub mod page;
 pub mod replies;
 pub mod report;

@@ -19,7 +19,7 @@ pub fn summary(overview: &Overview) -> Span {
     }
 }
 
-fn label(kind: NeedKind) -> Span {
+pub fn label(kind: NeedKind) -> Span {
     match kind {
         NeedKind::Pack => Tone::Warn.on("pack"),
         NeedKind::Blocked => Tone::Warn.on("blocked"),

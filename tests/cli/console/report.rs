@@ -90,7 +90,7 @@ fn in_a_browser_the_page_has_its_bars_and_nothing_of_an_items_making() {
     chromium.args(rustix::process::geteuid().is_root().then_some("--no-sandbox"));
     chromium.arg(format!("--user-data-dir={}/profile", s.root.display())).arg("--dump-dom");
     let dom = ran(chromium.arg(s.root.join("page.html"))).ok().prints("&lt;img src=x").stdout;
-    assert_eq!(dom.matches("<i class=").count(), 3);
+    assert_eq!(dom.matches("<svg class=\"bar").count(), 3);
     // Older versions leave `<` as it is inside an attribute's quotes.
     let unquoted: String =
         dom.split("title=\"").map(|part| part.split_once('"').unwrap().1).collect();

@@ -1,6 +1,9 @@
-//! `tenure demo`: two dispatchers, one backlog and a killed agent, through the ordinary commands.
+//! `tenure demo`, through the ordinary commands: two dispatchers and a killed agent, and then a
+//! [`morning`] with something of each kind.
 //!
 //! The agents keep their own list of launches, so the report does not depend on the ledger.
+
+mod morning;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -10,7 +13,6 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 use tenure_lock::Owner;
 
-use super::options::Format;
 use crate::admit::broker::Broker;
 use crate::admit::daemon;
 use crate::base::error::{Context, Error, Exit, Result};
@@ -20,6 +22,7 @@ use crate::base::watch::{Signals, Watch};
 use crate::domain::outcome::Ending;
 use crate::git::{Author, Git};
 use crate::ops::Person;
+use crate::ui::cli::options::Format;
 use crate::ui::output;
 
 const ITEMS: usize = 8;
@@ -28,25 +31,15 @@ const TIMEOUT: Duration = Duration::from_secs(120);
 
 const TOPICS: [&str; ITEMS] =
     ["installing", "backlogs", "leases", "locks", "roles", "checks", "reviews", "logs"];
-const CONFIG: &str = r#"[agent]
-command = ["sh", "agent.sh"]
-
-[work]
-jobs = 2
-check = "! grep -r unfinished docs"
-backoff = "200ms"
-"#;
-const AGENT: &str = r#"# A stand-in for a coding agent. Its prompt is on standard input.
-echo "$TENURE_ITEM" >> "$TENURE_HOME/launches"
-mkdir -p docs
-echo unfinished > "docs/$TENURE_ITEM.md"
-if [ "$TENURE_ITEM" = DOC-3 ] && [ ! -e "$TENURE_HOME/victim" ]; then
-  echo $$ > "$TENURE_HOME/victim"
-  exec sleep 120
-fi
-sleep 0.3
-head -n 1 > "docs/$TENURE_ITEM.md"
-"#;
+const FILES: [(&str, &str); 7] = [
+    ("tenure.toml", include_str!("project/settings.toml")),
+    ("agent.sh", include_str!("project/agent.sh")),
+    ("reviewer.sh", include_str!("project/reviewer.sh")),
+    ("price.sh", include_str!("project/price.sh")),
+    ("tests/price_test.sh", include_str!("project/price_test.sh")),
+    ("docs/README.md", "The manual.\n"),
+    ("VERSION", "1.0\n"),
+];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -75,10 +68,32 @@ pub fn run(args: Args) -> Result<Exit> {
         "A scratch repository has {ITEMS} items in todo.md and a shell script for an agent.\n\
          Two `tenure run` start at the same moment.\n"
     ));
-    let observed = demo.run_dispatchers();
+    let observed = observe(&mut demo);
     let left = demo.shut_down()?;
-    let (started, again) = observed?;
+    let (launches, mut findings) = observed?;
+    findings.push((left == 0, format!("{left} processes are left running")));
+    let observations: Vec<Value> =
+        findings.iter().map(|(ok, text)| json!({"ok": ok, "text": text})).collect();
+    args.format.print(&json!({"launches": launches, "observed": observations}), || {
+        let lines = findings
+            .iter()
+            .map(|(ok, text)| format!("\n  {}  {text}", if *ok { "ok " } else { "BAD" }));
+        format!("\nObserved:{}", lines.collect::<String>())
+    })?;
+    if args.keep {
+        let (repo, home) = (demo.repo.display(), demo.home.state().display());
+        output::note(format_args!(
+            "\nLook around with: cd {repo} && export TENURE_HOME={home}\nThen try `tenure web` or `tenure review`."
+        ));
+    }
+    Ok(if findings.iter().all(|(ok, _)| *ok) { Exit::Done } else { Exit::Failed })
+}
 
+/// Whether something went as it should, and what was seen.
+type Finding = (bool, String);
+
+fn observe(demo: &mut Demo) -> Result<(BTreeMap<String, usize>, Vec<Finding>)> {
+    let (started, again) = demo.run_dispatchers()?;
     let launches = demo.launches();
     let branches =
         demo.git.run(&["for-each-ref", "--format=%(refname:short)", "refs/heads/tenure"])?;
@@ -95,7 +110,7 @@ pub fn run(args: Args) -> Result<Exit> {
     let untouched = demo.git.run(&["status", "--porcelain"])?.is_empty();
     let once = launches.iter().filter(|(item, n)| *item != VICTIM && **n == 1).count();
     let (victim, branches) = (launches.get(VICTIM).copied().unwrap_or(0), branches.lines().count());
-    let findings = [
+    let mut findings = vec![
         (
             once == ITEMS - 1,
             format!(
@@ -114,21 +129,9 @@ pub fn run(args: Args) -> Result<Exit> {
             untouched,
             format!("the working tree is {}", if untouched { "untouched" } else { "changed" }),
         ),
-        (left == 0, format!("{left} processes are left running")),
     ];
-    let observations: Vec<Value> =
-        findings.iter().map(|(ok, text)| json!({"ok": ok, "text": text})).collect();
-    args.format.print(&json!({"launches": launches, "observed": observations}), || {
-        let lines = findings
-            .iter()
-            .map(|(ok, text)| format!("\n  {}  {text}", if *ok { "ok " } else { "BAD" }));
-        format!("\nObserved:{}", lines.collect::<String>())
-    })?;
-    if args.keep {
-        let (repo, home) = (demo.repo.display(), demo.home.state().display());
-        output::note(format_args!("\nLook around with: cd {repo} && export TENURE_HOME={home}"));
-    }
-    Ok(if findings.iter().all(|(ok, _)| *ok) { Exit::Done } else { Exit::Failed })
+    findings.extend(demo.morning()?);
+    Ok((launches, findings))
 }
 
 impl Demo {
@@ -137,18 +140,15 @@ impl Demo {
         home.dir("run")?;
         let item = |(n, topic)| format!("- [ ] DOC-{n}: Write the page on {topic}\n");
         let backlog: String = (1..).zip(TOPICS).map(item).collect();
-        let files = [
+        let own = [
             (home.config_file(), "min_free_memory = \"0MB\"\nmin_free_disk = \"0MB\"\n"),
             (repo.join("todo.md"), &backlog),
-            (repo.join("tenure.toml"), CONFIG),
-            (repo.join("agent.sh"), AGENT),
-            (repo.join("docs/README.md"), "The manual.\n"),
         ];
-        std::fs::create_dir_all(repo.join("docs")).cannot("make the scratch repository")?;
-        files
-            .iter()
-            .try_for_each(|(path, text)| std::fs::write(path, text))
-            .cannot("fill the scratch repository")?;
+        for (path, text) in own.into_iter().chain(FILES.map(|(name, text)| (repo.join(name), text)))
+        {
+            let dir = path.parent().map_or(Ok(()), std::fs::create_dir_all);
+            dir.and_then(|()| std::fs::write(path, text)).cannot("fill the scratch repository")?;
+        }
         let git =
             Author::fallback().applied_to(Git::at(&repo)).with("GIT_CONFIG_GLOBAL", "/dev/null");
         git.run(&["init", "-q", "-b", "main"])?;
@@ -158,8 +158,8 @@ impl Demo {
         Ok(Demo { home, repo, git, dispatchers: Vec::new(), interrupts })
     }
 
-    fn dispatcher(&self) -> Command {
-        let mut command = family::tenure("run");
+    fn tenure(&self, subcommand: &str) -> Command {
+        let mut command = family::tenure(subcommand);
         command.arg("--json").current_dir(&self.repo).env("TENURE_HOME", self.home.state());
         command.env("GIT_CONFIG_GLOBAL", "/dev/null").stdin(Stdio::null()).stdout(Stdio::piped());
         // Two progress displays on one terminal would overwrite each other.
@@ -170,7 +170,7 @@ impl Demo {
     /// Returns how many agents each of the two runs started, and how many a third one did.
     fn run_dispatchers(&mut self) -> Result<(Vec<u64>, u64)> {
         for _ in 0..2 {
-            self.dispatchers.push(self.dispatcher().spawn().cannot("start `tenure run`")?);
+            self.dispatchers.push(self.tenure("run").spawn().cannot("start `tenure run`")?);
         }
         let pid = self.await_victim()?;
         output::note(format_args!(
@@ -186,7 +186,7 @@ impl Demo {
         while let Some(dispatcher) = self.dispatchers.pop() {
             started.push(launched_by(dispatcher)?);
         }
-        Ok((started, launched_by(self.dispatcher().spawn().cannot("start `tenure run`")?)?))
+        Ok((started, launched_by(self.tenure("run").spawn().cannot("start `tenure run`")?)?))
     }
 
     fn await_victim(&mut self) -> Result<u32> {

@@ -45,6 +45,10 @@ pub const GROUPS: &[Group] = &[
             ("tenure review", "Go through the night's work, with a key for each decision"),
             ("tenure review --json", "List it for a script"),
         ]),
+        ("web", &[
+            ("tenure web", "Review the night in a browser, at the address that it prints"),
+            ("tenure web --port 7070", "On a fixed port, for `ssh -L 7070:127.0.0.1:7070`"),
+        ]),
         ("report", &[
             ("tenure report", "Read what happened, what it cost and what needs you"),
             ("tenure report --since 7d --html week.html", "Write the week as one page"),

@@ -2,24 +2,31 @@
 
 use jiff::Timestamp;
 
-use super::{add_current_state, add_sections, condition_counts, cost_basis, cost_figure, period};
+use super::{
+    add_agents, add_current_state, add_events, by_item, condition_counts, cost_basis, cost_figure,
+    period, work_row,
+};
 use crate::base::text::{count, one_line};
 use crate::base::units::show_duration;
 use crate::domain::outcome::Ending;
 use crate::ops::report::{Attempt, Report};
 use crate::ops::workers::Condition;
 use crate::ui::console::markup::escape;
-use crate::ui::console::page::{Page, Span, Tone};
-use crate::ui::console::words;
+use crate::ui::console::page::{Page, Span, Tone, faint, plain};
+use crate::ui::console::{overview, words};
 
 const MOST_BARS: usize = 2000;
 const MOST_ROWS: usize = 300;
 const TICKS: u32 = 6;
+const BAR_PITCH: usize = 27;
+pub const STYLE: &str = include_str!("page.css");
 
 pub fn html(report: &Report) -> String {
     let (mut current, mut sections) = (Page::default(), Page::default());
     add_current_state(report, &mut current);
-    add_sections(report, &mut sections, MOST_ROWS);
+    add_items(report, &mut sections);
+    add_agents(report, &mut sections, MOST_ROWS);
+    add_events(report, &mut sections, MOST_ROWS);
     format!(
         r#"<!doctype html>
 <html lang="en">
@@ -35,15 +42,57 @@ pub fn html(report: &Report) -> String {
 </html>
 "#,
         period = period(report),
-        style = include_str!("page.css"),
+        style = STYLE,
         cards = cards(report),
         current = current.html(),
-        timeline = timeline(report),
+        timeline = timeline(report, |_| None),
         sections = sections.html(),
     )
 }
 
-fn cards(report: &Report) -> String {
+/// Each item once, with its whole title: first those that wait, then the others.
+fn add_items(report: &Report, page: &mut Page) {
+    let mut worked = by_item(report);
+    let row = |attempts: &[&Attempt]| {
+        let said = attempts.iter().find_map(|attempt| attempt.summary.as_deref());
+        [work_row(report, attempts, usize::MAX), vec![faint(said.unwrap_or_default())]].concat()
+    };
+    let mut waiting = Vec::new();
+    for (backlog, need) in
+        report.backlogs.iter().flat_map(|it| it.needs.iter().map(move |need| (it, need)))
+    {
+        let unworked = || {
+            let what = plain(format_args!("{} ({})", need.title, need.detail));
+            vec![
+                Tone::Strong.on(&need.id),
+                plain(""),
+                plain("-"),
+                plain("-"),
+                plain("-"),
+                what,
+                plain(""),
+            ]
+        };
+        let mut cells = worked
+            .shift_remove(&(&backlog.repo, Ok(&need.id)))
+            .map_or_else(unworked, |it| row(&it));
+        cells[1] = overview::label(need.kind);
+        waiting.push((need.kind, cells));
+    }
+    waiting.sort_by_key(|(kind, _)| *kind);
+    let columns = &["item", "state", "runs", "time", "cost", "what", "the agent said"];
+    page.list(
+        "Waiting for you",
+        columns,
+        waiting.into_iter().map(|(_, cells)| cells),
+        MOST_ROWS,
+        super::REST,
+    );
+    overview::next_step(&report.backlogs).into_iter().for_each(|hint| page.hint(hint));
+    page.list("Other work", columns, worked.values().map(|it| row(it)), MOST_ROWS, super::REST);
+}
+
+pub fn cards(report: &Report) -> String {
     let toned = |tone| {
         report.attempts.iter().filter(|it| words::condition(&it.condition).tone() == tone).count()
     };
@@ -69,7 +118,8 @@ fn cards(report: &Report) -> String {
     cards.map(card).concat()
 }
 
-fn timeline(report: &Report) -> String {
+/// `link` gives the address that an attempt's bar leads to.
+pub fn timeline(report: &Report, link: impl Fn(&Attempt) -> Option<String>) -> String {
     let shown = &report.attempts[report.attempts.len().saturating_sub(MOST_BARS)..];
     let end_of = |attempt: &Attempt| attempt.ended_at.unwrap_or(report.until);
     let first = shown.iter().map(|attempt| attempt.started_at.max(report.since)).min();
@@ -81,7 +131,11 @@ fn timeline(report: &Report) -> String {
         let part = at.duration_since(start).as_secs_f64() / length.as_secs_f64().max(0.001);
         100.0 * part.clamp(0.0, 1.0)
     };
-    let mut slots = std::collections::BTreeMap::<usize, String>::new();
+    let slots =
+        Vec::from_iter(std::collections::BTreeSet::from_iter(shown.iter().map(|it| it.slot)));
+    let lane =
+        |row| format!(r#"<rect class="lane" y="{}" width="100%" height="22"/>"#, row * BAR_PITCH);
+    let mut rows: String = (0..slots.len()).map(lane).collect();
     for attempt in shown {
         let Attempt { worker, task, title, cost, .. } = attempt;
         let status = words::condition(&attempt.condition);
@@ -89,15 +143,20 @@ fn timeline(report: &Report) -> String {
         let width = percent(end_of(attempt)) - left;
         let (outcome, cost) = (status.text(), cost_figure(*cost));
         let tip = format!("{task} {title} · {worker}: {outcome} after {took}, cost {cost}");
-        slots.entry(attempt.slot).or_default().push_str(&format!(
-            r#"<i class="{}" style="left:{left:.3}%;width:{width:.3}%" title="{}">{}</i>"#,
+        let bar = format!(
+            r#"<svg class="bar {}" x="{left:.3}%" y="{}" width="{:.3}%" height="22"><title>{}</title><rect width="100%" height="22"/><rect width="2" height="22"/><text x="6" y="15">{}</text></svg>"#,
             status.tone().class(),
+            slots.partition_point(|slot| *slot < attempt.slot) * BAR_PITCH,
+            width.max(0.2),
             escape(&one_line(&tip, 400)),
             if width > 3.0 { escape(task) } else { String::new() },
-        ));
+        );
+        // The table below has the same links, for the keyboard.
+        let linked =
+            link(attempt).map(|to| format!(r#"<a href="{}" tabindex="-1">{bar}</a>"#, escape(&to)));
+        rows += &linked.unwrap_or(bar);
     }
-    let row = |(slot, bars)| format!("<span>{slot}</span><div class=\"slot\">{bars}</div>\n");
-    let rows: String = slots.into_iter().map(row).collect();
+    let height = slots.len() * BAR_PITCH;
     let format = match length.as_secs() {
         0..900 => "%T",
         900..86_400 => "%H:%M",
@@ -114,8 +173,8 @@ fn timeline(report: &Report) -> String {
     let legend: String = condition_counts(report).into_iter().map(key).collect();
     let cut = (shown.len() < report.attempts.len()).then(|| format!(" (the last {MOST_BARS})"));
     format!(
-        "<h2>Attempts by slot{}</h2>\n<figure><div class=\"timeline\">{rows}\
-         <span></span><div class=\"ticks\">{ticks}</div></div><ul>{legend}</ul></figure>\n",
+        "<h2>Attempts by slot{}</h2>\n<figure><svg width=\"100%\" height=\"{height}\">{rows}</svg>\
+         <div class=\"ticks\">{ticks}</div><ul>{legend}</ul></figure>\n",
         cut.unwrap_or_default()
     )
 }

@@ -1,8 +1,9 @@
 //! `tenure report` as a page. The HTML form shares its sections.
 
-mod html;
+pub mod html;
 
-pub use html::html;
+use std::path::PathBuf;
+
 use indexmap::IndexMap;
 
 use super::overview::{self, need_rows, next_step};
@@ -11,11 +12,15 @@ use super::{events, words};
 use crate::base::text::count;
 use crate::base::units::{self, show_duration};
 use crate::domain::flag;
+use crate::domain::worker::WorkerId;
 use crate::ops::report::{AgentRecord, Attempt, Cost, Report};
 use crate::ops::workers::Condition;
 use crate::store::ledger::Recorded;
 
 const LONGEST_GIST: usize = 120;
+pub const AGENT_COLUMNS: &[&str] =
+    &["agent", "attempts", "accepted", "cost", "attempts for each", "cost for each"];
+const REST: &str = "`tenure report --json` has them all";
 
 /// No list is longer than `most` rows.
 pub fn page(report: &Report, most: usize) -> Page {
@@ -52,18 +57,25 @@ fn add_current_state(report: &Report, page: &mut Page) {
 }
 
 fn add_sections(report: &Report, page: &mut Page, most: usize) {
-    let rest = "`tenure report --json` has them all";
-    page.list("Waiting for you", &[], need_rows(&report.backlogs), most, rest);
+    page.list("Waiting for you", &[], need_rows(&report.backlogs), most, REST);
     next_step(&report.backlogs).into_iter().for_each(|hint| page.hint(hint));
     let columns = &["item", "last outcome", "runs", "time", "cost", "what"];
-    page.list("Work", columns, work(report), most, rest);
-    let columns = &["agent", "attempts", "accepted", "cost", "attempts for each", "cost for each"];
+    let work = by_item(report).into_values().map(|attempts| work_row(report, &attempts, 80));
+    page.list("Work", columns, work, most, REST);
+    add_agents(report, page, most);
+    page.list("What the agents said", &[], summaries(report), most, REST);
+    add_events(report, page, most);
+}
+
+fn add_agents(report: &Report, page: &mut Page, most: usize) {
     let compared = if report.agents.len() > 1 { &report.agents[..] } else { &[] };
-    page.list("Agents", columns, compared.iter().map(agent_row), most, rest);
-    page.list("What the agents said", &[], summaries(report), most, rest);
+    page.list("Agents", AGENT_COLUMNS, compared.iter().map(agent_row), most, REST);
+}
+
+fn add_events(report: &Report, page: &mut Page, most: usize) {
     let mut list = |heading, events: &[Recorded], shorten: fn(&str) -> String| {
         let rows = events.iter().rev().map(|event| event_row(event, shorten(&event.message)));
-        page.list(heading, &[], rows, most, rest);
+        page.list(heading, &[], rows, most, REST);
     };
     list("Denied by the guard", &report.denials, str::to_owned);
     list("Incidents", &report.incidents, gist);
@@ -77,43 +89,45 @@ fn add_sections(report: &Report, page: &mut Page, most: usize) {
     }
 }
 
-/// A row for each item and for each other worker, the latest first.
-fn work(report: &Report) -> impl ExactSizeIterator<Item = Vec<Span>> {
+/// The attempts of each item and of each other worker, the latest first.
+fn by_item(report: &Report) -> IndexMap<(&PathBuf, Result<&String, WorkerId>), Vec<&Attempt>> {
     let mut groups: IndexMap<_, Vec<&Attempt>> = IndexMap::new();
     for attempt in report.attempts.iter().rev() {
         let key = (&attempt.repo, attempt.item.as_ref().ok_or(attempt.worker));
         groups.entry(key).or_default().push(attempt);
     }
-    let row = |group: Vec<&Attempt>| {
-        let last = group[0];
-        let author = group.iter().find(|it| it.agent.is_some()).unwrap_or(&last);
-        let cost: Cost = group.iter().map(|attempt| attempt.cost).sum();
-        let condition = words::condition(&last.condition);
-        let id = last.item.clone().unwrap_or_else(|| last.worker.to_string());
-        let prefix = (report.backlogs.len() > 1).then(|| words::name(&last.repo) + ":");
-        let what = if last.item.is_some() { &last.title } else { &last.task };
-        let cause = last.outcome.as_ref().map_or("", |outcome| &outcome.cause);
-        let cause = (condition.tone() != Tone::Good && !cause.is_empty())
-            .then(|| format!(" ({})", cut(cause, 200)));
-        let flags = flag::in_brackets(last.flags.iter().copied());
-        vec![
-            Tone::Strong.on(prefix.unwrap_or_default() + &id),
-            condition,
-            plain(cost.runs),
-            plain(show_duration(group.iter().map(|attempt| attempt.took(report.until)).sum())),
-            plain(cost_figure(cost)),
-            plain(
-                cut(what, 80)
-                    + &cause.unwrap_or_default()
-                    + &flags
-                    + &words::chosen(author.agent.as_deref(), author.agent_reason.as_deref()),
-            ),
-        ]
-    };
-    groups.into_values().map(row)
+    groups
 }
 
-fn agent_row(it: &AgentRecord) -> Vec<Span> {
+/// The title is cut to `width`.
+fn work_row(report: &Report, group: &[&Attempt], width: usize) -> Vec<Span> {
+    let last = group[0];
+    let author = group.iter().find(|it| it.agent.is_some()).unwrap_or(&last);
+    let cost: Cost = group.iter().map(|attempt| attempt.cost).sum();
+    let condition = words::condition(&last.condition);
+    let id = last.item.clone().unwrap_or_else(|| last.worker.to_string());
+    let prefix = (report.backlogs.len() > 1).then(|| words::name(&last.repo) + ":");
+    let what = if last.item.is_some() { &last.title } else { &last.task };
+    let cause = last.outcome.as_ref().map_or("", |outcome| &outcome.cause);
+    let cause = (condition.tone() != Tone::Good && !cause.is_empty())
+        .then(|| format!(" ({})", cut(cause, 200)));
+    let flags = flag::in_brackets(last.flags.iter().copied());
+    vec![
+        Tone::Strong.on(prefix.unwrap_or_default() + &id),
+        condition,
+        plain(cost.runs),
+        plain(show_duration(group.iter().map(|attempt| attempt.took(report.until)).sum())),
+        plain(cost_figure(cost)),
+        plain(
+            cut(what, width)
+                + &cause.unwrap_or_default()
+                + &flags
+                + &words::chosen(author.agent.as_deref(), author.agent_reason.as_deref()),
+        ),
+    ]
+}
+
+pub fn agent_row(it: &AgentRecord) -> Vec<Span> {
     let about = if it.cost.estimated_usd.is_some() { "~" } else { "" };
     vec![
         Tone::Strong.on(&it.agent),
@@ -159,7 +173,7 @@ fn period(report: &Report) -> String {
     format!("{since} to {until}")
 }
 
-fn cost_figure(cost: Cost) -> String {
+pub fn cost_figure(cost: Cost) -> String {
     match (cost.dollars(), cost.unpriced) {
         (Some(usd), _) if cost.estimated_usd.is_some() => format!("~{}", units::show_dollars(usd)),
         (None, 0) => "none".into(),
@@ -170,7 +184,7 @@ fn cost_figure(cost: Cost) -> String {
 }
 
 /// The runs and tokens that the figure is based on.
-fn cost_basis(cost: Cost) -> String {
+pub fn cost_basis(cost: Cost) -> String {
     let runs = match cost.unpriced {
         0 => count(cost.runs, "agent run"),
         n => format!("{n} of {} named no price", count(cost.runs, "agent run")),

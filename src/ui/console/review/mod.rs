@@ -82,19 +82,23 @@ pub fn replies(decided: &[Decided]) -> String {
     }
 }
 
-fn heading(entry: &Entry) -> Vec<Span> {
+pub fn kind(entry: &Entry) -> Span {
     let tone = match entry.kind {
         EntryKind::Parked => Tone::Bad,
         EntryKind::Result if !entry.needs_attention => Tone::Good,
         EntryKind::Suggestion => Tone::Busy,
         _ => Tone::Warn,
     };
+    tone.on(entry.kind)
+}
+
+fn heading(entry: &Entry) -> Vec<Span> {
     let title = crate::base::text::one_line(&entry.title, 200);
-    vec![tone.on(entry.kind), plain("  "), Tone::Strong.on(&entry.id), plain("  "), plain(title)]
+    vec![kind(entry), plain("  "), Tone::Strong.on(&entry.id), plain("  "), plain(title)]
 }
 
 /// "2 files +10 -3 · $0.25 · merges · tenure/A-1".
-fn facts(entry: &Entry) -> Vec<Span> {
+pub fn facts(entry: &Entry) -> Vec<Span> {
     let size = |ChangeSize { files, added, removed }| {
         plain(format_args!("{} +{added} -{removed}", count(files, "file")))
     };

@@ -58,7 +58,7 @@ impl Top {
         self.list(frame, workers, false, colour);
         self.list(frame, queue, true, colour);
         let (title, text) = match &self.log {
-            Some(Tail { worker: w, text }) => {
+            Some(Tail { worker: w, text, .. }) => {
                 (format!("Log of {} on {}", w.id, w.subject), text.as_str())
             }
             None => ("Log".into(), ""),

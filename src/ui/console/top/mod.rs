@@ -167,7 +167,7 @@ impl Top {
         self.in_queue = !self.queue.is_empty() && (self.in_queue || self.workers.is_empty());
         self.log = match (self.item(), self.worker()) {
             (Some(item), _) => logs::tail_of_item(&self.home, self.repo(), &item.id)?,
-            (None, Some(worker)) => logs::tail_of_worker(&self.home, worker.id)?,
+            (None, Some(worker)) => logs::tail_of_worker(&self.home, worker.id, None)?,
             (None, None) => None,
         };
         Ok(())
