@@ -21,6 +21,7 @@ mod servers;
 mod slots;
 mod stores;
 mod table;
+mod web;
 
 use std::process::ExitCode;
 
@@ -30,6 +31,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("sandbox", sandbox::run),
     ("land", land::run),
     ("queue", queue::run),
+    ("web", web::run),
     ("dispatch", dispatch::run),
     ("guard", guard::run),
     ("lock", lock::run),

@@ -65,7 +65,7 @@ pub fn parse_time(text: &str) -> Result<Timestamp, String> {
 }
 
 pub fn show_dollars(usd: f64) -> String {
-    if usd < 0.005 { "<$0.01".into() } else { format!("${usd:.2}") }
+    if usd > 0.0 && usd < 0.005 { "<$0.01".into() } else { format!("${usd:.2}") }
 }
 
 pub fn show_tokens(tokens: u64) -> String {

@@ -17,7 +17,7 @@ const TENFOLD: f64 = 12.0;
 const SAME: f64 = 2.0;
 
 /// Host settings under which no limit is reached and the machine's sleep is not inhibited.
-const NO_LIMITS: &str = "keep_awake = false\nbudget.runs = 1000000\n";
+pub const NO_LIMITS: &str = "keep_awake = false\nbudget.runs = 1000000\n";
 
 fn both<T>(case: Case, rounds: usize, [large, small]: &[T; 2], take: impl Fn(&T) -> Duration) {
     case.times(rounds, || take(large), || take(small));
@@ -27,7 +27,7 @@ fn command(s: &Scratch, words: &str) -> Duration {
     time(&mut s.tenure_command(&Vec::from_iter(words.split(' '))))
 }
 
-fn checklist(prefix: &str, items: usize) -> String {
+pub fn checklist(prefix: &str, items: usize) -> String {
     (0..items).map(|n| format!("- [ ] {prefix}-{n}: Item\n")).collect()
 }
 

@@ -122,7 +122,11 @@ impl Broker {
         row: &Worker,
         also: impl FnOnce(&mut Worker, Usage),
     ) -> Result<Result<Worker, Refusal>> {
-        let preflight = crate::guard::preflight(&self.config, self.ledger.home(), &row.repo);
+        // A worker that holds a part of the budget passed the preflight when it got that part.
+        let preflight = match row.held {
+            Some(_) => Ok(()),
+            None => crate::guard::preflight(&self.config, self.ledger.home(), &row.repo),
+        };
         self.locked(|locked| {
             let others = locked.live()?.into_iter().filter(|it| it.id != row.id).collect();
             let host = self.host(locked, Some(&row.repo), others, None)?;

@@ -92,7 +92,7 @@ impl Entry {
     }
 
     /// Those of `all` that it stands on, and then itself.
-    pub(super) fn with_parents<'a>(&'a self, all: &'a [Entry]) -> Vec<&'a Entry> {
+    pub fn with_parents<'a>(&'a self, all: &'a [Entry]) -> Vec<&'a Entry> {
         let mut order = Vec::new();
         self.add_with_parents(all, &mut order);
         order

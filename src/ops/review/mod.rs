@@ -8,6 +8,8 @@ pub mod reading;
 mod shown;
 mod waiting;
 
+use std::collections::BTreeMap;
+
 pub use accept::{Selection, accept, verify_acceptable};
 pub use decide::{LineComment, answer, reject, revise, with_line_comments};
 pub use entry::{Entry, EntryKind};
@@ -36,8 +38,22 @@ pub struct Detail {
 #[derive(Debug, Clone)]
 pub struct Subject {
     pub id: String,
-    /// What the person saw of it. Unset: what `review` or `show` last printed, if anything.
-    pub shown: Option<Shown>,
+    /// What the person saw of it, and of the results that it stands on, by their ids. For one that is
+    /// missing here, what `review` or `show` last printed counts, if anything.
+    pub shown: BTreeMap<String, Shown>,
+}
+
+impl Subject {
+    pub fn named(id: impl ToString) -> Subject {
+        Subject { id: id.to_string(), shown: BTreeMap::new() }
+    }
+
+    /// `others` are the entries that were shown with it.
+    pub fn as_shown(entry: &Entry, others: &[Entry]) -> Subject {
+        let change = |it: &Entry| Some((it.id.clone(), it.change.clone()?));
+        let shown = entry.with_parents(others).into_iter().filter_map(change).collect();
+        Subject { id: entry.id.clone(), shown }
+    }
 }
 
 /// What became of one decision.

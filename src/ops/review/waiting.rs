@@ -146,7 +146,7 @@ impl Waiting {
         })
     }
 
-    /// For an item that is done or was turned down. Its summary and flags can still be read.
+    /// For an item that is done, is being accepted or was turned down. Its summary and flags can still be read.
     pub fn finished(&self, id: &str) -> Result<Option<Entry>> {
         let Some(at) = self.position(id) else { return Ok(None) };
         let Some(record) = self.survey.record(&self.survey.backlog.items[at].id) else {
@@ -156,6 +156,7 @@ impl Waiting {
         let (kind, work) = match self.standings[at].state {
             State::Done => (EntryKind::Result, history.delivered.clone().and_then(|it| it.result)),
             State::Parked => (EntryKind::Parked, history.review.as_ref().and_then(|it| it.work())),
+            State::Running if let Some(review) = &history.review => (EntryKind::Result, review.work()),
             _ => return Ok(None),
         };
         let entry = Entry {

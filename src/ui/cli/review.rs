@@ -103,7 +103,7 @@ pub fn accept(
     AcceptArgs { common: Common { place, format }, all, ids }: AcceptArgs,
 ) -> Result<Exit> {
     let selection =
-        if all { Selection::All } else { Selection::These(ids.into_iter().map(subject).collect()) };
+        if all { Selection::All } else { Selection::These(ids.into_iter().map(Subject::named).collect()) };
     let (person, home, backlog) = (Person::check()?, Home::find()?, place.find()?);
     let mut progress = Progress::default();
     let decided = review::accept(person, &home, &backlog, &selection, &mut |event| {
@@ -120,14 +120,14 @@ pub fn revise(ReviseArgs { one: OneArgs { common, id }, message }: ReviseArgs) -
         Person::check()?,
         &Home::find()?,
         &common.place.find()?,
-        &subject(id),
+        &Subject::named(id),
         &message,
     );
     reply_once(common.format, decided?)
 }
 
 pub fn reject(RejectArgs { one: OneArgs { common, id }, message }: RejectArgs) -> Result<Exit> {
-    let (subject, text) = (subject(id), message.unwrap_or_default());
+    let (subject, text) = (Subject::named(id), message.unwrap_or_default());
     let decided =
         review::reject(Person::check()?, &Home::find()?, &common.place.find()?, &subject, &text);
     reply_once(common.format, decided?)
@@ -139,9 +139,6 @@ pub fn answer(AnswerArgs { one: OneArgs { common, id }, text }: AnswerArgs) -> R
     reply_once(common.format, decided?)
 }
 
-fn subject(id: String) -> Subject {
-    Subject { id, shown: None }
-}
 
 fn reply(format: Format, decided: &[Decided]) -> Result<Exit> {
     format.print(&decided, || pages::replies(decided))?;

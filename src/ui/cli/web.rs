@@ -6,7 +6,7 @@ use crate::base::error::{Exit, Result};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Listen on this port of 127.0.0.1 [default: any that is free]
+    /// Listen on this port of 127.0.0.1 [default: 7070, or any if that is taken]
     #[arg(long, value_name = "N")]
     port: Option<u16>,
     /// Show this repository too [default: the current one]
@@ -20,7 +20,7 @@ pub fn run(Args { port, repo }: Args) -> Result<Exit> {
     let person = crate::ops::Person::check()?;
     let here = repo.map_or(Ok(Repo::find(None).ok()), |path| Repo::find(Some(&path)).map(Some))?;
     let home = crate::base::home::Home::find()?;
-    crate::ui::web::serve(person, home, here, port.unwrap_or(0)).map(|()| Exit::Done)
+    crate::ui::web::serve(person, home, here, port).map(|()| Exit::Done)
 }
 
 #[cfg(not(feature = "web"))]

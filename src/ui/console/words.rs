@@ -39,7 +39,7 @@ pub fn cost(worker: &WorkerSummary) -> String {
             format!("~{}", show_dollars(usd.unwrap_or(0.0) + rest))
         }
         (_, Some(count @ 1..)) => show_tokens(count),
-        _ if worker.launched => "?".into(),
+        _ if worker.launched => "unknown".into(),
         _ => "-".into(),
     }
 }

@@ -9,6 +9,7 @@ use super::params::{Params, entry_address, log_address};
 use super::render::{Screen, data, markup};
 use crate::base::error::Result;
 use crate::base::home::stable_hash;
+use crate::base::quote::typed;
 use crate::domain::finding::Finding;
 use crate::git::patch::LineKind;
 use crate::ops::logs;
@@ -35,8 +36,9 @@ pub fn entry(app: &App, query: &Params) -> Result<Screen> {
         reading => reading?,
     };
     let entry = &reading.entry;
-    let state =
-        stable_hash(format!("{} {} {}", entry.kind, entry.is_decided, seen(entry)).as_bytes());
+    let shown = seen(entry, &reading.stack);
+    let state = stable_hash(format!("{} {} {shown}", entry.kind, entry.is_decided).as_bytes());
+    let beneath = entry.with_parents(&reading.stack).into_iter().filter(|it| it.id != entry.id);
     let diffs = std::mem::take(&mut reading.files);
     let is_in_diff = |it: &&Finding| {
         diffs.iter().any(|diff| diff.lines.iter().any(|line| concerns(it, diff, line)))
@@ -45,6 +47,8 @@ pub fn entry(app: &App, query: &Params) -> Result<Screen> {
     let log = id.parse().ok().map(|item| logs::tail_of_item(&app.home, Some(&backlog.repo), &item));
     let values = context! {
         address,
+        shown,
+        beneath => Value::from_iter(beneath.map(|it| it.id.clone())),
         state => state.to_string(),
         moved_on => since.filter(|since| *since != state).map(|_| format!("{id} has changed since you opened it")),
         entry => row(&backlog.repo, entry),
@@ -88,5 +92,5 @@ fn file(diff: &FileDiff, findings: &[Finding]) -> Value {
         context! { kind => data(line.kind), old => line.old, new => line.new, html => markup(html), findings => Value::from_iter(findings) }
     });
     let FileDiff { number, file, is_lock_file, more, .. } = diff;
-    context! { number => *number, is_lock_file => *is_lock_file, more => *more, lines => Value::from_iter(lines), ..data(file) }
+    context! { number => *number, is_lock_file => *is_lock_file, more => *more, lines => Value::from_iter(lines), word => typed(&file.path).to_string(), ..data(file) }
 }

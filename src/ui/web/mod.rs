@@ -13,7 +13,7 @@ mod pages;
 mod params;
 mod render;
 
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::os::fd::AsFd;
 use std::sync::Arc;
 
@@ -32,12 +32,16 @@ use crate::git::repo::Repo;
 use crate::ops::Person;
 use crate::ui::output;
 
+/// A browser keeps drafts by port, so they are found again only on the same one.
+const USUAL_PORT: u16 = 7070;
 const LARGEST_FORM: usize = 1_000_000;
 
 /// Returns after Ctrl-C, once the results that were being accepted have landed or gone back.
-pub fn serve(person: Person, home: Home, here: Option<Repo>, port: u16) -> Result<()> {
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
-        .cannot(format_args!("listen on port {port}"))
+pub fn serve(person: Person, home: Home, here: Option<Repo>, port: Option<u16>) -> Result<()> {
+    let ports = port.map_or(vec![USUAL_PORT, 0], |port| vec![port]);
+    let addresses = Vec::from_iter(ports.iter().map(|port| SocketAddr::from((Ipv4Addr::LOCALHOST, *port))));
+    let listener = TcpListener::bind(addresses.as_slice())
+        .cannot(format_args!("listen on port {}", ports[0]))
         .map_err(|error| error.hint("choose another with `--port`, or leave that out"))?;
     let address = listener.local_addr().cannot("listen")?;
     let app = Arc::new(App::new(person, home, here, Access::new(address.port())?)?);

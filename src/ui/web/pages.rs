@@ -12,7 +12,7 @@ use crate::base::text::one_line;
 use crate::base::units::{show_dollars, show_duration, show_tokens};
 use crate::git::repo::Repo;
 use crate::ops::report::{self, Attempt, Scope};
-use crate::ops::review::{self, Entry};
+use crate::ops::review::{self, Entry, Subject};
 use crate::ops::workers::{self, WorkerSummary};
 use crate::ops::{logs, pulse};
 use crate::ui::console::page::Page;
@@ -31,15 +31,15 @@ pub fn row(repo: &Repo, entry: &Entry) -> Value {
         repo => dir.to_string_lossy().into_owned(),
         label => spans([wording::kind(entry)]),
         facts => spans(wording::facts(entry)),
-        shown => seen(entry),
+        shown => seen(entry, &[]),
         is_decided => entry.is_decided,
         ..data(entry)
     }
 }
 
-/// What a decision's form says that the person saw.
-pub fn seen(entry: &Entry) -> String {
-    serde_json::json!(entry.change).to_string()
+/// What a decision's form says that the person saw, of the entry and of its stack.
+pub fn seen(entry: &Entry, stack: &[Entry]) -> String {
+    serde_json::json!(Subject::as_shown(entry, stack).shown).to_string()
 }
 
 pub fn inbox(app: &App) -> Result<Screen> {
@@ -87,12 +87,18 @@ pub fn fleet(app: &App) -> Result<Screen> {
     // A broken `config.toml` is among the problems.
     let gauges = pulse::spending(&app.home).map(|(spent, budget)| {
         vec![
-            gauge("Spent today", spent.usage.dollars(), budget.usd, show_dollars),
+            context! {
+                figure => match spent.usage.dollars() {
+                    0.0 if spent.runs > 0 => "unknown".into(),
+                    usd => show_dollars(usd),
+                },
+                ..gauge("Spent today", spent.usage.dollars(), budget.usd, show_dollars)
+            },
             gauge(
                 "Tokens today",
                 spent.usage.tokens as f64,
                 budget.tokens.map(|it| it as f64),
-                |it| show_tokens(it as u64),
+                |it| show_tokens(it as u64).replace(" tokens", ""),
             ),
             gauge("Agent runs today", spent.runs as f64, Some(budget.runs as f64), |it| {
                 it.to_string()

@@ -2,6 +2,7 @@
 
 const POLL_MS = 1000;
 const GONE = "Tenure's server does not answer, so this page is out of date. What you typed is kept.";
+const UNSENT = "You have typed comments, which only Revise sends. Accept the result as it is?";
 const RESTARTED = "The server was started again. Open the address that it printed.";
 
 /** @type {(selector: string, root?: ParentNode) => HTMLElement[]} */
@@ -177,6 +178,8 @@ async function send(form, button) {
     body.append("comment", localStorage.getItem(key) ?? "");
   }
   const action = button?.getAttribute("formaction") ?? form.getAttribute("action") ?? "";
+  const isUnsent = form === decide && action === "/accept" && (body.has("comment") || message?.value.trim());
+  if (isUnsent && !confirm(UNSENT)) return;
   const response = await fetch(action, { method: "POST", body });
   if (!response.redirected) return showTrouble(await response.text());
   if (!("inPlace" in form.dataset)) return location.assign(response.url);

@@ -19,7 +19,7 @@ struct Server {
 
 impl Server {
     fn start(s: &Scratch) -> Server {
-        let mut process = s.spawn(&["web"]);
+        let mut process = s.spawn(&["web", "--port", "0"]);
         let address = process.line();
         let (host, start) = address["http://".len()..].split_once('/').unwrap();
         let (host, start, repo) = (host.into(), format!("/{start}"), s.repo.display().to_string());
@@ -130,6 +130,20 @@ fn a_decision_on_a_result_that_has_moved_on_is_refused_and_shows_the_new_one() {
 }
 
 #[test]
+fn accepting_a_stacked_result_is_refused_if_the_one_beneath_has_moved_on() {
+    let s = Scratch::project("A-1", WRITES, "stack = true");
+    s.write("todo.md", "- [ ] A-1: One\n- [ ] A-2: Two <!-- after: A-1 -->\n");
+    s.commit();
+    s.run().ok();
+    let server = Server::start(&s);
+    let page = server.entry("A-2");
+    assert!(page.contains("Accept, with A-1"));
+    s.sh("git switch tenure/A-1; echo > unseen; git add unseen; git commit -m More; git switch main").ok();
+    assert!(server.decide("/accept", "A-2", &page).contains("A-1 has changed since you saw it"));
+    assert_eq!(s.states(), "A-1:review A-2:review");
+}
+
+#[test]
 fn results_that_are_accepted_one_after_another_land_together_and_a_failure_says_why() {
     let check = "check = 'until [ ! -e $S/hold ]; do sleep 0.02; done; ! cat A-1.txt A-3.txt'";
     let s = Scratch::project("A-1 A-2 A-3", WRITES, check);
@@ -144,6 +158,7 @@ fn results_that_are_accepted_one_after_another_land_together_and_a_failure_says_
             s.workers().iter().filter(|it| it["activity"].is_string()).count() > at
         });
     }
+    assert!(server.entry("A-2").contains("A-2.txt"));
     s.sh("rm ../hold").ok();
     until("all have ended", || !server.get("/").contains("notice busy"));
     let page = server.get("/");

@@ -47,7 +47,7 @@ pub const GROUPS: &[Group] = &[
         ]),
         ("web", &[
             ("tenure web", "Review the night in a browser, at the address that it prints"),
-            ("tenure web --port 7070", "On a fixed port, for `ssh -L 7070:127.0.0.1:7070`"),
+            ("tenure web --port 8080", "On another port, here for `ssh -L 8080:127.0.0.1:8080`"),
         ]),
         ("report", &[
             ("tenure report", "Read what happened, what it cost and what needs you"),

@@ -89,7 +89,15 @@ fn add_items(report: &Report, page: &mut Page) {
         super::REST,
     );
     overview::next_step(&report.backlogs).into_iter().for_each(|hint| page.hint(hint));
-    page.list("Other work", columns, worked.values().map(|it| row(it)), MOST_ROWS, super::REST);
+    let other = worked.values().map(|attempts| {
+        let (last, mut cells) = (attempts[0], row(attempts));
+        let is_read = report.backlogs.iter().any(|it| it.repo == last.repo && it.error.is_none());
+        if is_read && last.condition == Condition::Ended(Ending::Review) {
+            cells[1] = faint("reviewed");
+        }
+        cells
+    });
+    page.list("Other work", columns, other, MOST_ROWS, super::REST);
 }
 
 pub fn cards(report: &Report) -> String {

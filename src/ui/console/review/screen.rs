@@ -117,7 +117,7 @@ impl Walk<'_> {
             return true;
         }
         let (entry, page) = (&self.entries[self.at], self.height.max(2) as isize - 1);
-        let subject = Subject { id: entry.id.clone(), shown: entry.change.clone() };
+        let subject = Subject::as_shown(entry, &[]);
         let last = self.lines.len().saturating_sub(1);
         let scrolled = |by: isize| self.scroll.saturating_add_signed(by).min(last);
         match key.code {

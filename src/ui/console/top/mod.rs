@@ -228,7 +228,7 @@ impl Top {
             },
             code => {
                 let subject =
-                    self.item().map(|item| Subject { id: item.id.to_string(), shown: None });
+                    self.item().map(|item| Subject::named(&item.id));
                 self.typing = subject.and_then(|subject| Decision::begin(code, subject));
             }
         }
