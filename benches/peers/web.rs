@@ -38,7 +38,9 @@ fn worker_memory(binary: &Path) -> f64 {
     s.commit();
     s.sh("mkfifo ../gate").ok();
     let agent = format!("echo $PPID > {0}/started; : < {0}/gate; echo > file", s.root.display());
-    let run = Running::start(s.command(&binary.to_string_lossy()).args(["run", "--", "sh", "-c", &agent]));
+    let run = Running::start(
+        s.command(&binary.to_string_lossy()).args(["run", "--", "sh", "-c", &agent]),
+    );
     s.lines("started", 1);
     let worker = s.read("started").trim().parse().unwrap();
     let memory = megabytes(proc_field(worker, "smaps_rollup", "Rss:"));

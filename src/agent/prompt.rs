@@ -44,10 +44,10 @@ pub fn prompt(
     if let Some(template) = template {
         return Ok(plain_text(&template.render(item, role, attempt)?).into_owned());
     }
-    let gap = if item.body.is_empty() { "" } else { "\n\n" };
+    let body = item.text();
+    let gap = if body.is_empty() { "" } else { "\n\n" };
     let check = part("Your result has to pass this check", check.unwrap_or_default());
-    let text =
-        format!("# {}: {}{gap}{}\n\n---\n{INSTRUCTIONS}\n{check}", item.id, item.title, item.body);
+    let text = format!("# {}: {}{gap}{body}\n\n---\n{INSTRUCTIONS}\n{check}", item.id, item.title);
     Ok(plain_text(&text).into_owned())
 }
 

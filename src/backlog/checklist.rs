@@ -5,13 +5,13 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::ops::Range;
 
-use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
+use pulldown_cmark::{CodeBlockKind, Event, HeadingLevel, Options, Parser, Tag, TagEnd};
 
 use super::ids;
 use super::item::{Item, Status};
 use super::reading::Reading;
 use super::text::{HALF_WRITTEN, Lines};
-use super::tree::{At, Value};
+use super::tree::{At, Value, fold};
 use crate::base::error::Result;
 use crate::base::text::one_line;
 
@@ -23,12 +23,32 @@ struct Task<'a> {
     mark: &'a str,
     text: &'a str,
     below: &'a str,
-    heading: &'a str,
+    headings: Headings<'a>,
     parent: Option<usize>,
 }
 
-/// Returns the items, and the position of the mark in each item's box.
-pub fn parse(text: &str, reading: &mut Reading) -> Result<(Vec<Item>, Vec<At>)> {
+#[derive(Clone, Copy, Default)]
+struct Headings<'a> {
+    nearest: &'a str,
+    /// The nearest that is of the first two levels, or names a phase.
+    section: &'a str,
+}
+
+pub struct Checklist {
+    pub items: Vec<Item>,
+    /// One for each item.
+    pub outline: Vec<Line>,
+}
+
+/// Where an item stands in the document.
+pub struct Line {
+    pub mark: String,
+    pub heading: String,
+    pub section: String,
+    pub parent: Option<usize>,
+}
+
+pub fn parse(text: &str, reading: &mut Reading) -> Result<Checklist> {
     let text = &*with_plain_spaces(text);
     let boxes = text.lines().filter(|line| split_box(line.trim_start()).is_some());
     reading.check_item_count(0, boxes.count())?;
@@ -51,13 +71,13 @@ pub fn parse(text: &str, reading: &mut Reading) -> Result<(Vec<Item>, Vec<At>)> 
         // Items with the same text are distinguished by their parent or heading, never by their
         // order.
         let id = if uses[id.as_str()] > 1 && !explicit {
-            let around = parent.map_or(task.heading, |parent| parent.id.as_str());
+            let around = parent.map_or(task.headings.nearest, |parent| parent.id.as_str());
             ids::parse(&ids::with_digest(id, &format!("{around}\n{title}")), &place)?
         } else {
             ids::parse(id, &place)?
         };
         let mut item = Item::new(id, title.clone(), place);
-        item.body = body(task, parent);
+        (item.body, item.at) = (body(task, parent), At::new(task.line, task.lead.chars().count()));
         for id in named_as_after(task.below) {
             item.depends_on.push(ids::parse(id, &item.place)?);
         }
@@ -67,18 +87,47 @@ pub fn parse(text: &str, reading: &mut Reading) -> Result<(Vec<Item>, Vec<At>)> 
             "-" => Status::Skipped("its box is marked `[-]`".to_owned()),
             mark => Status::Waiting(format!("its box is marked `[{mark}]`")),
         };
+        if item.status == Status::Open && is_said_to_be_done(task) {
+            let why = "its text says that it is done, but its box is empty";
+            reading.notice(task.line, format!("this item waits: {why}; correct one"));
+            item.wait_if_open(why.into());
+        }
         if item.status == Status::Open && parent.is_some_and(|parent| parent.status == Status::Done)
         {
             reading.notice(task.line, "this box is open under a ticked one, so it will be worked");
         }
-        item.fields.push(("heading".into(), Value::Text(task.heading.to_owned())));
+        item.fields.push(("heading".into(), Value::Text(task.headings.nearest.to_owned())));
         if let Some(parent) = task.parent.filter(|_| !matches!(item.status, Status::Skipped(_))) {
             items[parent].depends_on.push(item.id.clone());
         }
         items.push(item);
     }
-    let marks = tasks.iter().map(|task| At::new(task.line, task.lead.chars().count()));
-    Ok((items, marks.collect()))
+    let line = |task: &Task<'_>| Line {
+        mark: task.mark.trim().into(),
+        heading: task.headings.nearest.into(),
+        section: task.headings.section.into(),
+        parent: task.parent,
+    };
+    Ok(Checklist { items, outline: tasks.iter().map(line).collect() })
+}
+
+/// Whether the words around an empty box say that the item is finished.
+fn is_said_to_be_done(task: &Task<'_>) -> bool {
+    let title = task.text.trim_matches(['*', '_']);
+    let is_status = |line: &str| {
+        let field = line.trim_start_matches([' ', '\t', '-', '*']).split_once(':');
+        field.is_some_and(|(key, value)| {
+            fold(key.trim_matches('*')) == "status"
+                && Status::named(value.trim_matches(['*', ' ', '✅'])) == Status::Done
+        })
+    };
+    let mut own_lines =
+        task.below.lines().take_while(|line| split_box(line.trim_start()).is_none());
+    ["✅", "(done)", "(DONE)", "[done]", "[DONE]", "(completed)", "- DONE", "— DONE"]
+        .iter()
+        .any(|it| title.ends_with(it))
+        || ["✅", "DONE:"].iter().any(|it| title.starts_with(it))
+        || own_lines.any(is_status)
 }
 
 const AFTER: &str = "<!-- after:";
@@ -130,24 +179,27 @@ fn with_plain_spaces(text: &str) -> Cow<'_, str> {
 }
 
 fn tasks<'a>(text: &'a str, reading: &mut Reading) -> Result<Vec<Task<'a>>> {
-    let (mut tasks, mut lines, mut heading) = (Vec::new(), Lines::new(text), "");
+    let (mut tasks, mut lines, mut headings) = (Vec::new(), Lines::new(text), Headings::default());
     // For each open list item, the nearest task at or above it.
     let mut open: Vec<Option<usize>> = Vec::new();
     let mut examples = Vec::new();
     let parser = Parser::new_ext(text, Options::ENABLE_YAML_STYLE_METADATA_BLOCKS);
     for (event, range) in parser.into_offset_iter() {
         match event {
-            Event::Start(Tag::Heading { .. }) if open.is_empty() => {
+            Event::Start(Tag::Heading { level, .. }) if open.is_empty() => {
                 let first = text[range].lines().next().unwrap_or_default();
-                heading = first.trim_start_matches('#').trim();
+                let heading = first.trim_start_matches('#').trim();
                 // The heading is truncated, because it is copied into every item below it.
-                heading = &heading[..heading.floor_char_boundary(300)];
+                headings.nearest = &heading[..heading.floor_char_boundary(300)];
+                if level <= HeadingLevel::H2 || heading.starts_with("Phase") {
+                    headings.section = headings.nearest;
+                }
             }
             Event::Start(Tag::Item) => {
                 let (line, parent) = (lines.at(range.start), open.last().copied().flatten());
                 reading.count_value(line, open.len() + 1)?;
 
-                match task(text, range, line, heading, parent) {
+                match task(text, range, line, headings, parent) {
                     Some(task) if !task.text.is_empty() => {
                         open.push(Some(tasks.len()));
                         tasks.push(task);
@@ -185,7 +237,7 @@ fn task<'a>(
     text: &'a str,
     range: Range<usize>,
     line: usize,
-    heading: &'a str,
+    headings: Headings<'a>,
     parent: Option<usize>,
 ) -> Option<Task<'a>> {
     let item = text[range.clone()].trim_start();
@@ -200,7 +252,7 @@ fn task<'a>(
         "" => below.split_once('\n').unwrap_or((below, "")),
         rest => (rest, below),
     };
-    Some(Task { line, lead, mark, text: text.trim(), below, heading, parent })
+    Some(Task { line, lead, mark, text: text.trim(), below, headings, parent })
 }
 
 /// Splits a line that starts with any bullet and a box into the box's mark and the rest.
@@ -256,7 +308,7 @@ fn body(task: &Task<'_>, parent: Option<&Item>) -> String {
     let common = lines().filter(|line| !line.trim().is_empty()).map(indent).min().unwrap_or(0);
     let below = lines().map(|line| &line[common.min(indent(line))..]).collect::<Vec<_>>();
     let parts = [
-        (!task.heading.is_empty()).then(|| format!("Section: {}", task.heading)),
+        (!task.headings.nearest.is_empty()).then(|| format!("Section: {}", task.headings.nearest)),
         parent.map(|parent| {
             format!("Part of: {}", &parent.title[..parent.title.floor_char_boundary(300)])
         }),

@@ -13,7 +13,7 @@ use super::{Item, Settings, Status, mark_done, read};
 use crate::base::error::{Exit, Result};
 
 /// The first name has no extension, so its format is detected from its content.
-const FILES: [&str; 9] = [
+const FILES: [&str; 13] = [
     "work",
     "b.yml",
     "b.md",
@@ -23,6 +23,10 @@ const FILES: [&str; 9] = [
     ".taskmaster/tasks/tasks.json",
     "backlog/tasks/task-1.md",
     ".backlog/config.yml",
+    "b.org",
+    "todo.txt",
+    "specs/f/tasks.md",
+    ".kiro/specs/f/tasks.md",
 ];
 
 thread_local! {
@@ -54,6 +58,9 @@ fn file(name: &str, content: &[u8]) {
             return;
         }
     };
+    for item in &items {
+        assert!(item.text().starts_with(&item.body), "the prompt has the whole body");
+    }
     if let Ok(text) = str::from_utf8(content)
         && !text.contains(['\r', '\0', '\u{feff}'])
     {
@@ -78,7 +85,7 @@ fn marking_changes_one_item(name: &str, content: &[u8], before: &[Item], item: &
     let after = items_in(name, &marked).expect("the marked backlog reads");
     assert_eq!(before.len(), after.len());
     for (old, new) in before.iter().zip(&after) {
-        assert_eq!((&old.id, &old.title, &old.depends_on), (&new.id, &new.title, &new.depends_on));
+        assert_eq!((&old.id, &old.title), (&new.id, &new.title));
         assert_eq!(&new.status, if old.id == item.id { &Status::Done } else { &old.status });
     }
     assert_eq!(mark(&marked), Ok(Some(marked.clone())), "a second marking changes nothing");

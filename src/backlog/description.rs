@@ -18,6 +18,9 @@ pub struct Description {
     #[serde(default)]
     pub text: String,
     pub subject: Subject,
+    /// The id and the title under which release 1 may have finished the item.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub former: Option<Subject>,
 }
 
 impl Description {
@@ -28,11 +31,13 @@ impl Description {
 
     /// The item's text is fenced, so that it can neither mention people nor close other issues.
     pub fn of(item: &Item, issues: Option<&str>) -> Description {
-        let text = plain_text(&item.body);
-        let text = &text[..text.floor_char_boundary(LONGEST_BODY)];
         let title = title_of(item);
-        let text = format!("{}\n\n{text}", plain_text(&title));
-        let shown = fenced(&text);
+        let titled = |text: &str| {
+            let text = plain_text(text);
+            format!("{}\n\n{}", plain_text(&title), &text[..text.floor_char_boundary(LONGEST_BODY)])
+        };
+        // Its other fields are not published, since an export may hold names and addresses.
+        let (shown, text) = (fenced(&titled(&item.body)), titled(&item.text()));
         let mut body = format!("Tenure's result for this item:\n\n{shown}");
         if let Some(number) = item.issue_number() {
             body += &format!("\nCloses {}#{number}\n", issues.unwrap_or_default());
@@ -42,7 +47,8 @@ impl Description {
             title: plain_text(&one_line(&safe_title(item), 200)).into_owned(),
             configured: None,
         };
-        Description { title, body, text, subject }
+        let former = item.former().map(|it| Description::of(&it, None).subject);
+        Description { title, body, text, subject, former }
     }
 }
 

@@ -3,13 +3,16 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::source::backlog_md;
+use super::plans;
+use super::source::{backlog_md, beads};
 
 /// The files of Beads and Task Master, relative to the root.
 const TRACKERS: [&str; 2] = [".beads/issues.jsonl", ".taskmaster/tasks/tasks.json"];
 const FOLDERS: [&str; 5] = ["", "docs", "doc", "_data", ".github"];
 const NAMES: [&str; 4] = ["backlog", "todo", "tasks", "roadmap"];
-const EXTENSIONS: [&str; 9] = ["yml", "yaml", "md", "json", "jsonl", "csv", "tsv", "txt", ""];
+const EXTENSIONS: [&str; 10] =
+    ["yml", "yaml", "md", "json", "jsonl", "csv", "tsv", "txt", "", "org"];
+const RALPH: [&str; 3] = ["prd.json", "scripts/ralph/prd.json", "ralph/prd.json"];
 
 /// The candidates, as absolute paths, best first.
 pub fn find(root: &Path) -> Vec<PathBuf> {
@@ -31,10 +34,14 @@ pub fn find(root: &Path) -> Vec<PathBuf> {
     // named `backlog` goes before a tracker.
     let (named, others): (Vec<_>, Vec<_>) =
         ranked.into_iter().partition(|(rank, _)| *rank < (0, 1, 0));
-    let folders = ["backlog", ".backlog"].map(|name| root.join(name));
-    let folders = folders.into_iter().filter(|dir| backlog_md::home(dir).is_some());
+    let folders = backlog_md::usual_homes(root).filter(|dir| backlog_md::home(dir).is_some());
     let paths = |ranked: Vec<(_, PathBuf)>| ranked.into_iter().map(|(_, path)| path);
-    paths(named).chain(folders).chain(tracker_files(root)).chain(paths(others)).collect()
+    // Release 1 found none of these, so they come last, and what it chose is still chosen.
+    let ralph = RALPH.iter().map(|it| root.join(it)).filter(|it| it.is_file());
+    let plans =
+        plans::HOMES.iter().map(|it| root.join(it)).filter(|it| !plans::files_in(it).is_empty());
+    let known = paths(named).chain(folders).chain(tracker_files(root)).chain(paths(others));
+    known.chain(ralph).chain(plans).collect()
 }
 
 /// The file that is meant by a tracker's directory, such as `.beads`.
@@ -43,5 +50,8 @@ pub fn tracker_file_in(dir: &Path) -> Option<PathBuf> {
 }
 
 fn tracker_files(root: &Path) -> impl Iterator<Item = PathBuf> {
-    TRACKERS.iter().map(|path| root.join(path)).filter(|path| path.is_file())
+    TRACKERS
+        .iter()
+        .map(|path| root.join(path))
+        .filter(|path| path.is_file() || path.parent().is_some_and(beads::is_home))
 }

@@ -3,10 +3,12 @@
 use std::path::Path;
 
 use super::item::Item;
+use super::layout::Layout;
 use super::reading::Reading;
 use super::tree::Node;
 use super::{
-    beads, checklist, json, layout, limits, record, reply, table, task_master, text, yaml,
+    beads, checklist, groups, json, layout, limits, org, plans, ralph, record, reply, table,
+    task_master, text, todo_txt, yaml,
 };
 use crate::base::error::Result;
 use crate::base::units::show_size;
@@ -14,26 +16,31 @@ use crate::base::units::show_size;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Format {
     Yaml,
-    /// Also JSON Lines, Beads and Task Master.
+    /// Also JSON Lines, Beads, Task Master and Ralph.
     Json,
     Table,
+    /// Also the plans of spec-kit and Kiro.
     Checklist,
+    Org,
+    TodoTxt,
 }
 
 impl Format {
     pub fn of(path: &Path, text: &str) -> Format {
         let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-
+        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         match extension.as_str() {
             "yml" | "yaml" => Format::Yaml,
             "json" | "jsonl" | "ndjson" => Format::Json,
             "csv" | "tsv" => Format::Table,
             "md" | "markdown" | "mdx" => Format::Checklist,
+            "org" if org::has_items(text) || !looks_like_checklist(text) => Format::Org,
             _ if text.trim_start().starts_with(['{', '[']) => Format::Json,
             _ if table::header(text).is_some_and(|header| header.known_columns > 1) => {
                 Format::Table
             }
             _ if looks_like_checklist(text) => Format::Checklist,
+            _ if name.ends_with("todo.txt") && todo_txt::looks_like(text) => Format::TodoTxt,
             _ => Format::Yaml,
         }
     }
@@ -51,20 +58,20 @@ fn looks_like_checklist(text: &str) -> bool {
 }
 
 pub fn parse(format: Format, path: &Path, text: &str, reading: &mut Reading) -> Result<Vec<Item>> {
-    if matches!(format, Format::Yaml | Format::Checklist)
-        && text.len() as u64 > limits::MARKUP_BYTES
-    {
+    if !matches!(format, Format::Json | Format::Table) && text.len() as u64 > limits::MARKUP_BYTES {
         let limit = show_size(limits::MARKUP_BYTES);
         return Err(reading.too_much(0, format_args!("{limit} for YAML and Markdown")));
     }
     text::check_whole(text, reading)?;
     match format {
-        Format::Checklist => Ok(checklist::parse(text, reading)?.0),
+        Format::Checklist => plans::items(path, text, checklist::parse(text, reading)?, reading),
+        Format::Org => org::parse(text, reading),
+        Format::TodoTxt => todo_txt::parse(text, reading),
         Format::Table => record::items(table::parse(text, reading)?, reading),
         Format::Yaml => {
-            let records = layout::records(yaml::parse(text, reading)?, reading)?;
-            yaml::check_last_item(text, &records, reading)?;
-            record::items_with_subtasks(records, reading)
+            let layout = layout::of(yaml::parse(text, reading)?, reading)?;
+            yaml::check_last_item(text, &layout.records, reading)?;
+            grouped_items(layout, reading)
         }
         Format::Json => {
             let documents = json::parse(text, reading)?;
@@ -79,8 +86,17 @@ pub fn parse(format: Format, path: &Path, text: &str, reading: &mut Reading) -> 
 
 /// A node for each item of a YAML or JSON file, with its place in the text.
 pub fn records(format: Format, text: &str, reading: &mut Reading) -> Result<Vec<Node>> {
-    let parse = if format == Format::Json { json::parse } else { yaml::parse };
-    layout::records(parse(text, reading)?, reading)
+    Ok(layout::of(documents(format, text, reading)?, reading)?.records)
+}
+
+pub fn documents(format: Format, text: &str, reading: &mut Reading) -> Result<Vec<Node>> {
+    if format == Format::Json { json::parse(text, reading) } else { yaml::parse(text, reading) }
+}
+
+fn grouped_items(Layout { records, groups }: Layout, reading: &mut Reading) -> Result<Vec<Item>> {
+    let mut items = record::items_with_subtasks(records, reading)?;
+    groups::apply(groups, &mut items, reading)?;
+    Ok(items)
 }
 
 pub fn json_items(
@@ -100,11 +116,12 @@ pub fn json_items(
     {
         return beads::items(documents, reading);
     }
-    let records = layout::records(documents, reading)?;
-    let read = if records.iter().any(beads::is_own_format) {
-        beads::items
-    } else {
-        record::items_with_subtasks
-    };
-    read(records, reading)
+    if let Some(document) = documents.pop_if(|it| alone && ralph::is_own_format(it)) {
+        return ralph::items(document, reading);
+    }
+    let layout = layout::of(documents, reading)?;
+    match layout.records.iter().any(beads::is_own_format) {
+        true => beads::items(layout.records, reading),
+        false => grouped_items(layout, reading),
+    }
 }

@@ -87,7 +87,7 @@ pub fn explicit(text: &str) -> Option<(&str, String)> {
 }
 
 /// `DOC-12`, `API-V2-3.1` or `T001`, but not `UTF-8`.
-fn is_ticket(word: &str) -> bool {
+pub fn is_ticket(word: &str) -> bool {
     const STANDARDS: [&str; 12] =
         ["AES", "CRC", "GPT", "HTTP", "IEEE", "ISO", "PEP", "RFC", "RSA", "SHA", "TLS", "UTF"];
     let is_number = |text: &str| {

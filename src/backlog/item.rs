@@ -5,8 +5,10 @@ use std::sync::Arc;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use tenure_lease::ItemId;
 
+use super::ids;
 use super::reading::Place;
-use super::tree::{Value, fold, narrow, same_word};
+use super::tree::{At, Value, fold, narrow, same_word};
+use crate::base::error::Result;
 use crate::base::text::one_line;
 
 #[derive(Debug, Clone)]
@@ -21,7 +23,19 @@ pub struct Item {
     pub(super) labels: Vec<String>,
     pub(super) fields: Vec<(Arc<str>, Value)>,
     pub(super) place: Place,
+    /// Where its record starts in its file. For a line of text, where the mark or keyword is.
+    pub(super) at: At,
     pub(super) issue_number: Option<u64>,
+    /// The feature or tag that its id starts with.
+    pub(super) prefix: Option<Arc<str>>,
+    pub(super) former: Option<Box<Former>>,
+}
+
+/// What release 1 called an item whose id is different now.
+#[derive(Debug, Clone)]
+pub(super) struct Former {
+    id: ItemId,
+    title: String,
 }
 
 /// What the backlog says of an item. Reasons are in plain words.
@@ -56,6 +70,12 @@ pub(super) enum Priority {
 }
 
 impl Priority {
+    /// `A` is like `P1`. Org also allows a digit.
+    pub fn of_letter(letter: char) -> Priority {
+        let rank = letter.to_digit(36).map(|it| if it < 10 { it } else { it - 9 });
+        rank.map_or(Priority::Unset, |rank| Priority::Thousandths(i64::from(rank) * 1000))
+    }
+
     /// Reads `P1`, `1` or `high`, and the first word of `P1 - urgent`.
     pub fn named(text: &str) -> Option<Priority> {
         let text: &str = &text.chars().map(narrow).collect::<String>();
@@ -90,8 +110,48 @@ impl Item {
             labels: Vec::new(),
             fields: Vec::new(),
             place,
+            at: At::default(),
             issue_number: None,
+            prefix: None,
+            former: None,
         }
+    }
+
+    /// The item as release 1 read it, if that gave it another id. What it finished is known by that id.
+    pub fn former(&self) -> Option<Item> {
+        let Former { id, title } = self.former.as_deref()?.clone();
+        Some(Item::new(id, title, self.place.clone()))
+    }
+
+    /// Gives it the id `prefix-name`, and puts the prefix before its dependencies too.
+    pub(super) fn rename(&mut self, prefix: &str, name: &str, title: String) -> Result<()> {
+        let dash = if prefix.is_empty() { "" } else { "-" };
+        let full = |name: &str| ids::parse(&format!("{prefix}{dash}{name}"), &self.place);
+        self.depends_on =
+            self.depends_on.iter().map(|id| full(id.as_str())).collect::<Result<_>>()?;
+        let id = std::mem::replace(&mut self.id, full(name)?);
+        self.former = Some(Former { id, title: std::mem::replace(&mut self.title, title) }.into());
+        self.prefix = (!prefix.is_empty()).then(|| prefix.into());
+        Ok(())
+    }
+
+    pub(super) fn wait_if_open(&mut self, why: String) {
+        if self.status == Status::Open {
+            self.status = Status::Waiting(why);
+        }
+    }
+
+    pub(super) fn skip_if_open(&mut self, why: &str) {
+        if self.status == Status::Open {
+            self.status = Status::Skipped(why.into());
+        }
+    }
+
+    /// `OWNER/NAME`, for a GitHub issue.
+    pub fn issue_repository(&self) -> Option<&str> {
+        let (address, _) = self.field("url").text()?.rsplit_once("/issues/")?;
+        Some(address.split_once("://")?.1.split_once('/')?.1)
+            .filter(|_| self.issue_number.is_some())
     }
 
     /// The GitHub issue that this item is.

@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 use super::limits;
 use super::reading::Reading;
 use super::text::{HALF_WRITTEN, Lines};
-use super::tree::{At, Entry, Node, Value};
+use super::tree::{Entry, Node, Value};
 use crate::base::error::{Error, Result};
 
 /// One tree for each top-level value.
@@ -62,7 +62,8 @@ struct Builder<'a> {
 
 impl Builder<'_> {
     fn node(&mut self, raw: &str, depth: usize) -> Result<Node> {
-        let line = self.lines.at(raw.as_ptr().addr() - self.start);
+        let at = self.lines.position(raw.as_ptr().addr() - self.start);
+        let line = at.line();
         self.reading.count_value(line, depth)?;
         let mut json = serde_json::Deserializer::from_str(raw);
         let value = match raw.as_bytes().first() {
@@ -73,7 +74,7 @@ impl Builder<'_> {
             _ => Ok(Ok(Value::Bare(raw.to_owned()))),
         };
         let value = value.map_err(|error| malformed(&error, line, self.reading))??;
-        Ok(Node { at: At::new(line, 0), value })
+        Ok(Node { at, value })
     }
 
     fn list(&mut self, raws: Vec<&RawValue>, line: usize, depth: usize) -> Result<Value> {

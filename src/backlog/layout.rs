@@ -1,48 +1,97 @@
-//! Finds the items in parsed YAML or JSON: a bare list, a list under one key, or one item per
-//! document.
+//! Finds the items in parsed YAML or JSON: a bare list, a list under one key, lists under stages or
+//! epics, or one item per document.
 
+use super::groups::Group;
 use super::meaning::Meaning;
 use super::reading::Reading;
 use super::tree::{Entry, Node, Value, fold};
 use crate::base::error::Result;
 
-const LIST_KEYS: [&str; 10] =
-    ["backlog", "items", "tasks", "issues", "todo", "todos", "tickets", "stories", "cards", "work"];
+const LIST_KEYS: [&str; 11] = [
+    "userstories",
+    "backlog",
+    "items",
+    "tasks",
+    "issues",
+    "todo",
+    "todos",
+    "tickets",
+    "stories",
+    "cards",
+    "work",
+];
 const SHAPE: &str = "write a list of items, such as `- {id: A-1, title: Fix the login page}`";
 
-/// One node for each item.
-pub fn records(mut documents: Vec<Node>, reading: &mut Reading) -> Result<Vec<Node>> {
+const GROUP_WORDS: [&str; 10] = [
+    "stage",
+    "epic",
+    "phase",
+    "milestone",
+    "sprint",
+    "group",
+    "section",
+    "wave",
+    "release",
+    "iteration",
+];
+
+#[derive(Default)]
+pub struct Layout {
+    /// One node for each item.
+    pub records: Vec<Node>,
+    /// An inner group comes before the one that holds it.
+    pub groups: Vec<Group>,
+}
+
+pub fn of(mut documents: Vec<Node>, reading: &mut Reading) -> Result<Layout> {
     documents.retain(|document| !matches!(document.value, Value::Null));
     if documents.is_empty() {
         return Err(reading.refuse(0, "the backlog holds no list of items", SHAPE));
     }
-    let mut records = Vec::new();
+    let mut layout = Layout::default();
     let several = documents.len() > 1;
     for document in documents {
         if several && has(&document.value, &[Meaning::Id]) {
-            records.push(document);
+            layout.records.push(document);
         } else {
-            collect(document, &mut records, reading)?;
+            collect(document, &mut layout, reading)?;
         }
     }
-    reading.check_item_count(0, records.len())?;
-    Ok(records)
+    reading.check_item_count(0, layout.records.len())?;
+    Ok(layout)
 }
 
-fn collect(node: Node, records: &mut Vec<Node>, reading: &mut Reading) -> Result<()> {
+fn collect(node: Node, layout: &mut Layout, reading: &mut Reading) -> Result<()> {
     let line = node.at.line();
     match node.value {
-        Value::List(nodes) => records.extend(nodes),
-        Value::Map(_) if is_item(&node.value) => records.push(node),
+        Value::List(nodes) => {
+            layout.records.extend(nodes.into_iter().filter(|it| !it.value.is_blank()))
+        }
+        Value::Map(entries) if holds_groups(&entries) => {
+            for entry in entries {
+                match group_kind(&entry) {
+                    Some(kind) => collect_groups(entry, kind, layout, reading)?,
+                    None if holds_items(&entry) => reading.notice(
+                        entry.key_at.line(),
+                        format!(
+                            "`{}` is not read; the items are in the groups beside it",
+                            entry.key
+                        ),
+                    ),
+                    None => {}
+                }
+            }
+        }
+        Value::Map(_) if is_item(&node.value) => layout.records.push(node),
         Value::Map(entries) => match list_among(&entries, reading)? {
             Some(index) => {
                 let list = entries.into_iter().nth(index).map(|entry| entry.node);
                 if let Some(list) = list.filter(|list| !list.value.is_blank()) {
-                    collect(list, records, reading)?;
+                    collect(list, layout, reading)?;
                 }
             }
             None if !entries.is_empty() && entries.iter().all(|e| has_text(&e.node.value)) => {
-                records.extend(entries.into_iter().map(keyed_by_id));
+                layout.records.extend(entries.into_iter().map(keyed_by_id));
             }
             None => return Err(reading.refuse(line, "there is no list of items here", SHAPE)),
         },
@@ -50,6 +99,96 @@ fn collect(node: Node, records: &mut Vec<Node>, reading: &mut Reading) -> Result
             return Err(reading.refuse(line, "this is text, not a list of items", SHAPE));
         }
     }
+    Ok(())
+}
+
+#[derive(Clone, Copy)]
+enum GroupKind {
+    /// `stage_one: {tickets: […]}` or `stage_one: […]`.
+    One,
+    /// `epics: [{name: …, stories: […]}]` or `stages: {one: […]}`.
+    Several,
+}
+
+fn holds_groups(entries: &[Entry]) -> bool {
+    !entries.iter().any(is_list_key) && entries.iter().any(|entry| group_kind(entry).is_some())
+}
+
+fn group_kind(entry: &Entry) -> Option<GroupKind> {
+    let (key, value) = (fold(&entry.key), &entry.node.value);
+    let ending = GROUP_WORDS.iter().find_map(|word| key.strip_prefix(word));
+    let has_list = |map: &Value| {
+        let is_filled = |it: &Entry| {
+            is_list_key(it) && it.node.value.list().iter().any(|node| !node.value.is_blank())
+        };
+        map.entries().iter().any(is_filled) || holds_groups(map.entries())
+    };
+    match ending {
+        _ if is_error_key(&key) || value.text().is_some() => None,
+        Some("s") => {
+            let is_group = |it: &Entry| holds_items(it) || has_list(&it.node.value);
+            let any = value.list().iter().any(|it| has_list(&it.value))
+                || value.entries().iter().any(is_group);
+            any.then_some(GroupKind::Several)
+        }
+        Some(_) => (holds_items(entry) || has_list(value)).then_some(GroupKind::One),
+        // With a title, it is an item that has subtasks.
+        None => (!has_text(value) && has_list(value)).then_some(GroupKind::One),
+    }
+}
+
+fn collect_groups(
+    entry: Entry,
+    kind: GroupKind,
+    layout: &mut Layout,
+    reading: &mut Reading,
+) -> Result<()> {
+    match (kind, entry.node.value) {
+        (GroupKind::Several, Value::List(nodes)) => {
+            nodes.into_iter().try_for_each(|it| collect_group(&entry.key, it, layout, reading))
+        }
+        (GroupKind::Several, Value::Map(entries)) => {
+            entries.into_iter().try_for_each(|it| collect_group(&it.key, it.node, layout, reading))
+        }
+        (_, value) => collect_group(&entry.key, Node { at: entry.node.at, value }, layout, reading),
+    }
+}
+
+fn collect_group(
+    key: &str,
+    Node { at, value }: Node,
+    layout: &mut Layout,
+    reading: &mut Reading,
+) -> Result<()> {
+    let start = layout.records.len();
+    let (inner, mut own) = match value {
+        Value::Map(entries) => {
+            let (inner, own): (Vec<_>, _) =
+                entries.into_iter().partition(|it| is_list_key(it) || group_kind(it).is_some());
+            (Value::Map(inner), own)
+        }
+        list @ Value::List(_) => (list, Vec::new()),
+        Value::Null | Value::Bare(_) | Value::Text(_) => return Ok(()),
+    };
+    if !inner.is_blank() {
+        collect(Node { at, value: inner }, layout, reading)?;
+    }
+    if layout.records.len() == start && !own.is_empty() {
+        reading.notice(at.line(), "this group has no list of items, so nothing of it is worked");
+    }
+    let named = |name: &str| Entry {
+        key: name.into(),
+        key_at: at,
+        node: Node { at, value: Value::Text(key.into()) },
+    };
+    let lacks = |meaning| !own.iter().any(|it| Meaning::of(&it.key).0 == meaning);
+    match (lacks(Meaning::Id), lacks(Meaning::Title)) {
+        (true, true) => own.extend([named("id"), named("title")]),
+        (true, false) if !fold(key).ends_with('s') => own.push(named("id")),
+        _ => {}
+    }
+    let fields = Node { at, value: Value::Map(own) };
+    layout.groups.push(Group { fields, members: start..layout.records.len() });
     Ok(())
 }
 

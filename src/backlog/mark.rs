@@ -3,26 +3,34 @@
 use std::ops::Range;
 use std::path::Path;
 
+use serde::de::IgnoredAny;
 use tenure_lease::ItemId;
 
-use super::checklist;
+use super::filter::name_of;
 use super::format::{self, Format};
 use super::item::{Item, Status};
 use super::meaning::Meaning;
 use super::reading::Reading;
+use super::state::Flag;
 use super::text::{Decoded, offset};
-use super::tree::{Entry, Node, Value};
+use super::tree::{At, Entry, Node, Value};
+use super::{TaskFile, beads, org};
 use crate::base::error::Result;
 
 type Edit = (Range<usize>, String);
 
-/// The file's new content. None if the item is not in it, or it is neither YAML nor a checklist.
+/// The file's new content. None if the item is not in it, or it is a table or an export of Beads.
 pub fn mark_done(path: &Path, content: &[u8], id: &ItemId) -> Result<Option<Vec<u8>>> {
-    let reading = &mut Reading::new(path.display());
+    let start = || Reading::new(path.display()).looking_for(id);
+    let reading = &mut start();
     let decoded = Decoded::new(content, reading)?;
     let (text, clean) = (&*decoded.text, decoded.clean());
     let format = Format::of(path, &clean);
-    if !matches!(format, Format::Yaml | Format::Checklist) {
+    if format == Format::Table || path.iter().any(|part| part == ".beads") {
+        return Ok(None);
+    }
+    // The backlog's files include some with no items, such as a tracker's settings.
+    if ["state.json", "config.yml", "backlog.config.yml"].iter().any(|name| path.ends_with(name)) {
         return Ok(None);
     }
     let before = format::parse(format, path, &clean, reading)?;
@@ -30,18 +38,35 @@ pub fn mark_done(path: &Path, content: &[u8], id: &ItemId) -> Result<Option<Vec<
     if before[index].status == Status::Done {
         return Ok(Some(content.to_vec()));
     }
-    let edits = if format == Format::Checklist {
-        let start = offset(text, checklist::parse(&clean, reading)?.1[index]);
-        vec![(start..start + text[start..].find(']').unwrap_or(0), "x".to_owned())]
-    } else {
-        let records = format::records(format, &clean, reading)?;
-        let record = records.iter().filter(|record| !record.value.is_blank()).nth(index);
-        record.map(|record| yaml_edits(text, record)).unwrap_or_default()
+    let (at, from) = (before[index].at, offset(text, before[index].at));
+    let up_to = |end: fn(char) -> bool| from..from + text[from..].find(end).unwrap_or(0);
+    let candidates = match format {
+        Format::Checklist => vec![vec![(up_to(|c| c == ']'), "x".to_owned())]],
+        Format::Org => {
+            vec![vec![(up_to(char::is_whitespace), org::done_keyword(&clean).to_owned())]]
+        }
+        Format::TodoTxt => {
+            vec![vec![(from..from, format!("x {} ", jiff::ZonedDateTime::now().date()))]]
+        }
+        Format::Yaml | Format::Json | Format::Table => {
+            let documents = format::documents(format, &clean, &mut start())?;
+            if documents.iter().any(beads::is_own_format) {
+                return Ok(None);
+            }
+            match documents.iter().find_map(|document| record_at(document, at)) {
+                Some(record) if format == Format::Json => json_edits(text, record),
+                Some(record) => {
+                    yaml_edits(text, record).into_iter().map(|edit| vec![edit]).collect()
+                }
+                None => Vec::new(),
+            }
+        }
     };
-    // YAML has too many forms to be sure of an edit, so each is proved by reading the result.
-    for (range, new) in edits {
-        let edited = decoded.encode(&[&text[..range.start], &new, &text[range.end..]].concat());
-        let reading = &mut Reading::new(path.display());
+    // There are too many forms to be sure of an edit, so each is proved by reading the result.
+    for edits in candidates {
+        let (mut edited, reading) = (text.to_owned(), &mut start());
+        edits.into_iter().rev().for_each(|(range, new)| edited.replace_range(range, &new));
+        let edited = decoded.encode(&edited);
         let after = format::parse(format, path, &Decoded::new(&edited, reading)?.clean(), reading);
         if after.is_ok_and(|after| only_marks(&before, &after, index, format)) {
             return Ok(Some(edited));
@@ -51,11 +76,73 @@ pub fn mark_done(path: &Path, content: &[u8], id: &ItemId) -> Result<Option<Vec<
     Err(before[index].place.refuse(cause, "give the item a plain `status: todo` of its own"))
 }
 
+/// The new content of a task's file of Backlog.md.
+pub fn mark_task_done(task: &TaskFile, content: &[u8]) -> Result<Vec<u8>> {
+    let decoded = Decoded::new(content, &mut Reading::new(task.name.display()))?;
+    let mut lines = Vec::from_iter(decoded.text.split_inclusive('\n').map(String::from));
+    let is_plain = task.done.chars().all(|c| c.is_alphanumeric() || c == ' ');
+    let status =
+        if is_plain { task.done.clone() } else { serde_json::json!(task.done).to_string() };
+    let is_end = |line: &String| line.starts_with("status:") || line.trim_end() == "---";
+    if let Some(line) = lines.iter_mut().skip(1).find(|line| is_end(line)) {
+        let newline = if line.ends_with("\r\n") { "\r\n" } else { "\n" };
+        let kept = if line.starts_with("---") { line.as_str() } else { "" };
+        *line = format!("status: {status}{newline}{kept}");
+    }
+    Ok(decoded.encode(&lines.concat()))
+}
+
+fn record_at(node: &Node, at: At) -> Option<&Node> {
+    if node.at == at && !matches!(node.value, Value::List(_)) {
+        return Some(node);
+    }
+    let mut inner = node.value.list().iter().chain(node.value.entries().iter().map(|it| &it.node));
+    inner.find_map(|node| record_at(node, at))
+}
+
+/// Ways to mark the item done, each a list of edits in the order of the text.
+fn json_edits(text: &str, record: &Node) -> Vec<Vec<Edit>> {
+    let span = |node: &Node| {
+        let start = offset(text, node.at);
+        let mut values =
+            serde_json::Deserializer::from_str(&text[start..]).into_iter::<IgnoredAny>();
+        values.next();
+        start..start + values.byte_offset()
+    };
+    let whole = span(record);
+    if record.value.text().is_some() {
+        let map = format!("{{\"title\": {}, \"status\": \"done\"}}", &text[whole.clone()]);
+        return vec![vec![(whole, map)]];
+    }
+    let replaced = record.value.entries().iter().filter_map(|Entry { key, node, .. }| {
+        let new = match Meaning::of(key).0 {
+            Meaning::Status => {
+                format!("\"{}\"", in_case_of(name_of(&node.value).unwrap_or_default(), "done"))
+            }
+            _ if says_done(key) && (node.value.as_bool().is_some() || key == "passes") => {
+                "true".to_owned()
+            }
+            _ => return None,
+        };
+        Some((span(node), new))
+    });
+    let inside = whole.start + 1;
+    let gap = &text[inside..text.len() - text[inside..].trim_start().len()];
+    let added = format!("{gap}\"status\": \"done\",{}", if gap.is_empty() { " " } else { "" });
+    vec![replaced.collect(), vec![(inside..inside, added)]]
+}
+
+fn says_done(key: &str) -> bool {
+    matches!(Flag::of(key), Some(Flag::Done | Flag::Passes))
+}
+
 fn only_marks(before: &[Item], after: &[Item], index: usize, format: Format) -> bool {
     let rest = |item: &Item| {
         let mut item = item.clone();
-        let is_status = |key: &str| matches!(Meaning::of(key).0, Meaning::Status | Meaning::Done);
+        let is_status = |key: &str| Meaning::of(key).0 == Meaning::Status || says_done(key);
         item.fields.retain(|(key, _)| !is_status(key));
+        // The order of a plan leaves out what is done.
+        item.depends_on.clear();
         serde_json::to_value(item).ok()
     };
     before.len() == after.len()
@@ -85,7 +172,9 @@ fn yaml_edits(text: &str, record: &Node) -> Vec<Edit> {
     for entry in record.value.entries().iter().filter(|entry| entry.key_at >= record.at) {
         match Meaning::of(&entry.key).0 {
             Meaning::Status => edits.extend(replacement(text, entry, "done")),
-            Meaning::Done => edits.extend(replacement(text, entry, "true")),
+            meaning if meaning == Meaning::Done || entry.key == "passes" => {
+                edits.extend(replacement(text, entry, "true"))
+            }
             _ => {}
         }
     }
@@ -106,13 +195,7 @@ fn replacement(text: &str, entry: &Entry, word: &str) -> Option<Edit> {
         return matches!(entry.node.value, Value::Null)
             .then(|| (colon..colon + tilde, format!(" {word}")));
     };
-    let word = if !old.starts_with(char::is_uppercase) {
-        word.to_owned()
-    } else if old.contains(char::is_lowercase) {
-        word[..1].to_uppercase() + &word[1..]
-    } else {
-        word.to_uppercase()
-    };
+    let word = in_case_of(old, word);
     let start = offset(text, entry.node.at);
     let typed = &text[start..];
     let range = if typed.starts_with('*') {
@@ -124,4 +207,14 @@ fn replacement(text: &str, entry: &Entry, word: &str) -> Option<Edit> {
         text[start..].starts_with(old).then_some(start..start + old.len())?
     };
     Some((range, word))
+}
+
+fn in_case_of(old: &str, word: &str) -> String {
+    if !old.starts_with(char::is_uppercase) {
+        word.to_owned()
+    } else if old.contains(char::is_lowercase) {
+        word[..1].to_uppercase() + &word[1..]
+    } else {
+        word.to_uppercase()
+    }
 }

@@ -53,6 +53,10 @@ const SPELLINGS: [(Meaning, &[&str]); 9] = [
 impl Meaning {
     /// The meaning, and the key's rank among its spellings.
     pub fn of(key: &str) -> (Meaning, usize) {
+        // Jira's column for "is blocked by".
+        if key.eq_ignore_ascii_case("Inward issue link (Blocks)") {
+            return (Meaning::DependsOn, 100);
+        }
         // A remark, as in `Depends on (IDs)`, changes only the rank.
         let (key, behind) = key.split_once('(').map_or((key, 0), |(key, _)| (key, 100));
         let folded = fold(key.trim_end_matches([':', '?', ' ']));

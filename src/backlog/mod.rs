@@ -6,8 +6,9 @@
 //! `source` has the places that items come from. A file's bytes become items in these steps:
 //!
 //! ```text
-//! file ─ text ─ format ┬ yaml, json, table ─ tree ─ layout ─ record ┬ item ─ graph
-//!                      └ checklist ─────────────────────────────────┘
+//! file ─ text ─ format ┬ yaml, json, table ─ tree ─ layout ─ record ┬ item ─ stated ─ graph
+//!                      ├ checklist ─ plans ─────────────────────────┤
+//!                      └ org, todo_txt ─────────────────────────────┘
 //! ```
 
 mod add;
@@ -24,6 +25,7 @@ mod flow;
 mod format;
 
 mod graph;
+mod groups;
 mod ids;
 mod item;
 mod json;
@@ -31,18 +33,26 @@ mod layout;
 mod limits;
 mod mark;
 mod meaning;
+mod org;
+mod other_fields;
+mod plans;
+mod ralph;
 mod reading;
 mod record;
 mod reply;
+mod sequence;
 mod settings;
 mod source;
 mod state;
+mod stated;
 mod table;
 mod task_master;
 #[cfg(test)]
 mod tests;
 mod text;
+mod todo_txt;
 mod tree;
+pub mod update;
 mod yaml;
 
 use std::path::{Path, PathBuf};
@@ -54,10 +64,13 @@ pub use find::find;
 pub use fingerprint::Fingerprint;
 
 pub use item::{Item, Status};
-pub use mark::mark_done;
+pub use mark::{mark_done, mark_task_done};
 use reading::Reading;
 pub use settings::Settings;
 use source::Source;
+pub use source::backlog_md::{TaskFile, task_file};
+
+use tenure_lease::ItemId;
 
 use crate::base::error::Result;
 
@@ -82,6 +95,7 @@ pub fn read(root: &Path, settings: &Settings) -> Result<Backlog> {
         backlog.add(&*source, settings)?;
     }
     backlog.skip(&settings.skip);
+    stated::add(&mut backlog.items, &mut backlog.notices);
     graph::check(&backlog.items)?;
     backlog.items.sort_by_cached_key(|item| item.priority);
     if backlog.notices.len() > MOST_NOTICES {
@@ -91,9 +105,20 @@ pub fn read(root: &Path, settings: &Settings) -> Result<Backlog> {
     Ok(backlog)
 }
 
-/// The items in a version of one of the backlog's files, such as a commit has it.
-pub fn parse_file(path: &Path, content: &[u8], settings: &Settings) -> Result<Vec<Item>> {
-    let mut reading = Reading::new(path.display().to_string());
+/// One item in a version of one of the backlog's files, such as a commit has it.
+pub fn item_in_file(
+    path: &Path,
+    content: &[u8],
+    id: &ItemId,
+    settings: &Settings,
+) -> Result<Option<Item>> {
+    let items = parse_file(path, content, id, settings)?;
+    Ok(items.into_iter().find(|item| item.id == *id))
+}
+
+/// Of a file with several lists, the one that `id` belongs in is read.
+fn parse_file(path: &Path, content: &[u8], id: &ItemId, settings: &Settings) -> Result<Vec<Item>> {
+    let mut reading = Reading::new(path.display()).looking_for(id);
     reading.statuses = settings.statuses();
     let text = text::decode(content, &mut reading)?;
     format::parse(format::Format::of(path, &text), path, &text, &mut reading)

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use tenure_lease::ItemId;
+
 use super::limits;
 use super::state::Statuses;
 use crate::base::error::{Error, Result};
@@ -37,6 +39,8 @@ pub struct Reading {
     name: Arc<str>,
     values: usize,
     pub statuses: Statuses,
+    /// Set when one item is looked for in an old or edited version of a file.
+    pub looks_for: Option<ItemId>,
     /// Whether advice on YAML would help.
     pub is_yaml: bool,
     pub notices: Vec<String>,
@@ -53,11 +57,16 @@ impl Reading {
             name,
             values: 0,
             statuses: Statuses::default(),
+            looks_for: None,
             is_yaml: false,
             notices: Vec::new(),
             paths: Vec::new(),
             expiry: None,
         }
+    }
+
+    pub fn looking_for(self, id: &ItemId) -> Reading {
+        Reading { looks_for: Some(id.clone()), ..self }
     }
 
     /// Calls `read` for a file in this directory. Errors name that file, and the limits apply to
@@ -93,10 +102,15 @@ impl Reading {
 
     /// Counts one more value against the limits.
     pub fn count_value(&mut self, line: usize, depth: usize) -> Result<()> {
-        self.values += 1;
         if depth > limits::NESTING {
             return Err(self.too_deep(line));
         }
+        self.count_values(line, 1)
+    }
+
+    /// For values that are copied into many items.
+    pub fn count_values(&mut self, line: usize, count: usize) -> Result<()> {
+        self.values = self.values.saturating_add(count);
         if self.values > limits::VALUES {
             return Err(self.too_much(line, format_args!("{} values", limits::VALUES)));
         }

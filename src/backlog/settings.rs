@@ -24,10 +24,13 @@ pub struct Settings {
     pub ready_statuses: Words,
     /// Further statuses that mean done.
     pub done_statuses: Words,
-    /// Whether a merge marks its item done in a YAML or checklist backlog.
+    /// Whether a merge marks its item done in the backlog's file.
     pub mark_done: bool,
     /// A program and its arguments, or one line for the shell, that prints items as JSON.
     pub command: Words,
+    /// A program and its arguments, or one line for the shell, that hears of each change of an item's state.
+    #[serde(skip_serializing_if = "Words::is_empty")]
+    pub update: Words,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub github: Option<GitHub>,
     /// How long the command or `gh` may take.
@@ -48,6 +51,9 @@ pub struct GitHub {
     pub repo: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub limit: Option<NonZeroUsize>,
+    /// Whether one comment on each issue is kept up to date with its state.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub comment: bool,
 }
 
 impl Settings {
@@ -99,6 +105,12 @@ impl Serialize for Period {
 /// One value or a list of them, as text.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct Words(pub(super) Vec<String>);
+
+impl Words {
+    fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
 
 impl<'de> Deserialize<'de> for Words {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Words, D::Error> {

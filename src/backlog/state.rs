@@ -1,8 +1,11 @@
 //! Decides an item's status from all that its fields say. Work that may be finished is never
 //! ready: where fields disagree or are unclear, the item waits and a warning names the field.
 
+use jiff::Timestamp;
+
 use super::filter::name_of;
 use super::item::Status;
+use super::reading::Reading;
 use super::settings::Words;
 use super::tree::{Value, fold, same_word};
 use crate::base::text::one_line;
@@ -34,6 +37,10 @@ pub enum Flag {
     Done,
     Dropped,
     Blocked,
+    /// Ralph's. Anything but a yes means something else.
+    Passes,
+    /// Jira's, which is set when an issue is closed.
+    Resolution,
 }
 
 impl Flag {
@@ -48,14 +55,16 @@ impl Flag {
                 Some(Flag::Done)
             }
             "cancelled" | "canceled" | "archived" | "deleted" => Some(Flag::Dropped),
-            "blocked" | "onhold" => Some(Flag::Blocked),
+            "blocked" | "onhold" | "duplicateof" => Some(Flag::Blocked),
+            "passes" => Some(Flag::Passes),
+            "resolution" => Some(Flag::Resolution),
             _ => None,
         })
     }
 
     /// None if the value leaves the flag unset.
     pub fn status(self, key: &str, value: &Value) -> Option<Status> {
-        let text = value.text().unwrap_or("set").trim();
+        let text = name_of(value).unwrap_or("set").trim();
         // Programs in Go print a time that was never set as the year 1.
         let unset = value.is_blank() || is_nothing(text) || text.starts_with("0001-01-01");
         if unset || value.as_bool() == Some(false) {
@@ -69,7 +78,40 @@ impl Flag {
             Flag::Dropped if clear => Status::Skipped(said),
             Flag::Done | Flag::Dropped => Status::Waiting(format!("{said}, not yes, no or a date")),
             Flag::Blocked => Status::Waiting(said),
+            Flag::Passes => {
+                return ["true", "yes"].contains(&fold(text).as_str()).then_some(Status::Done);
+            }
+            Flag::Resolution => match fold(text).replace(['\'', '’'], "").as_str() {
+                "done" | "fixed" => Status::Done,
+                "wontdo" | "wontfix" | "duplicate" | "cannotreproduce" => Status::Skipped(said),
+                _ => return None,
+            },
         })
+    }
+}
+
+/// What Jira or Linear says a status of the user's own counts as, if that is the end of the work.
+pub fn category(status: &Value) -> Option<Status> {
+    let jira = status.get("statusCategory");
+    let word = jira.get("key").text().or(name_of(jira)).or(status.get("type").text())?;
+    Some(Status::named(word)).filter(|it| matches!(it, Status::Done | Status::Skipped(_)))
+}
+
+/// The status of an open item that must not start before this date or time.
+pub fn not_before(until: &str, reading: &mut Reading) -> Status {
+    let (now, local) =
+        (Timestamp::now(), || jiff::tz::TimeZone::system().to_timestamp(until.parse()?));
+    match until.parse::<Timestamp>().or_else(|_| local()) {
+        Ok(time) if time > now => {
+            reading.expires_in(time.duration_since(now).unsigned_abs());
+            Status::Waiting(format!("it is deferred until {until}"))
+        }
+        Ok(_) => Status::Open,
+        Err(_) if until.is_empty() => Status::Open,
+        Err(_) => Status::Waiting(format!(
+            "it is deferred until `{}`, which is not a time",
+            one_line(until, 40)
+        )),
     }
 }
 

@@ -24,9 +24,15 @@ pub fn is_own_format(document: &Node) -> bool {
 }
 
 pub fn items(path: &Path, document: Node, reading: &mut Reading) -> Result<Vec<Item>> {
-    let mut holder = document.value;
+    let (mut holder, mut tag) = (document.value, DEFAULT_TAG.to_owned());
     if !matches!(holder.get("tasks"), Value::List(_)) {
-        let tag = current_tag(home(path).map(|home| home.join("state.json")), reading)?;
+        tag = match &reading.looks_for {
+            Some(id) => {
+                let named = id.as_str().rsplit_once('-').map(|(tag, _)| tag);
+                named.filter(|tag| !holder.get(tag).is_blank()).unwrap_or(DEFAULT_TAG).to_owned()
+            }
+            None => current_tag(home(path).map(|home| home.join("state.json")), reading)?,
+        };
         let Value::Map(tags) = holder else { return Err(no_tasks(&tag, reading)) };
         let current = tags.into_iter().find(|entry| entry.key == tag);
         holder = current.ok_or_else(|| no_tasks(&tag, reading))?.node.value;
@@ -34,10 +40,7 @@ pub fn items(path: &Path, document: Node, reading: &mut Reading) -> Result<Vec<I
             return Err(no_tasks(&tag, reading));
         }
     }
-    let mut tasks = match holder.get_mut("tasks").map(std::mem::take) {
-        Some(Value::List(tasks)) => tasks,
-        _ => Vec::new(),
-    };
+    let mut tasks = holder.take_list("tasks");
     resolve_subtask_dependencies(&mut tasks);
     let mut items = record::items(tasks, reading)?;
     for item in &mut items {
@@ -45,6 +48,9 @@ pub fn items(path: &Path, document: Node, reading: &mut Reading) -> Result<Vec<I
         item.add_field_as_section("Test strategy", "testStrategy");
         let subtasks: Vec<String> = item.field("subtasks").list().iter().map(subtask).collect();
         item.add_section("Subtasks", &subtasks.join("\n"));
+        if tag != DEFAULT_TAG {
+            item.rename(&tag, &item.id.to_string(), item.title.clone())?;
+        }
     }
     Ok(items)
 }

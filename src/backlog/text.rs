@@ -10,6 +10,7 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
 use super::limits;
 use super::reading::Reading;
+use super::tree::At;
 use crate::base::error::Result;
 use crate::base::units::show_size;
 
@@ -133,19 +134,31 @@ pub struct Lines<'a> {
     text: &'a [u8],
     offset: usize,
     line: usize,
+    column: usize,
 }
 
 impl<'a> Lines<'a> {
     pub fn new(text: &'a str) -> Lines<'a> {
-        Lines { text: text.as_bytes(), offset: 0, line: 1 }
+        Lines { text: text.as_bytes(), offset: 0, line: 1, column: 0 }
     }
 
     pub fn at(&mut self, offset: usize) -> usize {
+        self.position(offset).line()
+    }
+
+    pub fn position(&mut self, offset: usize) -> At {
         if let Some(passed) = self.text.get(self.offset..offset) {
-            self.line += passed.iter().filter(|&&byte| byte == b'\n').count();
-            self.offset = offset;
+            let breaks = passed.iter().filter(|&&byte| byte == b'\n').count();
+            let last_line = if breaks == 0 {
+                passed
+            } else {
+                passed.rsplit(|&byte| byte == b'\n').next().unwrap_or(passed)
+            };
+            let characters = last_line.iter().filter(|&&byte| byte & 0xc0 != 0x80).count();
+            self.column = characters + if breaks == 0 { self.column } else { 0 };
+            (self.line, self.offset) = (self.line + breaks, offset);
         }
-        self.line
+        At::new(self.line, self.column)
     }
 }
 
@@ -184,7 +197,7 @@ pub fn check_whole(text: &str, reading: &Reading) -> Result<()> {
 }
 
 /// The byte at a line and column, whichever line endings the text has.
-pub fn offset(text: &str, at: super::tree::At) -> usize {
+pub fn offset(text: &str, at: At) -> usize {
     let breaks = text.match_indices(['\r', '\n']).map(|(offset, _)| offset);
     let starts =
         breaks.filter(|&offset| !text[offset..].starts_with("\r\n")).map(|offset| offset + 1);

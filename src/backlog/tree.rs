@@ -2,7 +2,7 @@
 
 use serde::{Serialize, Serializer};
 
-/// A line, from 1, and a column in characters, from 0. Only YAML gives columns.
+/// A line, from 1, and a column in characters, from 0. Tables give no columns.
 #[derive(Debug, Clone, Copy, Default, PartialEq, PartialOrd)]
 pub struct At {
     line: u32,
@@ -83,6 +83,14 @@ impl Value {
             .iter_mut()
             .find(|entry| same_word(&entry.key, key))
             .map(|entry| &mut entry.node.value)
+    }
+
+    /// Removes the list under a key. Empty if there is none.
+    pub fn take_list(&mut self, key: &str) -> Vec<Node> {
+        match self.get_mut(key).map(std::mem::take) {
+            Some(Value::List(nodes)) => nodes,
+            _ => Vec::new(),
+        }
     }
 
     /// Replaces each element of the list under a key by a text, or drops it.

@@ -30,4 +30,5 @@ pub mod standard;
 pub mod suggestion;
 pub mod target;
 pub mod text;
+pub mod updates;
 pub mod worker;

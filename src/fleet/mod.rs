@@ -6,4 +6,5 @@ pub mod keeper;
 pub mod project;
 pub mod remembered;
 pub mod run;
+pub mod updates;
 pub mod watchdog;

@@ -202,7 +202,11 @@ impl Problems {
         match (services.keeper, services.watchdog) {
             (None, None) => {
                 // These services withdraw their reports once fixed, so without them a report may be stale.
-                self.0.retain(|subject, it| subject == "notify" || it.reporter.is_some());
+                self.0.retain(|subject, it| {
+                    subject == "notify"
+                        || subject.starts_with(Problem::UPDATES_OF)
+                        || it.reporter.is_some()
+                });
                 if is_up {
                     let message = "neither it nor the watchdog is alive, though both were up";
                     self.add("keeper", Error::failed(message).hint("run `tenure up`"));

@@ -55,6 +55,7 @@ mod sandbox;
 mod servers;
 mod slots;
 mod stored;
+mod trackers;
 mod tree;
 mod upgrade;
 mod user_text;

@@ -220,3 +220,26 @@ fn a_release_1_host_refuses_a_newer_lease_and_drops_nothing_from_it() {
         (&records[2]["detail"], &json!({"name": "released"}))
     );
 }
+
+#[test]
+#[ignore = "needs release 1; run .ci/release-1"]
+fn what_release_1_finished_under_another_id_stays_finished_also_in_a_fresh_clone() {
+    let s = Scratch::project(
+        "",
+        WRITES,
+        "land = 'merge'\n[backlog]\npath = ['.taskmaster', 'specs/a/tasks.md']",
+    );
+    s.install_release_1();
+    s.write(".taskmaster/state.json", r#"{"currentTag": "x"}"#);
+    s.write(".taskmaster/tasks/tasks.json", r#"{"x": {"tasks": [{"id": 1, "title": "One"}]}, "y": {"tasks": [{"id": 1, "title": "Other"}]}}"#);
+    s.write("specs/a/tasks.md", "- [ ] T001 [P] Two\n");
+    s.commit();
+    s.old(&["run"]).ok();
+    s.old(&["down"]).ok();
+    assert_eq!(s.states(), "x-1:done a-T001:done");
+    s.sh("git clone -q . ../clone; cd ../clone; tenure run").ok();
+    assert_eq!(s.launches(), "1 T001");
+    s.write(".taskmaster/state.json", r#"{"currentTag": "y"}"#);
+    s.run().ok();
+    assert_eq!(s.launches(), "1 T001 y-1");
+}

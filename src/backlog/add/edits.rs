@@ -47,11 +47,27 @@ impl Draft<'_> {
         candidates
     }
 
+    pub fn in_org(&self) -> Vec<String> {
+        let (id, NewItem { title, body, after, .. }) = (self.id, self.new);
+        let after = Vec::from_iter(after.iter().map(ItemId::as_str)).join(" ");
+        let blocker = if after.is_empty() { after } else { format!(":BLOCKER: {after}\n") };
+        let body = indented(body, "  ");
+        let entry =
+            format!("* TODO {title}\n:PROPERTIES:\n:CUSTOM_ID: {id}\n{blocker}:END:\n{body}");
+        vec![self.with_lines(self.text.len(), &entry)]
+    }
+
+    /// The format has no place for a body, so an item with one is refused later.
+    pub fn in_todo_txt(&self) -> Vec<String> {
+        let (id, NewItem { title, after, .. }) = (self.id, self.new);
+        let after = String::from_iter(after.iter().map(|id| format!(" dep:{id}")));
+        let lines = [format!("{title}{after}\n"), format!("{title} id:{id}{after}\n")];
+        lines.iter().map(|line| self.with_lines(self.text.len(), line)).collect()
+    }
+
     pub fn in_list(&self, format: Format, records: &[Node]) -> Vec<String> {
         let (text, fields) = (self.text, self.fields(records));
         let start = records.last().map_or(0, |last| offset(text, last.at));
-        // Of a JSON value, only the line is known.
-        let start = text.len() - text[start..].trim_start().len();
         let line_start = text[..start].rfind('\n').map_or(0, |at| at + 1);
         let lead = &text[line_start..start];
         let indent = &lead[..lead.len() - lead.trim_start().len()];
@@ -124,6 +140,9 @@ impl Draft<'_> {
             let word = open.and_then(|(record, _)| record.value.get(&entry.key).text());
             let word = word.filter(|_| records.len() == self.before.len());
             fields.push((entry.key.clone(), json!(word.unwrap_or("todo"))));
+        }
+        if records.last().is_some_and(|it| it.value.get("passes").as_bool().is_some()) {
+            fields.push(("passes".into(), json!(false)));
         }
         fields.extend(
             (!after.is_empty())

@@ -100,7 +100,7 @@ fn with_item(
     let (name, reading) = (path.display().to_string(), &mut Reading::new(path.display()));
     let decoded = Decoded::new(content, reading)?;
     let (text, clean) = (&*decoded.text, decoded.clean());
-    let before = super::parse_file(path, content, settings)?;
+    let before = super::parse_file(path, content, id, settings)?;
     let draft = edits::Draft { text, id, new, before: &before };
     let candidates = match Format::of(path, &clean) {
         _ if path.iter().any(|part| part == ".beads") => {
@@ -111,12 +111,14 @@ fn with_item(
         }
         Format::Table => return Err(by_hand(&name, "add a row to that table")),
         Format::Checklist => draft.in_checklist(),
+        Format::Org => draft.in_org(),
+        Format::TodoTxt => draft.in_todo_txt(),
         format @ (Format::Yaml | Format::Json) => {
             draft.in_list(format, &format::records(format, &clean, reading)?)
         }
     };
     let is_right = |edited: &Vec<u8>| {
-        super::parse_file(path, edited, settings)
+        super::parse_file(path, edited, id, settings)
             .is_ok_and(|after| only_adds(&before, &after, id, new))
     };
     let edited = candidates.iter().map(|text| decoded.encode(text)).find(is_right);
@@ -130,6 +132,6 @@ fn only_adds(before: &[Item], after: &[Item], id: &ItemId, new: &NewItem) -> boo
     let seen = |item: &Item| (serde_json::to_value(item).ok(), item.status.clone());
     rest.iter().map(seen).eq(before.iter().map(seen))
         && (&added.id, &added.title, &added.status) == (id, &new.title, &Status::Open)
-        && added.depends_on == new.after
-        && new.body.lines().all(|line| added.body.contains(line.trim()))
+        && new.after.iter().all(|id| added.depends_on.contains(id))
+        && new.body.lines().all(|line| added.text().contains(line.trim()))
 }

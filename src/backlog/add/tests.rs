@@ -4,7 +4,8 @@ fn added(name: &str, text: &str, title: &str, body: &str, after: &[&str]) -> Res
     let (path, settings) = (Path::new(name), Settings::default());
     let after = after.iter().map(|id| id.parse().unwrap()).collect();
     let new = NewItem { id: None, title: title.into(), body: body.into(), after };
-    let items = crate::backlog::parse_file(path, text.as_bytes(), &settings)?;
+    let items =
+        crate::backlog::parse_file(path, text.as_bytes(), &"A-1".parse().unwrap(), &settings)?;
     let id = fresh_id(&items, title, |_| false)?;
     Ok(String::from_utf8(with_item(path, text.as_bytes(), &id, &new, &settings)?).unwrap())
 }
@@ -50,8 +51,12 @@ fn any_text_stays_text_and_dependencies_are_kept() {
     ] {
         for title in ["no", "a: b # c", "- [x] $(date) 日本"] {
             let text = added(name, file, title, body, &["A-1"]).unwrap();
-            let items =
-                crate::backlog::parse_file(Path::new(name), text.as_bytes(), &Settings::default());
+            let items = crate::backlog::parse_file(
+                Path::new(name),
+                text.as_bytes(),
+                &"A-1".parse().unwrap(),
+                &Settings::default(),
+            );
             let [first, new] = &items.unwrap()[..] else { panic!("{text}") };
             assert_eq!(
                 (&*new.title, &new.depends_on[..]),
@@ -65,4 +70,24 @@ fn any_text_stays_text_and_dependencies_are_kept() {
 fn a_source_that_is_not_written_says_what_to_do() {
     let refusal = added("a.csv", "id,title\n1,x\n", "New", "", &[]).unwrap_err();
     assert_eq!(refusal.hint.as_deref(), Some("add a row to that table"));
+}
+
+#[test]
+fn an_item_is_added_to_org_todo_txt_and_ralph() {
+    let org = added("a.org", "* TODO A-1 One", "Two", "Text", &["A-1"]).unwrap();
+    assert!(
+        org.ends_with(
+            "One\n* TODO Two\n:PROPERTIES:\n:CUSTOM_ID: A-2\n:BLOCKER: A-1\n:END:\n  Text\n"
+        ),
+        "{org}"
+    );
+    assert_eq!(added("todo.txt", "One\n", "Two", "", &["one"]).unwrap(), "One\nTwo dep:one\n");
+    let ralph = added(
+        "prd.json",
+        r#"{"userStories": [{"id": "US-1", "title": "One", "passes": false}]}"#,
+        "Two",
+        "",
+        &[],
+    );
+    assert!(ralph.unwrap().ends_with(r#"{"id": "US-2", "title": "Two", "passes": false}]}"#));
 }

@@ -6,7 +6,7 @@ use crate::backlog::item::Item;
 use crate::backlog::reading::Reading;
 use crate::backlog::tree::Value;
 
-const NESTS: [&str; 7] =
+pub const NESTS: [&str; 7] =
     ["subtasks", "sub_tasks", "subTasks", "subitems", "children", "tasks", "items"];
 
 pub fn add_subtasks(items: &mut [Item], reading: &mut Reading) {

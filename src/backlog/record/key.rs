@@ -40,17 +40,20 @@ impl Key {
         let sounds_like_dependency = meaning == Meaning::Other
             && !folded.ends_with("count")
             && !is_misspelt(typed, "depends_on")
-            && [
-                "depends",
-                "dependenc",
-                "blockedby",
-                "blockers",
-                "predecessor",
-                "prereq",
-                "waitsfor",
-            ]
-            .iter()
-            .any(|stem| folded.contains(stem));
+            && (folded == "after"
+                || [
+                    "waitingon",
+                    "waitingfor",
+                    "blocker",
+                    "depends",
+                    "dependenc",
+                    "blockedby",
+                    "predecessor",
+                    "prereq",
+                    "waitsfor",
+                ]
+                .iter()
+                .any(|stem| folded.contains(stem)));
         Key {
             flag,
             sounds_like_dependency,

@@ -9,6 +9,7 @@ use std::collections::{HashMap, HashSet};
 
 use tenure_lease::ItemId;
 
+pub use self::body::NESTS;
 use self::body::write_out;
 use self::field::{Field, best, with_nested_fields};
 use self::key::Key;
@@ -67,6 +68,7 @@ impl Reader<'_> {
             }
         };
         let mut item = self.named(&fields, line)?;
+        item.at = at;
         item.status = self.status(&fields)?;
         item.priority = self.priority(&fields)?;
         for field in &fields {

@@ -7,6 +7,7 @@ use crate::backlog::filter::name_of;
 use crate::backlog::item::Status;
 use crate::backlog::meaning::Meaning;
 use crate::backlog::state;
+use crate::backlog::tree::fold;
 use crate::base::error::Result;
 
 impl Reader<'_> {
@@ -14,6 +15,17 @@ impl Reader<'_> {
         let stated = best(fields, Meaning::Status);
         let word = stated.map(|field| field.text(self.reading)).transpose()?;
         let status = word.map_or(Status::Open, |word| self.reading.statuses.named(word));
+        if let Status::Waiting(_) = status {
+            let beside = fields.iter().find(|field| fold(&field.key.name) == "statuscategory");
+            let beside = beside
+                .and_then(|it| name_of(&it.value))
+                .map(Status::named)
+                .filter(|it| *it == Status::Done);
+            return Ok(stated
+                .and_then(|it| state::category(&it.value))
+                .or(beside)
+                .unwrap_or(status));
+        }
         if status != Status::Open {
             return Ok(status);
         }

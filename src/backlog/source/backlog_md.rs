@@ -16,15 +16,63 @@ use crate::backlog::tree::{Value, same_word};
 use crate::backlog::{record, text, yaml};
 use crate::base::error::Result;
 
-/// The backlog's folder, if `path` is that folder, its `tasks` or its `config.yml`.
-pub fn home(path: &Path) -> Option<&Path> {
-    let is_home = |dir: &&Path| {
+/// The configuration, if it is at the project's root and not in the backlog's folder.
+const ROOT_CONFIG: &str = "backlog.config.yml";
+
+/// The folders that the tool would try in this project.
+pub fn usual_homes(root: &Path) -> impl Iterator<Item = PathBuf> {
+    let settings = settings_in(&root.join(ROOT_CONFIG), &mut Reading::new("")).unwrap_or_default();
+    let named = settings.get("backlog_directory").text().map(|dir| vec![dir]);
+    let homes = named
+        .unwrap_or(vec!["backlog", ".backlog"])
+        .into_iter()
+        .map(|dir| root.join(dir).components().collect());
+    Vec::from_iter(homes).into_iter()
+}
+
+fn root_config_of(home: &Path) -> Option<PathBuf> {
+    let names_it =
+        |root: &&Path| root.join(ROOT_CONFIG).is_file() && usual_homes(root).any(|it| it == home);
+    home.ancestors().skip(1).take(5).find(names_it).map(|root| root.join(ROOT_CONFIG))
+}
+
+/// The backlog's folder, if `path` is that folder, its `tasks` or its configuration.
+pub fn home(path: &Path) -> Option<PathBuf> {
+    let is_home = |dir: &Path| {
         let named = dir.ends_with("backlog") || dir.ends_with(".backlog");
         let (tasks, config) = (dir.join("tasks").is_dir(), dir.join("config.yml").is_file());
-        (tasks && config) || (named && (tasks || config))
+        (tasks && config)
+            || (named && (tasks || config))
+            || (dir.is_dir() && root_config_of(dir).is_some())
     };
+    if path.ends_with(ROOT_CONFIG) {
+        return usual_homes(path.parent()?).find(|it| is_home(it));
+    }
     let inside = path.ends_with("tasks") || path.ends_with("config.yml");
-    Some(path).filter(is_home).or(path.parent().filter(|_| inside).filter(is_home))
+    [path]
+        .into_iter()
+        .chain(path.parent().filter(|_| inside))
+        .find(|it| is_home(it))
+        .map(Path::to_owned)
+}
+
+pub struct TaskFile {
+    pub name: PathBuf,
+    /// The status that means done in its backlog.
+    pub done: String,
+}
+
+/// Looks for the task in `dir`, if that is the `tasks` of such a backlog.
+pub fn task_file(dir: &Path, id: &ItemId) -> Result<Option<TaskFile>> {
+    let Some(home) = home(dir).filter(|_| dir.ends_with("tasks")) else { return Ok(None) };
+    let reading = &mut Reading::new(home.display());
+    let done = config(&home, reading)?.statuses.pop().unwrap_or("Done".into());
+    for name in task_files(dir, reading)? {
+        if task(&dir.join(&name), reading)?.is_some_and(|item| item.id == *id) {
+            return Ok(Some(TaskFile { name, done }));
+        }
+    }
+    Ok(None)
 }
 
 struct Config {
@@ -82,19 +130,21 @@ fn items(home: &Path, reading: &mut Reading) -> Result<Vec<Item>> {
 }
 
 fn config(home: &Path, reading: &mut Reading) -> Result<Config> {
-    let path = home.join("config.yml");
+    let path = root_config_of(home).unwrap_or(home.join("config.yml"));
     reading.paths.push(path.clone());
-    let mut settings = Value::Null;
-    if path.exists() {
-        let parse = |file: &mut Reading| yaml::parse(&text::read(&path, file)?, file);
-        let documents = reading.inside(Path::new("config.yml"), parse)?;
-        settings = documents.into_iter().next().map(|node| node.value).unwrap_or_default();
-    }
+    let name = path.strip_prefix(home).unwrap_or(&path);
+    let settings = reading.inside(name, |file| settings_in(&path, file))?;
     let statuses = settings.get("statuses").list().iter().filter_map(|node| node.value.text());
     Ok(Config {
         statuses: statuses.map(String::from).collect(),
         prefix: settings.get("task_prefix").text().unwrap_or("task").to_owned(),
     })
+}
+
+fn settings_in(path: &Path, file: &mut Reading) -> Result<Value> {
+    let documents =
+        if path.exists() { yaml::parse(&text::read(path, file)?, file)? } else { Vec::new() };
+    Ok(documents.into_iter().next().map(|node| node.value).unwrap_or_default())
 }
 
 impl Config {

@@ -41,7 +41,7 @@ impl Source for BacklogCommand<'_> {
 }
 
 impl BacklogCommand<'_> {
-    fn command(&self) -> Command {
+    pub fn command(&self) -> Command {
         let in_root = self.root.join(self.program);
         if self.arguments.is_empty() && !in_root.is_file() {
             let mut shell = Command::new("sh");

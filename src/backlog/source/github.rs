@@ -145,8 +145,7 @@ impl GitHubIssues<'_> {
     /// With the label and the repository.
     fn gh(&self, args: &[&str]) -> Command {
         let GitHub { label, repo, .. } = self.settings;
-        let mut gh = Command::new("gh");
-        gh.args(args);
+        let mut gh = gh(self.root, args);
         // `gh` reads the value as CSV.
         let label = match label.contains([',', '"']) {
             true => &format!("\"{}\"", label.replace('"', "\"\"")),
@@ -154,12 +153,21 @@ impl GitHubIssues<'_> {
         };
         gh.args(["--label", label]);
         gh.args(repo.iter().flat_map(|repo| ["--repo", repo]));
-        gh.current_dir(self.root).env("GH_PROMPT_DISABLED", "1").env("GH_NO_UPDATE_NOTIFIER", "1");
-        for variable in ["GH_FORCE_TTY", "CLICOLOR_FORCE", "GH_DEBUG", "DEBUG"] {
-            gh.env_remove(variable);
-        }
         gh
     }
+}
+
+/// A call of `gh` that asks nothing and prints no colour.
+pub fn gh(root: &Path, args: &[&str]) -> Command {
+    let mut gh = Command::new("gh");
+    gh.args(args)
+        .current_dir(root)
+        .env("GH_PROMPT_DISABLED", "1")
+        .env("GH_NO_UPDATE_NOTIFIER", "1");
+    for variable in ["GH_FORCE_TTY", "CLICOLOR_FORCE", "GH_DEBUG", "DEBUG"] {
+        gh.env_remove(variable);
+    }
+    gh
 }
 
 /// Whether an older `gh`, or an older server, refused the field. Any other error may hold the same

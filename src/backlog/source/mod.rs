@@ -4,22 +4,25 @@
 //! file needs no source of its own: it goes in `format`.
 
 pub mod backlog_md;
+pub mod beads;
 pub mod command;
 mod file;
 pub mod github;
-mod program;
+pub mod program;
 
 use std::path::{Path, PathBuf};
 
 use tenure_lease::ItemId;
 
 use self::backlog_md::BacklogMd;
+use self::beads::Beads;
 use self::command::BacklogCommand;
 use self::file::BacklogFile;
 use self::github::GitHubIssues;
 use super::add::{self, NewItem};
 use super::find::{find, tracker_file_in};
 use super::item::Item;
+use super::plans;
 use super::reading::Reading;
 use super::settings::Settings;
 use crate::base::error::{Error, Result};
@@ -56,11 +59,19 @@ pub fn choose<'a>(
     }
     let mut sources: Vec<Box<dyn Source>> = Vec::new();
     for path in paths {
-        sources.push(match backlog_md::home(&path) {
-            Some(home) => Box::new(BacklogMd { root, home: home.to_owned() }),
-            None if path.is_dir() => Box::new(BacklogFile { root, path: file_in(root, &path)? }),
-            None => Box::new(BacklogFile { root, path }),
-        });
+        let features = plans::files_in(&path);
+        if let Some(home) = backlog_md::home(&path) {
+            sources.push(Box::new(BacklogMd { root, home }));
+        } else if let Some(beads) = Beads::at(root, &path, settings) {
+            sources.push(Box::new(beads));
+        } else if !features.is_empty() {
+            features
+                .into_iter()
+                .for_each(|path| sources.push(Box::new(BacklogFile { root, path })));
+        } else {
+            let path = if path.is_dir() { file_in(root, &path)? } else { path };
+            sources.push(Box::new(BacklogFile { root, path }));
+        }
     }
     let timeout = settings.timeout();
     if let [program, arguments @ ..] = &settings.command.0[..] {
@@ -95,7 +106,10 @@ fn file_in(root: &Path, dir: &Path) -> Result<PathBuf> {
     tracker_file_in(dir).ok_or_else(|| {
         let hint = match find(dir).first() {
             Some(file) => format!("name a file, such as {}", shown(root, file)),
-            None => "name a file, or the directory of Backlog.md, Beads or Task Master".to_owned(),
+            None => {
+                "name a file, or the directory of Backlog.md, Beads, Task Master, spec-kit or Kiro"
+                    .to_owned()
+            }
         };
         Error::usage(format!("{} is a directory, not a backlog", shown(root, dir))).hint(hint)
     })

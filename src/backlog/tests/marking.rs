@@ -61,3 +61,45 @@ fn other_items_and_other_formats_are_left_alone() {
     assert_eq!(marked("b.yml", b"- id: b\n"), Ok(None));
     assert_eq!(marked(".beads/issues.jsonl", b"{\"id\": \"a\"}\n"), Ok(None));
 }
+
+#[test]
+fn in_json_and_org_only_that_items_bytes_change() {
+    for (name, before, after) in [
+        (
+            "b.json",
+            r#"[{"id":"é","status":"todo"},{"id":"a", "status" : "To Do"}]"#,
+            r#"[{"id":"é","status":"todo"},{"id":"a", "status" : "Done"}]"#,
+        ),
+        (
+            "b.json",
+            "[\r\n {\r\n\t\"id\": \"a\"\r\n }\r\n]",
+            "[\r\n {\r\n\t\"status\": \"done\",\r\n\t\"id\": \"a\"\r\n }\r\n]",
+        ),
+        (
+            "b.jsonl",
+            "{\"id\":\"b\"}\n{\"id\":\"a\",\"done\":false}\n",
+            "{\"id\":\"b\"}\n{\"id\":\"a\",\"done\":true}\n",
+        ),
+        ("b.json", r#"["A", "B"]"#, r#"[{"title": "A", "status": "done"}, "B"]"#),
+        (
+            "prd.json",
+            r#"{"userStories":[{"id":"a","passes":false},{"id":"b","passes":false}]}"#,
+            r#"{"userStories":[{"id":"a","passes":true},{"id":"b","passes":false}]}"#,
+        ),
+        (
+            "b.yml",
+            "phase_1:\n- id: b\nphase_2:\n- id: a\n",
+            "phase_1:\n- id: b\nphase_2:\n- id: a\n  status: done\n",
+        ),
+        (
+            "b.org",
+            "#+TODO: GO | KILLED OVER\n** GO a\n** GO b\n",
+            "#+TODO: GO | KILLED OVER\n** OVER a\n** GO b\n",
+        ),
+    ] {
+        let result = marked(name, before.as_bytes()).unwrap().unwrap();
+        assert_eq!(String::from_utf8(result).unwrap(), after);
+    }
+    let todo = String::from_utf8(marked("todo.txt", b"b\n(A) a\n").unwrap().unwrap()).unwrap();
+    assert!(todo.starts_with("b\nx 20") && todo.ends_with(" (A) a\n"), "{todo}");
+}

@@ -4,10 +4,13 @@ mod checklists;
 mod limits;
 mod marking;
 mod misreads;
+mod plans;
 mod programs;
 mod properties;
 mod records;
+mod stated;
 mod tables;
+mod text_files;
 mod trackers;
 
 use std::fs::{self, File};

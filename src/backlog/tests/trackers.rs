@@ -29,7 +29,7 @@ fn beads_offers_only_open_work() {
     let repo = Repo::with(&[(".beads/issues.jsonl", &text), ("copy.jsonl", &text)]);
     for settings in ["", "path = '.beads'", "path = 'copy.jsonl'"] {
         let backlog = repo.read(settings).unwrap();
-        let expected = "h a<b+d b=done c=skipped d=waiting e=skipped f=skipped g=waiting";
+        let expected = "h a<b b=done c=skipped d=waiting e=skipped f=skipped g=waiting";
         assert_eq!(states(&backlog), expected);
         assert_eq!(backlog.items[1].body, "D\n\n## Design\n\nE");
         assert!(backlog.refresh.is_some(), "the deferral will end");
@@ -90,7 +90,56 @@ fn task_master_reads_the_current_tag_with_subtasks_in_the_body() {
     assert!(backlog.paths.contains(&repo.0.path().join(".taskmaster/state.json")));
 
     repo.write(".taskmaster/state.json", br#"{"currentTag": "next"}"#);
-    assert_eq!(states(&repo.read("path = '.taskmaster'").unwrap()), "9");
+    assert_eq!(states(&repo.read("path = '.taskmaster'").unwrap()), "next-9");
     repo.write(".taskmaster/state.json", br#"{"currentTag": "gone"}"#);
     assert!(repo.read("").unwrap_err().message.ends_with("no list of tasks for the tag `gone`"));
+}
+
+#[test]
+fn beads_children_and_gates_wait_as_bd_ready_has_it() {
+    let issue = |id: &str, status: &str, link: &str| {
+        let links = Vec::from_iter(
+            link.split_once(' ').map(|(kind, on)| json!({"depends_on_id": on, "type": kind})),
+        );
+        format!(
+            "{}\n",
+            json!({"id": id, "status": status, "close_reason": id, "dependencies": links})
+        )
+    };
+    let lines = [
+        issue("first", "open", ""),
+        issue("epic", "open", "blocks first"),
+        issue("child", "open", "parent-child epic"),
+        issue("leaf", "open", "parent-child child"),
+        issue("sum", "open", "waits-for epic"),
+        issue("later", "deferred", ""),
+        issue("part", "open", "parent-child later"),
+        issue("failed", "closed", ""),
+        issue("fine", "closed", ""),
+        issue("x", "open", "conditional-blocks failed"),
+        issue("y", "open", "conditional-blocks fine"),
+        issue("z", "open", "conditional-blocks first"),
+    ];
+    assert_eq!(
+        states(&file(".beads/issues.jsonl", lines.concat())),
+        "first epic<first child<first leaf<first sum<child later=waiting part=waiting failed=done fine=done x y=skipped z=waiting"
+    );
+}
+
+#[test]
+fn backlog_md_is_found_through_its_configuration_at_the_root() {
+    let repo = Repo::with(&[
+        (
+            "backlog.config.yml",
+            "project_name: x\nbacklog_directory: \"docs/work\"\nstatuses: [Neu, Fertig]\n",
+        ),
+        ("docs/work/tasks/a.md", "---\r\nid: task-1\r\nstatus: Neu\r\n---\r\nstatus: x\r\n"),
+    ]);
+    for settings in ["", "path = 'docs/work'", "path = 'backlog.config.yml'"] {
+        assert_eq!(states(&repo.read(settings).unwrap()), "task-1");
+    }
+    let dir = repo.0.path().join("docs/work/tasks");
+    let task = task_file(&dir, &"task-1".parse().unwrap()).unwrap().unwrap();
+    let marked = mark_task_done(&task, &fs::read(dir.join(&task.name)).unwrap()).unwrap();
+    assert_eq!(marked, b"---\r\nid: task-1\r\nstatus: Fertig\r\n---\r\nstatus: x\r\n");
 }

@@ -35,7 +35,7 @@ pub use other_hosts::{OtherHosts, SharedFacts};
 pub use reason::{Reason, show_tally, tally};
 pub use related::Work;
 pub use saved_result::{FirstStep, first_step, kept_for_result, needed_commit, waiting_result};
-pub use standing::{Next, Standing, State, standings};
+pub use standing::{Next, Standing, State, standings, status_by_former};
 use tenure_lease::ItemId;
 
 use crate::backlog::{Item, Status};

@@ -178,6 +178,19 @@ fn own_standing(item: &Item, facts: &Facts<'_>) -> Standing {
     }
 }
 
+/// What the lease under an item's former id says of it. Several items may have had that id.
+pub fn status_by_former(item: &Item, former: &Item, record: &Record) -> Option<Status> {
+    let is_own = History::of(record).title? == crate::backlog::description::title_of(former);
+    match record.state {
+        _ if !is_own || item.status == Status::Done => None,
+        LeaseState::Done => Some(Status::Done),
+        LeaseState::Review => {
+            Some(Status::Waiting(format!("its result awaits review as {}", former.id)))
+        }
+        _ => None,
+    }
+}
+
 fn landed(item: &Item, history: History) -> Standing {
     let why = history.landed.as_ref().map(|commit| format!("landed as of {}", commit.short()));
     let mut done = idle(State::Done, why.unwrap_or_default() + &flags(&history));

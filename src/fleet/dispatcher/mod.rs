@@ -30,6 +30,7 @@ use crate::domain::plan::{self, Next, Plan, Standing, State};
 use crate::domain::refusal::Refusal;
 use crate::domain::worker::WorkerId;
 use crate::fleet::project::{Project, Survey, SurveyMode};
+use crate::fleet::updates;
 use crate::store::ledger::{self, Kind, Ledger};
 
 pub struct Dispatcher {
@@ -40,6 +41,7 @@ pub struct Dispatcher {
     base_check: BaseCheck,
     retry_policy: RetryPolicy,
     warned: HashSet<String>,
+    pub updates: updates::Sender,
 }
 
 /// What a cycle saw and did.
@@ -78,6 +80,7 @@ impl Dispatcher {
             base_check,
             retry_policy: RetryPolicy::of(&WorkConfig::default()),
             warned,
+            updates: updates::Sender::default(),
         }
     }
 
@@ -136,6 +139,9 @@ impl Dispatcher {
         let postponed = self.postponed.reasons(now);
         let facts = survey.facts(&postponed);
         let standings = self.project.standings(&facts)?;
+        if !outdated {
+            self.updates.note(&broker.ledger, &self.project.repo, &survey, Some(&standings))?;
+        }
         let renamed_items =
             facts.items.iter().zip(&standings).filter(|(_, standing)| standing.doubtful);
         let renamed_items = renamed_items
@@ -190,6 +196,9 @@ impl Dispatcher {
                 self.cycle(broker, 0, report)?;
             }
             return Err(error);
+        }
+        if starts {
+            self.updates.note(&broker.ledger, &self.project.repo, &cycle.survey, None)?;
         }
         Ok(cycle)
     }

@@ -172,7 +172,14 @@ impl Dispatcher {
                 return Ok(Started::Replan);
             }
         };
-        let (prompt, description) = match texts(config, item, &start.role, attempt) {
+        // With several remotes, the pull request may be in another repository than the issue.
+        let mut issues = config.backlog.github.as_ref().and_then(|github| github.repo.as_deref());
+        if let Some(own) = item.issue_repository()
+            && (issues.is_some() || crate::git::remotes(&self.project.repo.git())?.len() > 1)
+        {
+            issues = Some(own);
+        }
+        let (prompt, description) = match texts(config, item, issues, &start.role, attempt) {
             Ok(texts) => texts,
             Err(why) => {
                 let hint = "correct the item, or the template in tenure.toml; `{{ item.FIELD | default('') }}` allows for a missing field";
@@ -300,13 +307,13 @@ impl Dispatcher {
 fn texts(
     config: &Config,
     item: &Item,
+    issues: Option<&str>,
     role: &str,
     attempt: u32,
 ) -> Result<(String, Description), String> {
     let template = plan::role_of(config, item).1.and_then(|role| role.prompt.as_ref());
     let prompt = agent::prompt(template, item, role, attempt, config.work.check.as_deref())
         .map_err(|cause| format!("the prompt of the role {role} does not fit it: {cause}"))?;
-    let issues = config.backlog.github.as_ref().and_then(|github| github.repo.as_deref());
     let mut description = Description::of(item, issues);
     if let Some(template) = &config.work.commit_subject {
         description.subject =

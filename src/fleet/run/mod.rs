@@ -109,6 +109,9 @@ pub fn run(broker: Broker, project: Project, report: &mut dyn FnMut(Event<'_>)) 
             Next::End => break,
         }
     }
+    if let Some(error) = run.dispatcher.updates.finish() {
+        (run.report)(Event::Dispatcher(&dispatcher::Event::Warning(error.message)));
+    }
     run.summary.interrupted = run.interrupted > 0;
     run.summary.conclude(&run.broker.ledger, &run.dispatcher.project.repo, run.last)
 }

@@ -112,7 +112,8 @@ fn choose(
             .hint(format!("read it with `tenure show {id}`, and accept it first")));
         }
         let unnamed = Subject::named(&entry.id);
-        let subject = subjects.iter().find(|it| it.shown.contains_key(&entry.id)).unwrap_or(&unnamed);
+        let subject =
+            subjects.iter().find(|it| it.shown.contains_key(&entry.id)).unwrap_or(&unnamed);
         shown::confirm(&backlog.repo, subject, entry, false)?;
         refuse_while_packs_wait(backlog, entry, Some(&review_of(waiting, entry)?))?;
     }

@@ -112,7 +112,7 @@ pub fn read(home: &Home, backlog: &BacklogRef, id: &str, part: Part) -> Result<R
     };
     let item = waiting.survey.backlog.items.iter().find(|item| item.id.as_str() == id);
     Ok(Reading {
-        body: item.map(|item| item.body.clone()).unwrap_or_default(),
+        body: item.map(|item| item.text()).unwrap_or_default(),
         check: waiting.survey.config.work.check.clone(),
         reviewer_said: opinion.and_then(|opinion| match opinion {
             Opinion::Given(verdict) => Some(verdict.summary).filter(|it| !it.is_empty()),

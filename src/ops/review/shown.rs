@@ -48,7 +48,8 @@ pub fn confirm(repo: &Repo, subject: &Subject, entry: &Entry, may_have_grown: bo
     let stored =
         || serde_json::from_slice::<Shown>(&std::fs::read(file(repo, &entry.id)).ok()?).ok();
     let now = entry.change.as_ref().filter(|_| entry.kind == EntryKind::Result);
-    let (Some(then), Some(now)) = (subject.shown.get(&entry.id).cloned().or_else(stored), now) else {
+    let (Some(then), Some(now)) = (subject.shown.get(&entry.id).cloned().or_else(stored), now)
+    else {
         return Ok(());
     };
     let id = |it: &Shown| repo.git().change_id(&it.base, &it.commit);

@@ -14,6 +14,7 @@ use crate::domain::outcome::{Ending, Saved};
 use crate::domain::plan::{self, Standing, State};
 use crate::domain::suggestion::Decision;
 use crate::fleet::project::{Overrides, Project, Survey, SurveyMode};
+use crate::fleet::updates::Sender;
 use crate::ops::{BacklogRef, packs};
 use crate::store::ledger::{Event, Kind, Ledger};
 use crate::work::land::mergeable::Mergeable;
@@ -116,7 +117,27 @@ impl Waiting {
             return Err(Error::busy(format!("{id} was decided on, or worked further, just now"))
                 .hint(format!("look with `tenure show {}`", typed(&id))));
         }
-        self.note(&id, what, text)
+        self.note(&id, what, text)?;
+        // A failure is in `status`, and the next dispatcher tries again.
+        let _ = self.tell_tracker();
+        Ok(())
+    }
+
+    /// No dispatcher may be running to see the change.
+    fn tell_tracker(&self) -> Result<()> {
+        if self.survey.config.backlog.wants_updates() {
+            let mut project = Project::open(
+                self.ledger.home(),
+                self.project.repo.clone(),
+                self.project.overrides.clone(),
+            )?;
+            let (survey, mut sender) =
+                (project.survey(&self.ledger, SurveyMode::Dispatch)?, Sender::default());
+            let standings = plan::standings(&survey.facts(&HashMap::new()));
+            sender.note(&self.ledger, &project.repo, &survey, Some(&standings))?;
+            sender.finish();
+        }
+        Ok(())
     }
 
     pub fn note(&self, id: &ItemId, what: &str, text: &str) -> Result<()> {
@@ -156,7 +177,9 @@ impl Waiting {
         let (kind, work) = match self.standings[at].state {
             State::Done => (EntryKind::Result, history.delivered.clone().and_then(|it| it.result)),
             State::Parked => (EntryKind::Parked, history.review.as_ref().and_then(|it| it.work())),
-            State::Running if let Some(review) = &history.review => (EntryKind::Result, review.work()),
+            State::Running if let Some(review) = &history.review => {
+                (EntryKind::Result, review.work())
+            }
             _ => return Ok(None),
         };
         let entry = Entry {

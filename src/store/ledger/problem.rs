@@ -45,6 +45,13 @@ impl Problem {
     /// What a repository's directory follows in the subject of a problem with its pull requests.
     pub const PULLS_OF: &str = "pull requests of ";
 
+    /// The same for a problem with `[backlog] update`.
+    pub const UPDATES_OF: &str = "tracker of ";
+
+    pub fn updates_of(dir: &std::path::Path) -> String {
+        format!("{}{}", Problem::UPDATES_OF, dir.display())
+    }
+
     pub fn pulls_of(dir: &std::path::Path) -> String {
         format!("{}{}", Problem::PULLS_OF, dir.display())
     }

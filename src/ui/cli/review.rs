@@ -102,8 +102,11 @@ pub fn show(OneArgs { common: Common { place, format }, id }: OneArgs) -> Result
 pub fn accept(
     AcceptArgs { common: Common { place, format }, all, ids }: AcceptArgs,
 ) -> Result<Exit> {
-    let selection =
-        if all { Selection::All } else { Selection::These(ids.into_iter().map(Subject::named).collect()) };
+    let selection = if all {
+        Selection::All
+    } else {
+        Selection::These(ids.into_iter().map(Subject::named).collect())
+    };
     let (person, home, backlog) = (Person::check()?, Home::find()?, place.find()?);
     let mut progress = Progress::default();
     let decided = review::accept(person, &home, &backlog, &selection, &mut |event| {
@@ -138,7 +141,6 @@ pub fn answer(AnswerArgs { one: OneArgs { common, id }, text }: AnswerArgs) -> R
         review::answer(Person::check()?, &Home::find()?, &common.place.find()?, &id, &text);
     reply_once(common.format, decided?)
 }
-
 
 fn reply(format: Format, decided: &[Decided]) -> Result<Exit> {
     format.print(&decided, || pages::replies(decided))?;

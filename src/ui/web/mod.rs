@@ -39,7 +39,8 @@ const LARGEST_FORM: usize = 1_000_000;
 /// Returns after Ctrl-C, once the results that were being accepted have landed or gone back.
 pub fn serve(person: Person, home: Home, here: Option<Repo>, port: Option<u16>) -> Result<()> {
     let ports = port.map_or(vec![USUAL_PORT, 0], |port| vec![port]);
-    let addresses = Vec::from_iter(ports.iter().map(|port| SocketAddr::from((Ipv4Addr::LOCALHOST, *port))));
+    let addresses =
+        Vec::from_iter(ports.iter().map(|port| SocketAddr::from((Ipv4Addr::LOCALHOST, *port))));
     let listener = TcpListener::bind(addresses.as_slice())
         .cannot(format_args!("listen on port {}", ports[0]))
         .map_err(|error| error.hint("choose another with `--port`, or leave that out"))?;

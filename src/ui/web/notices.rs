@@ -55,7 +55,9 @@ impl Notices {
         let thread = std::thread::spawn(move || {
             let (progress, text) = work(&|text| notices.change(number, |it| it.text = text));
             // Only the latest success stays, so that twenty do not hide the page.
-            locked(&notices.all).iter_mut().for_each(|it| it.stays &= it.progress != Progress::Good);
+            locked(&notices.all)
+                .iter_mut()
+                .for_each(|it| it.stays &= it.progress != Progress::Good);
             notices.change(number, |it| (it.progress, it.text) = (progress, text));
         });
         let mut threads = locked(&self.threads);

@@ -20,6 +20,8 @@ const VERSIONS_READ: &str = "--max-count=50";
 /// What this host knows about the item, apart from git's history.
 pub struct Known<'a> {
     pub subject: &'a Subject,
+    /// What release 1 called the item, if that differs.
+    pub former: Option<&'a Subject>,
     pub generation: u32,
     /// The lease names a result, whose trailer has that generation.
     pub has_result: bool,
@@ -73,7 +75,23 @@ impl Landing<'_> {
                 }
             }
         }
-        Ok(Found { tip, earlier: None, generation: unused })
+        let is_first = known.generation == 1 && !known.has_result && !known.was_dropped;
+        let earlier = match known.former.filter(|_| is_first) {
+            Some(former) => self.landed_as(former, &tip)?.map(Earlier::Landed),
+            None => None,
+        };
+        Ok(Found { tip, earlier, generation: unused })
+    }
+
+    /// Several items may have had that id, so the commit's subject has to name this one.
+    fn landed_as(&self, former: &Subject, tip: &Oid) -> Result<Option<Oid>> {
+        let Ok(id) = former.id.parse() else { return Ok(None) };
+        let subject = titled(&former.id, &former.title);
+        let all = Trailers::for_item(&self.git, &id, &self.repo.subdir, &[tip.as_str()])?;
+        let names_it = |it: &Written| {
+            it.message.lines().any(|line| line.trim_start_matches([' ', '*']) == subject)
+        };
+        Ok(all.into_iter().find(|it| it.digest.is_none() && names_it(it)).map(|it| it.commit))
     }
 
     fn is_same_work(&self, written: &Written, tip: &Oid, known: &Known<'_>) -> Result<bool> {
@@ -148,8 +166,9 @@ impl Landing<'_> {
         for path in self.paths() {
             let Some(content) = read(path)? else { continue };
             // A version that cannot be parsed is no evidence either way.
-            let items = backlog::parse_file(Path::new(path), &content, &self.config.backlog);
-            if let Some(item) = items.into_iter().flatten().find(|item| item.id == self.item) {
+            let item =
+                backlog::item_in_file(Path::new(path), &content, &self.item, &self.config.backlog);
+            if let Ok(Some(item)) = item {
                 return Ok(Some(item));
             }
         }

@@ -41,7 +41,7 @@ impl Landing<'_> {
             );
         }
         let tree = if marks {
-            super::mark::done_in(git, tree, self.backlog_paths, &self.item)?
+            super::mark::done_in(git, &self.repo.root, tree, self.backlog_paths, &self.item)?
         } else {
             tree
         };

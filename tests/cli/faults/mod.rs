@@ -79,7 +79,10 @@ fn every_fault_point_is_in_the_table() {
     let mut in_source = named_in(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"));
     in_source.sort();
     // As a list, so that one name in two places fails too: only one of them might be reached.
-    let known = points().map(|(_, point)| point).chain(crate::queue::POINTS_OF_A_BATCH);
+    let known = points()
+        .map(|(_, point)| point)
+        .chain(crate::queue::POINTS_OF_A_BATCH)
+        .chain([crate::trackers::POINT]);
     assert_eq!(in_source, Vec::from_iter(BTreeSet::from_iter(known)));
 }
 

@@ -63,6 +63,8 @@ pub struct Survey {
     pub live: Vec<Worker>,
     /// The ledger's newest worker before anything else was read.
     pub since: WorkerId,
+    /// Before anything was read.
+    pub begun: Timestamp,
     pub now: Timestamp,
     pub other_hosts: OtherHosts,
     /// Why it is not known what became of the pull requests, as when the login of `gh` has expired.
@@ -87,6 +89,21 @@ impl Survey {
     fn note_conflicts(&mut self, record: &Record, history: &History) {
         if !history.conflicts.is_empty() {
             self.work.conflicts.insert(record.item.clone(), history.conflicts.clone());
+        }
+    }
+
+    /// An item that has no lease yet takes its state from the one that release 1 kept under another id.
+    fn follow_former_ids(&mut self) {
+        for at in 0..self.backlog.items.len() {
+            let item = &self.backlog.items[at];
+            let Some(former) = item.former().filter(|_| !self.leases.contains_key(&item.id)) else {
+                continue;
+            };
+            if let Some(status) =
+                self.record(&former.id).and_then(|it| plan::status_by_former(item, &former, it))
+            {
+                Rc::make_mut(&mut self.backlog).items[at].status = status;
+            }
         }
     }
 
@@ -122,7 +139,7 @@ impl Project {
         mode: SurveyMode,
         probed: &HashSet<WorkerId>,
     ) -> Result<Survey> {
-        let (config, since) = (self.config()?, ledger.newest()?);
+        let (begun, config, since) = (Timestamp::now(), self.config()?, ledger.newest()?);
         let requested = Instant::now();
         let entries = self.leases.store().list()?;
         if self.is_shared() {
@@ -155,6 +172,7 @@ impl Project {
             lease_updates: Vec::new(),
             live,
             since,
+            begun,
             now: Timestamp::now(),
             mode,
             ledger_id: ledger.id()?,
@@ -168,6 +186,7 @@ impl Project {
             let closed = items.filter(|item| survey.closed_early.contains(&item.id));
             closed.for_each(|item| item.status = Status::Open);
         }
+        survey.follow_former_ids();
         survey.forge_problem = self.review_statuses.take_problem();
         plan::add_workers(&mut survey.leases, &survey.live, &self.repo);
         let is_queued = |it: &&Worker| it.is_queued() && it.is_attempt_in(&self.repo);

@@ -227,8 +227,7 @@ impl Top {
                 None => self.message = "Select an item in the queue to retry.".into(),
             },
             code => {
-                let subject =
-                    self.item().map(|item| Subject::named(&item.id));
+                let subject = self.item().map(|item| Subject::named(&item.id));
                 self.typing = subject.and_then(|subject| Decision::begin(code, subject));
             }
         }

@@ -185,8 +185,11 @@ impl GitHub<'_> {
             command.env_remove(variable);
         }
         if std::env::var_os("GH_REPO").is_none() {
-            command
-                .envs(self.address()?.filter(|url| url.contains(':')).map(|url| ("GH_REPO", url)));
+            command.envs(
+                self.address()?
+                    .filter(|url| url.contains(':'))
+                    .map(|url| ("GH_REPO", without_alias(url))),
+            );
         }
         let failed = |cause: &str| {
             Error::failed(format!("gh {} failed: {}", args[..2].join(" "), cause.trim()))
@@ -213,4 +216,23 @@ impl GitHub<'_> {
             None => Some(name.to_owned()),
         })
     }
+}
+
+/// `gh` looks up the ssh alias in a remote's address, but not in one that it is given.
+fn without_alias(url: String) -> String {
+    let parts = match url.split_once("://") {
+        Some(("ssh" | "git+ssh", rest)) => rest.split_once('/'),
+        Some(_) => None,
+        None => url.split_once(':'),
+    };
+    let Some((place, path)) = parts else { return url };
+    let alias = place.rsplit('@').next().and_then(|it| it.split(':').next()).unwrap_or(place);
+    let settings =
+        subprocess::output(Command::new("ssh").args(["-G", "--", alias]), &[], Some(DEADLINE));
+    let settings =
+        settings.map(|it| String::from_utf8_lossy(&it.stdout).into_owned()).unwrap_or_default();
+    let host = settings.lines().find_map(|line| line.strip_prefix("hostname ")).unwrap_or(alias);
+    // GitHub serves ssh on port 443 under this name.
+    let host = if host == "ssh.github.com" { "github.com" } else { host };
+    format!("git@{host}:{}", path.trim_start_matches('/'))
 }

@@ -1,0 +1,216 @@
+//! Keeps a project's tracker informed, for `[backlog] update` and the comment on a GitHub issue.
+//!
+//! Changes are first written to the ledger, and a thread sends them from there. So a slow or broken
+//! tracker holds up no work, and a crash loses no change.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tenure_lease::ItemId;
+use tenure_lock::Lock;
+
+use super::project::Survey;
+use crate::backlog::{Settings, update};
+use crate::base::error::{Context, Error, Result};
+use crate::base::home::{Home, stable_hash};
+use crate::base::{backoff, fault};
+use crate::domain::lifecycle::History;
+use crate::domain::plan::{Standing, State};
+use crate::domain::updates::Updates;
+use crate::domain::worker::WorkerId;
+use crate::git::repo::Repo;
+use crate::store::ledger::{Ledger, Problem};
+
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+/// After this many failures in one round, the tracker is taken to be down.
+const FAILURES_IN_A_ROUND: usize = 3;
+/// How many rounds a command makes before it exits with updates unsent.
+const LAST_ROUNDS: u32 = 3;
+
+/// The thread that sends one project's updates. It is started when there is one, and ends with this value.
+#[derive(Default)]
+pub struct Sender(Option<(mpsc::Sender<Tracker>, JoinHandle<Option<Error>>)>);
+
+struct Tracker {
+    home: Home,
+    dir: PathBuf,
+    settings: Settings,
+}
+
+fn fact(dir: &std::path::Path) -> String {
+    format!("updates/{}", dir.display())
+}
+
+impl Sender {
+    /// Records what has changed, and has it sent. `standings` are the survey's. Without them, only the
+    /// workers that were started since are recorded.
+    pub fn note(
+        &mut self,
+        ledger: &Ledger,
+        repo: &Repo,
+        survey: &Survey,
+        standings: Option<&[Standing]>,
+    ) -> Result<()> {
+        let (dir, settings) = (repo.project_dir(), &survey.config.backlog);
+        if !settings.wants_updates() {
+            self.0 = None;
+            if standings.is_some() && ledger.fact::<Updates>(&fact(&dir))?.is_some() {
+                ledger.lock(|locked| locked.set_fact::<Updates>(&fact(&dir), None))?;
+                ledger.flag(&Problem::updates_of(&dir), None);
+            }
+            return Ok(());
+        }
+        let has_unsent = ledger.lock(|locked| {
+            let stored: Option<Updates> = locked.fact(&fact(&dir))?;
+            let mut updates = stored.clone().unwrap_or(Updates::new(survey.since));
+            // Another dispatcher has recorded a later look, unless the clock was set back.
+            let is_old = updates.cursor > survey.since
+                || (survey.begun < updates.as_of && updates.as_of <= Timestamp::now());
+            match standings {
+                None => add_workers(&mut updates, locked, repo, locked.newest()?)?,
+                Some(_) if is_old => {}
+                Some(standings) => {
+                    add_workers(&mut updates, locked, repo, survey.since)?;
+                    for (item, standing) in survey.backlog.items.iter().zip(standings) {
+                        if updates
+                            .seen(&item.id, standing.state, || details(survey, &item.id, standing))
+                        {
+                            updates.as_of = survey.begun;
+                        }
+                    }
+                }
+            }
+            if stored.as_ref() != Some(&updates) {
+                locked.set_fact(&fact(&dir), Some(&updates))?;
+            }
+            Ok(!updates.unsent.is_empty())
+        })?;
+        if has_unsent {
+            let (sender, _) = self.0.get_or_insert_with(|| {
+                let (sender, receiver) = mpsc::channel();
+                (sender, std::thread::spawn(move || keep_sending(&receiver)))
+            });
+            let _ = sender.send(Tracker {
+                home: ledger.home().clone(),
+                dir,
+                settings: settings.clone(),
+            });
+        }
+        Ok(())
+    }
+
+    /// Waits until all is sent, or the tracker has failed a few times more. Returns that failure.
+    pub fn finish(&mut self) -> Option<Error> {
+        let (sender, thread) = self.0.take()?;
+        drop(sender);
+        thread.join().ok()?
+    }
+}
+
+fn add_workers(
+    updates: &mut Updates,
+    ledger: &Ledger,
+    repo: &Repo,
+    newest: WorkerId,
+) -> Result<()> {
+    for row in ledger.newer_than(updates.cursor)?.iter().filter(|row| row.id <= newest) {
+        let has_begun = row.state.is_live() || row.progress.launched;
+        if let Some(item) = row.item().filter(|_| row.is_attempt_in(repo) && has_begun) {
+            let before = updates.worker_of(item).map_or(Ok(None), |id| ledger.worker(id))?;
+            updates.started(item, row.id, before.as_ref());
+        }
+    }
+    updates.cursor = newest;
+    Ok(())
+}
+
+fn details(survey: &Survey, item: &ItemId, standing: &Standing) -> (String, Option<String>) {
+    let history = survey.record(item).map(History::of).unwrap_or_default();
+    let said = match standing.state {
+        State::Review | State::Done => history.summary,
+        State::Parked => {
+            history.setback.filter(|it| it.ending.is_agents_choice()).map(|it| it.cause)
+        }
+        State::Running => Some(String::new()),
+        State::Ready | State::Waiting | State::Skipped => None,
+    };
+    (said.unwrap_or(standing.why.clone()), history.review.and_then(|it| it.published?.pull))
+}
+
+/// Returns the last failure, if something is still unsent.
+fn keep_sending(receiver: &mpsc::Receiver<Tracker>) -> Option<Error> {
+    let (mut tracker, mut failures) = (receiver.recv().ok()?, 0);
+    'open: loop {
+        let Err(_) = tracker.round() else {
+            let Ok(next) = receiver.recv() else { return None };
+            (tracker, failures) = (receiver.try_iter().last().unwrap_or(next), 0);
+            continue;
+        };
+        // News does not shorten the pause.
+        let end =
+            std::time::Instant::now() + backoff::doubled(FIRST_PAUSE, failures, LONGEST_PAUSE);
+        failures += 1;
+        loop {
+            match receiver.recv_timeout(end.saturating_duration_since(std::time::Instant::now())) {
+                Ok(next) => tracker = next,
+                Err(RecvTimeoutError::Timeout) => break,
+                Err(RecvTimeoutError::Disconnected) => break 'open,
+            }
+        }
+    }
+    for _ in 1..LAST_ROUNDS {
+        tracker.round().err()?;
+        std::thread::sleep(FIRST_PAUSE);
+    }
+    tracker.round().err()
+}
+
+impl Tracker {
+    /// Sends each item's updates in order, up to the first that fails.
+    fn round(&self) -> Result<()> {
+        let name = format!(
+            "run/updates-{:016x}.lock",
+            stable_hash(self.dir.as_os_str().as_encoded_bytes())
+        );
+        let ledger = Ledger::open(&self.home)?;
+        let _guard = Lock::new(self.home.state().join(name))
+            .acquire()
+            .cannot("take the lock for updates")?;
+        let change = |change: &dyn Fn(&mut Updates)| {
+            ledger.lock(|locked| {
+                let mut updates: Option<Updates> = locked.fact(&fact(&self.dir))?;
+                updates.iter_mut().for_each(change);
+                locked.set_fact(&fact(&self.dir), updates.as_ref())
+            })
+        };
+        let (mut failed, mut failure) = (HashSet::new(), None);
+        while failed.len() < FAILURES_IN_A_ROUND {
+            let unsent =
+                ledger.fact::<Updates>(&fact(&self.dir))?.map(|it| it.unsent).unwrap_or_default();
+            let Some(next) = unsent.into_iter().find(|it| !failed.contains(&it.id)) else { break };
+            match update::send(&self.dir, &self.settings, &next) {
+                Ok(()) => {
+                    fault::point("update_sent");
+                    change(&|updates| updates.sent(&next))?;
+                }
+                Err(error) => {
+                    change(&|updates| updates.failed(&next.id))?;
+                    let hint =
+                        "correct that; the keeper or the next `tenure run` sends what is left";
+                    let error = error.reworded(|cause| {
+                        format!("the tracker has not heard of every change: {cause}")
+                    });
+                    failure = Some(error.hint(hint));
+                    failed.insert(next.id);
+                }
+            }
+        }
+        ledger.flag(&Problem::updates_of(&self.dir), failure.as_ref());
+        failure.map_or(Ok(()), Err)
+    }
+}
