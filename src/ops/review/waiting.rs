@@ -170,14 +170,18 @@ impl Waiting {
     /// For an item that is done, is being accepted or was turned down. Its summary and flags can still be read.
     pub fn finished(&self, id: &str) -> Result<Option<Entry>> {
         let Some(at) = self.position(id) else { return Ok(None) };
-        let Some(record) = self.survey.record(&self.survey.backlog.items[at].id) else {
-            return Ok(None);
-        };
+        let item = &self.survey.backlog.items[at].id;
+        let stored = self.project.leases.store().read(item)?;
+        let held = stored.as_ref().and_then(|it| it.record());
+        let Some(record) = self.survey.record(item).or(held) else { return Ok(None) };
         let history = History::of(record);
         let (kind, work) = match self.standings[at].state {
             State::Done => (EntryKind::Result, history.delivered.clone().and_then(|it| it.result)),
             State::Parked => (EntryKind::Parked, history.review.as_ref().and_then(|it| it.work())),
-            State::Running if let Some(review) = &history.review => {
+            State::Running
+                if let Some(review) =
+                    history.review.as_ref().filter(|_| history.accepted.is_some()) =>
+            {
                 (EntryKind::Result, review.work())
             }
             _ => return Ok(None),

@@ -99,7 +99,7 @@ fn one_comment_on_a_github_issue_is_kept_up_to_date() {
     s.write("../list", issue.to_string());
     s.write("../view", json!({"comments": [comment(1, false)]}).to_string());
     s.write("../after", json!({"comments": [comment(1, false), comment(2, true)]}).to_string());
-    s.put_on_path("gh", r#"case $2 in list | view) exec cat $S/$2 ;; comment) cp $S/after $S/view ;; esac; echo "$* $(tr '\n' ' ')" >> $S/calls"#);
+    s.put_on_path("gh", r#"case $2 in list | view) exec cat $S/$2 ;; comment) cp $S/after $S/view ;; esac; printf '%s\n' "$* $(tr '\n' ' ')" >> $S/calls"#);
     s.run().ok();
     let calls = s.lines("calls", 2);
     assert!(
@@ -141,7 +141,7 @@ fn beads_is_read_through_bd_or_its_export_is_called_missing_or_stale() {
     let mut s = Scratch::project("LEFTOVER-1", WRITES, "");
     s.write(".beads/embeddeddolt/data", "");
     // A `bd` of this machine must not be found.
-    let items = "mkdir -p ../few; ln -sf $(command -v git tenure) ../few; PATH=$S/few tenure items";
+    let items = "mkdir -p ../few; ln -sf $(command -v git) $(command -v tenure) ../few; PATH=$S/few tenure items";
     s.sh(items).exits(2).says("export of Beads is missing");
     s.sh(r#"echo '{"id":"bd-1","title":"Old","status":"open"}' > .beads/issues.jsonl; touch -t 202001010000 .beads/issues.jsonl"#).ok();
     s.sh(items).ok().says("is stale").prints("waiting");

@@ -132,7 +132,7 @@ fn a_decision_on_a_result_that_has_moved_on_is_refused_and_shows_the_new_one() {
 #[test]
 fn accepting_a_stacked_result_is_refused_if_the_one_beneath_has_moved_on() {
     let s = Scratch::project("A-1", WRITES, "stack = true");
-    s.write("todo.md", "- [ ] A-1: One\n- [ ] A-2: Two <!-- after: A-1 -->\n");
+    s.write("todo.md", "- [ ] A-1: One\n- [ ] A-2: Two (after A-1)\n");
     s.commit();
     s.run().ok();
     let server = Server::start(&s);
