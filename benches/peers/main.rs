@@ -41,6 +41,8 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("scale-workers", scale::workers::run),
     ("scale-repositories", scale::repositories::run),
     ("scale-leases", scale::leases::run),
+    ("scale-months", scale::leases::after_months),
+    ("scale-behind", scale::behind::run),
     ("scale-events", scale::events::run),
 ];
 

@@ -22,7 +22,7 @@ pub fn run() {
     );
     case(
         "An item, beside a shell loop of `worktree add`, a write, a commit and `worktree remove`",
-        4.0,
+        3.0,
     )
     .times(
         5,

@@ -64,6 +64,9 @@ pub struct Order {
     /// Those of its dependencies that are in review, and that it builds on.
     #[serde(default)]
     pub parents: Vec<crate::domain::lifecycle::Parent>,
+    /// A commit whose history is known to have no trailer for the item.
+    #[serde(default)]
+    pub no_trailer_in: Option<crate::git::Oid>,
     /// The backlog's files and directories, relative to the root.
     pub backlog_paths: Vec<PathBuf>,
     /// As long as this fingerprint matches, the backlog is unchanged and still wants the item.

@@ -40,6 +40,22 @@ pub struct Checklist {
     pub outline: Vec<Line>,
 }
 
+impl Checklist {
+    pub fn into_items(self, reading: &mut Reading) -> Vec<Item> {
+        for (item, line) in self.items.iter().zip(&self.outline) {
+            if item.status == Status::Open
+                && line.parent.is_some_and(|at| self.items[at].status == Status::Done)
+            {
+                reading.notice(
+                    item.at.line(),
+                    "this box is open under a ticked one, so it will be worked",
+                );
+            }
+        }
+        self.items
+    }
+}
+
 /// Where an item stands in the document.
 pub struct Line {
     pub mark: String,
@@ -91,10 +107,6 @@ pub fn parse(text: &str, reading: &mut Reading) -> Result<Checklist> {
             let why = "its text says that it is done, but its box is empty";
             reading.notice(task.line, format!("this item waits: {why}; correct one"));
             item.wait_if_open(why.into());
-        }
-        if item.status == Status::Open && parent.is_some_and(|parent| parent.status == Status::Done)
-        {
-            reading.notice(task.line, "this box is open under a ticked one, so it will be worked");
         }
         item.fields.push(("heading".into(), Value::Text(task.headings.nearest.to_owned())));
         if let Some(parent) = task.parent.filter(|_| !matches!(item.status, Status::Skipped(_))) {

@@ -10,8 +10,7 @@ pub fn check(items: &[Item]) -> Result<()> {
     for (position, item) in items.iter().enumerate() {
         if let Some(first) = index.insert(&item.id, position) {
             let cause = format!("duplicate id `{}`, first used at {}", item.id, items[first].place);
-            let hint =
-                "give one of them another id; in a checklist, end its line with `{#some-id}`";
+            let hint = "give one of them another id; in a checklist or an Org file, end its line with `{#some-id}`";
             return Err(item.place.refuse(cause, hint));
         }
     }

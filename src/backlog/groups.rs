@@ -25,10 +25,13 @@ pub fn apply(groups: Vec<Group>, items: &mut [Item], reading: &mut Reading) -> R
     let mut members_of: HashMap<ItemId, Vec<ItemId>> = HashMap::new();
     for Group { fields, members } in groups {
         let Some(group) = record::items(vec![fields], reading)?.pop() else { continue };
-        let (text, members) = (format!("{}\n\n{}", group.title, group.text()), &mut items[members]);
+        let (text, members) = (
+            format!("{}\n\n{}", group.title, group.text().replace("## ", "### ")),
+            &mut items[members],
+        );
         reading.count_values(
             group.at.line(),
-            (text.len() / 20 + group.depends_on.len()) * members.len(),
+            (text.len() / 20 + group.depends_on.len() + group.labels.len()) * members.len(),
         )?;
         let is_under_way =
             UNDER_WAY.contains(&fold(group.field("status").text().unwrap_or_default()).as_str());
@@ -37,6 +40,7 @@ pub fn apply(groups: Vec<Group>, items: &mut [Item], reading: &mut Reading) -> R
             if item.field("group").is_blank() {
                 item.fields.push(("group".into(), Value::Text(group.title.clone())));
             }
+            item.labels.extend(group.labels.iter().cloned());
             item.depends_on.extend(group.depends_on.iter().cloned());
             item.status = match (&item.status, &group.status) {
                 (Status::Open, Status::Done) if item.field("status").is_blank() => Status::Done,
@@ -53,7 +57,9 @@ pub fn apply(groups: Vec<Group>, items: &mut [Item], reading: &mut Reading) -> R
             };
         }
         let needed = members.iter().filter(|it| !matches!(it.status, Status::Skipped(_)));
-        members_of.insert(group.id, needed.map(|it| it.id.clone()).collect());
+        let needed = Vec::from_iter(needed.map(|it| it.id.clone()));
+        members_of.extend(group.title.parse().ok().map(|name| (name, needed.clone())));
+        members_of.insert(group.id, needed);
     }
     if members_of.is_empty() {
         return Ok(());

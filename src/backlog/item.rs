@@ -26,6 +26,8 @@ pub struct Item {
     /// Where its record starts in its file. For a line of text, where the mark or keyword is.
     pub(super) at: At,
     pub(super) issue_number: Option<u64>,
+    /// Set if its format implies an order. A later step has a higher number.
+    pub(super) step: Option<u32>,
     /// The feature or tag that its id starts with.
     pub(super) prefix: Option<Arc<str>>,
     pub(super) former: Option<Box<Former>>,
@@ -112,6 +114,7 @@ impl Item {
             place,
             at: At::default(),
             issue_number: None,
+            step: None,
             prefix: None,
             former: None,
         }

@@ -62,7 +62,7 @@ pub fn has_items(text: &str) -> bool {
     let known = keywords(text);
     let mut firsts =
         text.lines().filter_map(headline).filter_map(|(_, rest)| rest.split_whitespace().next());
-    firsts.any(|first| known.iter().any(|(word, _)| *word == first))
+    firsts.any(|first| known.iter().any(|(word, _)| *word == first.trim_end_matches(':')))
 }
 
 /// A headline that encloses the current one.
@@ -120,11 +120,12 @@ pub fn parse(text: &str, reading: &mut Reading) -> Result<Vec<Item>> {
         above.retain(|it| it.level < level);
         reading.count_value(number, above.len() + 1)?;
         let (first, after) = rest.split_once(char::is_whitespace).unwrap_or((rest, ""));
-        let keyword = known.iter().find(|(word, _)| *word == first);
+        let keyword = known.iter().find(|(word, _)| *word == first.trim_end_matches(':'));
         let (priority, title, mut tags) = parts(if keyword.is_some() { after } else { rest });
         let parent = above.last();
         tags.extend(parent.iter().flat_map(|it| it.tags.iter().take(50).cloned()));
         let is_set_aside = title.split(' ').next() == Some("COMMENT")
+            || keyword.is_some_and(|(word, is_end)| *is_end && is_dropped(word))
             || tags.iter().any(|tag| tag == "ARCHIVE")
             || parent.is_some_and(|it| it.is_set_aside);
         let mut property = |name: &str| {
@@ -151,7 +152,9 @@ pub fn parse(text: &str, reading: &mut Reading) -> Result<Vec<Item>> {
             item.status = match *word {
                 _ if *is_end && !is_dropped(word) => Status::Done,
                 _ if *is_end => Status::Skipped(Status::reason(word)),
-                _ if is_set_aside => Status::Skipped("it is archived or commented out".into()),
+                _ if is_set_aside => Status::Skipped(
+                    "it is in a subtree that is cancelled, archived or commented out".into(),
+                ),
                 _ if ["TODO", "NEXT", known[0].0].contains(word) => Status::Open,
                 _ => reading.statuses.named(word),
             };
@@ -179,6 +182,11 @@ pub fn parse(text: &str, reading: &mut Reading) -> Result<Vec<Item>> {
             parents.push(nearest.replace(items.len()));
             items.push(item);
             reading.check_item_count(number, items.len())?;
+        } else if let Some(at) = nearest.filter(|_| !is_set_aside) {
+            items[at].add_section(
+                title,
+                Some(below.body.trim()).filter(|it| !it.is_empty()).unwrap_or("-"),
+            );
         }
         let title = one_line(title, 300);
         above.push(Ancestor {

@@ -24,8 +24,16 @@ const LEFT_OUT: [&str; 16] = [
     "watchers",
     "subtasks",
 ];
-const LEFT_OUT_ENDINGS: [&str; 6] =
-    ["created", "updated", "createdat", "updatedat", "count", "hash"];
+const LEFT_OUT_ENDINGS: [&str; 8] = [
+    "created",
+    "updated",
+    "createdat",
+    "updatedat",
+    "dependencycount",
+    "dependentcount",
+    "commentcount",
+    "contenthash",
+];
 
 impl Item {
     /// All that its author wrote, apart from the title.
@@ -80,7 +88,7 @@ fn is_left_out(key: &str, value: &Value) -> bool {
 }
 
 /// A nested Markdown list. Each of its lines starts with a line break.
-fn outline(value: &Value, depth: usize) -> String {
+pub fn outline(value: &Value, depth: usize) -> String {
     let indent = "  ".repeat(depth);
     let line = |label: String, value: &Value| match value.text() {
         Some(text) => {

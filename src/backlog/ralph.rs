@@ -2,10 +2,11 @@
 //! that come before it.
 
 use super::item::Item;
+use super::meaning::Meaning;
 use super::reading::Reading;
-use super::record;
 use super::sequence::Sequence;
-use super::tree::{Node, Value};
+use super::tree::Node;
+use super::{other_fields, record};
 use crate::base::error::Result;
 
 pub fn is_own_format(document: &Node) -> bool {
@@ -14,16 +15,16 @@ pub fn is_own_format(document: &Node) -> bool {
 
 pub fn items(mut document: Node, reading: &mut Reading) -> Result<Vec<Item>> {
     let stories = document.value.take_list("userStories");
-    let mut items = record::items_with_subtasks(stories, reading)?;
-    let about = ["project", "name", "description"].map(|key| document.value.get(key).text());
-    let about = Vec::from_iter(about.into_iter().flatten()).join(": ");
-    reading.count_values(0, about.len() / 20 * items.len())?;
-    items.iter_mut().for_each(|item| item.add_section("The project", &about));
     // A file that names dependencies has said all that there is to say about order.
-    let names_them = |item: &Item| {
-        !item.depends_on.is_empty() || matches!(item.field("dependencies"), Value::List(_))
-    };
-    if !items.iter().any(names_them) {
+    let mut keys = stories.iter().flat_map(|story| story.value.entries());
+    let names_them = keys.any(|it| Meaning::of(&it.key).0 == Meaning::DependsOn);
+    let mut items = record::items_with_subtasks(stories, reading)?;
+    // Tenure chooses the branches.
+    document.value.take_list("branchName");
+    let about = other_fields::outline(&document.value, 0);
+    reading.count_values(0, about.len() / 20 * items.len())?;
+    items.iter_mut().for_each(|item| item.add_section("The project", about.trim()));
+    if !names_them {
         let mut order = Vec::from_iter(0..items.len());
         order.sort_by_key(|at| items[*at].priority);
         let mut sequence = Sequence::default();

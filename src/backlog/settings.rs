@@ -71,7 +71,7 @@ impl Settings {
         Statuses { ready: self.ready_statuses.clone(), done: self.done_statuses.clone() }
     }
 
-    pub(super) fn timeout(&self) -> Duration {
+    pub fn timeout(&self) -> Duration {
         self.timeout.map_or(Duration::from_secs(60), |period| period.0)
     }
 

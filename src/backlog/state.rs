@@ -54,7 +54,7 @@ impl Flag {
             "done" | "complete" | "completed" | "closed" | "finished" | "resolved" => {
                 Some(Flag::Done)
             }
-            "cancelled" | "canceled" | "archived" | "deleted" => Some(Flag::Dropped),
+            "cancelled" | "canceled" | "archived" | "deleted" | "skipped" => Some(Flag::Dropped),
             "blocked" | "onhold" | "duplicateof" => Some(Flag::Blocked),
             "passes" => Some(Flag::Passes),
             "resolution" => Some(Flag::Resolution),

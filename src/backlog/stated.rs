@@ -8,6 +8,7 @@ use tenure_lease::ItemId;
 
 use super::ids;
 use super::item::{Item, Status};
+use super::sequence;
 use super::tree::{Value, fold};
 use crate::base::text::one_line;
 
@@ -24,6 +25,11 @@ const PHRASES: [(&str, bool); 10] = [
     ("waits for", false),
     ("after", false),
 ];
+/// Each takes a pass over the backlog. Beyond this, a dependency against the order is reported as a cycle.
+const MOST_MOVES: usize = 200;
+/// After one of these, a list of dependencies has ended.
+const ENDS: [&str; 8] =
+    ["blocks", "blocking", "before", "enables", "parallel", "not", "but", "see"];
 const FILLERS: [&str; 9] =
     ["and", "&", "task", "tasks", "issue", "issues", "ticket", "story", "completion"];
 
@@ -63,22 +69,32 @@ pub fn add(items: &mut [Item], notices: &mut Vec<String>) {
             Reader { at, items, names: &|word| names.find(item, word), links: &mut links };
         reader.text(&item.title);
         reader.text(&item.body);
+        item.field("notes").text().into_iter().for_each(|notes| reader.text(notes));
         item.fields.iter().for_each(|(key, value)| reader.field(key, value));
     }
     drop(names);
-    for link in links {
-        let (at, id) = match link {
-            // A parent's text includes its children's, and a child may name its parent.
-            Link::Waits(at, other)
-                if at == other || items[other].depends_on.contains(&items[at].id) =>
+    let mut moves_left = MOST_MOVES;
+    for mut link in links {
+        if let Link::Waits(at, other) = link {
+            if items[at].step.zip(items[other].step).is_some_and(|(own, later)| own < later)
+                && moves_left > 0
             {
-                continue;
+                moves_left -= 1;
+                sequence::move_behind(items, at, other);
             }
+            // As when a child names its parent, which waits for it.
+            if items[other].depends_on.contains(&items[at].id) {
+                link = Link::Unclear(at, format!("{}, which waits for it", items[other].id));
+            }
+        }
+        let (at, id) = match link {
+            // A parent's text includes its children's.
+            Link::Waits(at, other) if at == other => continue,
             Link::Waits(at, other) => (at, items[other].id.clone()),
             Link::Missing(at, id) => (at, id),
             Link::Unclear(at, words) => {
                 let (place, words) = (&items[at].place, one_line(&words, 60));
-                notices.push(format!("{place}: {} does not wait for `{words}`; if it should, give it a line `Depends on: ID`", items[at].id));
+                notices.push(format!("{place}: {} does not wait for `{words}`; to make an item wait, give it a line `Depends on: ID`", items[at].id));
                 continue;
             }
         };
@@ -168,26 +184,35 @@ impl Reader<'_> {
         }
     }
 
-    /// The ids at the start of a list such as `T012, T014-T016 and #7)`.
+    /// The ids in a list that starts with one, such as `T012 (the model), T014 to T016 and #7)`.
     fn references(&self, list: &str) -> Vec<Link> {
-        let mut found = Vec::new();
+        let (mut found, mut depth, mut in_remark, mut range_from) = (Vec::new(), 0, false, None);
         for typed in list.split([' ', ',', ';']).filter(|it| !it.is_empty()) {
             let word = typed.trim_matches(|c: char| !c.is_alphanumeric() && c != '#');
-            match (
-                (self.names)(word),
-                word.split_once(['-', '–']).and_then(|(a, b)| (self.names)(a).zip((self.names)(b))),
-            ) {
-                (Some(other), _) => found.push(Link::Waits(self.at, other)),
-                (None, Some((first, last))) => {
+            let named = (self.names)(word)
+                .filter(|_| !in_remark || !word.bytes().all(|it| it.is_ascii_digit()));
+            let range = || {
+                word.split_once(['-', '–']).and_then(|(a, b)| (self.names)(a).zip((self.names)(b)))
+            };
+            let lower = word.to_lowercase();
+            match named.map(|it| (range_from.unwrap_or(it).min(it), it)).or_else(range) {
+                Some((first, last)) => {
                     found.extend((first..=last).take(1000).map(|other| Link::Waits(self.at, other)))
                 }
-                _ if ids::is_ticket(word) => {
+                None if !in_remark && ids::is_ticket(word) => {
                     found.extend(word.parse().ok().map(|id| Link::Missing(self.at, id)))
                 }
-                _ if word.is_empty() || FILLERS.contains(&word.to_lowercase().as_str()) => {}
-                _ => break,
+                None if word.is_empty() || FILLERS.contains(&lower.as_str()) => {}
+                None if found.is_empty() || ENDS.contains(&lower.as_str()) => break,
+                None => in_remark |= !["through", "to"].contains(&word),
             }
-            if typed.ends_with([')', ']', '.']) {
+            range_from = match found.last() {
+                Some(Link::Waits(_, last)) if ["through", "to"].contains(&word) => Some(last + 1),
+                _ => None,
+            };
+            depth += typed.matches(['(', '[']).count() as isize
+                - typed.matches([')', ']']).count() as isize;
+            if depth < 0 || typed.ends_with('.') {
                 break;
             }
         }

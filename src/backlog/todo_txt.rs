@@ -11,12 +11,23 @@ use crate::base::error::Result;
 
 /// `false` for a file of that name that holds YAML.
 pub fn looks_like(text: &str) -> bool {
-    !text.lines().any(|line| line.trim_start().starts_with("- ") || line.trim_end().ends_with(':'))
+    let lines = || text.lines().zip(text.lines().skip(1));
+    !text.lines().any(|line| line.trim_start().starts_with("- "))
+        && !lines()
+            .any(|(line, next)| line.ends_with(':') && next.starts_with(' ') && next.contains(": "))
 }
 
 pub fn parse(text: &str, reading: &mut Reading) -> Result<Vec<Item>> {
     let (mut items, mut parents) = (Vec::new(), Vec::new());
     for (line, number) in text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty()) {
+        if line.trim_end().ends_with(':') || line.starts_with("# ") {
+            let hint = "write one task a line, with `x ` before those that are done; for headings, use a checklist in todo.md";
+            return Err(reading.refuse(
+                number,
+                "this looks like a heading, and todo.txt has none",
+                hint,
+            ));
+        }
         reading.check_item_count(number, items.len() + 1)?;
         let (item, named) = item(line.trim_start(), number, reading)?;
         let is_needed = !matches!(item.status, Status::Skipped(_));

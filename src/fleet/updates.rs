@@ -7,27 +7,27 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use tenure_lease::ItemId;
 use tenure_lock::Lock;
 
-use super::project::Survey;
+use super::project::{Project, Survey, SurveyMode};
 use crate::backlog::{Settings, update};
 use crate::base::error::{Context, Error, Result};
 use crate::base::home::{Home, stable_hash};
 use crate::base::{backoff, fault};
 use crate::domain::lifecycle::History;
-use crate::domain::plan::{Standing, State};
+use crate::domain::plan::{self, Next, Standing, State};
 use crate::domain::updates::Updates;
-use crate::domain::worker::WorkerId;
+use crate::domain::worker::{Worker, WorkerId};
 use crate::git::repo::Repo;
 use crate::store::ledger::{Ledger, Problem};
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
-/// After this many failures in one round, the tracker is taken to be down.
+/// After this many failures in one round, or one timeout, the tracker is taken to be down.
 const FAILURES_IN_A_ROUND: usize = 3;
 /// How many rounds a command makes before it exits with updates unsent.
 const LAST_ROUNDS: u32 = 3;
@@ -44,6 +44,24 @@ struct Tracker {
 
 fn fact(dir: &std::path::Path) -> String {
     format!("updates/{}", dir.display())
+}
+
+/// For a command that has changed an item, since no dispatcher may be running to see that. A failure is
+/// in `status`, and the next dispatcher tries again.
+pub fn tell(project: &Project, ledger: &Ledger) {
+    let tell = || {
+        if project.config()?.backlog.wants_updates() {
+            let mut project =
+                Project::open(ledger.home(), project.repo.clone(), project.overrides.clone())?;
+            let (survey, mut sender) =
+                (project.survey(ledger, SurveyMode::Dispatch)?, Sender::default());
+            let standings = plan::standings(&survey.facts(&Default::default()));
+            sender.note(ledger, &project.repo, &survey, Some(&standings))?;
+            sender.finish();
+        }
+        Result::<()>::Ok(())
+    };
+    tell().unwrap_or_else(|error| log::warn!("{error}"));
 }
 
 impl Sender {
@@ -76,7 +94,11 @@ impl Sender {
                 Some(_) if is_old => {}
                 Some(standings) => {
                     add_workers(&mut updates, locked, repo, survey.since)?;
-                    for (item, standing) in survey.backlog.items.iter().zip(standings) {
+                    for (item, standing) in
+                        survey.backlog.items.iter().zip(standings).filter(|(item, standing)| {
+                            !is_landing(survey, repo, &item.id, standing)
+                        })
+                    {
                         if updates
                             .seen(&item.id, standing.state, || details(survey, &item.id, standing))
                         {
@@ -119,7 +141,7 @@ fn add_workers(
     newest: WorkerId,
 ) -> Result<()> {
     for row in ledger.newer_than(updates.cursor)?.iter().filter(|row| row.id <= newest) {
-        let has_begun = row.state.is_live() || row.progress.launched;
+        let has_begun = row.progress.launched || (row.state.is_live() && row.agent.is_some());
         if let Some(item) = row.item().filter(|_| row.is_attempt_in(repo) && has_begun) {
             let before = updates.worker_of(item).map_or(Ok(None), |id| ledger.worker(id))?;
             updates.started(item, row.id, before.as_ref());
@@ -127,6 +149,17 @@ fn add_workers(
     }
     updates.cursor = newest;
     Ok(())
+}
+
+/// A result that was accepted passes through states in which no agent works. Nobody needs to hear of those.
+fn is_landing(survey: &Survey, repo: &Repo, item: &ItemId, standing: &Standing) -> bool {
+    let lands_it =
+        |row: &Worker| row.item() == Some(item) && row.is_attempt_in(repo) && row.agent.is_none();
+    match standing.state {
+        State::Running => survey.live.iter().any(lands_it),
+        State::Waiting => standing.next == Next::Land,
+        State::Ready | State::Review | State::Parked | State::Done | State::Skipped => false,
+    }
 }
 
 fn details(survey: &Survey, item: &ItemId, standing: &Standing) -> (String, Option<String>) {
@@ -144,30 +177,32 @@ fn details(survey: &Survey, item: &ItemId, standing: &Standing) -> (String, Opti
 
 /// Returns the last failure, if something is still unsent.
 fn keep_sending(receiver: &mpsc::Receiver<Tracker>) -> Option<Error> {
-    let (mut tracker, mut failures) = (receiver.recv().ok()?, 0);
-    'open: loop {
-        let Err(_) = tracker.round() else {
-            let Ok(next) = receiver.recv() else { return None };
+    let (mut tracker, mut failures, mut last_rounds) = (receiver.recv().ok()?, 0, 0);
+    loop {
+        let begun = Instant::now();
+        let Err(error) = tracker.round() else {
+            let next = receiver.recv().ok()?;
             (tracker, failures) = (receiver.try_iter().last().unwrap_or(next), 0);
             continue;
         };
+        let hangs = begun.elapsed() >= tracker.settings.timeout();
         // News does not shorten the pause.
-        let end =
-            std::time::Instant::now() + backoff::doubled(FIRST_PAUSE, failures, LONGEST_PAUSE);
+        let end = Instant::now() + backoff::doubled(FIRST_PAUSE, failures, LONGEST_PAUSE);
         failures += 1;
-        loop {
-            match receiver.recv_timeout(end.saturating_duration_since(std::time::Instant::now())) {
+        let is_ending = loop {
+            match receiver.recv_timeout(end.saturating_duration_since(Instant::now())) {
                 Ok(next) => tracker = next,
-                Err(RecvTimeoutError::Timeout) => break,
-                Err(RecvTimeoutError::Disconnected) => break 'open,
+                Err(why) => break why == RecvTimeoutError::Disconnected,
             }
+        };
+        if is_ending {
+            if hangs || last_rounds == LAST_ROUNDS {
+                return Some(error);
+            }
+            std::thread::sleep(FIRST_PAUSE * last_rounds.min(1));
+            last_rounds += 1;
         }
     }
-    for _ in 1..LAST_ROUNDS {
-        tracker.round().err()?;
-        std::thread::sleep(FIRST_PAUSE);
-    }
-    tracker.round().err()
 }
 
 impl Tracker {
@@ -189,7 +224,11 @@ impl Tracker {
             })
         };
         let (mut failed, mut failure) = (HashSet::new(), None);
-        while failed.len() < FAILURES_IN_A_ROUND {
+        let mut begun = Instant::now();
+        while failed.is_empty()
+            || (failed.len() < FAILURES_IN_A_ROUND && begun.elapsed() < self.settings.timeout())
+        {
+            begun = Instant::now();
             let unsent =
                 ledger.fact::<Updates>(&fact(&self.dir))?.map(|it| it.unsent).unwrap_or_default();
             let Some(next) = unsent.into_iter().find(|it| !failed.contains(&it.id)) else { break };

@@ -6,6 +6,7 @@ mod author;
 pub mod checks;
 mod diff;
 pub mod index_lock;
+mod maintenance;
 mod merge;
 mod oid;
 pub mod patch;
@@ -44,12 +45,13 @@ const LOCATION_VARIABLES: [&str; 8] = [
     "GIT_PREFIX",
 ];
 
-/// Git must leave no background process, and the objects that a ref points at must survive a power
+/// Git must leave no background process. `maintenance` is the one place that tidies up.
+const NO_UPKEEP: [&str; 2] = ["gc.auto=0", "maintenance.auto=false"];
+
+/// The objects that a ref points at must survive a power
 /// cut. It stores and copies a big file piece by piece, and holds a smaller one in memory.
-const SETTINGS: [&str; 7] = [
+const SETTINGS: [&str; 5] = [
     "core.bigFileThreshold=32m",
-    "gc.auto=0",
-    "maintenance.auto=false",
     "core.fsmonitor=false",
     "core.fsync=committed,reference",
     "core.fsyncMethod=batch",
@@ -125,7 +127,7 @@ impl Git {
     }
 
     pub fn call<'a>(&'a self, args: &'a [&'a str]) -> Call<'a> {
-        Call { git: self, args, input: &[], hooks: false, limit: None }
+        Call { git: self, args, input: &[], hooks: false, upkeep: false, limit: None }
     }
 
     /// Runs git and returns its output, without the last line feed. Any exit code but 0 is an
@@ -177,6 +179,8 @@ pub struct Call<'a> {
     args: &'a [&'a str],
     input: &'a [u8],
     hooks: bool,
+    /// The user's settings for `git gc` and `git maintenance` apply.
+    upkeep: bool,
     limit: Option<Duration>,
 }
 
@@ -208,7 +212,10 @@ impl<'a> Call<'a> {
     pub fn command(&self) -> Command {
         let mut command = Command::new("git");
         command.arg("-C").arg(&self.git.dir);
-        for setting in SETTINGS.iter().chain(NO_HOOKS.iter().filter(|_| !self.hooks)) {
+        let no_upkeep = NO_UPKEEP.iter().filter(|_| !self.upkeep);
+        for setting in
+            SETTINGS.iter().chain(no_upkeep).chain(NO_HOOKS.iter().filter(|_| !self.hooks))
+        {
             command.args(["-c", setting]);
         }
         command.args(self.git.settings.iter().flat_map(|setting| ["-c", setting]));

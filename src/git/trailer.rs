@@ -3,7 +3,7 @@
 //! The line before it, `Tenure-Title: <digest>`, says which work had that id. Release 1 neither
 //! writes nor reads it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use tenure_lease::ItemId;
@@ -91,6 +91,19 @@ impl Trailer {
 /// The trailers of some commits, each with the newest commit that has it.
 pub struct Trailers(HashMap<String, Oid>);
 
+/// The items that some commits have a trailer for.
+pub struct Items(HashSet<String>);
+
+impl Items {
+    pub fn has(&self, item: &ItemId, subdir: &Path) -> bool {
+        self.0.contains(without_generation(&Trailer::new(item, 0).in_project(subdir).line))
+    }
+}
+
+fn without_generation(line: &str) -> &str {
+    line.rsplit_once(' ').map_or(line, |(start, _)| start)
+}
+
 /// A trailer with an item's id, as it was found in a commit.
 pub struct Written {
     pub commit: Oid,
@@ -105,6 +118,20 @@ pub struct Written {
 impl Trailers {
     pub fn in_history_of(git: &Git, tip: &Oid) -> Result<Trailers> {
         Trailers::read(git, &format!("{KEY}: "), &[tip.as_str()])
+    }
+
+    /// Those that `tip` has and `base` lacks.
+    pub fn between(git: &Git, base: &Oid, tip: &Oid) -> Result<Trailers> {
+        Trailers::read(git, &format!("{KEY}: "), &[&format!("{base}..{tip}")])
+    }
+
+    pub fn add(&mut self, more: Trailers) {
+        self.0.extend(more.0);
+    }
+
+    /// Forgets the generations and the commits.
+    pub fn items(self) -> Items {
+        Items(self.0.into_keys().map(|line| without_generation(&line).to_owned()).collect())
     }
 
     pub fn newest(&self, trailer: &Trailer) -> Option<&Oid> {

@@ -33,6 +33,6 @@ pub fn clean(_: Person, home: &Home, repo: Option<&Repo>, dry_run: bool) -> Resu
         }
         findings.extend(clean::attempts(repo, &config, dry_run)?);
     }
-    findings.extend(clean::logs(&broker.ledger, dry_run)?);
+    findings.extend(clean::logs(&broker.ledger, dry_run, |_| true)?);
     Ok(findings)
 }

@@ -94,6 +94,7 @@ pub fn retry(
         })?;
         retried.push(id);
     }
+    crate::fleet::updates::tell(&project, &ledger);
     let passed_over = match selection {
         Selection::AllParked => {
             let dropped = facts.items.iter().filter(|item| dropped_record(&facts, item).is_some());

@@ -1,7 +1,7 @@
 //! Saved attempts: the refs under `refs/tenure/attempts/<item>/<worker>-<commit>`.
 //!
 //! A name holds part of its commit's id, so saving twice is harmless and no name is ever taken
-//! from other work. Only `tenure clean` removes one, after the stated retention.
+//! from other work. One is removed only after the stated retention.
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -44,6 +44,12 @@ fn name(item: &ItemId, why: &str, commit: &Oid) -> String {
 
 pub fn keep(git: &Git, work: &Saved) -> Result<()> {
     git.call(&["update-ref", &work.name, work.commit.as_str()]).run_retrying().map(drop)
+}
+
+pub fn remove(git: &Git, all: &[Listed]) -> Result<()> {
+    let deletions =
+        String::from_iter(all.iter().map(|it| format!("delete {} {}\n", it.name, it.commit)));
+    git.call(&["update-ref", "--stdin"]).input(deletions.as_bytes()).run_retrying().map(drop)
 }
 
 #[derive(Debug, Serialize)]

@@ -58,6 +58,7 @@ mod stored;
 mod trackers;
 mod tree;
 mod upgrade;
+mod upkeep;
 mod user_text;
 #[cfg(feature = "web")]
 mod web;

@@ -14,6 +14,8 @@ const NEW_ITEMS: usize = 8;
 struct Veteran {
     s: Scratch,
     items: Cell<usize>,
+    /// How many of them the backlog marks as done.
+    marked: usize,
 }
 
 pub fn run() {
@@ -32,10 +34,23 @@ pub fn run() {
     both(case("The same after `git gc`", SAME), 3, &repos, Veteran::one_item);
 }
 
+/// 10,000 items that landed months ago, each with its commit, beside none.
+pub fn after_months() {
+    for (store, is_marked) in
+        [("local", true), ("origin", true), ("local", false), ("origin", false)]
+    {
+        let repos = [10_000, 1].map(|size| Veteran::after_months(size, store, is_marked));
+        let kind = if is_marked { "marked done" } else { "still open in the backlog" };
+        let name =
+            format!("An item among 10,000 finished ones that are {kind}, on the store `{store}`");
+        both(case(name, 1.2), 3, &repos, Veteran::one_item);
+    }
+}
+
 impl Veteran {
     /// One item is really worked, and its record is copied for the others.
     fn new(size: usize) -> Veteran {
-        let repo = Veteran { s: Scratch::new(), items: Cell::new(0) };
+        let repo = Veteran { s: Scratch::new(), items: Cell::new(0), marked: 0 };
         repo.s.host_config(NO_LIMITS);
         repo.s.write("tenure.toml", "work = { land = 'merge', jobs = 1 }");
         repo.work(1);
@@ -53,10 +68,49 @@ impl Veteran {
         repo
     }
 
+    /// Tenure has tidied it up once, as it would have done all along.
+    fn after_months(size: usize, store: &str, is_marked: bool) -> Veteran {
+        let mut repo = Veteran::new(size);
+        let s = &repo.s;
+        let local = Store::open(&s.repo, "local").unwrap();
+        let aged = |entry: &tenure_lease::Entry| {
+            let mut record = entry.record().unwrap().clone();
+            record.renewed_at -= jiff::SignedDuration::from_hours(24 * 90);
+            Change::put(Some(&entry.version), record)
+        };
+        local.swap_each(&Vec::from_iter(local.list().unwrap().iter().map(aged)));
+        let now = jiff::Timestamp::now().as_second();
+        let commit = |n| {
+            let from = if n == 1 { "from refs/heads/main^0\n" } else { "" };
+            format!(
+                "commit refs/heads/main\ncommitter T <t@example.invalid> {now} +0000\ndata <<E\nT-{n}: Item\n\nTenure-Item: T-{n} 1\nE\n{from}"
+            )
+        };
+        s.write("../commits", String::from_iter((1..size).map(commit)));
+        s.sh("git fast-import --quiet < ../commits").ok();
+        if store != "local" {
+            s.sh("git clone -q --mirror . ../origin.git; git remote add origin ../origin.git").ok();
+            s.sh(
+                "git for-each-ref --format='delete %(refname)' refs/lease | git update-ref --stdin",
+            )
+            .ok();
+        }
+        s.write(
+            "tenure.toml",
+            format!("work = {{ land = 'merge', jobs = 1 }}\nlease.store = '{store}'"),
+        );
+        repo.marked = if is_marked { size } else { 0 };
+        repo.work(1);
+        // A forge maintains its own repositories.
+        repo.s.sh("[ ! -d ../origin.git ] || git -C ../origin.git gc -q").ok();
+        repo
+    }
+
     /// Adds items and works them. Returns the time from the first agent to the last.
     fn work(&self, items: usize) -> Duration {
         self.items.set(self.items.get() + items);
-        self.s.write("todo.md", checklist("T", self.items.get()));
+        self.s
+            .write("todo.md", checklist("T", self.items.get()).replacen("[ ]", "[x]", self.marked));
         self.s.commit();
         let marks = self.s.root.join("marks");
         let agent = format!("echo x > $TENURE_ITEM; touch {}/$TENURE_ITEM", marks.display());

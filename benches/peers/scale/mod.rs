@@ -1,5 +1,6 @@
 //! Ten times the usual size, beside the usual size. Each pair is the large one and then the small.
 
+pub mod behind;
 pub mod events;
 pub mod leases;
 pub mod repositories;

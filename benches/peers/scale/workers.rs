@@ -35,12 +35,16 @@ pub fn run() {
         .amounts("ms", || fleets.each_ref().map(Fleet::watchdog_round));
     case("All end at once, and `run` has their branches", TENFOLD)
         .amounts("ms", || fleets.map(Fleet::finish).map(milliseconds));
+    let thousand = Fleet::start(1000);
+    case("Proportional memory for each of 1,000 sleeping agents", 1.0)
+        .alone("MB", thousand.memory() / 1000.0);
+    thousand.finish();
 }
 
 impl Fleet {
     fn idle(size: usize) -> Scratch {
         let s = Scratch::new();
-        s.host_config(&format!("{NO_LIMITS}max_workers = 300"));
+        s.host_config(&format!("{NO_LIMITS}max_workers = 1100"));
         s.write("todo.md", checklist("T", size));
         s.write("tenure.toml", format!("work = {{ jobs = {size}, max_review = {size} }}"));
         s.commit();

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use crate::backlog::checklist::Checklist;
+use crate::backlog::checklist::{self, Checklist};
 use crate::backlog::item::Status;
 use crate::backlog::reading::Reading;
 use crate::backlog::sequence::Sequence;
@@ -60,7 +60,12 @@ pub fn arrange(
         .collect();
     let parent_of = |task: &Task| by_number.get(task.number.rsplit_once('.')?.0).copied();
     let mut is_group = vec![false; items.len()];
-    tasks.iter().flatten().filter_map(parent_of).for_each(|parent| is_group[parent] = true);
+    tasks
+        .iter()
+        .flatten()
+        .filter(|it| !it.is_optional)
+        .filter_map(parent_of)
+        .for_each(|parent| is_group[parent] = true);
     for (at, task) in tasks.iter().enumerate() {
         items[at].depends_on.clear();
         let Some(task) = task else {
@@ -71,17 +76,19 @@ pub fn arrange(
             continue;
         };
         let parent = parent_of(task);
-        // Subtasks may also stand level with their parent, which the checklist then does not name.
-        let context = parent
-            .filter(|_| outline[at].parent.is_none())
-            .map(|it| (items[it].title.clone(), items[it].body.clone()));
+        let context = parent.map(|it| {
+            let notes = items[it]
+                .body
+                .lines()
+                .take_while(|line| checklist::split_box(line.trim_start()).is_none());
+            let notes = notes.filter(|line| !line.is_empty() && !line.starts_with("Section: "));
+            Vec::from_iter([items[it].title.as_str()].into_iter().chain(notes).take(100)).join("\n")
+        });
         let is_optional = task.is_optional
             || parent.and_then(|it| tasks[it].as_ref()).is_some_and(|it| it.is_optional);
         let item = &mut items[at];
         item.rename(feature.unwrap_or_default(), &task.number, task.title.clone())?;
-        context
-            .into_iter()
-            .for_each(|(title, body)| item.add_section("Part of", &format!("{title}\n\n{body}")));
+        item.add_section("The task that it is part of", &context.unwrap_or_default());
         match outline[at].mark.as_str() {
             "-" => item.status = Status::Waiting("Kiro marks it as in progress".into()),
             "" if is_optional => {

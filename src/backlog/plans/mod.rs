@@ -43,7 +43,7 @@ pub fn items(
         spec_kit::arrange(&mut list, text, feature, reading)?;
         "spec.md and plan.md"
     } else {
-        return Ok(list.items);
+        return Ok(list.into_items(reading));
     };
     let note = format!(
         "This is one task of the plan in {}. First read {documents} in that directory, and the \
@@ -51,5 +51,5 @@ pub fn items(
         reading.place(0)
     );
     list.items.iter_mut().for_each(|item| item.add_section("Specification", &note));
-    Ok(list.items)
+    Ok(list.into_items(reading))
 }

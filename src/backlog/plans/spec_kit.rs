@@ -1,7 +1,10 @@
 //! spec-kit's `tasks.md`. Tasks are done in order, apart from those marked `[P]`, and the phases of
 //! different user stories do not wait for each other.
 
-use crate::backlog::checklist::Checklist;
+use std::collections::HashSet;
+
+use crate::backlog::checklist::{self, Checklist};
+use crate::backlog::ids;
 use crate::backlog::item::Item;
 use crate::backlog::reading::Reading;
 use crate::backlog::sequence::Sequence;
@@ -56,19 +59,34 @@ pub fn arrange(
         });
     }
     let tasks = Vec::from_iter((0..items.len()).filter(|at| is_task(&items[*at])));
-    let others: std::collections::HashSet<_> =
+    let others: HashSet<_> =
         items.iter().filter(|it| !is_task(it)).map(|it| it.id.clone()).collect();
     items.iter_mut().for_each(|item| item.depends_on.retain(|id| !others.contains(id)));
-    if let Some(feature) = feature {
-        for item in items.iter_mut() {
-            let title = Some(markers(&item.title).1)
-                .filter(|it| !it.is_empty())
-                .unwrap_or(&item.title)
-                .to_owned();
-            item.rename(feature, &item.id.to_string(), title)?;
+    let mut seen = HashSet::new();
+    for (at, item) in items.iter_mut().enumerate() {
+        let mut name = item.id.to_string();
+        if !seen.insert(name.clone()) {
+            reading.notice(
+                item.at.line(),
+                format!("`{name}` is used twice, so this one gets a longer id"),
+            );
+            name = ids::with_digest(&name, &format!("{}\n{}", outline[at].heading, item.title));
+        }
+        let title = Some(markers(&item.title).1).filter(|it| feature.is_some() && !it.is_empty());
+        if feature.is_some() || name != item.id.as_str() {
+            item.rename(
+                feature.unwrap_or_default(),
+                &name,
+                title.unwrap_or(&item.title).to_owned(),
+            )?;
         }
     }
-    let stories_are_apart = !text.lines().any(ties_stories);
+    let story_phases: HashSet<_> = tasks
+        .iter()
+        .filter(|at| marked[**at].1)
+        .filter_map(|at| outline[*at].section.strip_prefix("Phase ")?.split([':', ' ']).next())
+        .collect();
+    let stories_are_apart = !text.lines().any(|line| ties_stories(line, &story_phases));
     let (mut main, mut stories) = (Sequence::default(), Vec::new());
     let top = Vec::from_iter(tasks.into_iter().filter(|at| outline[*at].parent.is_none()));
     for phase in top.chunk_by(|a, b| outline[*a].section == outline[*b].section) {
@@ -90,17 +108,24 @@ pub fn arrange(
     Ok(())
 }
 
-/// Whether the line says that something needs a user story, as in `US2: depends on US1`.
-fn ties_stories(line: &str) -> bool {
-    let line = line.to_lowercase().replace("user story ", "us");
+/// Whether a line that is no task says that something needs a user story, or the phase of one.
+fn ties_stories(line: &str, story_phases: &HashSet<&str>) -> bool {
+    let line = line.to_lowercase().replace("user story ", "us").replace("phase ", "phase");
     let names_story = |text: &str| {
-        text.split(|c: char| !c.is_alphanumeric()).any(|word| is_story(&word.to_uppercase()))
-    };
-    ["depends on", "after", "requires", "builds on"]
-        .iter()
-        .filter_map(|it| line.split_once(it))
-        .any(|(before, rest)| {
-            let clause = rest.split(['.', ';']).next().unwrap_or_default();
-            names_story(before) && names_story(clause.split(" - ").next().unwrap_or_default())
+        let mut words = text.split(|c: char| !c.is_alphanumeric());
+        words.any(|it| {
+            is_story(&it.to_uppercase())
+                || it.strip_prefix("phase").is_some_and(|it| story_phases.contains(it))
         })
+    };
+    let ties = |phrase: &str| {
+        line.split_once(phrase).is_some_and(|(before, rest)| {
+            let clause = rest.split(['.', ';']).next().and_then(|it| it.split(" - ").next());
+            let is_a_storys = names_story(before)
+                || (phrase != "after" && !before.contains("polish") && !before.contains("phase"));
+            is_a_storys && !before.ends_with("no ") && clause.is_some_and(names_story)
+        })
+    };
+    checklist::split_box(line.trim_start()).is_none()
+        && ["depends on", "after", "requires", "builds on"].into_iter().any(ties)
 }

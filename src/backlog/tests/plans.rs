@@ -37,7 +37,7 @@ fn ralphs_stories_go_by_priority_and_one_that_passes_is_done() {
     assert_eq!(states(&backlog), "US-1=done US-2 US-3<US-2");
     assert_eq!(
         backlog.items[1].text(),
-        "## The project\n\nShop: Sell it\n\n## acceptanceCriteria\n\n- It adds\n- It saves\n\n## Other fields\n\n- notes: Mind VAT"
+        "## The project\n\n- project: Shop\n- description: Sell it\n\n## acceptanceCriteria\n\n- It adds\n- It saves\n\n## Other fields\n\n- notes: Mind VAT"
     );
     assert_eq!(states(&file("b.yml", "- {id: a, passes: 3}\n- {id: b, passes: 1}\n")), "a b");
 }
@@ -111,4 +111,32 @@ fn items_under_stages_or_epics_are_read_with_what_their_group_says() {
         backlog.items[0].text().contains("Login")
             && backlog.items[0].text().contains("No passwords")
     );
+}
+
+#[test]
+fn what_a_task_says_it_needs_overrules_the_implied_order() {
+    let text = "## Phase 1\n- [ ] T001 a\n- [ ] T002 b (Depends on T003-T004 completion)\n- [ ] T003 c\n- [ ] T004 d\n- [ ] T005 e\n";
+    assert_eq!(
+        states(&file("tasks.md", text)),
+        "T001 T002<T001+T003+T004 T003<T001 T004<T001+T003 T005<T004+T002"
+    );
+    for line in
+        ["**Dependencies**: Requires US1 complete", "- **Phase 3 (US2)**: Depends on Phase 2"]
+    {
+        assert!(
+            states(&file("tasks.md", format!("{SPEC_KIT}\n{line}\n"))).contains("T008<T007+"),
+            "{line}"
+        );
+    }
+    let twice = file("tasks.md", "## Phase 1\n- [x] T001 a\n- [ ] T001 b\n");
+    assert_eq!((twice.items.len(), twice.notices.len()), (2, 1));
+}
+
+#[test]
+fn a_kiro_task_with_only_optional_subtasks_is_work() {
+    let backlog = file(
+        "tasks.md",
+        "- [ ] 1. Wrap\n  - _Requirements: 1_\n- [ ]* 1.1 Test\n- [ ] 2. Use it\n",
+    );
+    assert_eq!(states(&backlog), "1 1.1=skipped 2<1");
 }

@@ -82,3 +82,17 @@ fn the_text_of_a_github_project_item_reaches_the_agent() {
         "## content\n\n- body: One\n  Two"
     );
 }
+
+#[test]
+fn a_list_may_have_remarks_and_ranges() {
+    for words in ["M-1 (schema), M-2 (API) and M-3", "M-1 through M-3", "M-1, M-2, M-3; blocks M-5"]
+    {
+        let backlog = file(
+            "b.md",
+            format!(
+                "- [x] M-1 a\n- [ ] M-2 b\n- [ ] M-3 c\n- [ ] M-4 d\n  Depends on: {words}\n- [ ] M-5 e\n"
+            ),
+        );
+        assert_eq!(states(&backlog), "M-1=done M-2 M-3 M-4<M-1+M-2+M-3 M-5", "{words}");
+    }
+}

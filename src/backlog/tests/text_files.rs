@@ -33,6 +33,9 @@ SCHEDULED: <2999-01-01 Tue>
     );
     assert_eq!(backlog.items[2].body, "Section: Checkout\n\nUse the sandbox account.");
     assert_eq!(backlog.items[2].labels, ["big", "web"]);
+    assert!(
+        file("b.org", "* TODO: a\n** Notes\nMind this.\n").items[0].body.contains("Mind this.")
+    );
     refused("b.org", "* Notes\n", "b.org: there is no headline with a TODO keyword");
     assert_eq!(states(&file("b.org", "* Notes\n- [ ] a\n")), "a");
 }

@@ -5,10 +5,12 @@
 
 mod base_check;
 mod event;
+mod known_trailers;
 mod lost_ledger;
 mod postponed;
 mod preflight;
 mod start;
+mod tidier;
 
 use std::collections::{BTreeSet, HashSet};
 use std::time::{Duration, Instant};
@@ -19,7 +21,9 @@ use tenure_lock::Verdict;
 
 use self::base_check::BaseCheck;
 pub use self::event::{Event, RepeatFilter, worker_line};
+use self::known_trailers::KnownTrailers;
 use self::postponed::Postponed;
+use self::tidier::Tidier;
 use crate::admit::broker::Broker;
 use crate::base::error::{Error, Result};
 use crate::base::sys::Moment;
@@ -41,7 +45,9 @@ pub struct Dispatcher {
     base_check: BaseCheck,
     retry_policy: RetryPolicy,
     warned: HashSet<String>,
-    pub updates: updates::Sender,
+    known_trailers: KnownTrailers,
+    tidier: Tidier,
+    updates: updates::Sender,
 }
 
 /// What a cycle saw and did.
@@ -80,6 +86,8 @@ impl Dispatcher {
             base_check,
             retry_policy: RetryPolicy::of(&WorkConfig::default()),
             warned,
+            known_trailers: KnownTrailers::default(),
+            tidier: Tidier::default(),
             updates: updates::Sender::default(),
         }
     }
@@ -200,7 +208,15 @@ impl Dispatcher {
         if starts {
             self.updates.note(&broker.ledger, &self.project.repo, &cycle.survey, None)?;
         }
+        let failure =
+            self.tidier.after(&cycle, !self.own.is_empty(), &self.project, broker.ledger.home());
+        failure.into_iter().for_each(|error| report(Event::Warning(error.message)));
         Ok(cycle)
+    }
+
+    /// Waits for what it does in the background, and returns what failed there.
+    pub fn finish(&mut self) -> Vec<Error> {
+        self.updates.finish().into_iter().chain(self.tidier.finish()).collect()
     }
 
     fn update_base_check(&mut self, ledger: &Ledger, config: &Config) -> Result<()> {

@@ -62,6 +62,7 @@ struct StartContext<'a> {
     survey: &'a Survey,
     reviewer: Option<Agent>,
     target: Target,
+    tip: Oid,
 }
 
 impl Dispatcher {
@@ -75,13 +76,13 @@ impl Dispatcher {
         let config = &cycle.survey.config;
         let (reviewer, target) = (self.project.reviewer(config)?, self.project.target(config)?);
         let tip = self.project.tip(&target)?;
-        let context = StartContext { broker, survey: &cycle.survey, reviewer, target };
+        let context = StartContext { broker, survey: &cycle.survey, reviewer, target, tip };
         let batch_size = if self.project.is_shared() { usize::MAX } else { 1 };
         let mut starts = cycle.plan.start.iter().take(most).peekable();
         while starts.peek().is_some() && cycle.refusal.is_none() {
             let (mut batch, mut outcomes) = (Vec::new(), Vec::new());
             for start in starts.by_ref().take(batch_size) {
-                let outcome = self.begin(&context, start, &tip, &mut batch, report);
+                let outcome = self.begin(&context, start, &mut batch, report);
                 let go_on = outcome.as_ref().is_ok_and(Started::allows_more);
                 outcomes.push(outcome);
                 if !go_on {
@@ -107,11 +108,10 @@ impl Dispatcher {
         &mut self,
         context: &StartContext<'_>,
         start: &Start,
-        tip: &Oid,
         batch: &mut Vec<Reserved>,
         report: &mut dyn FnMut(Event),
     ) -> Result<Started> {
-        let repo = &self.project.repo;
+        let (repo, tip) = (&self.project.repo, &context.tip);
         let landed = start.agent.is_some()
             && self.base_check.passed_on_another_tip(tip)
             && Trailer::is_on(&repo.git(), tip)?;
@@ -138,7 +138,7 @@ impl Dispatcher {
         batch: &mut Vec<Reserved>,
         report: &mut dyn FnMut(Event),
     ) -> Result<Started> {
-        let StartContext { broker, survey, reviewer, target } = context;
+        let StartContext { broker, survey, reviewer, target, .. } = context;
         let (item, config) = (&survey.backlog.items[start.index], &survey.config);
         let old = survey.record(&item.id);
         if let Some(rebuilt) = self.lost_lease(context, &item.id)? {
@@ -172,6 +172,8 @@ impl Dispatcher {
                 return Ok(Started::Replan);
             }
         };
+        let no_trailer_in =
+            self.known_trailers.none_in(&self.project.repo, &context.tip, &item.id)?;
         // With several remotes, the pull request may be in another repository than the issue.
         let mut issues = config.backlog.github.as_ref().and_then(|github| github.repo.as_deref());
         if let Some(own) = item.issue_repository()
@@ -234,6 +236,7 @@ impl Dispatcher {
             target: target.clone(),
             dependencies: self.project.landed_dependencies(item, target, survey),
             parents: survey.facts(&HashMap::new()).parents(item),
+            no_trailer_in,
             backlog_paths: survey.backlog_paths.clone(),
             backlog_fingerprint: self.project.backlog_fingerprint(),
         };

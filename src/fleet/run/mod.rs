@@ -109,7 +109,7 @@ pub fn run(broker: Broker, project: Project, report: &mut dyn FnMut(Event<'_>)) 
             Next::End => break,
         }
     }
-    if let Some(error) = run.dispatcher.updates.finish() {
+    for error in run.dispatcher.finish() {
         (run.report)(Event::Dispatcher(&dispatcher::Event::Warning(error.message)));
     }
     run.summary.interrupted = run.interrupted > 0;

@@ -14,7 +14,7 @@ use crate::domain::outcome::{Ending, Saved};
 use crate::domain::plan::{self, Standing, State};
 use crate::domain::suggestion::Decision;
 use crate::fleet::project::{Overrides, Project, Survey, SurveyMode};
-use crate::fleet::updates::Sender;
+use crate::fleet::updates;
 use crate::ops::{BacklogRef, packs};
 use crate::store::ledger::{Event, Kind, Ledger};
 use crate::work::land::mergeable::Mergeable;
@@ -118,25 +118,7 @@ impl Waiting {
                 .hint(format!("look with `tenure show {}`", typed(&id))));
         }
         self.note(&id, what, text)?;
-        // A failure is in `status`, and the next dispatcher tries again.
-        let _ = self.tell_tracker();
-        Ok(())
-    }
-
-    /// No dispatcher may be running to see the change.
-    fn tell_tracker(&self) -> Result<()> {
-        if self.survey.config.backlog.wants_updates() {
-            let mut project = Project::open(
-                self.ledger.home(),
-                self.project.repo.clone(),
-                self.project.overrides.clone(),
-            )?;
-            let (survey, mut sender) =
-                (project.survey(&self.ledger, SurveyMode::Dispatch)?, Sender::default());
-            let standings = plan::standings(&survey.facts(&HashMap::new()));
-            sender.note(&self.ledger, &project.repo, &survey, Some(&standings))?;
-            sender.finish();
-        }
+        updates::tell(&self.project, &self.ledger);
         Ok(())
     }
 

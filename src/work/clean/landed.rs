@@ -26,18 +26,7 @@ pub fn set_aside_if_missing(
     let records = leases.iter().filter(|entry| due.contains(entry.item.encoded().as_str()));
     let records = records.filter_map(Entry::record);
     let all = Vec::from_iter(records.filter_map(|it| Landed::of(it, &History::of(it))));
-    let mut by_target: HashMap<Option<&Target>, Vec<&Landed>> = HashMap::new();
-    for landed in &all {
-        by_target.entry(landed.delivered.as_ref().map(|it| &it.target)).or_default().push(landed);
-    }
-    let mut reasons = HashMap::new();
-    for (target, items) in by_target {
-        let missing = missing(repo, config, target, &items).unwrap_or_else(|error| {
-            let why = format!("its target cannot be checked: {}", error.message);
-            items.iter().map(|landed| (landed.item.encoded(), why.clone())).collect()
-        });
-        reasons.extend(missing);
-    }
+    let reasons = missing_of(repo, config, &all);
     let kept = old.extract_if(.., |saved| reasons.contains_key(&saved.encoded));
     let finding = |saved: Listed| {
         let reason = reasons.get(&saved.encoded).cloned().unwrap_or_default();
@@ -47,6 +36,20 @@ pub fn set_aside_if_missing(
 }
 
 /// The encoded ids of the items whose work was not found, each with the reason.
+pub fn missing_of(repo: &Repo, config: &Config, all: &[Landed]) -> HashMap<String, String> {
+    let mut by_target: HashMap<Option<&Target>, Vec<&Landed>> = HashMap::new();
+    for landed in all {
+        by_target.entry(landed.delivered.as_ref().map(|it| &it.target)).or_default().push(landed);
+    }
+    let of_target = |(target, items): (_, Vec<&Landed>)| {
+        missing(repo, config, target, &items).unwrap_or_else(|error| {
+            let why = format!("its target cannot be checked: {}", error.message);
+            items.iter().map(|landed| (landed.item.encoded(), why.clone())).collect()
+        })
+    };
+    by_target.into_iter().flat_map(of_target).collect()
+}
+
 fn missing(
     repo: &Repo,
     config: &Config,

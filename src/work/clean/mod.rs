@@ -2,14 +2,15 @@
 
 mod landed;
 mod trees;
+pub mod upkeep;
 
 use std::collections::HashSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::Serialize;
-use tenure_lease::{Content, State, Store};
+use tenure_lease::{Entry, State, Store};
 
 pub use self::trees::trees;
 use crate::base::error::{Context, Result};
@@ -36,33 +37,19 @@ pub struct Finding {
 /// Saved attempts that are older than `keep_attempts`, unless their item is still unfinished, or its
 /// work cannot be found in the target.
 pub fn attempts(repo: &Repo, config: &Config, dry_run: bool) -> Result<Vec<Finding>> {
-    let (git, keep, now) = (repo.git(), config.work.keep_attempts, Timestamp::now());
+    let (git, keep) = (repo.git(), config.work.keep_attempts);
     let mut old = saved::list(&git)?;
-    old.retain(|saved| saved.at.checked_add(keep).is_ok_and(|end| end <= now));
+    old.retain(|saved| is_older(saved.at, keep, Timestamp::now()));
     if old.is_empty() {
         return Ok(Vec::new());
     }
     let leases = Store::open(&repo.root, &config.lease.store)?.list()?;
-    let finished = |content: &Content| match content {
-        Content::Record(record) => {
-            // Another project has a `keep_attempts` of its own.
-            lifecycle::project_of(record).is_none_or(|owner| owner == repo.subdir)
-                && History::read(record)
-                    .is_ok_and(|it| record.state == State::Done || it.closed.is_some())
-        }
-        Content::Foreign | Content::Unreadable(_) => false,
-    };
-    let unfinished: HashSet<String> = leases
-        .iter()
-        .filter(|entry| !finished(&entry.content))
-        .map(|entry| entry.item.encoded())
-        .collect();
+    let unfinished = leases.iter().filter(|entry| !is_finished(repo, entry));
+    let unfinished: HashSet<String> = unfinished.map(|entry| entry.item.encoded()).collect();
     old.retain(|saved| !unfinished.contains(&saved.encoded));
     let kept = landed::set_aside_if_missing(repo, config, &leases, &mut old);
     if !dry_run {
-        let deletions: String =
-            old.iter().map(|saved| format!("delete {} {}\n", saved.name, saved.commit)).collect();
-        git.call(&["update-ref", "--stdin"]).input(deletions.as_bytes()).run_retrying()?;
+        saved::remove(&git, &old)?;
     }
     let reason = format!("older than keep_attempts ({})", show_duration(keep));
     Ok(old
@@ -77,7 +64,25 @@ pub fn attempts(repo: &Repo, config: &Config, dry_run: bool) -> Result<Vec<Findi
         .collect())
 }
 
-pub fn logs(ledger: &Ledger, dry_run: bool) -> Result<Vec<Finding>> {
+fn is_older(at: Timestamp, age: Duration, now: Timestamp) -> bool {
+    at.checked_add(age).is_ok_and(|end| end <= now)
+}
+
+/// `false` for another project's item, since that has a `keep_attempts` of its own.
+fn is_finished(repo: &Repo, entry: &Entry) -> bool {
+    entry.record().is_some_and(|record| {
+        lifecycle::project_of(record).is_none_or(|owner| owner == repo.subdir)
+            && History::read(record)
+                .is_ok_and(|it| record.state == State::Done || it.closed.is_some())
+    })
+}
+
+/// `may_go` is asked about each log that is old enough.
+pub fn logs(
+    ledger: &Ledger,
+    dry_run: bool,
+    may_go: impl Fn(&Path) -> bool,
+) -> Result<Vec<Finding>> {
     let live: HashSet<PathBuf> =
         ledger.live()?.iter().map(|row| crate::store::log::path(ledger.home(), row.id)).collect();
     let mut findings = Vec::new();
@@ -86,7 +91,7 @@ pub fn logs(ledger: &Ledger, dry_run: bool) -> Result<Vec<Finding>> {
         let Some(file) = file.cannot(format_args!("look at {}", path.display()))? else { continue };
         // A time in the future counts as new.
         let age = file.modified().ok().and_then(|time| time.elapsed().ok()).unwrap_or_default();
-        if age > LOGS_KEPT && !live.contains(&path) {
+        if age > LOGS_KEPT && !live.contains(&path) && may_go(&path) {
             let (removed, reason) = match (!dry_run).then(|| std::fs::remove_file(&path)) {
                 Some(Err(cause)) => (false, format!("it cannot be removed: {cause}")),
                 Some(Ok(())) | None => (true, format!("older than {}", show_duration(LOGS_KEPT))),

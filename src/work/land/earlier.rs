@@ -22,6 +22,8 @@ pub struct Known<'a> {
     pub subject: &'a Subject,
     /// What release 1 called the item, if that differs.
     pub former: Option<&'a Subject>,
+    /// Its history need not be searched.
+    pub no_trailer_in: Option<&'a Oid>,
     pub generation: u32,
     /// The lease names a result, whose trailer has that generation.
     pub has_result: bool,
@@ -48,7 +50,11 @@ impl Landing<'_> {
         let on_branch = branch.map(|branch| (format!("{tip}..{branch}"), false));
         let mut unused = known.generation;
         for (range, has_landed) in [(tip.to_string(), true)].into_iter().chain(on_branch) {
-            let mut all = Trailers::for_item(&self.git, &self.item, &self.repo.subdir, &[&range])?;
+            // After a rewrite, git may have pruned that commit.
+            let searched = known.no_trailer_in.map(|commit| format!("^{commit}"));
+            let searched = searched.iter().flat_map(|it| ["--ignore-missing", it]);
+            let revisions = Vec::from_iter([range.as_str()].into_iter().chain(searched));
+            let mut all = Trailers::for_item(&self.git, &self.item, &self.repo.subdir, &revisions)?;
             all.retain(|it| match known.has_result {
                 true => it.generation == known.generation && !it.other_scope,
                 false => it.generation >= known.generation,

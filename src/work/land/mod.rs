@@ -14,6 +14,7 @@ pub mod mergeable;
 mod merged;
 mod pack;
 mod plain_push;
+mod untouched;
 
 mod push;
 pub mod review;

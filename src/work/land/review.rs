@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::forge::{self, Pull};
 use super::merged::{Tips, merged};
+use super::untouched::Untouched;
 use crate::base::error::{Error, Result};
 use crate::domain::lifecycle::{Published, Review};
 use crate::domain::outcome::Saved;
@@ -32,6 +33,8 @@ pub struct ReviewStatuses {
     by_git: HashMap<Oid, (Tips, Option<Oid>)>,
     forges: HashMap<Target, Asked>,
     problem: Option<Error>,
+    /// Set for a view.
+    untouched: Option<Untouched>,
 }
 
 struct Asked {
@@ -48,6 +51,11 @@ impl Asked {
 }
 
 impl ReviewStatuses {
+    /// A view may take the quick way to an answer, which is then not remembered.
+    pub fn begin_survey(&mut self, is_view: bool) {
+        self.untouched = is_view.then(|| self.untouched.take().unwrap_or_default());
+    }
+
     /// `tips` are the branches where the review's target lives, listed after its lease was read.
     pub fn of(
         &mut self,
@@ -144,6 +152,16 @@ impl ReviewStatuses {
     ) -> Result<Option<Oid>> {
         let merged = match self.by_git.get(&published.commit) {
             Some((seen, merged)) if seen == tips => merged.clone(),
+            // It fails if a commit has yet to be fetched.
+            Some(_) | None
+                if tips.0 != published.base
+                    && tips.1.as_ref() == Some(&published.commit)
+                    && self.untouched.as_mut().is_some_and(|it| {
+                        it.is(&repo.git(), published, trailer, &tips.0).unwrap_or(false)
+                    }) =>
+            {
+                return Ok(None);
+            }
             Some(_) | None => merged(&repo.git(), target, published, trailer, tips)?,
         };
         self.by_git.insert(published.commit.clone(), (tips.clone(), merged.clone()));

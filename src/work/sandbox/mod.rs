@@ -94,9 +94,18 @@ impl Sandbox {
 
     /// A directory for what this project's steps keep from one run to the next.
     fn kept_dir(&self, name: &str) -> Result<PathBuf> {
-        let project = stable_hash(self.repo.project_dir().as_os_str().as_encoded_bytes());
-        self.home.dir(&format!("{KEPT}/{project:016x}/{name}"))
+        self.home.dir(&kept_name(&self.repo, name))
     }
+}
+
+fn kept_name(repo: &Repo, name: &str) -> String {
+    let project = stable_hash(repo.project_dir().as_os_str().as_encoded_bytes());
+    format!("{KEPT}/{project:016x}/{name}")
+}
+
+/// It has a directory for each item and agent CLI.
+pub fn sessions_dir(home: &Home, repo: &Repo) -> std::path::PathBuf {
+    home.state().join(kept_name(repo, "sessions"))
 }
 
 /// Fails, with the remedy for this system, if the sandbox is on and no process can start in it.

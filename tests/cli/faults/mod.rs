@@ -82,7 +82,7 @@ fn every_fault_point_is_in_the_table() {
     let known = points()
         .map(|(_, point)| point)
         .chain(crate::queue::POINTS_OF_A_BATCH)
-        .chain([crate::trackers::POINT]);
+        .chain([crate::trackers::POINT, crate::upkeep::POINT]);
     assert_eq!(in_source, Vec::from_iter(BTreeSet::from_iter(known)));
 }
 

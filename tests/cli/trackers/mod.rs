@@ -43,7 +43,7 @@ fn update_hears_each_change_in_order_before_run_exits() {
     assert_eq!(states(&s, "A-1"), "running parked ready running review");
     assert_eq!(heard(&s, "A-1")[4]["summary"], "Painted.");
     s.tenure(&["accept", "A-1"]).ok();
-    assert!(states(&s, "A-1").ends_with(" done"));
+    assert_eq!(states(&s, "A-1"), "running parked ready running review done");
 }
 
 #[test]

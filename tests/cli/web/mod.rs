@@ -138,11 +138,12 @@ fn accepting_a_stacked_result_is_refused_if_the_one_beneath_has_moved_on() {
     let server = Server::start(&s);
     let page = server.entry("A-2");
     assert!(page.contains("Accept, with A-1"));
-    s.sh(
-        "git switch tenure/A-1; echo > unseen; git add unseen; git commit -m More; git switch main",
-    )
-    .ok();
-    assert!(server.decide("/accept", "A-2", &page).contains("A-1 has changed since you saw it"));
+    s.git(&["switch", "tenure/A-1"]);
+    s.write("unseen", "Nobody has read this.");
+    s.commit();
+    s.git(&["switch", "main"]);
+    let page = server.decide("/accept", "A-2", &page);
+    assert!(page.contains("A-1 has changed since you saw it"), "{page}");
     assert_eq!(s.states(), "A-1:review A-2:review");
 }
 

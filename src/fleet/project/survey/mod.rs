@@ -179,6 +179,7 @@ impl Project {
             inherited: ledger.inherited()?,
         };
         self.tips.begin_survey();
+        self.review_statuses.begin_survey(mode == SurveyMode::View);
         self.add_leases(entries, ledger, &mut survey)?;
         self.finish_merged_parents(&mut survey)?;
         if !survey.closed_early.is_empty() {

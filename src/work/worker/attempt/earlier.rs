@@ -19,6 +19,7 @@ impl Attempt<'_> {
         };
         let Found { tip, earlier, generation } = self.landing.find_earlier(&Known {
             subject: &self.order.description.subject,
+            no_trailer_in: self.order.no_trailer_in.as_ref(),
             former: self.order.description.former.as_ref(),
             generation: record.generation,
             has_result: history.result.is_some(),

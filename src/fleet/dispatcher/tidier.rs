@@ -1,0 +1,97 @@
+//! Decides when a dispatcher tidies up, and does that on a thread, since git may take minutes.
+
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use tenure_lock::Lock;
+
+use super::Cycle;
+use crate::backlog::Status;
+use crate::base::error::{Context, Error, Result};
+use crate::base::home::{Home, stable_hash};
+use crate::fleet::project::Project;
+use crate::store::ledger::Ledger;
+use crate::work::clean::upkeep::Upkeep;
+
+const PERIOD: Duration = Duration::from_secs(3600);
+/// A dispatcher that is never idle tidies up after this many starts.
+const MOST_STARTS: usize = 200;
+
+pub struct Tidier {
+    /// When it last began, or else when the dispatcher did. What is newer stays, whatever the retention.
+    since: Timestamp,
+    last: Option<Instant>,
+    starts: usize,
+    thread: Option<JoinHandle<Result<()>>>,
+}
+
+impl Default for Tidier {
+    fn default() -> Tidier {
+        Tidier { since: Timestamp::now(), last: None, starts: 0, thread: None }
+    }
+}
+
+impl Tidier {
+    /// Returns why the last time failed, if it did.
+    pub fn after(
+        &mut self,
+        cycle: &Cycle,
+        has_workers: bool,
+        project: &Project,
+        home: &Home,
+    ) -> Option<Error> {
+        self.starts += cycle.plan.start.len();
+        let is_idle = !has_workers && !cycle.again && cycle.plan.start.is_empty();
+        let is_due = self.starts >= MOST_STARTS
+            || (is_idle && self.last.is_none_or(|at| at.elapsed() > PERIOD));
+        if self.thread.as_ref().is_some_and(|it| !it.is_finished()) {
+            return None;
+        }
+        let failure = self.finish();
+        if is_due
+            && !project.overrides.lands_only
+            && let Ok(target) = project.target(&cycle.survey.config)
+        {
+            let backlog = &cycle.survey.backlog;
+            // A file's history in git shows that an item was opened again, and a tracker's does not.
+            let listed = backlog
+                .items
+                .iter()
+                .filter(|it| it.status != Status::Done || backlog.refresh.is_some());
+            let upkeep = Upkeep {
+                repo: project.repo.clone(),
+                config: cycle.survey.config.clone(),
+                target,
+                now: std::mem::replace(&mut self.since, Timestamp::now()),
+                listed: listed.map(|it| it.id.clone()).collect(),
+            };
+            let home = home.clone();
+            (self.last, self.starts) = (Some(Instant::now()), 0);
+            self.thread = Some(std::thread::spawn(move || alone(&home, &upkeep)));
+        }
+        failure
+    }
+
+    /// Waits for the thread, and returns why it failed.
+    pub fn finish(&mut self) -> Option<Error> {
+        let error = self.thread.take()?.join().ok()?.err()?;
+        Some(
+            error.reworded(|cause| {
+                format!("old attempts, leases and logs are not tidied up: {cause}")
+            }),
+        )
+    }
+}
+
+/// Does nothing while another dispatcher of this host tidies the repository.
+fn alone(home: &Home, upkeep: &Upkeep) -> Result<()> {
+    let name = format!(
+        "run/tidy-{:016x}.lock",
+        stable_hash(upkeep.repo.git_dir.as_os_str().as_encoded_bytes())
+    );
+    match Lock::new(home.state().join(name)).try_acquire().cannot("take the lock for tidying")? {
+        Ok(_guard) => upkeep.run(&Ledger::open(home)?),
+        Err(_) => Ok(()),
+    }
+}
