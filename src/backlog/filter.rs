@@ -11,6 +11,7 @@ use super::tree::{Value, fold, same_word};
 
 /// A key matches if the item's field holds any of the key's values, in any letter case.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(transparent)]
 pub struct Filter(BTreeMap<String, Words>);
 

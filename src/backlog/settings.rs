@@ -10,49 +10,65 @@ use serde::{Deserialize, Serialize, Serializer};
 
 use super::filter::Filter;
 use super::state::Statuses;
+#[cfg(test)]
+use crate::base::schema;
 use crate::base::units::parse_duration;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
-    /// One path or a list, relative to the root. With no source at all, the backlog is found.
+    /// The backlog's file or directory, or a list of them. If none of `path`, `command` and
+    /// `github` is set, Tenure looks for a backlog.
     #[serde(deserialize_with = "paths")]
+    #[cfg_attr(test, schemars(with = "Words"))]
     pub path: Vec<PathBuf>,
-    /// Items left for people.
+    /// Items to leave for people, by their fields, such as `{ kind = ["ops"] }`.
     pub skip: Filter,
-    /// Further statuses that mean ready.
+    /// Your own statuses that mean an item is ready to start.
     pub ready_statuses: Words,
-    /// Further statuses that mean done.
+    /// Your own statuses that mean an item is done.
     pub done_statuses: Words,
-    /// Whether a merge marks its item done in the backlog's file.
+    /// With `land = "merge"`, mark the item done in the backlog's file, in the commit that lands
+    /// it.
     pub mark_done: bool,
-    /// A program and its arguments, or one line for the shell, that prints items as JSON.
+    /// A command that prints the items as JSON.
+    #[cfg_attr(test, schemars(with = "schema::Command"))]
     pub command: Words,
-    /// A program and its arguments, or one line for the shell, that hears of each change of an item's state.
+    /// A command that gets each change of an item's state, as JSON on standard input.
     #[serde(skip_serializing_if = "Words::is_empty")]
+    #[cfg_attr(test, schemars(with = "schema::Command"))]
     pub update: Words,
+    /// Read the items from GitHub issues, with `gh`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub github: Option<GitHub>,
-    /// How long the command or `gh` may take.
+    /// How long `command`, `update` or `gh` may take.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(test, schemars(with = "Option<schema::Duration>", extend("default" = Period::USUAL)))]
     pub timeout: Option<Period>,
-    /// How often the command or `gh` is run again.
+    /// How often `command` or `gh` is run again to read the items.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(test, schemars(with = "Option<schema::Duration>", extend("default" = Period::USUAL)))]
     pub refresh: Option<Period>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct GitHub {
-    /// Required, because anyone can write an issue but only maintainers can label one.
+    /// The label of the issues to work on. It is required because anyone can write an issue, but
+    /// only maintainers can label one.
     pub label: String,
-    /// `OWNER/NAME`. Unset, `gh` takes it from the repository's remotes.
+    /// The repository, as `OWNER/NAME`. If unset, `gh` takes it from the git remotes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub repo: Option<String>,
+    /// The most open issues to read, and the most closed ones. GitHub returns at most 1,000.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(test, schemars(extend("default" = 1000)))]
     pub limit: Option<NonZeroUsize>,
-    /// Whether one comment on each issue is kept up to date with its state.
+    /// Keep one comment on each issue up to date with the item's state.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[cfg_attr(test, schemars(extend("default" = false)))]
     pub comment: bool,
 }
 
@@ -72,11 +88,11 @@ impl Settings {
     }
 
     pub fn timeout(&self) -> Duration {
-        self.timeout.map_or(Duration::from_secs(60), |period| period.0)
+        self.timeout.unwrap_or(Period::USUAL).0
     }
 
     pub(super) fn refresh(&self) -> Duration {
-        self.refresh.map_or(Duration::from_secs(60), |period| period.0)
+        self.refresh.unwrap_or(Period::USUAL).0
     }
 }
 
@@ -84,6 +100,10 @@ impl Settings {
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Period(Duration);
+
+impl Period {
+    const USUAL: Period = Period(Duration::from_secs(60));
+}
 
 impl TryFrom<String> for Period {
     type Error = String;
@@ -104,6 +124,7 @@ impl Serialize for Period {
 
 /// One value or a list of them, as text.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(with = "schema::Scalars"))]
 pub struct Words(pub(super) Vec<String>);
 
 impl Words {

@@ -12,6 +12,8 @@ pub mod home;
 pub mod pattern;
 pub mod quote;
 pub mod random;
+#[cfg(test)]
+pub mod schema;
 pub mod script;
 pub mod secrets;
 pub mod subprocess;

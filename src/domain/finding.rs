@@ -11,6 +11,7 @@ const MOST_FINDINGS: usize = 30;
 pub const VERDICT_FORM: &str = r#"{"summary": "…", "findings": [{"severity": "blocking" | "high" | "medium" | "low", "title": "…", "detail": "…", "file": "…", "line": 1, "probe": "…"}]}"#;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Severity {

@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Config, values};
 use crate::base::error::{Error, Result};
+#[cfg(test)]
+use crate::base::schema;
 use crate::presets::Preset;
 
 /// The name of the one under `[agent]`.
@@ -15,25 +17,35 @@ pub const DEFAULT_AGENT: &str = "default";
 const USUAL_PRICE: f64 = 2.0;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct AgentConfig {
+    /// The agent CLI to run. Tenure knows its arguments, reads its costs and installs the guard's
+    /// hook in it.
     #[serde(rename = "use")]
     pub preset: Option<Preset>,
+    /// The model that the CLI in `use` is asked for. If unset, the CLI chooses.
     pub model: Option<String>,
-    /// Arguments for a preset's CLI, placed after Tenure's own.
+    /// More arguments for the CLI in `use`. Any that would switch off the guard's hook are refused.
     pub args: Vec<String>,
+    /// A program and its arguments, instead of `use`. It gets the prompt on standard input. A
+    /// command after `--` on the command line replaces both.
     pub command: Vec<String>,
+    /// Environment variables to pass on, beyond the usual ones. A pattern such as `MY_*` works too.
     #[serde(deserialize_with = "values::names")]
+    #[cfg_attr(test, schemars(with = "schema::Names"))]
     pub pass_env: Vec<String>,
-    /// Tried in order while this agent cannot work.
+    /// Named agents to try, in order, while this one cannot work.
     #[serde(deserialize_with = "values::names")]
+    #[cfg_attr(test, schemars(with = "schema::Names"))]
     pub fallback: Vec<String>,
-    /// Takes the item after a failed attempt.
+    /// The named agent that takes over an item after a failed attempt.
     pub escalate: Option<String>,
-    /// The exit code by which it reports a usage limit.
+    /// The exit code by which `command` reports a usage limit.
     pub limit_exit_code: Option<NonZeroU8>,
-    /// For a run that names no price.
+    /// The price from which the cost is estimated if the CLI reports only tokens.
     #[serde(deserialize_with = "values::amount")]
+    #[cfg_attr(test, schemars(range(min = 0), extend("default" = USUAL_PRICE)))]
     pub usd_per_million_tokens: Option<f64>,
 }
 

@@ -1,4 +1,7 @@
 //! Configuration: a repository's `tenure.toml` and the host's `config.toml`.
+//!
+//! The comments on the settings' fields are written for users: docs/settings.md and the JSON schemas
+//! are made from them.
 
 mod agents;
 #[cfg(any(test, fuzzing))]
@@ -10,6 +13,8 @@ mod landing;
 mod repository;
 mod review;
 mod sandbox;
+#[cfg(test)]
+mod schema;
 mod template;
 mod timer;
 mod values;

@@ -12,26 +12,39 @@ use super::{SandboxConfig, Template, values};
 use crate::backlog::{self, Filter};
 use crate::base::error::{Error, Result};
 use crate::base::pattern::Pattern;
+#[cfg(test)]
+use crate::base::schema;
 use crate::base::usage::Cap;
 use crate::git::repo::{self, Repo};
 
 pub const FILE: &str = repo::PROJECT_FILE;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
+    /// Where the items come from.
     pub backlog: backlog::Settings,
+    /// The default agent.
     pub agent: AgentConfig,
-    /// Further agents, by name.
+    /// A named agent, with the same keys as `[agent]`.
     pub agents: IndexMap<String, AgentConfig>,
+    /// How items are worked, checked and landed.
     pub work: WorkConfig,
+    /// The merge queue, which checks results before they land.
     pub queue: QueueConfig,
+    /// What Tenure itself checks about a result.
     pub verify: VerifyConfig,
+    /// The reviewing agent, and feedback from pull requests.
     pub review: ReviewConfig,
+    /// What agents, `setup` and `check` can read, write and reach.
     pub sandbox: SandboxConfig,
+    /// Where Tenure records who works on which item.
     pub lease: LeaseConfig,
+    /// What agents may not change.
     pub guard: GuardConfig,
-    /// In the file's order.
+    /// A class of items with its own prompt, agent or limit. An item gets the first role in the
+    /// file that matches it.
     pub role: IndexMap<String, Role>,
 }
 
@@ -142,45 +155,74 @@ fn resembles_lease_key(key: &str) -> bool {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct WorkConfig {
+    /// How many agents run at once, for each `run` or keeper. Checks in the merge queue do not
+    /// count.
     #[serde(deserialize_with = "values::at_least_one")]
+    #[cfg_attr(test, schemars(range(min = 1)))]
     pub jobs: usize,
+    /// What happens to a result: `branch` leaves it on `tenure/<id>` for review, `merge` lands it
+    /// on the target, and `pr` opens a pull request.
     pub land: Land,
+    /// The branch that results are for. If unset, it is the branch that is checked out when you
+    /// type `run` or `up`.
     pub target: Option<String>,
+    /// The git remote that has the target and gets the results. If unset, it is this repository, or
+    /// `origin` with `land = "pr"`.
     pub remote: Option<String>,
-    /// Untracked files and directories, relative to the project, that each tree gets a copy of.
+    /// Untracked files and directories, such as `.env`, that each tree gets a copy of.
     #[serde(deserialize_with = "values::inner_paths")]
+    #[cfg_attr(test, schemars(with = "schema::Names"))]
     pub copy: Vec<std::path::PathBuf>,
+    /// A shell command that prepares each tree, such as `npm ci`.
     pub setup: Option<String>,
-    /// Ignored paths that survive in a slot from one attempt to the next.
+    /// Ignored paths, such as `node_modules`, that are kept from one attempt to the next.
     pub cache: Vec<Pattern>,
     /// With `cache`, `setup` runs again only when one of these files has changed.
     pub setup_inputs: Vec<Pattern>,
+    /// A shell command that must pass on each result, such as `npm test`.
     pub check: Option<String>,
+    /// Start nothing if `setup` or `check` already fails on the target.
     pub check_base: bool,
     /// How often a failed check is run again before the result is blamed.
     #[serde(deserialize_with = "values::reruns")]
+    #[cfg_attr(test, schemars(range(max = 10)))]
     pub check_reruns: usize,
-    /// The subject of a result's commit, in place of the agent's or the project's usual one.
+    /// The subject of a result's commit, such as `chore: {{ item.title }}`. If unset, it is the
+    /// agent's subject or follows the project's convention.
     pub commit_subject: Option<Template>,
+    /// How many attempts each item gets in total. Paid runs are limited to twice this number.
     #[serde(deserialize_with = "values::at_least_one")]
+    #[cfg_attr(test, schemars(range(min = 1)))]
     pub attempts: usize,
-    /// For each item's whole life, with its retries and reviews.
+    /// How many dollars one item may cost in total, with its retries and reviews. If unset, there
+    /// is no limit.
     #[serde(deserialize_with = "values::cap")]
+    #[cfg_attr(test, schemars(extend("exclusiveMinimum" = 0)))]
     pub max_usd: Option<f64>,
+    /// How many tokens one item may use in total. If unset, there is no limit.
     pub max_tokens: Option<std::num::NonZeroU64>,
-    /// Unset: the work for a preset, and the target for a plain command.
+    /// Where the next agent starts after a failure: from the failed `work`, or from the `target`.
+    /// If unset, it is `work` for an agent with `use`, and `target` for one with `command`.
     pub retry_from: Option<RetryFrom>,
-    /// An item starts on top of the results that it depends on, while they await review.
+    /// Start an item on top of the results that it depends on, while they await review.
     pub stack: bool,
+    /// The delay after the first failure of an item or an agent. It grows with each further
+    /// failure.
     #[serde(with = "values::duration")]
+    #[cfg_attr(test, schemars(with = "schema::Duration"))]
     pub backoff: Duration,
-    /// The time limit for the agent, and separately for each setup and check.
+    /// The time limit for the agent, and separately for each `setup` and `check`.
     #[serde(with = "values::deadline")]
+    #[cfg_attr(test, schemars(with = "schema::Duration"))]
     pub timeout: Duration,
+    /// How many results may wait for you, counting those that are being worked on.
     pub max_review: usize,
+    /// How long a finished item's saved attempts are kept.
     #[serde(with = "values::duration")]
+    #[cfg_attr(test, schemars(with = "schema::Duration"))]
     pub keep_attempts: Duration,
 }
 
@@ -219,6 +261,7 @@ impl Default for WorkConfig {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Land {
     Branch,
@@ -227,6 +270,7 @@ pub enum Land {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum RetryFrom {
     Work,
@@ -234,13 +278,16 @@ pub enum RetryFrom {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct QueueConfig {
-    /// Checks at once.
+    /// How many checks run at once.
     #[serde(deserialize_with = "values::queue_size")]
+    #[cfg_attr(test, schemars(range(min = 1, max = 100)))]
     pub parallel: usize,
-    /// Results that one check may cover.
+    /// How many results one check may cover.
     #[serde(deserialize_with = "values::queue_size")]
+    #[cfg_attr(test, schemars(range(min = 1, max = 100)))]
     pub batch: usize,
 }
 
@@ -251,10 +298,15 @@ impl Default for QueueConfig {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct LeaseConfig {
+    /// Where leases are kept: `local` for this repository, a git remote, or
+    /// `etcd://HOST:PORT/PREFIX`.
     pub store: String,
+    /// How long another machine may be silent before it loses its items.
     #[serde(with = "values::deadline")]
+    #[cfg_attr(test, schemars(with = "schema::Duration"))]
     pub ttl: Duration,
 }
 
@@ -275,6 +327,7 @@ impl Default for LeaseConfig {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct GuardConfig {
     /// Protected files, in addition to the built-in ones.
@@ -282,17 +335,22 @@ pub struct GuardConfig {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Role {
-    /// If unset, the role takes the items that no other role matches.
+    /// The fields that an item must have, such as `{ kind = ["bug"] }`. Every key must match one of
+    /// its values. If unset, the role takes the items that no other role matches.
     #[serde(rename = "match")]
     pub filter: Option<Filter>,
+    /// How many of the role's items run at once in this repository. If unset, there is no limit.
     pub max: Option<usize>,
     /// The role's items go first, and while one is open every other role is limited to
     /// `others_max`.
     pub urgent: bool,
+    /// How many items of each other role may run while an urgent item of this role is open.
     pub others_max: usize,
+    /// The prompt for the role's items. If unset, they get the default prompt.
     pub prompt: Option<Template>,
-    /// From `[agents.NAME]`.
+    /// The named agent for the role's items, unless an item names its own.
     pub agent: Option<String>,
 }

@@ -7,22 +7,24 @@ use crate::domain::finding::Severity;
 use crate::domain::flag::FlagKind;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct VerifyConfig {
-    /// Beyond the usual places for tests.
+    /// Files that count as tests, beyond the usual places for them.
     pub tests: Vec<Pattern>,
-    /// Flags that only inform.
+    /// Flags that only inform you, and do not hold a result for review.
     pub allow: Vec<FlagKind>,
     /// Also check that a result's new tests fail without its other changes.
     pub new_tests: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct ReviewConfig {
-    /// The reviewer, from `[agents.NAME]`.
+    /// The named agent that reviews each result. If unset, no agent does.
     pub agent: Option<String>,
-    /// The severities that send a result back.
+    /// A finding with one of these severities sends the result back to its author.
     pub block: Vec<Severity>,
     /// Send failed CI, requests for changes and conflicts on a pull request back to the agent.
     pub pull_feedback: bool,

@@ -6,15 +6,22 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct SandboxConfig {
+    /// Confine every step with bubblewrap.
     pub enabled: bool,
+    /// Paths that steps may write to, beyond their own tree, `/tmp` and the shared caches. Each
+    /// begins with `/` or `~/`.
     pub writable: Vec<FullPath>,
-    /// Beyond keys, logins and Tenure's state. A relative path starts at the project's directory.
+    /// Paths that steps cannot read, beyond keys, logins and Tenure's state. A relative path starts
+    /// at the project's directory.
     pub hidden: Vec<String>,
-    /// Exceptions from what is hidden.
+    /// Exceptions from what is hidden. Each begins with `/` or `~/`.
     pub readable: Vec<FullPath>,
-    /// Unset: the host's network.
+    /// The hosts that steps may reach, beside their own loopback and the hosts that the CLI in
+    /// `use` needs. Write `example.com`, `*.example.com` or `localhost:5432`. If unset, steps use
+    /// the host's network.
     pub network: Option<Vec<Host>>,
 }
 

@@ -11,19 +11,37 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use crate::base::error::{Error, Result};
+#[cfg(test)]
+use crate::base::schema;
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct TimerTable {
+    /// A name that no other timer has.
+    #[cfg_attr(test, schemars(with = "String"))]
     name: Spanned<String>,
+    /// When it runs, as cron's five fields, or six with seconds first. Give either this or `every`.
+    #[cfg_attr(test, schemars(with = "Option<String>"))]
     schedule: Option<Spanned<String>>,
+    /// The time zone of `schedule`, such as `Europe/Paris`. If unset, it is the host's.
+    #[cfg_attr(test, schemars(with = "Option<String>"))]
     timezone: Option<Spanned<String>>,
+    /// The interval at which it runs. Give either this or `schedule`.
+    #[cfg_attr(test, schemars(with = "Option<schema::Duration>"))]
     every: Option<Spanned<String>>,
+    /// The repository that the agent works in. A relative path starts at the directory of
+    /// `config.toml`.
+    #[cfg_attr(test, schemars(with = "String"))]
     repo: Spanned<String>,
+    /// What the agent is told. For an audit, what to concentrate on.
     #[serde(default)]
     prompt: String,
+    /// A branch that the agent may fast-forward with `tenure push`.
     publish: Option<String>,
+    /// A named agent from the repository's `tenure.toml`. If unset, it is the default agent.
     agent: Option<String>,
+    /// Run `tenure audit`, whose findings become suggestions.
     #[serde(default)]
     audit: bool,
 }

@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use pulldown_cmark::{CodeBlockKind, Event, Tag};
-use serde::de::DeserializeOwned;
 
 use super::*;
 use crate::domain::config::{Config, HostConfig};
@@ -78,7 +77,7 @@ fn every_command_and_option_that_a_sentence_names_exists() {
 }
 
 /// With the examples that stand in comments switched on.
-fn uncommented(text: &str) -> String {
+pub fn uncommented(text: &str) -> String {
     let is_setting = |line: &&str| line.parse::<toml::Table>().is_ok();
     let lines = text.lines().map(|line| line.strip_prefix("# ").filter(is_setting).unwrap_or(line));
     Vec::from_iter(lines).join("\n")
@@ -104,30 +103,7 @@ fn every_setting_in_the_manual_is_valid_even_in_a_comment() {
     }
 }
 
-/// The first block of docs/configuration.md that holds `key`.
-fn listed<T: DeserializeOwned>(key: &str) -> T {
-    let lists = |it: &Snippet| it.page.ends_with("configuration.md") && it.text.contains(key);
-    toml::from_str(&written_in(&["toml"]).into_iter().find(lists).unwrap().text).unwrap()
-}
-
-#[test]
-fn the_values_that_are_listed_as_defaults_are_the_defaults() {
-    assert_eq!(listed::<Config>("[work]"), Config::default());
-    assert_eq!(listed::<HostConfig>("max_workers"), HostConfig::default());
-}
-
-#[test]
-fn every_key_has_an_example_in_the_manual() {
-    fn keys(value: &serde_json::Value) -> Vec<String> {
-        let entries = value.as_object().into_iter().flatten();
-        let own = |(key, inner): (&String, &serde_json::Value)| match inner.is_object() {
-            true => keys(inner),
-            false => vec![key.clone()],
-        };
-        entries.flat_map(own).collect()
-    }
-    let shown: String = written_in(&["toml"]).into_iter().map(|block| block.text).collect();
-    let mut all = keys(&serde_json::json!({"a": Config::default(), "b": HostConfig::default()}));
-    all.retain(|key| !shown.contains(&format!("{key} = ")) && !shown.contains(&format!("[{key}]")));
-    assert!(all.is_empty(), "show these in docs/configuration.md: {all:?}");
+/// Every example of a TOML file, with and without the settings in its comments.
+pub fn toml_examples() -> Vec<String> {
+    written_in(&["toml"]).into_iter().flat_map(|it| [uncommented(&it.text), it.text]).collect()
 }

@@ -2,11 +2,29 @@
 
 mod manual;
 mod reference;
+mod schema;
+mod settings;
 
 use clap::Parser;
 use clap::error::ErrorKind;
 
 use super::*;
+
+/// Compares a file of the project with `text`. With `TENURE_BLESS` set, writes it first.
+#[track_caller]
+fn assert_generated(name: &str, text: &str) {
+    let file = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(name);
+    if std::env::var_os("TENURE_BLESS").is_some() {
+        std::fs::write(&file, text).unwrap();
+    }
+    assert!(
+        std::fs::read_to_string(file).unwrap() == text,
+        "{name} is out of date: run `TENURE_BLESS=1 cargo test --lib help::`"
+    );
+}
+
+const GENERATED: &str =
+    "\n<!-- Made by `TENURE_BLESS=1 cargo test --lib help::`. Edit the source instead. -->\n";
 
 /// The words of each call of Tenure in a line of shell, with a stand-in for each variable.
 fn calls(line: &str) -> Vec<Vec<String>> {

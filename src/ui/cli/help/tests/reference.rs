@@ -66,17 +66,10 @@ fn reference() -> String {
             members(group, &root).flat_map(|command| with_descendants(command.get_name(), command));
         text.extend(all.map(|(path, command)| section(&path, command)));
     }
-    text + "\n<!-- Made by `TENURE_BLESS=1 cargo test --lib help::`. Edit the source instead. -->\n"
+    text + GENERATED
 }
 
 #[test]
 fn the_command_reference_says_what_the_program_does() {
-    let file = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/commands.md");
-    if std::env::var_os("TENURE_BLESS").is_some() {
-        std::fs::write(file, reference()).unwrap();
-    }
-    assert!(
-        std::fs::read_to_string(file).unwrap() == reference(),
-        "docs/commands.md is out of date: run `TENURE_BLESS=1 cargo test --lib help::`"
-    );
+    assert_generated("docs/commands.md", &reference());
 }
