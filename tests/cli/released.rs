@@ -1,5 +1,6 @@
-//! A script that was written against a release keeps working: its commands, flags, JSON fields and
-//! configuration are all still there. The fixtures may grow, and never lose a line.
+//! A script that was written against a release keeps working: its commands, flags, exit codes, JSON
+//! fields and configuration are all still there. Each release's lists hold what it added. The
+//! fixtures may grow, and never lose a line.
 
 use std::collections::BTreeSet;
 
@@ -8,15 +9,18 @@ use serde_json::Value;
 use crate::fleet::{WAITS, text};
 use crate::harness::Scratch;
 
-fn fixture(name: &str) -> String {
-    let dir = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/release-1");
-    std::fs::read_to_string(format!("{dir}/{name}")).unwrap()
+const RELEASES: [&str; 2] = ["release-1", "release-2"];
+
+fn fixture(release: &str, name: &str) -> String {
+    let dir = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
+    std::fs::read_to_string(format!("{dir}/{release}/{name}")).unwrap()
 }
 
-/// Fails if a line of the fixture is not among `today`, and shows what there is instead.
+/// Fails if a line of these releases' fixtures is not among `today`, and shows what there is instead.
 #[track_caller]
-fn assert_keeps(name: &str, today: &BTreeSet<String>) {
-    let released: BTreeSet<String> = fixture(name).lines().map(String::from).collect();
+fn assert_keeps(releases: &[&str], name: &str, today: &BTreeSet<String>) {
+    let text: String = releases.iter().map(|release| fixture(release, name)).collect();
+    let released: BTreeSet<String> = text.lines().map(String::from).collect();
     let [lost, new] =
         [&released - today, today - &released].map(|set| Vec::from_iter(set).join("\n"));
     assert!(!released.is_empty() && lost.is_empty(), "lost:\n{lost}\nnew:\n{new}\n");
@@ -37,15 +41,18 @@ fn every_released_command_and_flag_is_still_there() {
             today.extend(flags.map(|flag| format!("{command} {flag}")));
         }
     }
-    assert_keeps("commands.txt", &today);
+    assert_keeps(&RELEASES, "commands.txt", &today);
 }
 
 #[test]
 fn released_configurations_are_still_read() {
-    let s = Scratch::project("A-1", "", "");
-    s.write("tenure.toml", fixture("tenure.toml"));
-    s.write(s.home.join("config.toml"), fixture("config.toml"));
-    assert_eq!(s.tenure(&["plan"]).ok().stderr, "");
+    let mut s = Scratch::project("A-1", "", "");
+    ["claude", "opencode", "gemini"].iter().for_each(|cli| s.put_on_path(cli, "exit 1"));
+    for release in RELEASES {
+        s.write("tenure.toml", fixture(release, "tenure.toml"));
+        s.write(s.home.join("config.toml"), fixture(release, "config.toml"));
+        assert_eq!(s.tenure(&["plan"]).ok().stderr, "", "{release}");
+    }
 }
 
 /// "status .workers[].pid number", for each field of `value`. One that is null has no type.
@@ -125,5 +132,92 @@ fn every_released_json_field_is_still_printed_with_its_type() {
     ask("doctor", &[]);
     std::fs::remove_file(s.repo.join("tenure.toml")).unwrap();
     ask("init", &[]);
-    assert_keeps("json.txt", &seen);
+    assert_keeps(&RELEASES, "json.txt", &seen);
+}
+
+/// `say LABEL COMMAND…` keeps a command's exit code and its JSON, for [`said`].
+const SAY: &str = r#"say() {
+  label=$1; shift; json=$(tenure "$@"); printf '%s\t%s\t%s\n' "$label" $? "$json" >> "$S/said"
+}"#;
+
+/// "accept exits 0" for each command, a line for each of its fields, and one for each `kind`.
+fn said(s: &Scratch) -> BTreeSet<String> {
+    let mut seen = BTreeSet::new();
+    for line in s.read("said").lines() {
+        let [label, code, json] = Vec::from_iter(line.splitn(3, '\t'))[..] else {
+            panic!("{line}")
+        };
+        seen.insert(format!("{label} exits {code}"));
+        if !json.is_empty() {
+            let value: Value = serde_json::from_str(json).unwrap();
+            note(&mut seen, &format!("{label} "), &value);
+            let kinds = value.as_array().into_iter().flatten().filter_map(|it| it["kind"].as_str());
+            seen.extend(kinds.map(|kind| format!("{label} [].kind is {kind}")));
+        }
+    }
+    seen
+}
+
+const AUTHOR: &str = r#"case $TENURE_ITEM in
+  A-1) printf '<<<<<<< a\n=======\n>>>>>>> b\n' > one; echo Done ;;
+  A-2) say ask ask --json 'Which port?' ;;
+  A-3) say decline decline --json 'It is gone' ;;
+  A-4) exit 3 ;;
+  A-5) touch five; say suggest suggest --json Tidy --body Why --after A-1 ;;
+  A-6) echo '# more' >> tenure.toml
+       git diff tenure.toml | say 'pack propose' pack propose --json --why Slow
+       git checkout -q tenure.toml ;;
+  *) say suggest suggest --json Planned ;;
+esac"#;
+
+const REVIEWER: &str = r#"echo '{}' | say 'verdict (not valid)' verdict --json
+echo '{"summary": "Read", "findings": [{"severity": "low", "title": "Short '$TENURE_ITEM'",
+  "detail": "Why", "file": "README", "line": 1, "probe": "false"}]}' | say verdict verdict --json"#;
+
+const PERSON: &str = r#"say 'run (questions only)' run --json --only A-2 --only A-3
+say 'run (an item failed)' run --json
+say review review --json
+say show show --json A-1
+say 'show (unknown id)' show --json Z-9
+say 'accept (unknown id)' accept --json Z-9
+say 'answer (no question)' answer --json A-1 Yes
+say answer answer --json A-2 8080
+say reject reject --json A-3 -m No
+say 'reject (twice)' reject --json A-3
+say revise revise --json A-1 -m More
+echo mine > five; say 'accept (cannot land)' accept --json A-5; rm five
+say accept accept --json A-5
+say 'accept --all' accept --json --all
+say add add --json New --body Why --after A-1
+say 'add (id is taken)' add --json Again --id A-1
+say draft draft --json 'Dark mode'
+say audit audit --json
+say 'ask (as a person)' ask --json Why
+say 'push (as a person)' push --json
+say 'lease claim' lease claim X --json
+say 'lease claim (held)' lease claim X --json
+say 'guard hook (not JSON)' guard hook < README
+say 'an unknown command' nonsense
+git clone -q --bare . ../origin.git; git remote add origin ../origin.git; git switch -qc mine
+tenure dispatch --wait -- sh "$S/push.sh"
+tenure pause; say 'dispatch (paused)' dispatch --json"#;
+
+#[test]
+fn every_released_decision_keeps_its_exit_code_and_its_json() {
+    let s = Scratch::project("A-1 A-2 A-3 A-4 A-5 A-6", &format!("{SAY}\n{AUTHOR}"), "");
+    s.write("../reviewer.sh", format!("{SAY}\n{REVIEWER}"));
+    let push = "git switch -qc pushed; git commit -q --allow-empty -m Work; say push push --json";
+    s.write("../push.sh", format!("{SAY}\n{push}"));
+    s.config(&format!(
+        "attempts = 1\n[review]\nagent = 'second'\n[agents.second]\ncommand = ['sh', {:?}]\n\
+         pass_env = ['S']\n[backlog]\nupdate = 'cat >> $S/heard'",
+        s.root.join("reviewer.sh")
+    ));
+    s.commit();
+    s.sh(&format!("git config user.name T; git config user.email t@t\n{SAY}\n{PERSON}")).ok();
+    let mut seen = said(&s);
+    for line in s.read("heard").lines() {
+        note(&mut seen, "[backlog] update ", &serde_json::from_str(line).unwrap());
+    }
+    assert_keeps(&RELEASES[1..], "decisions.txt", &seen);
 }
