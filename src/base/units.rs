@@ -76,9 +76,13 @@ pub fn show_tokens(tokens: u64) -> String {
     }
 }
 
-/// The price, or else the tokens.
+/// The price, or else the tokens, or else `unknown`.
 pub fn show_usage(usage: super::usage::Usage) -> String {
-    if usage.usd > 0.0 { show_dollars(usage.usd) } else { show_tokens(usage.tokens) }
+    match usage.tokens {
+        _ if usage.usd > 0.0 => show_dollars(usage.usd),
+        0 => "unknown".into(),
+        tokens => show_tokens(tokens),
+    }
 }
 
 #[cfg(test)]

@@ -141,6 +141,12 @@ impl Outcome {
         self
     }
 
+    /// The cause, to be read after the ending: "check failed: `make` exited with 2".
+    pub fn cause_after_ending(&self) -> &str {
+        let command = self.cause.strip_prefix("check ").filter(|rest| rest.starts_with('`'));
+        command.filter(|_| self.ending == Ending::CheckFailed).unwrap_or(&self.cause)
+    }
+
     /// Gives an error of Tenure's own the meaning that it has at this step.
     #[must_use]
     pub fn error_means(self, ending: Ending) -> Outcome {
@@ -156,7 +162,7 @@ impl From<Error> for Outcome {
 
 impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.ending, self.cause)
+        write!(f, "{}: {}", self.ending, self.cause_after_ending())
     }
 }
 

@@ -33,7 +33,7 @@ pub fn body(Account { summary, check, flags, opinion, spent }: &Account<'_>, ite
     evidence.extend(opinion.iter().flat_map(|it| it.findings()).map(Finding::headline));
     let summary =
         summary.map(|text| format!("What changed, in the agent's words:\n\n{}\n", fenced(text)));
-    let cost = spent.map_or("not reported".into(), show_usage);
+    let cost = spent.map_or("unknown".into(), show_usage);
     let evidence = fenced(&evidence.join("\n"));
     format!("{}Evidence:\n\n{evidence}\nCost: {cost}\n\n{item}", summary.unwrap_or_default())
 }

@@ -22,7 +22,7 @@ fn no_agent_is_paid_again_for_a_fault_that_is_not_its_own() {
         s.write("../down", "");
         s.release("all");
 
-        assert!(s.lines("told", 1)[0].contains("nothing starts, because on main as it is"));
+        assert!(s.lines("told", 1)[0].contains("nothing starts, because main itself fails"));
         assert!(s.status()["problems"].to_string().contains("nothing starts"));
         assert!(s.status()["problems"].to_string().contains("the work goes on"));
         s.tenure(&["why", "T-05"]).prints("nothing starts");

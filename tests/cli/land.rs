@@ -142,7 +142,7 @@ fn a_person_who_commits_or_pushes_during_a_landing_loses_nothing() {
 fn a_result_waits_for_the_users_tree_and_lands_later_without_the_agent() {
     let script = format!("{WRITES}; echo agent >> README");
     for (obstacle, cause, remedy) in [
-        ("echo mine >> README", "your changes are in the way", "git checkout README"),
+        ("echo mine >> README", "in the way; commit or stash README", "git checkout README"),
         (
             "echo A-1.txt > .git/info/exclude; echo mine > A-1.txt",
             "A-1.txt is in the way",

@@ -54,6 +54,7 @@ mod sandbox;
 #[path = "../../crates/tenure-lease/tests/it/servers.rs"]
 mod servers;
 mod slots;
+mod snapshots;
 mod stored;
 mod trackers;
 mod tree;

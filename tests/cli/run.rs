@@ -68,7 +68,7 @@ fn a_run_of_some_items_counts_those_as_its_work_and_the_others_as_they_are() {
     let run = s.tenure(&["run", "--only", "A-1"]).ok();
     run.says("1 item ready\n").prints("The backlog: 4 ready, 1 in review.");
     let run = s.tenure(&["run", "--json", "--only", "A-2", "--only", "A-3"]).exits(75);
-    let run = run.says("2 items ready; 0 can run").says("2 ready items not started");
+    let run = run.says("2 items ready; none can run").says("2 ready items not started");
     assert_eq!(run.json()["counts"], serde_json::json!({"ready": 4, "review": 1}));
     let run = s.tenure(&["run", "--json", "--only", "A-1"]).ok();
     assert_eq!(run.json()["reason"], "--only names no other item that is ready");

@@ -49,7 +49,7 @@ impl Broker {
         };
         History::read(record).map_err(|cause| {
             Error::failed(format!("the lease of {item} cannot be read: {cause}"))
-                .hint(format!("nothing starts it as it is; see `tenure why {}`", typed(item)))
+                .hint(format!("it will not start by itself; see `tenure why {}`", typed(item)))
         })?;
         let why = Ending::Stopped.because("by `tenure stop`");
         let parked = lifecycle::parked(record, why.clone(), jiff::Timestamp::now());

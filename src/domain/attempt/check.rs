@@ -79,7 +79,7 @@ impl Check {
             (Step::Base(_, failure), Event::Done) => Err(failure),
             (Step::Base(..), Event::Failed(it)) if it.ending == Ending::CheckFailed => {
                 let base = match rules.parents.is_empty() {
-                    true => format!("{} as it is", rules.target),
+                    true => format!("{} without this result", rules.target),
                     false => "the results that it builds on".into(),
                 };
                 let cause = format!(

@@ -1,4 +1,4 @@
-//! How many items can run before a cap stops them, if no person steps in.
+//! How many items can run before a limit or a pause stops them, if no person steps in.
 
 use std::fmt;
 
@@ -18,7 +18,7 @@ pub struct Forecast {
     pub waiting: usize,
     /// How many of the ready items can run, at one attempt each.
     pub can_run: usize,
-    /// The cap that stops the other ready items.
+    /// The limit or the pause that stops the other ready items.
     pub cap: Option<String>,
     /// A budget in dollars or tokens may stop them earlier, which cannot be predicted.
     pub metered: bool,
@@ -62,10 +62,10 @@ impl fmt::Display for Forecast {
         if self.waiting > 0 {
             write!(f, " and {} waiting", self.waiting)?;
         }
-        match &self.cap {
-            Some(cap) => write!(f, "; {} can run before a cap stops them: {cap}", self.can_run),
-            None if self.ready > 1 => write!(f, "; the caps leave room for all {}", self.ready),
-            None => Ok(()),
+        match (&self.cap, self.can_run) {
+            (Some(cause), 0) => write!(f, "; none can run, because {cause}"),
+            (Some(cause), some) => write!(f, "; only {some} can run, because {cause}"),
+            (None, _) => Ok(()),
         }?;
         if self.metered && self.can_run > 0 {
             f.write_str(" (the budget in dollars or tokens may end sooner)")?;

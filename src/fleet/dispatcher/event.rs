@@ -32,7 +32,7 @@ impl Event {
         match self {
             Event::Started { worker, title, attempt } => {
                 let text = match (&worker.agent, worker.item()) {
-                    (_, None) => format!("checking {title} as it is"),
+                    (_, None) => format!("checking that {title} passes"),
                     (None, Some(item)) => format!("{item} landing its saved result"),
                     (Some(_), Some(item)) if *attempt > 1 => {
                         format!("{item} started again (attempt {attempt})")

@@ -59,6 +59,9 @@ pub struct Need {
     pub id: String,
     pub title: String,
     pub detail: String,
+    /// How an item's last attempt ended, if that left it unfinished.
+    #[serde(skip)]
+    pub ending: Option<Ending>,
 }
 
 /// In order of urgency.
@@ -103,7 +106,7 @@ impl Overview {
             let halts = if pack.origin.halt { "it halts the repository: " } else { "" };
             let (id, title) = (pack.id.to_string(), pack.origin.why);
             let detail = format!("{halts}tenure pack show {id}");
-            self.needs.push(Need { kind: NeedKind::Pack, id, title, detail });
+            self.needs.push(Need { kind: NeedKind::Pack, id, title, detail, ending: None });
         }
         Ok(())
     }
@@ -143,11 +146,11 @@ impl Overview {
 
 /// The items of the backlog that wait for a person.
 fn item_needs(facts: &Facts<'_>, standings: &[Standing]) -> Vec<Need> {
-    let cannot_land = |id: &ItemId| {
-        let Some(Lease::Settled(record)) = facts.leases.get(id) else { return false };
-        let ending = History::of(record).setback.map(|setback| setback.ending);
-        matches!(ending, Some(Ending::Blocked | Ending::Undelivered))
+    let ending = |id: &ItemId| {
+        let Some(Lease::Settled(record)) = facts.leases.get(id) else { return None };
+        History::of(record).setback.map(|setback| setback.ending)
     };
+    let cannot_land = |id| matches!(ending(id), Some(Ending::Blocked | Ending::Undelivered));
     let is_rejected =
         |id| matches!(facts.leases.get(id), Some(Lease::Settled(it)) if History::of(it).rejected);
     let needs = facts.items.iter().zip(standings).filter_map(|(item, standing)| {
@@ -158,7 +161,7 @@ fn item_needs(facts: &Facts<'_>, standings: &[Standing]) -> Vec<Need> {
             _ => return None,
         };
         let (id, title) = (item.id.to_string(), item.title.clone());
-        Some(Need { kind, id, title, detail: standing.why.clone() })
+        Some(Need { kind, id, title, detail: standing.why.clone(), ending: ending(&item.id) })
     });
     needs.collect()
 }
@@ -173,7 +176,7 @@ fn unlisted_results(facts: &Facts<'_>) -> Vec<Need> {
         let in_review = record.state == tenure_lease::State::Review;
         let detail = History::of(record).review.filter(|_| in_review)?.to_string();
         let title = "(no longer in the backlog)".into();
-        Some(Need { kind: NeedKind::Review, id: id.to_string(), title, detail })
+        Some(Need { kind: NeedKind::Review, id: id.to_string(), title, detail, ending: None })
     });
     needs.collect()
 }

@@ -15,7 +15,7 @@ use crate::ui::console::words;
 pub struct Args {
     #[command(flatten)]
     repo: RepoArg,
-    /// Make a worktree there with the newest of them
+    /// Check out the newest attempt in a new worktree at this path
     #[arg(long, value_name = "DIR", requires = "id")]
     checkout: Option<PathBuf>,
     #[command(flatten)]

@@ -21,7 +21,7 @@ pub struct Args {
     /// What the agent reads on standard input
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     prompt: Option<std::ffi::OsString>,
-    /// The same from a file, or from standard input for `-`
+    /// Read the prompt from a file, or from standard input for `-`
     #[arg(long, value_name = "FILE", conflicts_with = "prompt")]
     prompt_file: Option<PathBuf>,
     /// Wait for the agent, and exit with its code

@@ -66,7 +66,7 @@ pub fn text(Finding { probe, verdict, message, hint }: &Finding) -> String {
         Verdict::Failed => "FAIL",
         Verdict::Skipped => "skip",
     };
-    let hint = hint.as_ref().map(|hint| format!("\nfix: {hint}")).unwrap_or_default();
+    let hint = hint.as_ref().map(|hint| format!("\nhint: {hint}")).unwrap_or_default();
     let text = format!("{message}{hint}").replace('\n', &format!("\n{:22}", ""));
     format!("{label:6}{probe:16}{text}")
 }

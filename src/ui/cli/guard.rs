@@ -24,7 +24,7 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Judge the tool call on standard input: exit 0 allows it, exit 2 denies it
+    /// Check the tool call on standard input: exit 0 allows it, exit 2 denies it
     Hook,
     /// Show the verdict on a shell command, with its rule. The command is not run
     Explain {

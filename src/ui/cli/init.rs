@@ -26,7 +26,7 @@ pub struct Args {
     /// First try the settings in an attempt with no agent, and keep only those that work
     #[arg(long)]
     rehearse: bool,
-    /// Do not offer that on a terminal
+    /// Do not offer a rehearsal on a terminal
     #[arg(long, conflicts_with = "rehearse")]
     no_rehearsal: bool,
     #[command(flatten)]
@@ -103,7 +103,8 @@ fn summary(found: &Found) -> Vec<Vec<String>> {
         (Some(path), None) => format!("{}, which cannot be read yet", path.display()),
         (None, _) => "none found".into(),
     };
-    let none = format!("neither {} is on PATH", Preset::ALL.map(Preset::name).join(" nor "));
+    let none =
+        format!("none found on PATH (looked for {})", Preset::ALL.map(Preset::name).join(", "));
     let agent = found.agent.map_or(&*none, |preset| preset.name());
     let Commands { setup, check, from, caching } = &found.commands;
     let check = match (check, from) {

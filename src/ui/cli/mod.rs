@@ -43,7 +43,7 @@ use crate::base::error::{Exit, Result};
 use crate::base::foreground;
 use crate::ui::output;
 
-/// Runs a fleet of coding agents on git repositories, unattended, with no lock server.
+/// Runs coding agents on a backlog, unattended, and gives you checked results to review.
 #[derive(Parser)]
 #[command(name = "tenure", version)]
 struct Cli {
@@ -55,21 +55,21 @@ struct Cli {
 #[derive(Subcommand)]
 #[command(defer = true)]
 enum Command {
-    /// Watch Tenure work a scratch backlog, with a shell script as the agent
+    /// Watch Tenure run in a scratch repository, with a shell script as the agent
     Demo(demo::Args),
     /// Find the backlog, the agent and the tests, and write tenure.toml
     Init(init::Args),
-    /// Probe this set-up, and say how to fix what fails
+    /// Test this set-up, and say how to fix what fails
     Doctor(doctor::Args),
-    /// Work the backlog until nothing more can start
+    /// Run agents on the backlog until nothing more can start
     Run(run::Args),
     /// Run backlogs and scheduled jobs in the background
     Up(up::UpArgs),
-    /// End the keeper, daemon and watchdog, and let the workers finish
+    /// Stop what `up` started, and let running agents finish
     Down(up::DownArgs),
-    /// Run the keeper in the foreground
+    /// Run the keeper, which is `up`'s main process, in the foreground
     Keeper(up::KeeperArgs),
-    /// Print a systemd user unit that keeps Tenure up
+    /// Print a systemd user unit that keeps Tenure running
     Unit,
     /// Show what `run` would start now, and why not more
     Plan(plan::Args),
@@ -87,17 +87,17 @@ enum Command {
     Top(top::Args),
     /// Sum up what happened, what it cost and what waits for you
     Report(report::Args),
-    /// Go through all that waits for you: results, questions and suggestions
+    /// Go through the results, questions and suggestions that wait for you
     Review(review::ListArgs),
-    /// Do that in a browser, for all repositories of this host
+    /// Review results and watch agents in a browser, for all of this host's repositories
     Web(web::Args),
-    /// Print one of those in full, with its diff
+    /// Print a result, question or suggestion in full, with its diff
     Show(review::OneArgs),
     /// Land results, or add suggestions to the backlog
     Accept(review::AcceptArgs),
-    /// Send a result back to an agent, which goes on from it
+    /// Send a result back to an agent, with what to change
     Revise(review::ReviseArgs),
-    /// Turn something down, and keep its work
+    /// Turn down a result or a suggestion. Its work is kept
     Reject(review::RejectArgs),
     /// Answer an agent's question
     Answer(review::AnswerArgs),
@@ -105,23 +105,23 @@ enum Command {
     Add(add::AddArgs),
     /// Have an agent break a goal into suggestions
     Draft(add::DraftArgs),
-    /// Have the reviewer examine the target, and suggest fixes
+    /// Have the reviewing agent examine the target branch, and suggest fixes
     Audit(add::AuditArgs),
     /// As a reviewer, hand in your findings as JSON on standard input
     Verdict(options::RepoFormat),
-    /// As an agent, put a question to a person
+    /// As an agent, ask a person a question
     Ask(speech::TextArgs),
     /// As an agent, say that the item is done, wrong or impossible
     Decline(speech::TextArgs),
     /// As an agent, propose a new item
     Suggest(speech::SuggestArgs),
-    /// Start one agent in a working tree as it stands
+    /// Start one agent in your own working tree, with a prompt instead of an item
     Dispatch(dispatch::Args),
     /// Start nothing on this host until `resume`
     Pause(control::PauseArgs),
-    /// Lift a pause
+    /// Let work start again after `pause`
     Resume(options::Format),
-    /// End a worker, and do not try its item again
+    /// Stop a worker, and do not try its item again
     Stop(control::StopArgs),
     /// Give a parked item new attempts
     Retry(retry::Args),
@@ -129,11 +129,11 @@ enum Command {
     Attempts(attempts::Args),
     /// Remove trees whose work is saved, and what is past its retention
     Clean(clean::Args),
-    /// The pre-tool hook, and its verdict on a command
+    /// Check commands and tool calls against the rules for agents
     Guard(guard::Args),
     /// Review proposed changes to protected files
     Pack(pack::Args),
-    /// The guarded push, for dispatched and timer workers
+    /// As an agent started by `dispatch` or a timer, push your branch
     Push(options::RepoFormat),
     #[command(flatten)]
     Internal(internal::Command),

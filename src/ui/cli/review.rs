@@ -39,7 +39,7 @@ pub struct OneArgs {
 pub struct AcceptArgs {
     #[command(flatten)]
     common: Common,
-    /// Every result that has no flag which holds it, and no open finding
+    /// Every result that has no blocking flag and no open finding
     #[arg(long, conflicts_with = "ids")]
     all: bool,
     /// Results, packs or suggestions

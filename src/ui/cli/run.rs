@@ -21,7 +21,7 @@ pub struct Args {
     jobs: JobsArg,
     #[command(flatten)]
     format: Format,
-    /// Work this item and no other; repeat it for several
+    /// Run this item and no other; repeat it for several
     #[arg(long, value_name = "ID", allow_hyphen_values = true)]
     only: Vec<tenure_lease::ItemId>,
     /// The agent, which gets its prompt on standard input [default: from tenure.toml]

@@ -58,13 +58,21 @@ pub fn verdict(options: RepoFormat) -> Result<Exit> {
     let json = String::from_utf8_lossy(&json).into_owned();
     Verdict::parse(&json)?;
     own_worker()?.call::<()>(&Request::Verdict(json))?;
-    options.format.print(&json!({ "recorded": true }), || "Noted.".into()).map(|()| Exit::Done)
+    confirm(&options, "Your verdict is recorded.")
 }
 
 fn hand_back(args: &TextArgs, request: &Request) -> Result<Exit> {
     own_worker()?.call::<()>(request)?;
-    let reply = || "Noted. Exit now: your work is saved, and a person will read this.".into();
-    args.options.format.print(&json!({ "recorded": true }), reply).map(|()| Exit::Done)
+    confirm(&args.options, "Recorded. Exit now: your work is saved, and a person will read this.")
+}
+
+/// The text goes to standard error, because a plain agent's standard output is its last message.
+fn confirm(options: &RepoFormat, text: &str) -> Result<Exit> {
+    match options.format.json {
+        true => output::json(&json!({ "recorded": true }))?,
+        false => output::note(text),
+    }
+    Ok(Exit::Done)
 }
 
 fn own_worker() -> Result<OwnWorker> {

@@ -24,7 +24,7 @@ pub struct UpArgs {
     /// Stop working on this repository, and start nothing
     #[arg(long, value_name = "PATH", num_args = 1.., conflicts_with_all = ["paths", "repo", "foreground"])]
     forget: Vec<PathBuf>,
-    /// Stay, as the watchdog, until `tenure down`: for a service manager
+    /// Keep running until `tenure down`, for a service manager such as systemd
     #[arg(long)]
     foreground: bool,
     #[command(flatten)]

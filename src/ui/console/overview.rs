@@ -3,6 +3,7 @@
 use super::page::{Span, Tone, cut, faint, plain};
 use super::words;
 use crate::base::quote::typed;
+use crate::domain::outcome::Ending;
 use crate::domain::plan::show_tally;
 use crate::git::repo::Repo;
 use crate::ops::overview::{Need, NeedKind, Overview};
@@ -44,11 +45,18 @@ pub fn need_rows(overviews: &[Overview]) -> Vec<Vec<Span>> {
 
 /// The commands to type about the first parked item.
 pub fn next_step(overviews: &[Overview]) -> Option<String> {
-    let (repo, mut id) = overviews.iter().find_map(|Overview { repo, needs, .. }| {
-        Some((repo, typed(&needs.iter().find(|need| need.kind == NeedKind::Parked)?.id)))
+    let (repo, need) = overviews.iter().find_map(|Overview { repo, needs, .. }| {
+        Some((repo, needs.iter().find(|need| need.kind == NeedKind::Parked)?))
     })?;
+    let mut id = typed(&need.id);
     if !Repo::find(None).is_ok_and(|here| here.project_dir() == *repo) {
         id = format!("--repo {} {id}", typed(repo.to_string_lossy()));
     }
-    Some(format!("`tenure why {id}` explains, and `tenure retry {id}` gives new attempts"))
+    Some(match need.ending {
+        Some(Ending::Asked) => format!("`tenure answer {id} TEXT` answers the question"),
+        Some(Ending::Declined) => {
+            format!("`tenure reject {id}` agrees, and `tenure revise {id} -m TEXT` sends it back")
+        }
+        _ => format!("`tenure why {id}` explains, and `tenure retry {id}` gives new attempts"),
+    })
 }

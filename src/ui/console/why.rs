@@ -60,7 +60,7 @@ fn add_attempts(why: &Why, page: &mut Page) {
             plain(words::cost(worker)),
             words::condition(&worker.condition),
             plain(
-                outcome.as_ref().map_or("", |outcome| &outcome.cause).to_owned()
+                outcome.as_ref().map_or("", |it| it.cause_after_ending()).to_owned()
                     + &words::chosen(worker.agent.as_deref(), worker.agent_reason.as_deref()),
             ),
         ]

@@ -31,7 +31,8 @@ pub fn place(path: &Path) -> String {
     }
 }
 
-/// The price, with `~` if it is estimated, else the tokens, else `?`. A worker that ran no agent has `-`.
+/// The price, with `~` if it is estimated, else the tokens, else `unknown`.
+/// A worker that ran no agent has `-`.
 pub fn cost(worker: &WorkerSummary) -> String {
     match (worker.usd, worker.tokens) {
         (Some(usd), _) if worker.estimated_usd.is_none() => show_dollars(usd),

@@ -49,7 +49,7 @@ fn a_fallback_goes_on_from_the_work_until_the_first_is_back() {
         "[work]\nbackoff = '1h'\nattempts = 1",
     );
     s.write("../first.sh", "exit 75");
-    s.tenure(&["run", "--only", "A"]).ok().says("by spare (agent.sh rests");
+    s.tenure(&["run", "--only", "A"]).ok().says("by spare (agent.sh is in cooldown");
     assert_eq!(s.git(&["show", "tenure/A:A.txt"]), "first\nspare");
     s.write("../first.sh", "");
     s.tenure(&["resume"]).ok();
@@ -131,7 +131,7 @@ fn a_long_cooldown_and_a_spend_limit_are_told_and_use_no_attempt() {
     {
         let p = Preset::stand_in("claude", "A-1", script);
         p.config("claude", "", "backoff = '10m'");
-        p.spawn(&["run"]).await_saying("waiting: claude rests");
+        p.spawn(&["run"]).await_saying("waiting: claude is in cooldown");
         assert_eq!(events(&p.s, kind).len(), 1);
         assert_eq!(p.tenure(&["why", "--json", "A-1"]).json()["attempts_used"], 0);
     }

@@ -14,19 +14,19 @@ esac; work"#;
     let p = Preset::stand_in("claude", "A-1 A-2 A-3", script);
     p.config("claude", "", "attempts = 1");
     let mut first = p.spawn(&["run", "-j", "1"]);
-    first.await_saying("waiting: claude rests until");
+    first.await_saying("waiting: claude is in cooldown until");
     drop(first);
 
     let refusal = p.tenure(&["dispatch", "--json"]).exits(75).says("usage limit").json();
     assert_eq!(refusal["refused"], "capacity");
     let until_reset = text(&refusal["retry_at"]).parse::<jiff::Timestamp>().unwrap();
     assert!(until_reset.duration_since(jiff::Timestamp::now()).as_secs() > 3000);
-    p.tenure(&["plan"]).prints("Would start nothing: claude rests until");
-    p.tenure(&["status"]).prints("claude rests until");
+    p.tenure(&["plan"]).prints("Would start nothing: claude is in cooldown until");
+    p.tenure(&["status"]).prints("claude is in cooldown until");
     p.tenure(&["dispatch", "--wait", "--", "true"]).ok();
 
     let mut run = p.spawn(&["run"]);
-    run.await_saying("claude rests until");
+    run.await_saying("claude is in cooldown until");
     p.tenure(&["resume"]).prints("claude gets its trial run now");
     p.s.lines("trial", 1);
     p.tenure(&["dispatch"]).exits(75).says("one trial run");
@@ -122,7 +122,7 @@ fn quick_failures_on_several_items_rest_the_agent_and_spare_the_backlog() {
     let script = format!(r#"{WRITES}; [ -e "$S/go-mended" ]"#);
     let s = Scratch::project(&ids(8), &script, "backoff = '1h'\nattempts = 2");
     let mut run = s.spawn(&["run", "-j", "1"]);
-    run.await_saying("agent.sh rests until");
+    run.await_saying("agent.sh is in cooldown until");
     assert_eq!(s.launches(), "T-01 T-02 T-03");
     assert_eq!(s.status()["resting"][0]["cause"], "failing");
     // Another script of the same name is another agent.
@@ -187,5 +187,5 @@ fn doctor_warns_of_a_login_that_has_failed() {
     let p = Preset::stand_in("claude", "A-1", "refused 401");
     p.config("claude", "", "backoff = '1h'");
     p.tenure(&["dispatch", "--wait", "--prompt", "Work"]).exits(1);
-    p.tenure(&["doctor"]).prints("claude rests until").prints("log in again");
+    p.tenure(&["doctor"]).prints("claude is in cooldown until").prints("log in again");
 }

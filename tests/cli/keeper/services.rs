@@ -92,7 +92,7 @@ fn pause_and_stop_outlive_the_restart_of_everything() {
         s.service(name);
     }
     s.tenure(&["down"]).ok();
-    s.tenure(&["up"]).ok().prints("0 can run before a cap stops them: the fleet is paused");
+    s.tenure(&["up"]).ok().prints("none can run, because the fleet is paused");
     s.run().exits(75);
     s.tenure(&["dispatch"]).exits(75);
     s.turns(5);

@@ -14,7 +14,7 @@ fn repositories_take_turns_so_a_long_backlog_starves_no_other() {
         r#"case "$PWD $*" in */b\ *) sleep 0.1;; esac; PATH=${PATH#*:} exec git "$@""#,
     );
     let up = s.sh("PATH=$S/bin:$PATH tenure up . ../b");
-    up.ok().prints("b: 2 items ready; the caps leave room for all 2");
+    up.ok().prints("b: 2 items ready\n");
     let order = s.lines("launches", 6);
     assert_eq!(order[..6].iter().filter(|id| id.starts_with('B')).count(), 2, "{order:?}");
 }
@@ -141,7 +141,7 @@ fn a_failing_base_check_backs_off_and_holds_up_no_other_repository() {
     s.write("../b/tenure.toml", s.read("b/tenure.toml").replace("check =", "# check ="));
     s.host_config("max_workers = 1\ntick = '50ms'");
     s.tenure(&["up", ".", "../b"]).ok();
-    s.await_problem("nothing starts, because on main as it is");
+    s.await_problem("nothing starts, because main itself fails");
     s.lines("launches", 1);
     s.turns(10);
     assert_eq!((&*s.read("checks"), &*s.launches()), ("\n\n", "B-1"));
@@ -191,7 +191,7 @@ fn a_broken_edit_of_the_hosts_configuration_loosens_no_limit() {
 fn a_parked_item_and_a_spent_budget_are_told_once_across_restarts() {
     let s = Scratch::project("A-1 A-2", "true", "attempts = 1");
     s.host_config(&format!("tick = '50ms'\n{NOTIFY}budget.runs = 1"));
-    s.tenure(&["up", "."]).ok().prints("2 items ready; 1 can run before a cap stops them: today's");
+    s.tenure(&["up", "."]).ok().prints("2 items ready; only 1 can run, because today's");
     s.await_states("A-1:parked A-2:ready");
     s.lines("told", 2);
     s.tenure(&["down"]).ok();
@@ -206,7 +206,7 @@ fn a_parked_item_and_a_spent_budget_are_told_once_across_restarts() {
 fn run_gives_a_forecast_and_a_notify_command_that_fails_shows_in_status() {
     let s = Scratch::project("A-1 A-2 A-3", "true", "attempts = 1\nmax_review = 2");
     s.host_config("notify = ['sh', '-c', 'echo no route >&2; exit 3']");
-    s.run().exits(1).says("3 items ready; 2 can run before a cap stops them: max_review is 2");
+    s.run().exits(1).says("3 items ready; only 2 can run, because max_review is 2");
     s.await_problem("no route");
 }
 

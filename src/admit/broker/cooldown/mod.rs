@@ -71,15 +71,15 @@ impl Cooldown {
         left.filter(|_| now >= self.since).unwrap_or_default()
     }
 
-    /// "claude rests until Fri 07:09 (usage limit: …)".
+    /// "claude is in cooldown until Fri 07:09 (usage limit: …)".
     pub fn describe(&self, now: Timestamp) -> String {
         let (agent, cause, message) = (&self.agent, self.cause, &self.message);
         let state = match self.left(now) {
             Duration::ZERO => "gets one trial run first".into(),
-            left if left.as_secs() < 120 => format!("rests for {}", show_duration(left)),
+            left if left.as_secs() < 120 => format!("is in cooldown for {}", show_duration(left)),
             _ => {
                 let local = self.until.to_zoned_datetime(jiff::tz::TimeZone::system());
-                format!("rests until {}", local.strftime("%a %H:%M"))
+                format!("is in cooldown until {}", local.strftime("%a %H:%M"))
             }
         };
         format!("{agent} {state} ({cause}: {message})")

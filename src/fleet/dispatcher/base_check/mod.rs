@@ -232,7 +232,7 @@ fn failure(target: &Target, failure: &Failure, pass_env: &[String]) -> Error {
         outcome.output.lines().skip(earlier).map(|line| format!("\n  | {line}")).collect();
     let cause = &outcome.cause;
     let error =
-        Error::failed(format!("nothing starts, because on {target} as it is, {cause}{output}"));
+        Error::failed(format!("nothing starts, because {target} itself fails: {cause}{output}"));
     if *is_outage {
         return error.hint(format!(
             "it passed earlier, so look for something that it needs and that is down. `tenure logs \

@@ -56,7 +56,7 @@ fn the_verdict_follows_from_how_the_last_checks_ended() {
         (ended(Ending::Finished, 1), "a", "Start"),
         (ended(Ending::Finished, 1), "b", "Start"),
         (ended(Ending::CheckFailed, 1), "a", "StartCheck"),
-        (ended(Ending::CheckFailed, 2), "a", "nothing starts, because on main as it is, why"),
+        (ended(Ending::CheckFailed, 2), "a", "nothing starts, because main itself fails: why"),
         (ended(Ending::CheckFailed, 2), "b", "StartCheck"),
         (ended(Ending::Killed, 4), "a", "StartCheck"),
         (ended(Ending::Killed, 5), "a", no_verdict),

@@ -10,6 +10,7 @@ mod topics;
 use std::ffi::OsString;
 
 use clap::builder::StyledStr;
+use clap::error::{ContextKind, ContextValue};
 use clap::{Command, CommandFactory};
 pub use man::{ManArgs, man};
 
@@ -34,7 +35,26 @@ pub fn completions(args: CompletionsArgs) -> Result<Exit> {
 
 /// Prints the help that `words` ask for, or their usage error, and exits.
 pub fn explain(words: &[OsString], cause: clap::Error) -> ! {
-    with_full_help().try_get_matches_from(words).err().unwrap_or(cause).exit()
+    let error = with_full_help().try_get_matches_from(words).err().unwrap_or(cause);
+    without_hidden_suggestions(error).exit()
+}
+
+/// For a typo, clap suggests hidden commands too.
+fn without_hidden_suggestions(mut error: clap::Error) -> clap::Error {
+    let kind = ContextKind::SuggestedSubcommand;
+    if let Some(ContextValue::Strings(mut names)) = error.get(kind).cloned() {
+        let root = Cli::command();
+        names.retain(|name| !root.find_subcommand(name).is_some_and(Command::is_hide_set));
+        match names.is_empty() {
+            true => error.remove(kind),
+            false => error.insert(kind, ContextValue::Strings(names)),
+        };
+        // An empty list of other tips would be printed as a blank line.
+        if error.get(ContextKind::Suggested) == Some(&ContextValue::StyledStrs(Vec::new())) {
+            error.remove(ContextKind::Suggested);
+        }
+    }
+    error
 }
 
 /// The commands without the hidden ones, which completion scripts would otherwise offer.

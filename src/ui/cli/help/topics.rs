@@ -34,7 +34,7 @@ pub const GROUPS: &[Group] = &[
             ("tenure doctor --store origin", "Try a remote as the store before you configure it"),
         ]),
         ("run", &[
-            ("tenure run", "Work the backlog as tenure.toml says"),
+            ("tenure run", "Run agents as tenure.toml says"),
             ("tenure run --backlog todo.md -j 2 -- my-agent", "With no configuration at all"),
         ]),
         ("status", &[
@@ -54,13 +54,13 @@ pub const GROUPS: &[Group] = &[
             ("tenure report --since 7d --html week.html", "Write the week as one page"),
         ]),
     ]},
-    Group { title: "Look", commands: &[
+    Group { title: "Inspect", commands: &[
         ("items", &[
             ("tenure items", "List the backlog as Tenure reads it"),
             ("tenure items --backlog export.csv --json", "See how another file would be read"),
         ]),
         ("plan", &[
-            ("tenure plan", "Look before you run"),
+            ("tenure plan", "See what would start, without starting it"),
             ("tenure plan -j 8", "See what eight agents would take"),
         ]),
         ("top", &[("tenure top", "Watch the workers, the queue and a log")]),
@@ -88,12 +88,12 @@ pub const GROUPS: &[Group] = &[
             ("tenure unit > ~/.config/systemd/user/tenure.service", "Let systemd start Tenure"),
         ]),
     ]},
-    Group { title: "Steer", commands: &[
+    Group { title: "Control", commands: &[
         ("pause", &[("tenure pause --why 'release day'", "Start nothing new, and let the workers finish")]),
         ("resume", &[("tenure resume", "Let work start again")]),
         ("stop", &[
             ("tenure stop w-41", "End a worker, and save what it has done"),
-            ("tenure stop DOC-20", "The same, by its item"),
+            ("tenure stop DOC-20", "Name the worker by its item"),
         ]),
         ("retry", &[
             ("tenure retry DOC-20", "After you have fixed what parked it"),
@@ -108,16 +108,16 @@ pub const GROUPS: &[Group] = &[
         ("show", &[("tenure show DOC-20", "Read a result's summary, flags and diff")]),
         ("accept", &[
             ("tenure accept DOC-20 DOC-21", "Check them on today's target, and land them"),
-            ("tenure accept --all", "Land all that needs no attention"),
+            ("tenure accept --all", "Land every result that needs no attention"),
         ]),
-        ("revise", &[("tenure revise DOC-20 -m 'Keep the old name'", "Have an agent go on from the result")]),
+        ("revise", &[("tenure revise DOC-20 -m 'Keep the old name'", "Have an agent continue from the result")]),
         ("reject", &[("tenure reject DOC-20 -m 'Not needed'", "Park it, and keep its work")]),
-        ("answer", &[("tenure answer DOC-20 'Use port 8080'", "The next agent reads the question and this")]),
+        ("answer", &[("tenure answer DOC-20 'Use port 8080'", "The next agent reads the question and your answer")]),
         ("add", &[("tenure add 'Fix the login page' --after DOC-20", "Append an item, and print its id")]),
         ("draft", &[("tenure draft 'Support dark mode'", "Get suggestions to accept or reject")]),
         ("audit", &[("tenure audit --prompt 'Look at the error handling'", "Get findings as suggestions")]),
     ]},
-    Group { title: "Review and tidy", commands: &[
+    Group { title: "Manage saved work", commands: &[
         ("attempts", &[
             ("tenure attempts", "List the work that was saved"),
             ("tenure attempts DOC-20 --checkout ../try", "Look at an item's newest attempt"),

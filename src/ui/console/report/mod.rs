@@ -108,7 +108,7 @@ fn work_row(report: &Report, group: &[&Attempt], width: usize) -> Vec<Span> {
     let id = last.item.clone().unwrap_or_else(|| last.worker.to_string());
     let prefix = (report.backlogs.len() > 1).then(|| words::name(&last.repo) + ":");
     let what = if last.item.is_some() { &last.title } else { &last.task };
-    let cause = last.outcome.as_ref().map_or("", |outcome| &outcome.cause);
+    let cause = last.outcome.as_ref().map_or("", |it| it.cause_after_ending());
     let cause = (condition.tone() != Tone::Good && !cause.is_empty())
         .then(|| format!(" ({})", cut(cause, 200)));
     let flags = flag::in_brackets(last.flags.iter().copied());
@@ -129,6 +129,7 @@ fn work_row(report: &Report, group: &[&Attempt], width: usize) -> Vec<Span> {
 
 pub fn agent_row(it: &AgentRecord) -> Vec<Span> {
     let about = if it.cost.estimated_usd.is_some() { "~" } else { "" };
+    let without_price = if it.accepted > 0 { "unknown" } else { "-" };
     vec![
         Tone::Strong.on(&it.agent),
         plain(it.attempts),
@@ -137,7 +138,7 @@ pub fn agent_row(it: &AgentRecord) -> Vec<Span> {
         plain(it.attempts_per_accepted.map_or("-".into(), |it| format!("{it:.1}"))),
         plain(
             it.usd_per_accepted
-                .map_or("-".into(), |usd| about.to_owned() + &units::show_dollars(usd)),
+                .map_or(without_price.into(), |usd| about.to_owned() + &units::show_dollars(usd)),
         ),
     ]
 }

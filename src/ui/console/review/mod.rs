@@ -3,10 +3,13 @@
 pub mod keys;
 pub mod screen;
 
+use indexmap::IndexSet;
+
 use super::page::{Page, Span, Tone, cut, faint, plain};
 use crate::base::quote::typed;
 use crate::base::text::count;
 use crate::base::units::show_usage;
+use crate::domain::flag;
 use crate::git::ChangeSize;
 use crate::ops::review::{Decided, Detail, Entry, EntryKind};
 
@@ -25,7 +28,9 @@ pub fn list(entries: &[Entry]) -> Page {
     page.gap();
     match entries {
         [] => page.line([plain("Nothing waits for you.")]),
-        [first, ..] => page.hint(format_args!("`tenure show {}` has the rest", typed(&first.id))),
+        [first, ..] => {
+            page.hint(format_args!("`tenure show {}` prints it in full", typed(&first.id)))
+        }
     }
     page
 }
@@ -76,7 +81,7 @@ pub fn detail(Detail { entry, diff }: &Detail, hints: bool) -> Page {
 pub fn replies(decided: &[Decided]) -> String {
     let lines = Vec::from_iter(decided.iter().map(|it| format!("{} {}", it.id, it.message)));
     if lines.is_empty() {
-        "No result waits that needs no attention.".into()
+        "Nothing was accepted. `tenure review` lists any results that need your attention.".into()
     } else {
         lines.join("\n")
     }
@@ -109,12 +114,13 @@ pub fn facts(entry: &Entry) -> Vec<Span> {
     let mut facts = Vec::from_iter(entry.size.map(size));
     facts.extend(entry.usage().map(|usage| plain(show_usage(usage))));
     facts.extend(entry.mergeable.map(merges));
-    facts.extend(entry.flags.iter().map(|flag| Tone::Warn.on(flag.kind)));
+    let kinds = || entry.flags.iter().map(|flag| flag.kind);
+    facts.extend(IndexSet::<_>::from_iter(kinds()).into_iter().map(|kind| Tone::Warn.on(kind)));
     facts.extend((open > 0).then(|| Tone::Warn.on(count(open, "open finding"))));
     facts.extend(entry.after.iter().map(|id| plain(format_args!("after {id}"))));
-    facts.extend(
-        (!entry.why.is_empty()).then(|| faint(crate::base::text::one_line(&entry.why, 400))),
-    );
+    // `why` names the flags too, for the views that show nothing else.
+    let why = entry.why.replacen(&flag::in_brackets(kinds()), "", 1);
+    facts.extend((!why.is_empty()).then(|| faint(crate::base::text::one_line(&why, 400))));
     facts.into_iter().flat_map(|fact| [faint(" · "), fact]).skip(1).collect()
 }
 

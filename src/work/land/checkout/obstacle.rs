@@ -15,8 +15,18 @@ pub fn find(git: &Git, checkout: &Checkout, changes: &[Difference]) -> Result<Op
         return Ok(Some(format!("your untracked {path} is in the way; move it or commit it")));
     }
     Ok(files::try_fast_forward(git, from, to).err().map(|refusal| {
-        format!("your changes are in the way; commit or stash them ({})", refusal.message)
+        let cause = &refusal.message;
+        match refused_file(cause) {
+            Some(file) => format!("your changes are in the way; commit or stash {file}"),
+            None => format!("your changes are in the way; commit or stash them ({cause})"),
+        }
     }))
+}
+
+/// The file in git's "Entry 'README' not uptodate", or "… would be overwritten by merge".
+fn refused_file(message: &str) -> Option<&str> {
+    let (_, rest) = message.split_once("Entry '")?;
+    Some(rest.split_once("' not uptodate").or(rest.split_once("' would be overwritten"))?.0)
 }
 
 /// Git would silently remove an ignored file: where a file is added, where a directory is
