@@ -18,7 +18,8 @@ impl Blame {
     /// A check that also fails on the base never ends as `CheckFailed`; see `attempt::check`.
     pub fn of(ending: Ending, progress: &Progress) -> Blame {
         match ending {
-            Ending::CommitFailed if progress.awaits_commit() => Blame::Surroundings,
+            // Work that is itself the cause is never kept as a result.
+            Ending::CommitFailed if progress.result.is_some() => Blame::Surroundings,
             Ending::NoChange
             | Ending::AgentFailed
             | Ending::TimedOut

@@ -42,7 +42,7 @@ pub fn sent_back(
     causes: Vec<String>,
     now: Timestamp,
 ) -> Record {
-    let mut history = History::of(old);
+    let mut history = History { accepted: None, ..History::of(old) };
     let is_unchanged = history.rework.is_none();
     let in_review = history.review.as_ref().and_then(Review::work).filter(|_| is_unchanged);
     // A question is told with its answer. The agent's session is found by that attempt.
@@ -68,7 +68,8 @@ pub fn sent_back(
 
 /// The item is parked, and no longer waits for anyone. A `retry` starts afresh, and is told the reason.
 pub fn rejected(old: &Record, by: &str, text: &str, now: Timestamp) -> Record {
-    let mut history = History { rejected: true, result: None, rework: None, ..History::of(old) };
+    let history = History { result: None, rework: None, accepted: None, ..History::of(old) };
+    let mut history = History { rejected: true, ..history };
     history.feedback.retain(|it| !matches!(it.message, Message::Finding(_)));
     history.feedback.iter_mut().for_each(|feedback| feedback.work = None);
     let mut cause = format!("{by} turned it down");

@@ -158,30 +158,46 @@ pub fn without_output(record: Record) -> Record {
     history.into_record(&record, record.state.clone(), record.renewed_at)
 }
 
-/// The result that waits is on a host that may never return, so the item is worked again.
+/// The result that waits is on a host that may never return, so the item is worked again. One that
+/// was accepted goes back into review instead, or the next agent's work would land in its name.
 pub fn without_result(old: &Record, now: Timestamp) -> Record {
     let mut history = History { result: None, ..History::of(old) };
+    if history.accepted.is_some() {
+        let why = Ending::Undelivered.because("the host that was to land it has gone silent");
+        return decision::not_landed(old, why, now);
+    }
     history.cut_short += u32::from(old.attempts > 0);
     let mut record = history.into_record(old, State::Retry { not_before: now }, now);
     record.attempts = record.attempts.saturating_sub(1);
     record
 }
 
-/// A person stopped the item or turned its result down, so it is not redone unasked.
+/// A person stopped the item, so it is not redone unasked.
 pub fn parked(old: &Record, why: Outcome, now: Timestamp) -> Record {
     History { setback: Some(why), ..History::of(old) }.into_record(old, State::Parked, now)
+}
+
+/// The same, after a person deleted the result's branch or closed its pull request. Further work on
+/// that result ends too, or the next survey would park the item again after each `retry`.
+pub fn turned_down(old: &Record, why: Outcome, now: Timestamp) -> Record {
+    let history = History { result: None, rework: None, accepted: None, ..History::of(old) };
+    History { setback: Some(why), ..history }.into_record(old, State::Parked, now)
 }
 
 /// New attempts, at once. A result that waits still lands, and the next agent is still told what
 /// went wrong.
 pub fn retried(old: &Record, now: Timestamp) -> Record {
-    let mut history = History { setback: None, cut_short: 0, rejected: false, ..History::of(old) };
+    let mut history = History { cut_short: 0, rejected: false, ..History::of(old) };
+    let is_withdrawn = history.setback.take().is_some_and(|it| it.ending == Ending::Withdrawn);
     // A result that was turned down may still be on its branch, and is not to be taken for the next.
-    let turned_down = history.review.take_if(|_| history.rework.is_none());
+    // One that was revised keeps its generation, by which work that has landed since is found.
+    let review = history.review.take_if(|_| history.rework.is_none());
+    let is_turned_down = review.is_some_and(|it| is_withdrawn || it.published.is_some());
+    let is_new_work = is_turned_down && history.result.is_none();
     (history.landed, history.closed, history.queued_at) = (None, None, None);
     let mut record = history.into_record(old, State::Released, now);
     record.attempts = 0;
-    record.generation += u32::from(turned_down.is_some());
+    record.generation += u32::from(is_new_work);
     record
 }
 

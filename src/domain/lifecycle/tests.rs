@@ -3,7 +3,9 @@ use std::time::Duration;
 use tenure_lease::Holder;
 
 use super::*;
+use crate::domain::feedback::Message;
 use crate::domain::outcome::{Ending, Progress};
+use crate::domain::target::Target;
 
 const POLICY: RetryPolicy = RetryPolicy {
     attempts: 3,
@@ -47,6 +49,45 @@ fn what_is_not_the_items_fault_uses_no_attempt() {
         let record = after(None, ending, launched, false);
         assert_eq!((record.attempts, record.state), (0, retry_in(0)), "{ending:?}");
     }
+}
+
+#[test]
+fn an_error_just_after_the_commit_keeps_the_result() {
+    let record = after(None, Ending::CommitFailed, true, true);
+    assert_eq!((History::of(&record).result, record.state), (Some(saved()), retry_in(0)));
+}
+
+fn packed_in_review() -> Record {
+    let target = Target { branch: "main".into(), remote: None };
+    let (packs, parents) = Default::default();
+    let review = Review { target, published: None, packs, packed: Some(saved()), parents };
+    in_review(&held(None), true, review, NOW)
+}
+
+fn comment() -> Message {
+    Message::Comment { by: "Ada".into(), text: "once more".into() }
+}
+
+#[test]
+fn an_acceptance_ends_with_its_result() {
+    let accepted = decision::accepted(&packed_in_review(), saved().commit, NOW);
+    for (record, state) in [
+        (without_result(&accepted, NOW), State::Review),
+        (decision::revised(&accepted, comment(), NOW), State::Released),
+        (decision::rejected(&accepted, "Ada", "", NOW), State::Parked),
+        (turned_down(&accepted, Ending::Withdrawn.because("deleted"), NOW), State::Parked),
+    ] {
+        assert_eq!((History::of(&record).accepted, record.state), (None, state));
+    }
+}
+
+#[test]
+fn a_retry_begins_a_new_generation_only_after_a_rejection() {
+    let revised = decision::revised(&packed_in_review(), comment(), NOW);
+    let stopped = after(Some(&revised), Ending::Stopped, true, true);
+    let rejected = decision::rejected(&packed_in_review(), "Ada", "", NOW);
+    let parked = [without_result(&stopped, NOW), stopped, rejected];
+    assert_eq!(parked.map(|it| retried(&it, NOW).generation), [1, 1, 2]);
 }
 
 #[test]

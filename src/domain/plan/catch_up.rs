@@ -106,7 +106,7 @@ pub fn catch_up(
         },
         Answer::Rejected(_) if record.state == State::Parked => None,
         Answer::Rejected(cause) => {
-            Some(lifecycle::parked(record, Ending::Withdrawn.because(cause), now))
+            Some(lifecycle::turned_down(record, Ending::Withdrawn.because(cause), now))
         }
     }
 }

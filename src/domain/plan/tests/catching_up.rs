@@ -58,6 +58,19 @@ fn git_is_asked_only_where_the_backlog_or_a_review_may_be_ahead_of_the_lease() {
 }
 
 #[test]
+fn an_item_whose_branch_is_deleted_while_it_is_revised_can_be_retried() {
+    let published = json!({"branch": "tenure/A", "commit": commit(), "base": commit()});
+    let review = Review { published: serde_json::from_value(published).unwrap(), ..review() };
+    let waiting = lifecycle::in_review(&held_on("here"), true, review, NOW);
+    let revised = lifecycle::decision::sent_back(&waiting, Vec::new(), Vec::new(), NOW);
+    let deleted = Answer::Rejected("deleted".into());
+    let parked = catch_up(&revised, &History::of(&revised), deleted, NOW).unwrap();
+
+    let retried = lifecycle::retried(&parked, NOW);
+    assert_eq!(question(&retried, &History::of(&retried), Some(&Status::Open)), None);
+}
+
+#[test]
 fn an_answer_changes_the_record_unless_the_record_already_says_it() {
     let deleted = || Answer::Rejected("deleted".into());
     // The state, the generation, and where the item was closed.
