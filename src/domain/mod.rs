@@ -7,6 +7,8 @@ pub mod agent_run;
 pub mod attempt;
 pub mod base_check;
 pub mod blame;
+#[cfg(any(test, fuzzing))]
+pub mod checks;
 pub mod config;
 pub mod credentials;
 pub mod feedback;

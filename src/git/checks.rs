@@ -2,6 +2,7 @@
 
 use std::os::unix::ffi::OsStrExt;
 
+use super::patch::{self, LineKind};
 use super::{diff, remotes};
 
 pub fn listings(input: &[u8]) {
@@ -17,4 +18,18 @@ pub fn listings(input: &[u8]) {
     let name = url.lines().next().unwrap_or_default();
     let found = remotes::parse(&format!("remote.{name}.pushurl\n{url}\0"));
     assert!(matches!(&found[..], [it] if it.name == name && it.push_urls == [url.as_str()]));
+}
+
+pub fn patches(text: &str) {
+    assert_eq!(patch::lines(text).count(), text.lines().count(), "a line is lost");
+
+    // Whatever a file holds, it is no header once it is in a hunk.
+    let count = text.lines().count();
+    let marked = |mark| text.lines().map(move |line| format!("{mark}{line}\n"));
+    let hunk = format!("@@ -1,{count} +7,{count} @@\n")
+        + &String::from_iter(marked('-').chain(marked('+')));
+    let read = patch::lines(&hunk).skip(1).map(|line| (line.kind, line.old, line.new));
+    let removed = (1..).take(count).map(|at| (LineKind::Removed, Some(at), None));
+    let added = (7..).take(count).map(|at| (LineKind::Added, None, Some(at)));
+    assert!(read.eq(removed.chain(added)), "a line is misread");
 }

@@ -6,4 +6,4 @@ pub mod console;
 mod output;
 mod progress;
 #[cfg(feature = "web")]
-mod web;
+pub mod web;

@@ -1,5 +1,7 @@
 //! The message of the commit that is published, without Tenure's trailer.
 
+#[cfg(any(test, fuzzing))]
+pub mod checks;
 mod convention;
 mod parts;
 #[cfg(test)]

@@ -2,6 +2,8 @@
 //!
 //! `places.toml` has all that is known about languages and tools. The code here only applies it.
 
+#[cfg(any(test, fuzzing))]
+pub mod checks;
 mod commands;
 mod make;
 mod parts;

@@ -27,7 +27,10 @@ pub fn act(app: &App, path: &str, form: &Params) -> String {
         "/resume" => control::resume(app.person, &app.home).map(|it| Some(replies::resumed(&it))),
         "/stop" => control::stop(app.person, &app.home, None, form.text("worker"))
             .map(|it| Some(replies::stopped(&it))),
-        "/dismiss" => Ok(app.notices.dismiss()).map(|()| None),
+        "/dismiss" => {
+            app.notices.dismiss();
+            Ok(None)
+        }
         _ => Err(Error::not_found("there is no such form")),
     };
     let home =

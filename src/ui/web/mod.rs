@@ -6,6 +6,8 @@
 mod access;
 mod actions;
 mod app;
+#[cfg(any(test, fuzzing))]
+pub mod checks;
 mod colour;
 mod entry_page;
 mod notices;

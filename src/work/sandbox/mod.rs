@@ -6,6 +6,8 @@
 mod advice;
 mod bwrap;
 mod caches;
+#[cfg(any(test, fuzzing))]
+pub mod checks;
 mod cli_state;
 pub mod launcher;
 mod mounts;

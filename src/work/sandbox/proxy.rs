@@ -33,9 +33,9 @@ pub struct Request {
     pub host: String,
     pub port: u16,
     /// For plain HTTP: the method, the path and the header lines. Unset for a tunnel.
-    plain: Option<(String, String, Vec<u8>)>,
+    pub plain: Option<(String, String, Vec<u8>)>,
     /// How many bytes it took.
-    length: usize,
+    pub length: usize,
 }
 
 impl Proxy {
