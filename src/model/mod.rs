@@ -2,7 +2,8 @@
 //!
 //! Every decision is made by the product's own functions, through [`product`], and [`worker`] drives
 //! the product's state machine. [`dispatcher`] repeats a dispatcher's order of reserve, claim and
-//! send. [`queue`] is a second model, of several items in one landing. `docs/proof.md` has the bounds, and what is left out.
+//! send. [`queue`] is a second model, of several items in one landing. [`simulation`] samples fleets
+//! that are too large to check in full. `docs/proof.md` has the bounds, and what is left out.
 
 mod action;
 mod dispatcher;
@@ -10,6 +11,7 @@ mod product;
 mod progress;
 mod promises;
 mod queue;
+mod simulation;
 mod store;
 mod tests;
 mod worker;

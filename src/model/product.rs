@@ -305,14 +305,14 @@ impl Product {
 }
 
 /// A stand-in for a process, whose pid says whether it lives.
-fn owner(verdict: Verdict) -> Owner {
+pub fn owner(verdict: Verdict) -> Owner {
     let pid = u32::from(verdict == Verdict::Alive);
     let fields =
         serde_json::json!({ "pid": pid, "host": "", "boot": "", "pid_ns": 0, "time_ns": 0 });
     serde_json::from_value(fields).unwrap()
 }
 
-fn verdict(owner: &Owner) -> Verdict {
+pub fn verdict(owner: &Owner) -> Verdict {
     if owner.pid() == 1 { Verdict::Alive } else { Verdict::Dead }
 }
 
