@@ -107,7 +107,14 @@ fn set_up() -> (Scratch, Vec<Project>) {
         s.write(target.join("tenure.toml"), config);
         s.write(target.join(".git/info/exclude"), "tenure.toml");
         let (items, clones) = (Vec::new(), [target.clone()].into());
-        projects.push(Project { items, target, clones, leases_expire: false, check: None });
+        projects.push(Project {
+            items,
+            target,
+            clones,
+            is_reviewed: false,
+            leases_expire: false,
+            check: None,
+        });
     }
     s.host_config(
         "max_workers = 5\nboot_grace = '10s'\nstop_grace = '2s'\nbudget.runs = 100000\n\

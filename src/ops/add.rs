@@ -9,6 +9,7 @@ use tenure_lease::ItemId;
 use super::{BacklogRef, Person};
 pub use crate::backlog::NewItem;
 use crate::base::error::{Context, Error, Result};
+use crate::base::fault;
 use crate::base::home::Home;
 use crate::domain::text;
 use crate::fleet::project::Overrides;
@@ -36,6 +37,7 @@ pub fn add(_: Person, home: &Home, backlog: &BacklogRef, new: &NewItem) -> Resul
         project.leases.store().list()?.into_iter().map(|it| it.item).collect();
     let new = NewItem { title, body, ..new.clone() };
     let id = crate::backlog::add(&dir, &settings, &new, &|id| used.contains(id))?;
+    fault::point("added");
     let text = format!(
         "{id} was added by {}: {}",
         crate::work::decision::decider(&project.repo)?,
@@ -45,4 +47,19 @@ pub fn add(_: Person, home: &Home, backlog: &BacklogRef, new: &NewItem) -> Resul
         Event { repo: Some(dir), item: Some(id.clone()), ..Event::new(Kind::Decision, text) };
     Ledger::open(home)?.lock(|locked| locked.record(&event))?;
     Ok(Added { id })
+}
+
+/// If the backlog has an item with this title, returns that one. So this can be repeated after a crash.
+pub fn add_unless_listed(
+    person: Person,
+    home: &Home,
+    backlog: &BacklogRef,
+    new: &NewItem,
+) -> Result<ItemId> {
+    let project = backlog.open(home, Overrides::default())?;
+    let listed = crate::backlog::read(&project.repo.project_dir(), &project.config()?.backlog)?;
+    match listed.items.into_iter().find(|item| text::is_same(&item.title, &new.title)) {
+        Some(item) => Ok(item.id),
+        None => add(person, home, backlog, new).map(|added| added.id),
+    }
 }

@@ -53,6 +53,7 @@ impl Suggestions {
         let record = decision::suggested(id.clone(), suggestion, subdir, now);
         let duplicate = self.store.swap(Change::put(None, record))? == Swap::Lost;
         if !duplicate {
+            crate::base::fault::point("suggested");
             ledger.lock(|locked| {
                 locked.amend(row.id, |row| row.progress.suggested.push(id.clone()))
             })?;

@@ -10,6 +10,11 @@ const STAND_IN: &str = r#"#!/bin/sh
 [ "$1" = issue ] && exec cat "$S/issues"
 [ -e "$S/expired" ] && { echo "HTTP 401: Bad credentials" >&2; exit 1; }
 if [ "$1" = api ]; then
+  if [ "${2##*/}" = merge ]; then
+    git -C "$S/origin.git" update-ref refs/heads/main "$(sed 's/.*"sha":"\([^"]*\)".*/\1/')" || exit
+    number=${2%/merge}
+    exec sed -i "${number##*/}s/OPEN/MERGED/" "$S/pulls"
+  fi
   base=$(sed 's/.*"base":"\([^"]*\)".*/\1/')
   exec sed -i "${2##*/}s|\"baseRefName\":\"[^\"]*|\"baseRefName\":\"$base|" "$S/pulls"
 fi

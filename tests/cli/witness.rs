@@ -30,6 +30,8 @@ pub struct Project {
     pub items: Vec<String>,
     /// The repository whose branches get the results.
     pub target: PathBuf,
+    /// A person reviews the results, and may have them redone. So only what is on `main` is delivered.
+    pub is_reviewed: bool,
     /// Those that agents work in.
     pub clones: BTreeSet<PathBuf>,
     /// Whether a lease can run out under a holder that lives. Only then may two hosts overlap.
@@ -86,8 +88,9 @@ impl Project {
     /// For each item, how many commits with its work are on a branch of the target or ever were.
     /// Those that a person took off the branch, and listed in `$S/rewritten`, do not count.
     pub fn deliveries(&self, s: &Scratch) -> BTreeMap<String, usize> {
-        let tips = s.git_in(&self.target, &["rev-list", "--walk-reflogs", "--branches"]);
-        let mut log = vec!["log", "--format=%x00%H", "--name-only", "--branches"];
+        let branches = if self.is_reviewed { "refs/heads/main" } else { "--branches" };
+        let tips = s.git_in(&self.target, &["rev-list", "--walk-reflogs", branches]);
+        let mut log = vec!["log", "--format=%x00%H", "--name-only", branches];
         log.extend(tips.lines());
         let (mut deliveries, rewritten) = (BTreeMap::new(), s.read("rewritten"));
         let is_gone = |commit: &str| {

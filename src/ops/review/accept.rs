@@ -7,17 +7,16 @@ use tenure_lease::{Change, ItemId};
 
 use super::decide::{refuse_while_packs_wait, wrong_kind};
 use super::waiting::Waiting;
-use super::{Decided, Entry, EntryKind, Subject, shown};
+use super::{Decided, Entry, EntryKind, Subject, shown, suggestion};
 use crate::admit::broker::Broker;
 use crate::base::error::{Error, Result};
+use crate::base::fault;
 use crate::base::home::Home;
 use crate::domain::lifecycle::{History, Review, decision};
 use crate::domain::outcome::Ending;
 use crate::domain::plan::State;
-use crate::domain::suggestion::{Decision, Suggestion};
 use crate::fleet::project::{Overrides, SurveyMode};
 use crate::fleet::run::{self, Event};
-use crate::ops::add::{self, NewItem};
 use crate::ops::packs::{self, Choice};
 use crate::ops::{BacklogRef, Person};
 use crate::work::land::forge;
@@ -53,7 +52,9 @@ pub fn accept(
     for entry in choose(&mut waiting, backlog, selection)? {
         let outcome = match entry.kind {
             EntryKind::Pack => it.apply(&entry),
-            EntryKind::Suggestion => it.add(&entry),
+            EntryKind::Suggestion => {
+                it.read().and_then(|now| suggestion::accept(person, home, backlog, &now, &entry))
+            }
             _ if review_of(&waiting, &entry)?.published.is_some_and(|it| it.pull.is_some()) => {
                 it.merge(&entry)
             }
@@ -143,42 +144,6 @@ impl Accepting<'_> {
         })
     }
 
-    /// The decision is written first, so that two people who accept at once add one item.
-    fn add(&self, entry: &Entry) -> Result<Decided> {
-        let (waiting, id, subdir) = (self.read()?, entry.item()?, &self.backlog.repo.subdir);
-        let suggestion_of = |id: &ItemId| History::of(waiting.survey.record(id)?).suggestion;
-        let open = suggestion_of(&id).filter(|it| it.decision.is_none());
-        let open = open.ok_or_else(|| waiting.not_waiting(&entry.id))?;
-        let as_item = |id: &ItemId| match suggestion_of(id).map(|it| it.decision) {
-            None => Some(Ok(id.clone())),
-            Some(Some(Decision::Accepted(item))) => item.map(Ok),
-            Some(Some(Decision::Rejected)) => None,
-            Some(None) => Some(Err(Error::failed(format!("{id} has to come first")))),
-        };
-        let after = open.after.iter().filter_map(as_item).collect::<Result<_>>()?;
-        let now = waiting.survey.now;
-        let record = |decision| {
-            decision::suggested(id.clone(), Suggestion { decision, ..open.clone() }, subdir, now)
-        };
-        waiting.decide(record(Some(Decision::Accepted(None))), "accepted", "")?;
-
-        let new = NewItem { id: None, title: open.title.clone(), body: open.body.clone(), after };
-        let added = add::add(self.person, self.home, self.backlog, &new).map(|added| added.id);
-        let store = waiting.project.leases.store();
-        if let (Ok(item), Some(finding)) = (&added, open.finding.clone().filter(|it| it.confirmed))
-        {
-            let _ = store
-                .swap(Change::put(None, decision::to_fix(item.clone(), finding, subdir, now)))?;
-        }
-        let outcome = added.as_ref().ok().map(|item| Decision::Accepted(Some(item.clone())));
-        let _ = store
-            .swap(Change::put(store.read(&id)?.map(|it| it.version).as_ref(), record(outcome)))?;
-        added.map(|item| Decided {
-            item: Some(item.clone()),
-            ..Decided::done(&entry.id, format!("is added as {item}"))
-        })
-    }
-
     /// Through the forge. A stacked result is first built on the target, which has its parents by now.
     fn merge(&mut self, entry: &Entry) -> Result<Decided> {
         let (mut waiting, mut entry) = (self.read()?, entry.clone());
@@ -197,7 +162,9 @@ impl Accepting<'_> {
         if entry.flags.iter().any(|flag| flag.kind.holds(&waiting.survey.config.verify.allow)) {
             forge.set_draft(&url, false)?;
         }
+        fault::point("merging");
         forge.merge_pull(&url, head)?;
+        fault::point("merged");
         waiting.note(&entry.item()?, "accepted", "")?;
         Ok(Decided::done(&entry.id, format!("is merged: {url}")))
     }
@@ -261,6 +228,7 @@ impl Accepting<'_> {
             );
         }
         if !only.is_empty() {
+            fault::point("accepted");
             let stopped_by = self.run(&only, branch).unwrap_or_else(Some);
             self.take_back(&only, stopped_by)?;
         }

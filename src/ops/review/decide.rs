@@ -3,6 +3,7 @@
 use super::waiting::Waiting;
 use super::{Decided, Entry, EntryKind, Subject, shown};
 use crate::base::error::{Error, Result};
+use crate::base::fault;
 use crate::base::home::Home;
 use crate::base::quote::typed;
 use crate::domain::feedback::Message;
@@ -89,6 +90,7 @@ pub fn reject(
 ) -> Result<Decided> {
     let text = text::optional(text, "the message")?;
     let mut waiting = Waiting::read(home, backlog, SurveyMode::Dispatch)?;
+    finish_withdrawing(&mut waiting, &subject.id)?;
     let entry = waiting.find(&subject.id)?;
     if entry.kind == EntryKind::Pack {
         let why = Some(text.as_str()).filter(|text| !text.is_empty());
@@ -110,17 +112,30 @@ pub fn reject(
     }
     let kept = entry.change.as_ref().map(|it| saved::rejected(&id, &it.base, &it.commit));
     kept.iter().try_for_each(|work| saved::keep(&backlog.repo.git(), work))?;
+    fault::point("rejecting");
     waiting.decide(
         decision::rejected(record, &waiting.decider()?, &text, now),
         "turned down",
         &text,
     )?;
+    fault::point("rejected");
     let mut message = "is turned down".to_owned();
     message.extend(kept.map(|work| format!("; its work is kept as {}", work.name)));
     if let Some(Err(error)) = review.map(|review| withdraw(&mut waiting, &entry, &review)) {
         message += &format!("; its branch or pull request stays: {}", error.message);
     }
     Ok(Decided::done(&entry.id, message))
+}
+
+/// An earlier `reject` may have been interrupted after it had stored the decision.
+fn finish_withdrawing(waiting: &mut Waiting, id: &str) -> Result<()> {
+    let Some(entry) = waiting.finished(id)?.filter(|it| it.kind == EntryKind::Parked) else {
+        return Ok(());
+    };
+    match History::of(waiting.record(&entry.item()?)?) {
+        History { rejected: true, review: Some(review), .. } => withdraw(waiting, &entry, &review),
+        _ => Ok(()),
+    }
 }
 
 /// Closes the pull request and removes the branch, unless another result stands on that.
@@ -134,6 +149,7 @@ fn withdraw(
         .pull
         .iter()
         .try_for_each(|url| forge::of(&waiting.project.repo, target).close_pull(url))?;
+    fault::point("closed");
     match &entry.commit {
         Some(tip) => waiting.project.remove_branch(&entry.item()?, (target, tip), &waiting.survey),
         None => Ok(()),

@@ -6,6 +6,7 @@ mod entry;
 mod inbox;
 pub mod reading;
 mod shown;
+mod suggestion;
 mod waiting;
 
 use std::collections::BTreeMap;

@@ -117,6 +117,7 @@ impl Waiting {
             return Err(Error::busy(format!("{id} was decided on, or worked further, just now"))
                 .hint(format!("look with `tenure show {}`", typed(&id))));
         }
+        crate::base::fault::point("decision_stored");
         self.note(&id, what, text)?;
         // A failure is in `status`, and the next dispatcher tries again.
         let _ = self.tell_tracker();
@@ -156,10 +157,13 @@ impl Waiting {
     }
 
     pub fn suggestion(&self, id: &ItemId) -> Option<Entry> {
-        let History { suggestion, project, .. } = History::of(self.survey.record(id)?);
-        let is_own = project.unwrap_or_default() == self.project.repo.subdir;
-        let suggestion = suggestion.filter(|it| is_own && it.decision.is_none())?;
+        let record = self.survey.record(id)?;
+        let suggestion = super::suggestion::open(record, self.survey.now).filter(|_| {
+            History::of(record).project.unwrap_or_default() == self.project.repo.subdir
+        })?;
+        let why = suggestion.decision.map(|_| "accepting it was interrupted; accept it again");
         Some(Entry {
+            why: why.unwrap_or_default().into(),
             summary: suggestion.body,
             after: suggestion.after,
             findings: Vec::from_iter(suggestion.finding),

@@ -13,7 +13,7 @@ use crate::admit::broker::{Broker, cooldown};
 use crate::admit::job::Job;
 use crate::agent::Agent;
 use crate::base::usage::Usage;
-use crate::base::{backoff, files};
+use crate::base::{backoff, fault, files};
 use crate::domain::activity::Activity;
 use crate::domain::finding::{Finding, Verdict};
 use crate::domain::outcome::{Ending, Outcome};
@@ -192,6 +192,7 @@ impl Reviewing<'_> {
             let ran = set_up.and_then(|_| {
                 steps.shell("probe", finding.probe.as_ref(), &tree, Ending::CheckFailed)
             });
+            fault::point("probed");
             tree.remove()?;
             match ran {
                 Err(failure) if failure.ending != Ending::CheckFailed => return Err(failure),
@@ -234,6 +235,7 @@ pub fn read_with(
             Launch { agent, purpose, tree: &tree.root, prompt: prompt.as_bytes(), session: None };
         launch(job, run, own_row, supervisor, lease)
     });
+    fault::point("examined");
     tree.remove()?;
     ran
 }

@@ -6,12 +6,15 @@
 //! | `CHAOS_ATTEMPTS`, `CHAOS_FAULTS` | No round begins once both are reached |
 //! | `CHAOS_WIDTH` | Rounds at once |
 //! | `CHAOS_SANDBOX` | If set, the steps run in the sandbox |
+//! | `CHAOS_ETCD` | If set, one backlog has its leases in etcd, which is also killed and suspended |
 //! | `CHAOS_PRINT` | If set, each round first prints its schedule |
 //!
 //! [witness]: crate::witness
 
+mod decider;
 mod dice;
 mod person;
+mod reached;
 mod reruns;
 mod round;
 mod schedule;
@@ -28,6 +31,9 @@ use self::dice::Dice;
 use self::schedule::Schedule;
 use self::stage::Stage;
 
+/// In rounds.
+const LONG_RUN: usize = 10;
+
 #[derive(Default)]
 struct Tally {
     rounds: usize,
@@ -42,6 +48,8 @@ struct Tally {
     /// Those that hit something, by kind.
     faults: BTreeMap<String, usize>,
     missed: usize,
+    /// How often each of these was reached.
+    stages: BTreeMap<String, usize>,
     /// How to replay each round that failed.
     failures: Vec<String>,
 }
@@ -60,6 +68,9 @@ impl Tally {
         self.reruns_after_a_base_pass += round.reruns_after_a_base_pass;
         self.missed += round.missed;
         self.failures.extend(round.failures);
+        for (stage, count) in round.stages {
+            *self.stages.entry(stage).or_default() += count;
+        }
         for (kind, hits) in round.faults {
             *self.faults.entry(kind).or_default() += hits;
         }
@@ -87,7 +98,7 @@ fn setting<T: std::str::FromStr>(name: &str) -> Option<T> {
 }
 
 fn play(seed: u64) -> Tally {
-    let schedule = Schedule::of(seed);
+    let schedule = Schedule::of(seed, std::env::var_os("CHAOS_ETCD").is_some());
     if std::env::var_os("CHAOS_PRINT").is_some() {
         print!("{schedule}");
     }
@@ -97,9 +108,12 @@ fn play(seed: u64) -> Tally {
         stage.s.write(stage.s.root.join("schedule"), schedule.to_string());
         stage.s.sh(&format!("ps axf > ../processes; rm -rf '{kept}'; cp -a .. '{kept}'"));
         let release = if cfg!(debug_assertions) { "" } else { " --release" };
+        let options = ["CHAOS_SANDBOX", "CHAOS_ETCD"].into_iter();
+        let options = options.filter(|name| std::env::var_os(name).is_some());
+        let options = String::from_iter(options.map(|name| format!("{name}=1 ")));
         let failure = format!(
             "seed {seed} failed, and its schedule, logs and repositories are in {kept}. To replay it:\n  \
-             CHAOS_SEED={seed} CHAOS_ATTEMPTS=1 CHAOS_WIDTH=1 \
+             {options}CHAOS_SEED={seed} CHAOS_ATTEMPTS=1 CHAOS_WIDTH=1 \
              cargo test{release} --test cli -- --ignored --nocapture under_chaos"
         );
         Tally { failures: vec![failure], ..Tally::default() }
@@ -133,5 +147,12 @@ fn the_promises_hold_under_chaos() {
     });
     let (_, total) = run.into_inner().unwrap();
     total.faults.iter().for_each(|(kind, hits)| println!("{hits:6} {kind}"));
+    println!("stages reached:");
+    total.stages.iter().for_each(|(stage, count)| println!("{count:6} {stage}"));
     assert!(total.failures.is_empty(), "{}", total.failures.join("\n"));
+    if total.rounds >= LONG_RUN {
+        for stage in [reached::BATCH, reached::PARALLEL] {
+            assert!(total.stages[stage] > 0, "there was no {stage}");
+        }
+    }
 }

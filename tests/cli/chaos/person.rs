@@ -132,7 +132,7 @@ impl Stage {
     }
 
     /// Adds a line to `$S/name`.
-    fn note(&self, name: &str, line: &str) {
+    pub fn note(&self, name: &str, line: &str) {
         let file = fs::File::options().create(true).append(true).open(self.s.root.join(name));
         file.unwrap().write_all(format!("{line}\n").as_bytes()).unwrap();
     }

@@ -5,10 +5,10 @@ use std::process::Child;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use super::Tally;
 use super::reruns::{self, Rerun};
-use super::schedule::{Edit, HOSTS, Role, Schedule};
+use super::schedule::{Edit, HOSTS, Item, Role, Schedule};
 use super::stage::Stage;
+use super::{Tally, decider, reached};
 use crate::harness::{ran, until};
 
 /// With no item delivered for this long, the fleet is stuck.
@@ -21,6 +21,9 @@ pub fn play(stage: &Stage, schedule: &Schedule) -> Tally {
     let mut progress = Progress { delivered: 0, since: Instant::now() };
     std::thread::scope(|scope| {
         let (mut faults, mut strikes) = (schedule.faults.iter().peekable(), Vec::new());
+        let (_attending, end) = std::sync::mpsc::channel();
+        let reviewed = schedule.backlogs.iter().find(|it| it.is_reviewed).unwrap();
+        scope.spawn(|| decider::attend(stage, reviewed, end));
         let mut next_turn = Instant::now();
         loop {
             let launches = s.read("launches").lines().count();
@@ -53,6 +56,7 @@ pub fn play(stage: &Stage, schedule: &Schedule) -> Tally {
     assert_work_is_in_the_target(stage, schedule);
     count_reruns(stage, schedule, &mut tally);
 
+    tally.stages = reached::count(stage, schedule);
     tally.rounds = 1;
     tally.items = progress.delivered;
     tally.attempts = s.read("launches").lines().count();
@@ -77,7 +81,7 @@ fn assert_no_edit_lost(stage: &Stage, schedule: &Schedule) {
 /// The target's last commit has the work of every item that merges, and every file of the person's.
 fn assert_work_is_in_the_target(stage: &Stage, schedule: &Schedule) {
     let mut files = String::new();
-    for backlog in schedule.backlogs.iter().filter(|backlog| backlog.merges) {
+    for backlog in schedule.backlogs.iter().filter(|it| it.merges || it.is_reviewed) {
         let project = stage.project(backlog.name);
         files += &stage.s.git_in(&project.target, &["ls-tree", "--name-only", "main"]);
         files.push('\n');
@@ -95,7 +99,14 @@ fn assert_work_is_in_the_target(stage: &Stage, schedule: &Schedule) {
 fn count_reruns(stage: &Stage, schedule: &Schedule, tally: &mut Tally) {
     let journal = stage.s.read("journal");
     for backlog in &schedule.backlogs {
-        for item in backlog.items.iter().filter(|item| item.edit == Edit::Nothing) {
+        // The journal cannot tell a check of a stacked result from one of its base.
+        let is_stacked = |item: &Item| backlog.is_reviewed && item.depends_on.is_some();
+        let is_judged = |item: &&Item| {
+            item.edit == Edit::Nothing
+                && !is_stacked(item)
+                && !reached::was_sent_back(stage, &item.id)
+        };
+        for item in backlog.items.iter().filter(is_judged) {
             for rerun in reruns::of(&journal, &item.id) {
                 match rerun {
                     Rerun::OnAnotherHost if backlog.leases_expire => {

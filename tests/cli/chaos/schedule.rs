@@ -14,12 +14,15 @@ pub const LONGEST_TIMEOUT: Duration = Duration::from_secs(4);
 
 const ITEMS: usize = 12;
 const CHAINS: usize = 6;
+/// As many of each of the two kinds.
+const ETCD_FAULTS: usize = 2;
 const LAUNCHES_PER_FAULT: usize = 4;
 
 /// The points that this fleet passes often enough to be met there.
 const POINTS: &str = "admitting reserved claimed sending received booting redeemed launching \
     drained committed saved publishing checked fencing staged moved updated followed proven \
-    swapped queued allowed carrying settling settled ending keeping";
+    swapped queued allowed carrying settling settled ending keeping \
+    examined reviewed parking decision_stored accepted rejected reworked rebased";
 
 #[derive(Debug, PartialEq)]
 pub struct Schedule {
@@ -35,6 +38,8 @@ pub struct Backlog {
     pub merges: bool,
     /// `parallel` and `batch`.
     pub queue: (usize, usize),
+    /// Its results are stacked, a reviewer reads them, and a person decides on them.
+    pub is_reviewed: bool,
     pub layout: Layout,
     pub leases_expire: bool,
     pub items: Vec<Item>,
@@ -48,6 +53,8 @@ pub enum Layout {
     Remote,
     /// One repository has the leases and its remote the target, so no transaction covers both.
     Split,
+    /// Each host has a clone, the remote has the target, and etcd has the leases.
+    Etcd,
 }
 
 #[derive(Debug, PartialEq)]
@@ -55,6 +62,7 @@ pub struct Item {
     pub id: String,
     pub depends_on: Option<String>,
     pub edit: Edit,
+    pub hurdle: Hurdle,
     /// What its first agents do, in turn. All later ones do as the last.
     pub acts: Vec<Act>,
 }
@@ -67,6 +75,17 @@ pub enum Edit {
     Append,
     /// The next free number, so that two results pass the check alone and fail it together.
     Number,
+}
+
+/// What has to happen before an item of the reviewed backlog can land. Its agents leave the work
+/// unfinished until their prompt has the answer, the finding or the person's message.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Hurdle {
+    Nothing,
+    Question,
+    Finding,
+    Revise,
+    Reject,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -110,6 +129,9 @@ pub enum Kind {
     /// Every check fails, as if its database were down.
     BreakCheck(Duration),
     RemoveLedger,
+    /// It is started again after this long.
+    KillEtcd(Duration),
+    SuspendEtcd(Duration),
 }
 
 /// What a person does to the result that landed last.
@@ -139,18 +161,29 @@ pub enum Role {
 }
 
 impl Schedule {
-    pub fn of(seed: u64) -> Schedule {
-        use Layout::{Local, Remote, Split};
+    pub fn of(seed: u64, with_etcd: bool) -> Schedule {
+        use Layout::{Etcd, Local, Remote, Split};
         let dice = &mut Dice(seed);
-        let split = (dice.pick(&[true, false]), Split);
-        let kinds = [(true, Local), (false, Local), (true, Remote), (false, Remote), split];
+        let apart = if with_etcd { (true, Etcd) } else { (dice.pick(&[true, false]), Split) };
+        let kinds = [(true, Local), (false, Local), (true, Remote), (false, Remote), apart];
+        // Any two seeds in a row put the reviews, the batches and the parallel checks in each layout.
+        let (reviewed, batched, parallel) =
+            if seed.is_multiple_of(2) { ('B', 'A', 'C') } else { ('D', 'C', 'A') };
         let backlog = |(name, (merges, layout))| Backlog {
             name,
             merges,
-            queue: dice.pick(&[(1, 1), (3, 1), (1, 3), (2, 2)]),
+            queue: match name {
+                _ if name == batched => (1, 3),
+                _ if name == parallel => (3, 1),
+                _ => dice.pick(&[(1, 1), (1, 1), (3, 1), (1, 3), (2, 2)]),
+            },
+            is_reviewed: name == reviewed,
             layout,
             leases_expire: dice.pick(&[true, true, false]),
-            items: (1..=ITEMS).map(|number| Item::draw(dice, name, number, merges)).collect(),
+            items: match name == reviewed {
+                true => Item::draw_reviewed(dice, name),
+                false => (1..=ITEMS).map(|number| Item::draw(dice, name, number, merges)).collect(),
+            },
         };
         let backlogs: Vec<Backlog> = ('A'..).zip(kinds).map(backlog).collect();
 
@@ -164,6 +197,12 @@ impl Schedule {
             kind: Kind::draw(dice, &backlogs, &mut points),
         };
         let mut faults: Vec<Fault> = (0..launches / LAUNCHES_PER_FAULT).map(fault).collect();
+        if with_etcd {
+            for kind in [Kind::KillEtcd, Kind::SuspendEtcd].repeat(ETCD_FAULTS) {
+                let (launches, kind) = (dice.roll(1..launches), kind(dice.millis(1000..6000)));
+                faults.push(Fault { launches, delay: Duration::ZERO, host: HOSTS[0], kind });
+            }
+        }
         faults.sort_by_key(|fault| fault.launches);
         Schedule { seed, backlogs, faults }
     }
@@ -182,8 +221,23 @@ impl Item {
             depends_on: (merges && number > CHAINS)
                 .then(|| format!("{backlog}-{}", number - CHAINS)),
             edit: if merges { edit } else { Edit::Nothing },
+            hurdle: Hurdle::Nothing,
             acts,
         }
+    }
+
+    /// Four stacks of two. Each hurdle is met once by a parent or a child, and three more are drawn.
+    fn draw_reviewed(dice: &mut Dice, backlog: char) -> Vec<Item> {
+        use Hurdle::{Finding, Nothing, Question, Reject, Revise};
+        let mut hurdles = vec![Question, Finding, Revise, Reject, Nothing];
+        hurdles.extend([(); 3].map(|()| dice.pick(&[Question, Finding, Revise, Reject, Nothing])));
+        let (items, stacks) = (hurdles.len(), hurdles.len() / 2);
+        let item = |number| Item {
+            depends_on: (number > stacks).then(|| format!("{backlog}-{}", number - stacks)),
+            hurdle: hurdles.swap_remove(dice.roll(0..hurdles.len())),
+            ..Item::draw(dice, backlog, number, false)
+        };
+        (1..=items).map(item).collect()
     }
 }
 
@@ -240,6 +294,8 @@ impl Kind {
             Kind::DeleteTree(_) => "delete a tree".into(),
             Kind::BreakCheck(_) => "break the check".into(),
             Kind::RemoveLedger => "remove the ledger".into(),
+            Kind::KillEtcd(_) => "kill etcd".into(),
+            Kind::SuspendEtcd(_) => "suspend etcd".into(),
         }
     }
 }
@@ -247,13 +303,16 @@ impl Kind {
 impl fmt::Display for Schedule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "the schedule of seed {}", self.seed)?;
-        for Backlog { name, merges, queue, layout, leases_expire, items } in &self.backlogs {
+        for Backlog { name, merges, queue, is_reviewed, layout, leases_expire, items } in
+            &self.backlogs
+        {
             writeln!(
                 f,
-                "{name}: {layout:?}, merges: {merges}, queue: {queue:?}, leases expire: {leases_expire}"
+                "{name}: {layout:?}, merges: {merges}, queue: {queue:?}, reviewed: {is_reviewed}, \
+                 leases expire: {leases_expire}"
             )?;
-            for Item { id, edit, acts, .. } in items {
-                writeln!(f, "  {id}: {edit:?} {acts:?}")?;
+            for Item { id, edit, hurdle, acts, .. } in items {
+                writeln!(f, "  {id}: {edit:?} {hurdle:?} {acts:?}")?;
             }
         }
         for Fault { launches, delay, host, kind } in &self.faults {
@@ -266,18 +325,18 @@ impl fmt::Display for Schedule {
 #[test]
 fn a_seed_replays_its_schedule_and_another_seed_does_not() {
     for seed in 0..50 {
-        assert_eq!(Schedule::of(seed), Schedule::of(seed));
-        assert_ne!(Schedule::of(seed).faults, Schedule::of(seed + 1).faults);
+        assert_eq!(Schedule::of(seed, true), Schedule::of(seed, true));
+        assert_ne!(Schedule::of(seed, true).faults, Schedule::of(seed + 1, true).faults);
     }
     // The same in another process and on another machine.
-    let printed = Schedule::of(1).to_string();
-    assert_eq!(printed.lines().last().unwrap(), "launch 139 + 87ms, on home: Prune('A')");
+    let printed = Schedule::of(1, false).to_string();
+    assert_eq!(printed.lines().last().unwrap(), "launch 140 + 258ms, on home: Outage('C', 4.347s)");
 }
 
 #[test]
 fn a_few_rounds_hold_every_kind_of_fault_for_every_kind_of_victim() {
-    let faults = (0..20).flat_map(|seed| Schedule::of(seed).faults);
+    let faults = (0..20).flat_map(|seed| Schedule::of(seed, true).faults);
     let names: std::collections::BTreeSet<String> = faults.map(|it| it.kind.name()).collect();
-    // A kill and a suspension for six roles and for the points, and nine other kinds.
-    assert_eq!(names.len(), 2 * 7 + 9, "{names:?}");
+    // A kill and a suspension for six roles and for the points, and eleven other kinds.
+    assert_eq!(names.len(), 2 * 7 + 11, "{names:?}");
 }

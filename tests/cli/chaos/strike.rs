@@ -9,7 +9,8 @@ use tenure_lock::Process;
 
 use super::schedule::{Fault, Kind, Role, Victim};
 use super::stage::Stage;
-use crate::harness::{Signal, ran, until};
+use crate::harness::{Signal, ran, signal, until};
+use crate::servers::Etcd;
 use crate::witness::pin;
 
 /// How long a fault waits for a victim.
@@ -29,6 +30,16 @@ impl Stage {
             Kind::DeleteTree(choice) => self.delete_tree(host, choice),
             Kind::BreakCheck(span) => self.break_check(span),
             Kind::RemoveLedger => self.remove_ledger(host),
+            Kind::KillEtcd(span) => self.with_etcd(|etcd| {
+                etcd.kill(0);
+                sleep(span);
+                etcd.restart(0);
+            }),
+            Kind::SuspendEtcd(span) => self.with_etcd(|etcd| {
+                signal(etcd.pid(0), Signal::STOP);
+                sleep(span);
+                signal(etcd.pid(0), Signal::CONT);
+            }),
         }
     }
 
@@ -119,6 +130,14 @@ impl Stage {
         turn_to(&remote);
         fs::remove_dir_all(&decoy).unwrap();
         head.metadata().unwrap().accessed().unwrap() != SystemTime::UNIX_EPOCH
+    }
+
+    /// These faults take turns, so each finds etcd serving.
+    fn with_etcd(&self, fault: impl FnOnce(&mut Etcd)) -> bool {
+        let mut etcd = self.etcd.as_ref().unwrap().lock().unwrap();
+        fault(&mut etcd);
+        until("etcd is back", || etcd.ctl(&["endpoint", "health"]).status.success());
+        true
     }
 
     fn break_check(&self, span: Duration) -> bool {

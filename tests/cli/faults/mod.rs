@@ -2,6 +2,7 @@
 //! runs on, and the [witness](crate::witness) gives the verdict.
 
 mod disk;
+mod review;
 mod route;
 
 use std::collections::BTreeSet;
@@ -10,6 +11,7 @@ use std::path::Path;
 use std::sync::Mutex;
 use std::time::Instant;
 
+use self::review::Case;
 use self::route::{Fleet, LONGEST_TIMEOUT, Route};
 use crate::harness::Signal;
 
@@ -23,7 +25,16 @@ const POINTS: &[(Route, &str)] = &[
     (Route::Merge, "updated indexed unlocking"),
     (Route::Remote, "proven swapped"),
     (Route::Pull, "pushed requested"),
-    (Route::Reviewed, "reviewed"),
+    (Route::Reviewed, "examined probed reviewed"),
+    (Route::Review(Case::Ask), "parking"),
+    (Route::Review(Case::Answer), "decision_stored"),
+    (Route::Review(Case::Revise), "reworked"),
+    (Route::Review(Case::Reject), "rejecting rejected closed"),
+    (Route::Review(Case::Accept), "accepted combined"),
+    (Route::Review(Case::AcceptPull), "merging merged"),
+    (Route::Review(Case::Suggest), "suggested"),
+    (Route::Review(Case::AcceptSuggestion), "adding added probe_stored"),
+    (Route::Review(Case::Stack), "rebased rebase_noted"),
     (Route::Pack, "packed"),
     (Route::Proposal, "proposed"),
     (Route::Recovery, "inherited salvaging salvaged tidying"),

@@ -1,5 +1,6 @@
 //! The ways to the fault points, and from there to a finished backlog.
 
+use super::review::Case;
 use crate::harness::{Running, Scratch, Signal, signal, until};
 use crate::witness::Project;
 
@@ -14,6 +15,8 @@ pub enum Route {
     Pull,
     /// Merging, after a reviewer has approved.
     Reviewed,
+    /// Something waits for a person, or they decide on it.
+    Review(Case),
     /// The result changes a judge.
     Pack,
     /// The agent proposes a pack beside its work.
@@ -33,19 +36,33 @@ pub enum Route {
     Retry,
 }
 
+impl Route {
+    fn has_origin(self) -> bool {
+        self == Route::Remote || self.opens_a_pull()
+    }
+
+    fn opens_a_pull(self) -> bool {
+        matches!(self, Route::Pull | Route::Review(Case::AcceptPull))
+    }
+}
+
 /// The file `$S/wait` makes it stay until it is stopped, `$S/judge` makes it change a protected
-/// file, and `$S/patch` makes it propose that patch.
+/// file, and `$S/patch` makes it propose that patch. It ends by running `$S/more.sh`.
 const AGENT: &str = r#"[ $item != timer ] || exit 0
 work || exit
 [ ! -e "$S/judge" ] || echo "$host $TENURE_WORKER" > "judge-$host"
 [ ! -e "$S/patch" ] || tenure pack propose < "$S/patch"
-! rm "$S/wait" 2>&- || { echo $$ > "$S/waiting"; exec sleep 1000; }"#;
+! rm "$S/wait" 2>&- || { echo $$ > "$S/waiting"; exec sleep 1000; }
+[ ! -e "$S/more.sh" ] || . "$S/more.sh""#;
 
-const APPROVED: &str = r#"land = 'merge'
-[review]
+/// The probe of its finding fails on the target, and passes on a result.
+pub const REVIEWER: &str = r#"[review]
 agent = 'second'
 [agents.second]
-command = ['echo', '{"summary": "", "findings": []}']"#;
+command = [
+  'echo',
+  '{"summary": "", "findings": [{"severity": "high", "title": "Empty", "probe": "ls A-1.*"}]}',
+]"#;
 
 /// Every timeout is short, so that a suspension outlasts them all.
 pub const LONGEST_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(3);
@@ -65,7 +82,8 @@ impl Fleet {
             Route::Merge | Route::Checkout => "land = 'merge'",
             Route::Remote => "land = 'merge'\nremote = 'origin'",
             Route::Pull => "land = 'pr'",
-            Route::Reviewed => APPROVED,
+            Route::Reviewed => &format!("land = 'merge'\n{REVIEWER}"),
+            Route::Review(case) => case.settings(),
             _ => "",
         };
         let rest = format!("lease.ttl = '{LONGEST_TIMEOUT:?}'\nguard.protect = ['judge-*']\n");
@@ -75,7 +93,7 @@ impl Fleet {
         s.write("tenure.toml", rest + &s.read("repo/tenure.toml"));
         s.commit();
         s.witness(AGENT);
-        if matches!(route, Route::Remote | Route::Pull) {
+        if route.has_origin() {
             s.add_origin();
             s.install_gh_stand_in();
         }
@@ -91,6 +109,7 @@ impl Fleet {
         match self.route {
             Route::Branch | Route::Merge | Route::Checkout | Route::Remote | Route::Pull => {}
             Route::Reviewed => {}
+            Route::Review(case) => case.prepare(self),
             Route::Pack => s.write("../judge", ""),
             Route::Proposal => {
                 s.write("../patch", "--- /dev/null\n+++ b/new\n@@ -0,0 +1 @@\n+new\n")
@@ -139,12 +158,13 @@ impl Fleet {
             Route::Clean => "exec tenure clean",
             Route::Stop | Route::Park => "exec tenure stop A-1",
             Route::Retry => "exec tenure retry A-1",
+            Route::Review(case) => case.script(),
             _ => "exec tenure run",
         };
         self.start("home", script)
     }
 
-    fn start(&self, host: &str, script: &str) -> Running {
+    pub fn start(&self, host: &str, script: &str) -> Running {
         let script = format!("export PATH=$S/bin:$PATH TENURE_HOME=$S/{host}; {script}");
         Running::start(self.s.command("sh").args(["-c", &script]))
     }
@@ -166,15 +186,17 @@ impl Fleet {
                 self.s.host_config(&format!("{HOST}stuck_after = '2s'\n{TIMER}"));
                 self.work("rival");
             }
+            Route::Review(case) => case.let_the_rival_proceed(self),
             _ => self.work("rival"),
         }
     }
 
     /// Runs as cron would, until a run leaves the item finished.
-    fn work(&self, host: &str) {
+    pub fn work(&self, host: &str) {
         until(&format!("{host} finishes the item"), || {
             let said = self.start(host, "exec tenure run").wait().stdout;
-            said.contains("The backlog: 1 done.") || said.contains("The backlog: 1 in review.")
+            let ends = ["1 done", "1 in review", "2 in review"];
+            ends.iter().any(|end| said.contains(&format!("The backlog: {end}.")))
         });
     }
 
@@ -190,6 +212,7 @@ impl Fleet {
     pub fn finish(&self) {
         let s = &self.s;
         match self.route {
+            Route::Review(case) => return case.finish(self),
             Route::Clean => drop(s.tenure(&["clean"]).ok()),
             Route::Stop | Route::Park => drop(s.sh("tenure stop A-1 && tenure retry A-1").ok()),
             Route::Retry if s.states() == "A-1:parked" => drop(s.tenure(&["retry", "A-1"]).ok()),
@@ -215,17 +238,25 @@ impl Fleet {
 
     pub fn assert_promises(&self) {
         let s = &self.s;
-        let target = match self.route {
-            Route::Remote | Route::Pull => s.root.join("origin.git"),
-            _ => s.repo.clone(),
+        let target =
+            if self.route.has_origin() { s.root.join("origin.git") } else { s.repo.clone() };
+        let items = match self.route {
+            Route::Review(case) => case.items(),
+            _ => &["A-1"],
         };
-        let (items, clones) = (vec!["A-1".into()], [s.repo.clone()].into());
-        let project = Project { items, target, clones, leases_expire: true, check: None };
+        let project = Project {
+            items: items.iter().map(ToString::to_string).collect(),
+            target,
+            is_reviewed: matches!(self.route, Route::Review(Case::Accept | Case::AcceptPull)),
+            clones: [s.repo.clone()].into(),
+            leases_expire: true,
+            check: None,
+        };
         // Told to go, since a daemon that is left alone stays for some seconds.
         for host in ["home", "rival"] {
             self.start(host, "exec tenure down").wait().ok();
         }
         s.assert_promises(&["home", "rival"], &[project]);
-        assert_eq!(s.read("pulls").lines().count(), usize::from(self.route == Route::Pull));
+        assert_eq!(s.read("pulls").lines().count(), usize::from(self.route.opens_a_pull()));
     }
 }

@@ -86,6 +86,7 @@ fn fifty_items_on_two_hosts_land_once_each_under_random_kills_and_only_as_checke
         items: (1..=50).map(|n| format!("T-{n}")).collect(),
         target: s.root.join("origin.git"),
         clones: HOSTS.map(|host| s.root.join(format!("clone.{host}"))).into(),
+        is_reviewed: false,
         leases_expire: false,
         check: None,
     };

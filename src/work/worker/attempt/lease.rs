@@ -100,6 +100,7 @@ impl Attempt<'_> {
         let Some(record) = self.changed(change) else { return Ok(()) };
         self.lease.write(record)?;
         if self.lease.record().state == State::Parked {
+            fault::point("parking");
             let event = Event::new(Kind::Parked, outcome).of(&self.own_row.row);
             self.own_row.ledger.lock(|locked| locked.record(&event))?;
         }

@@ -207,6 +207,7 @@ impl<'a> Attempt<'a> {
                 let collected = self.collect(&start, &by_setup);
                 let result = self.conclude_collecting(collected)?;
                 if let Some(tip) = self.branch_in_tree.take() {
+                    fault::point("reworked");
                     self.write_lease(&LeaseChange::OnBranch(result.clone(), tip))?;
                 }
                 Event::Collected(result)

@@ -3,6 +3,7 @@
 use super::Attempt;
 use crate::agent::EarlierWork;
 use crate::base::error::Result;
+use crate::base::fault;
 use crate::domain::attempt::{Event, LeaseChange};
 use crate::domain::feedback::Feedback;
 use crate::domain::lifecycle::History;
@@ -46,7 +47,9 @@ impl Attempt<'_> {
     /// Makes the result one commit on `base`, and saves that as the result.
     pub(super) fn rebase(&mut self, result: &Saved, base: &Oid) -> Result<Saved, Outcome> {
         let result = self.save(base, &self.landing.rebased(result, base)?)?;
+        fault::point("rebased");
         self.own_row.update(|row| row.progress.result = Some(result.clone()))?;
+        fault::point("rebase_noted");
         self.write_lease(&LeaseChange::Result(result.clone())).map(|()| result)
     }
 
@@ -68,6 +71,7 @@ impl Attempt<'_> {
             return Ok(result);
         }
         let result = self.save(&work.base, &work.commit)?;
+        fault::point("combined");
         self.write_lease(&LeaseChange::OnBranch(result.clone(), tip)).map(|()| result)
     }
 
