@@ -13,6 +13,7 @@
 
 mod decider;
 mod dice;
+mod opening;
 mod person;
 mod reached;
 mod reruns;
@@ -30,9 +31,6 @@ use std::time::Instant;
 use self::dice::Dice;
 use self::schedule::Schedule;
 use self::stage::Stage;
-
-/// In rounds.
-const LONG_RUN: usize = 10;
 
 #[derive(Default)]
 struct Tally {
@@ -150,9 +148,4 @@ fn the_promises_hold_under_chaos() {
     println!("stages reached:");
     total.stages.iter().for_each(|(stage, count)| println!("{count:6} {stage}"));
     assert!(total.failures.is_empty(), "{}", total.failures.join("\n"));
-    if total.rounds >= LONG_RUN {
-        for stage in [reached::BATCH, reached::PARALLEL] {
-            assert!(total.stages[stage] > 0, "there was no {stage}");
-        }
-    }
 }

@@ -6,10 +6,6 @@ use super::schedule::{Backlog, Hurdle, Schedule};
 use super::stage::Stage;
 use crate::harness::ran;
 
-/// Whether these two come about depends on timing, so only a long run requires them.
-pub const BATCH: &str = "landing of a batch";
-pub const PARALLEL: &str = "check on top of a result that had yet to land";
-
 /// Counts the stages, and asserts those that come about whatever the timing is.
 pub fn count(stage: &Stage, schedule: &Schedule) -> BTreeMap<String, usize> {
     let mut counts = BTreeMap::<String, usize>::new();
@@ -21,9 +17,9 @@ pub fn count(stage: &Stage, schedule: &Schedule) -> BTreeMap<String, usize> {
         if backlog.is_reviewed {
             assert_every_hurdle_was_taken(stage, backlog);
         }
-        *counts.entry(BATCH.into()).or_default() += batches(stage, backlog);
+        *counts.entry("landing of a batch".into()).or_default() += batches(stage, backlog);
         if backlog.queue.1 == 1 && backlog.merges {
-            *counts.entry(PARALLEL.into()).or_default() += parallel_checks(stage, backlog);
+            *counts.entry("parallel check".into()).or_default() += parallel_checks(stage, backlog);
         }
     }
     counts
@@ -69,7 +65,7 @@ fn batches(stage: &Stage, backlog: &Backlog) -> usize {
 }
 
 /// The checks that saw the work of several items which the target lacked.
-fn parallel_checks(stage: &Stage, backlog: &Backlog) -> usize {
+pub fn parallel_checks(stage: &Stage, backlog: &Backlog) -> usize {
     let project = stage.project(backlog.name);
     let is_parallel = |line: &str| {
         let mut words = line.strip_prefix(backlog.name)?.split_whitespace();

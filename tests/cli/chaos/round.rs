@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use super::reruns::{self, Rerun};
 use super::schedule::{Edit, HOSTS, Item, Role, Schedule};
 use super::stage::Stage;
-use super::{Tally, decider, reached};
+use super::{Tally, decider, opening, reached};
 use crate::harness::{ran, until};
 
 /// With no item delivered for this long, the fleet is stuck.
@@ -17,6 +17,7 @@ const CRON_PERIOD: Duration = Duration::from_secs(1);
 
 pub fn play(stage: &Stage, schedule: &Schedule) -> Tally {
     let (s, mut tally) = (&stage.s, Tally::default());
+    let opening_runs = opening::play(stage, schedule);
     let mut crons = HOSTS.map(|host| Cron { stage, host, turns: 0, job: None });
     let mut progress = Progress { delivered: 0, since: Instant::now() };
     std::thread::scope(|scope| {
@@ -50,6 +51,9 @@ pub fn play(stage: &Stage, schedule: &Schedule) -> Tally {
             }
         }
     });
+    for run in opening_runs {
+        run.wait();
+    }
     crons.into_iter().for_each(Cron::end);
     s.assert_promises(&HOSTS, &stage.projects);
     assert_no_edit_lost(stage, schedule);

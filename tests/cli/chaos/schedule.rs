@@ -12,6 +12,9 @@ pub const HOSTS: [&str; 2] = ["home", "rival"];
 /// No timeout of a round is longer, but for the TTL of the leases that never expire.
 pub const LONGEST_TIMEOUT: Duration = Duration::from_secs(4);
 
+/// So many items of two backlogs succeed at once, to fill their queues.
+pub const OPENING_ITEMS: usize = 4;
+
 const ITEMS: usize = 12;
 const CHAINS: usize = 6;
 /// As many of each of the two kinds.
@@ -28,6 +31,9 @@ const POINTS: &str = "admitting reserved claimed sending received booting redeem
 pub struct Schedule {
     pub seed: u64,
     pub backlogs: Vec<Backlog>,
+    /// The backlog whose queue has only batches, and the one that has only parallel checks.
+    pub batched: char,
+    pub parallel: char,
     /// In the order in which they are due.
     pub faults: Vec<Fault>,
 }
@@ -185,7 +191,12 @@ impl Schedule {
                 false => (1..=ITEMS).map(|number| Item::draw(dice, name, number, merges)).collect(),
             },
         };
-        let backlogs: Vec<Backlog> = ('A'..).zip(kinds).map(backlog).collect();
+        let mut backlogs: Vec<Backlog> = ('A'..).zip(kinds).map(backlog).collect();
+        for backlog in backlogs.iter_mut().filter(|it| [batched, parallel].contains(&it.name)) {
+            for item in &mut backlog.items[..OPENING_ITEMS] {
+                (item.edit, item.acts) = (Edit::Nothing, vec![Act::Work]);
+            }
+        }
 
         // Each act takes a launch, so the clock is sure to get this far.
         let launches = backlogs.iter().flat_map(|it| &it.items).map(|it| it.acts.len()).sum();
@@ -204,7 +215,7 @@ impl Schedule {
             }
         }
         faults.sort_by_key(|fault| fault.launches);
-        Schedule { seed, backlogs, faults }
+        Schedule { seed, backlogs, batched, parallel, faults }
     }
 }
 
@@ -330,7 +341,7 @@ fn a_seed_replays_its_schedule_and_another_seed_does_not() {
     }
     // The same in another process and on another machine.
     let printed = Schedule::of(1, false).to_string();
-    assert_eq!(printed.lines().last().unwrap(), "launch 140 + 258ms, on home: Outage('C', 4.347s)");
+    assert_eq!(printed.lines().last().unwrap(), "launch 129 + 41ms, on home: Outage('D', 4.24s)");
 }
 
 #[test]

@@ -10,6 +10,9 @@ use crate::harness::Scratch;
 use crate::servers::Etcd;
 use crate::witness::Project;
 
+/// Of an agent or a check.
+pub const TIMEOUT: &str = "2s";
+
 /// Plays the next act of `$S/acts/ITEM`. Work that was interrupted is put back for the next agent,
 /// so each edit looks whether it is there already.
 const AGENT: &str = r#"read -r dependency edit hurdle acts < "$S/acts/$item"
@@ -54,9 +57,11 @@ const CHECK: &str = r#"[ ! -e spoiled ] || exit 1
 for file in number-*; do set -- ${file%-*-*}-*; [ $# = 1 ] || exit 1; done"#;
 
 /// Runs the check, fails while `$S/down` exists, and says in the journal what happened. It also notes
-/// the target's tip beside the work that it sees, unless git has packed that ref.
+/// the target's tip beside the work that it sees, unless git has packed that ref. It waits while
+/// `$S/hold` exists.
 const RECORDED_CHECK: &str = r#"result=failed
 read -r tip 2>&- < "$2/refs/heads/main" && echo $1 $tip $1-* >> "$S/checked"
+while [ -n "$TENURE_ITEM" -a -e "$S/hold" ]; do sleep 0.1; done
 (. "$S/check.sh") && { [ -e "$S/down" ] && result=down || result=passed; }
 [ -n "$TENURE_ITEM" ] || TENURE_ITEM=$1
 echo "${TENURE_HOME##*/} $TENURE_ITEM $result" >> "$S/journal"
@@ -143,6 +148,11 @@ fn project(s: &Scratch, backlog: &Backlog, etcd: Option<&Etcd>) -> Project {
                 "git clone -q --bare . ../{name}.git && ln -s {name}.git ../{name}.link"
             ))
             .ok();
+            // A clone has only packed refs, and the check reads this one as a file.
+            s.write(
+                at(format!("{name}.git/refs/heads/main")),
+                s.git(&["rev-parse", "main"]) + "\n",
+            );
             (at(format!("{name}.git")), at(format!("{name}.link")))
         }
     };
@@ -187,6 +197,6 @@ fn config(s: &Scratch, backlog: &Backlog, etcd: Option<&Etcd>) -> String {
          lease = {{ store = '{store}', ttl = '{ttl}' }}\n\
          [work]\nland = '{land}'\n{remote}\njobs = 2\n\
          check = 'sh $S/recorded-check.sh {name} $S/{name}{bare}'\n\
-         attempts = 999\nbackoff = '0s'\ntimeout = '2s'\n{review}"
+         attempts = 999\nbackoff = '0s'\ntimeout = '{TIMEOUT}'\n{review}"
     )
 }
