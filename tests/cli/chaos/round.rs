@@ -5,10 +5,10 @@ use std::process::Child;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use super::Tally;
 use super::reruns::{self, Rerun};
-use super::schedule::{Edit, HOSTS, Role, Schedule};
+use super::schedule::{Edit, HOSTS, Item, Role, Schedule};
 use super::stage::Stage;
+use super::{Tally, decider, opening, reached};
 use crate::harness::{ran, until};
 
 /// With no item delivered for this long, the fleet is stuck.
@@ -17,10 +17,14 @@ const CRON_PERIOD: Duration = Duration::from_secs(1);
 
 pub fn play(stage: &Stage, schedule: &Schedule) -> Tally {
     let (s, mut tally) = (&stage.s, Tally::default());
+    let opening_runs = opening::play(stage, schedule);
     let mut crons = HOSTS.map(|host| Cron { stage, host, turns: 0, job: None });
     let mut progress = Progress { delivered: 0, since: Instant::now() };
     std::thread::scope(|scope| {
         let (mut faults, mut strikes) = (schedule.faults.iter().peekable(), Vec::new());
+        let (_attending, end) = std::sync::mpsc::channel();
+        let reviewed = schedule.backlogs.iter().find(|it| it.is_reviewed).unwrap();
+        scope.spawn(|| decider::attend(stage, reviewed, end));
         let mut next_turn = Instant::now();
         loop {
             let launches = s.read("launches").lines().count();
@@ -47,12 +51,16 @@ pub fn play(stage: &Stage, schedule: &Schedule) -> Tally {
             }
         }
     });
+    for run in opening_runs {
+        run.wait();
+    }
     crons.into_iter().for_each(Cron::end);
     s.assert_promises(&HOSTS, &stage.projects);
     assert_no_edit_lost(stage, schedule);
     assert_work_is_in_the_target(stage, schedule);
     count_reruns(stage, schedule, &mut tally);
 
+    tally.stages = reached::count(stage, schedule);
     tally.rounds = 1;
     tally.items = progress.delivered;
     tally.attempts = s.read("launches").lines().count();
@@ -77,7 +85,7 @@ fn assert_no_edit_lost(stage: &Stage, schedule: &Schedule) {
 /// The target's last commit has the work of every item that merges, and every file of the person's.
 fn assert_work_is_in_the_target(stage: &Stage, schedule: &Schedule) {
     let mut files = String::new();
-    for backlog in schedule.backlogs.iter().filter(|backlog| backlog.merges) {
+    for backlog in schedule.backlogs.iter().filter(|it| it.merges || it.is_reviewed) {
         let project = stage.project(backlog.name);
         files += &stage.s.git_in(&project.target, &["ls-tree", "--name-only", "main"]);
         files.push('\n');
@@ -95,7 +103,14 @@ fn assert_work_is_in_the_target(stage: &Stage, schedule: &Schedule) {
 fn count_reruns(stage: &Stage, schedule: &Schedule, tally: &mut Tally) {
     let journal = stage.s.read("journal");
     for backlog in &schedule.backlogs {
-        for item in backlog.items.iter().filter(|item| item.edit == Edit::Nothing) {
+        // The journal cannot tell a check of a stacked result from one of its base.
+        let is_stacked = |item: &Item| backlog.is_reviewed && item.depends_on.is_some();
+        let is_judged = |item: &&Item| {
+            item.edit == Edit::Nothing
+                && !is_stacked(item)
+                && !reached::was_sent_back(stage, &item.id)
+        };
+        for item in backlog.items.iter().filter(is_judged) {
             for rerun in reruns::of(&journal, &item.id) {
                 match rerun {
                     Rerun::OnAnotherHost if backlog.leases_expire => {
