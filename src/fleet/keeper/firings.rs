@@ -57,7 +57,7 @@ fn failure(row: &Worker) -> Option<Error> {
     let meant = [Ending::Finished, Ending::Stopped, Ending::Interrupted];
     let outcome = row.outcome.as_ref().filter(|outcome| !meant.contains(&outcome.ending))?;
     Some(
-        Error::failed(format!("its last firing failed ({outcome})"))
+        Error::failed(format!("its last run failed ({outcome})"))
             .hint(format!("see `tenure logs {}`", row.id)),
     )
 }

@@ -108,7 +108,7 @@ fn summary(found: &Found) -> Vec<Vec<String>> {
     let agent = found.agent.map_or(&*none, |preset| preset.name());
     let Commands { setup, check, from, caching } = &found.commands;
     let check = match (check, from) {
-        (Some(check), Some(from)) => format!("{check}, going by {from}"),
+        (Some(check), Some(from)) => format!("{check} (from {from})"),
         _ => "none found, so set `check`, or any change will count as a result".into(),
     };
     let setup = setup.clone().unwrap_or("none".into());

@@ -28,7 +28,7 @@ impl Attempt<'_> {
             was_worked: &was_worked,
         })?;
         if generation != record.generation {
-            let note = format!("going by the trailers in git, this is generation {generation}");
+            let note = format!("the trailers in git make this generation {generation}");
             self.supervisor.log.note(note);
             record.generation = generation;
             self.lease.write(record)?;
