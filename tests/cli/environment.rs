@@ -180,6 +180,7 @@ fn broken_code_does_not_land_through_a_real_editable_install() {
 fn beads_means_the_users_database() {
     let s = Scratch::project("A-1", &format!("echo $BEADS_DIR > $S/seen; {WRITES}"), "");
     s.write(".beads/config.yaml", "");
+    s.config("[backlog]\npath = 'todo.md'");
     s.commit();
     s.run().ok();
     assert_eq!(s.read("seen"), format!("{}/.beads\n", s.repo.display()));

@@ -3,7 +3,7 @@
 use crate::fleet::{WAITS, WRITES};
 use crate::harness::Scratch;
 
-const MERGE: &str = "land = 'merge'\nkeep_attempts = '0s'";
+const MERGE: &str = "land = 'merge'";
 
 /// B depends on A. The tag `before` is a commit below the one that A starts from, which adds `oops`.
 fn chain(script: &str, work: &str) -> Scratch {
@@ -22,7 +22,7 @@ fn run_a(s: &Scratch) {
 
 #[test]
 fn an_item_whose_work_a_force_push_dropped_waits_for_a_person_and_so_do_its_dependants() {
-    let s = chain(WRITES, &format!("{MERGE}\nremote = 'origin'"));
+    let s = chain(WRITES, &format!("{MERGE}\nremote = 'origin'\nkeep_attempts = '0s'"));
     s.host_config("notify = 'cat >> \"$S/told\"'");
     s.add_origin();
     run_a(&s);

@@ -15,6 +15,8 @@ fn age(s: &Scratch) {
         record.renewed_at -= jiff::SignedDuration::from_hours(24 * 365);
         assert!(matches!(store.swap(Change::put(Some(&entry.version), record)), Ok(Swap::Won(_))));
     }
+    let second = jiff::Timestamp::now().as_second();
+    until("every commit is from an earlier second", || jiff::Timestamp::now().as_second() > second);
     s.sh("touch -t 202001010000 ../home/logs/*").ok();
 }
 

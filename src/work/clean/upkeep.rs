@@ -3,6 +3,7 @@
 
 use std::collections::HashSet;
 use std::path::Path;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use tenure_lease::{Change, Entry, ItemId, Store};
@@ -35,9 +36,10 @@ impl Upkeep {
         let (repo, git) = (&self.repo, self.repo.git());
         let store = Store::open(&repo.root, &self.config.lease.store)?;
         let leases = store.list()?;
-        let (old, newer): (Vec<_>, Vec<_>) = saved::list(&git)?
-            .into_iter()
-            .partition(|it| is_older(it.at, self.config.work.keep_attempts, self.now));
+        // Git rounds a commit's time down to the second.
+        let kept_for = self.config.work.keep_attempts.saturating_add(Duration::from_secs(1));
+        let (old, newer): (Vec<_>, Vec<_>) =
+            saved::list(&git)?.into_iter().partition(|it| is_older(it.at, kept_for, self.now));
         let [has_old, has_newer] = [&old, &newer]
             .map(|all| HashSet::<_>::from_iter(all.iter().map(|it| it.encoded.clone())));
         let is_due = |entry: &Entry| {
