@@ -101,10 +101,11 @@ pub fn with_branch(held: &Record, result: &Saved, tip: &Oid, now: Timestamp) -> 
 }
 
 pub fn in_review(held: &Record, launched: bool, review: Review, now: Timestamp) -> Record {
-    let History { closed_early, summary, mut feedback, sent_back_for, .. } = History::of(held);
+    let History { closed_early, summary, mut feedback, sent_back_for, cut_short, .. } =
+        History::of(held);
     feedback.retain(Feedback::outlasts_result);
     let kept = History { closed_early, summary, feedback, sent_back_for, ..History::default() };
-    let history = History { review: Some(review), ..kept };
+    let history = History { review: Some(review), cut_short, ..kept };
     let mut record = history.into_record(held, State::Review, now);
     record.attempts += u32::from(launched);
     record

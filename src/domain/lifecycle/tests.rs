@@ -64,6 +64,13 @@ fn packed_in_review() -> Record {
     in_review(&held(None), true, review, NOW)
 }
 
+#[test]
+fn a_result_in_review_still_counts_the_runs_that_were_cut_short() {
+    let killed = after(None, Ending::Killed, true, false);
+    let review = History::of(&packed_in_review()).review.unwrap();
+    assert_eq!(paid_runs(&in_review(&held(Some(&killed)), true, review, NOW)), 2);
+}
+
 fn comment() -> Message {
     Message::Comment { by: "Ada".into(), text: "once more".into() }
 }
