@@ -17,6 +17,7 @@ use crate::store::board::{Board, Notice};
 const LOCAL_POLL: Duration = Duration::from_millis(500);
 /// A remote is asked the less often, the longer nothing has changed.
 const REMOTE_POLL: [Duration; 2] = [Duration::from_millis(100), Duration::from_secs(10)];
+const STALL: Duration = Duration::from_secs(2);
 
 pub struct Member {
     board: Box<dyn Board>,
@@ -32,6 +33,7 @@ pub struct Member {
     changed_at: Instant,
     /// As last read. It is read again whenever that could matter.
     tip: Oid,
+    tip_read_at: Instant,
     pub check: CheckWatch,
 }
 
@@ -58,6 +60,7 @@ impl Member {
             board,
             watch,
             tip: target.tip(git)?,
+            tip_read_at: Instant::now(),
             git: git.clone(),
             target: target.clone(),
             own: Notice { entry, worker, lifetime, number: 0 },
@@ -125,8 +128,16 @@ impl Member {
 
     /// Call it after [`Member::look`], so that an entry which has gone is seen to have landed.
     pub fn read_tip(&mut self) -> Result<()> {
-        self.tip = self.target.tip(&self.git)?;
+        (self.tip, self.tip_read_at) = (self.target.tip(&self.git)?, Instant::now());
         Ok(())
+    }
+
+    /// Whether nothing runs and nothing has changed for a while. Workers that know different tips may
+    /// then each be waiting for the other.
+    pub fn is_stalled(&self) -> bool {
+        let mut entries = self.others.iter().map(|(it, _)| &it.entry);
+        self.changed_at.max(self.tip_read_at).elapsed() >= STALL
+            && !entries.any(|it| it.place.runs_check())
     }
 
     /// For an item whose lease does not agree with its entry.

@@ -104,6 +104,24 @@ fn a_queued_result_frees_its_place_and_lands_in_the_order_in_which_it_joined() {
 }
 
 #[test]
+fn two_results_that_saw_different_tips_do_not_wait_for_each_other() {
+    let s = project("A B C", "jobs = 3\n[queue]\nbatch = 3");
+    let run = s.fill_queue("A B");
+    s.arm("queued", Signal::STOP);
+    s.release("C");
+    let last = s.hit("queued");
+    s.let_checks_end();
+    // B is built on the new tip, and waits for C to join its batch.
+    until("B is first", || {
+        s.worker_of("A").is_none() && s.worker_of("B").is_some_and(|it| it["position"] == 1)
+    });
+    s.commit();
+    signal(last, Signal::CONT);
+    run.wait().ok();
+    assert_eq!(s.landed_items(), "ABC");
+}
+
+#[test]
 fn agents_do_not_run_far_ahead_of_the_queue() {
     let s = project("A B C D", "jobs = 1");
     let run = s.fill_queue("A B");

@@ -126,7 +126,11 @@ impl Attempt<'_> {
             return Ok(None);
         }
         let (line, me) = (member.line(), member.entry());
-        if line.turn_of(me) != Turn::Wait || !line.explains_all() || is_ready(me) {
+        if line.turn_of(me) != Turn::Wait
+            || !line.explains_all()
+            || is_ready(me)
+            || member.is_stalled()
+        {
             member.read_tip()?;
         }
         Ok(Some(member.line().turn_of(member.entry())))
