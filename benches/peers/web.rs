@@ -23,16 +23,27 @@ pub fn run() {
         || time(s.command("curl").args(inbox)),
         || time(&mut s.tenure_command(&["review", "--json"])),
     );
-    case("A worker's resident memory, beside a build without the page", 1.2).amounts("MB", || {
-        let (with, plain) = (env!("CARGO_BIN_EXE_tenure"), Path::new(env!("CARGO_TARGET_TMPDIR")));
-        let mut build = Command::new(env!("CARGO"));
-        build.args(["build", "--release", "--no-default-features", "--target-dir"]);
-        time(build.arg(plain).current_dir(env!("CARGO_MANIFEST_DIR")));
-        [Path::new(with), &plain.join("release/tenure")].map(worker_memory)
-    });
+    let (with, plain) = (env!("CARGO_BIN_EXE_tenure"), Path::new(env!("CARGO_TARGET_TMPDIR")));
+    let mut build = Command::new(env!("CARGO"));
+    build.args([
+        "build",
+        "--release",
+        "--no-default-features",
+        "--features",
+        "etcd",
+        "--target-dir",
+    ]);
+    time(build.arg(plain).current_dir(env!("CARGO_MANIFEST_DIR")));
+    for (name, field) in [
+        ("A worker's resident memory, beside a build without the page", "Rss:"),
+        ("The part of it that is shared with no other worker", "Anonymous:"),
+    ] {
+        let binaries = [Path::new(with), &plain.join("release/tenure")];
+        case(name, 1.2).amounts("MB", || binaries.map(|binary| worker_memory(binary, field)));
+    }
 }
 
-fn worker_memory(binary: &Path) -> f64 {
+fn worker_memory(binary: &Path, field: &str) -> f64 {
     let s = Scratch::new();
     s.write("todo.md", crate::scale::checklist("T", 1));
     s.commit();
@@ -43,7 +54,7 @@ fn worker_memory(binary: &Path) -> f64 {
     );
     s.lines("started", 1);
     let worker = s.read("started").trim().parse().unwrap();
-    let memory = megabytes(proc_field(worker, "smaps_rollup", "Rss:"));
+    let memory = megabytes(proc_field(worker, "smaps_rollup", field));
     s.sh(": > ../gate").ok();
     run.wait().ok();
     memory

@@ -72,13 +72,6 @@ impl Veteran {
     fn after_months(size: usize, store: &str, is_marked: bool) -> Veteran {
         let mut repo = Veteran::new(size);
         let s = &repo.s;
-        let local = Store::open(&s.repo, "local").unwrap();
-        let aged = |entry: &tenure_lease::Entry| {
-            let mut record = entry.record().unwrap().clone();
-            record.renewed_at -= jiff::SignedDuration::from_hours(24 * 90);
-            Change::put(Some(&entry.version), record)
-        };
-        local.swap_each(&Vec::from_iter(local.list().unwrap().iter().map(aged)));
         let now = jiff::Timestamp::now().as_second();
         let commit = |n| {
             let from = if n == 1 { "from refs/heads/main^0\n" } else { "" };
@@ -101,6 +94,16 @@ impl Veteran {
         );
         repo.marked = if is_marked { size } else { 0 };
         repo.work(1);
+        let leases = Store::open(&repo.s.repo, store).unwrap();
+        let aged = |entry: &tenure_lease::Entry| {
+            let mut record = entry.record().unwrap().clone();
+            record.renewed_at -= jiff::SignedDuration::from_hours(24 * 90);
+            Change::put(Some(&entry.version), record)
+        };
+        leases.swap_each(&Vec::from_iter(leases.list().unwrap().iter().map(aged)));
+        repo.work(1);
+        let left = leases.list().unwrap().len();
+        assert!(!is_marked || left < 10, "{left} leases were not tidied away");
         // A forge maintains its own repositories.
         repo.s.sh("[ ! -d ../origin.git ] || git -C ../origin.git gc -q").ok();
         repo
