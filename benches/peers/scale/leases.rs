@@ -34,11 +34,10 @@ pub fn run() {
     both(case("The same after `git gc`", SAME), 3, &repos, Veteran::one_item);
 }
 
-/// 10,000 items that landed months ago, each with its commit, beside none.
+/// 10,000 items that landed months ago, each with its commit, beside none. A remote takes too
+/// long to close and remove that many leases at once, so that case is left out.
 pub fn after_months() {
-    for (store, is_marked) in
-        [("local", true), ("origin", true), ("local", false), ("origin", false)]
-    {
+    for (store, is_marked) in [("local", true), ("local", false), ("origin", false)] {
         let repos = [10_000, 1].map(|size| Veteran::after_months(size, store, is_marked));
         let kind = if is_marked { "marked done" } else { "still open in the backlog" };
         let name =

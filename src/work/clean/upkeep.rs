@@ -20,6 +20,9 @@ use crate::store::ledger::Ledger;
 use crate::store::saved;
 use crate::work::sandbox;
 
+/// A server may rewrite its list of refs for each one that is deleted, and `run` waits for that.
+const MOST_SHARED_LEASES: usize = 500;
+
 pub struct Upkeep {
     pub repo: Repo,
     pub config: Config,
@@ -82,6 +85,7 @@ impl Upkeep {
         let git = self.repo.git();
         let trailers = Trailers::in_history_of(&git, &self.target.tip(&git)?)?.items();
         let known = due.iter().filter(|it| trailers.has(&it.item, &self.repo.subdir));
+        let known = known.take(if store.is_shared() { MOST_SHARED_LEASES } else { usize::MAX });
         let changes = Vec::from_iter(known.map(|it| Change::delete(it.item.clone(), &it.version)));
         // A swap that is lost means that the item is in use again.
         store.swap_each(&changes).into_iter().try_for_each(|swap| Ok(swap.map(drop)?))
