@@ -146,7 +146,11 @@ impl Cli for Gemini {
             "result" => {
                 let tokens = event["stats"]["total_tokens"].as_u64().filter(|tokens| *tokens > 0);
                 let message = text(&event["error"]["message"]).to_owned();
-                let cause = message.contains("fetch failed").then_some(Cause::Outage);
+                // Its exit code tells of a limit too, but is lost if it is slow to exit and is ended.
+                let causes =
+                    [("fetch failed", Cause::Outage), ("exhausted your daily quota", Cause::Limit)];
+                let cause =
+                    causes.into_iter().find(|(words, _)| message.contains(words)).map(|it| it.1);
                 let verdict = if event["status"] == "success" {
                     Event::Succeeded
                 } else {
@@ -180,4 +184,17 @@ impl Cli for Gemini {
 
 fn users_dir() -> Option<PathBuf> {
     Some(chosen(PROFILE.home_variable).or_else(std::env::home_dir)?.join(".gemini"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_spent_quota_is_known_without_the_exit_code() {
+        let message = "[API Error: You have exhausted your daily quota on this model.]";
+        let event = serde_json::json!({"type": "result", "timestamp": "", "status": "error", "error": {"message": message}});
+        let events = Gemini.read(&event).unwrap();
+        assert!(matches!(events[..], [Event::Failed { cause: Some(Cause::Limit), .. }]));
+    }
 }
