@@ -15,13 +15,14 @@ use crate::base::home::Home;
 use crate::base::text::one_line;
 use crate::base::{family, subprocess, sys};
 use crate::domain::refusal::{Reason, Refusal};
-use crate::store::ledger::{Event, Kind, Ledger, Locked, Notice};
+use crate::store::ledger::{Event, Kind, Ledger, Locked, Recorded};
 use crate::store::service;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 /// An event is dropped if it waited longer than this for a keeper or a `run` to deliver it.
 const STALE: Duration = Duration::from_secs(24 * 3600);
-const SUBJECT: &str = "notify";
+/// Of the problem that the command fails.
+pub const SUBJECT: &str = "notify";
 
 fn lock(home: &Home) -> Lock {
     Lock::new(home.state().join("run/notify.lock"))
@@ -70,13 +71,13 @@ pub fn deliver(home: &Home, words: &[String]) -> Result<()> {
 pub fn send_unrecorded(broker: &Broker, message: String) {
     let (home, words) = (broker.ledger.home().clone(), broker.config.notify.clone());
     let (id, at, kind) = (0, Timestamp::now(), Kind::Problem.to_string());
-    let notice = Notice { id, at, kind, worker: None, repo: None, item: None, message };
+    let notice = Recorded { id, at, kind, worker: None, repo: None, item: None, message };
     std::thread::spawn(move || {
         run_command(&home, &words, &notice).unwrap_or_else(|error| log::warn!("{error}"));
     });
 }
 
-fn run_command(home: &Home, words: &[String], notice: &Notice) -> Result<()> {
+fn run_command(home: &Home, words: &[String], notice: &Recorded) -> Result<()> {
     let Some((program, arguments)) = words.split_first() else { return Ok(()) };
     let mut line = serde_json::to_vec(notice).cannot("encode an event")?;
     line.push(b'\n');

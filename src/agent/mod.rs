@@ -94,7 +94,7 @@ impl Agent {
         }
         if config.command.is_empty() {
             return Err(Error::usage("no agent is set").hint(format!(
-                "give its command after `--`, or set `use` or `command` under [agent] in {}",
+                "set `use` or `command` under [agent] in {}; `run` and `dispatch` also take a command after `--`",
                 file.display()
             )));
         }
@@ -209,8 +209,13 @@ impl Agent {
 
     fn of(words: &[String], dir: &Path, place: &str) -> Result<Agent> {
         let missing = |what: String| {
-            let spaced = words.len() == 1 && words[0].contains(' ');
-            let advice = if spaced { "split it into words" } else { "install it" };
+            let advice = match words {
+                [program, ..] if program.starts_with('~') => {
+                    "write its whole path, since `~` is not expanded"
+                }
+                [line] if line.contains(' ') => "split it into words",
+                _ => "install it",
+            };
             Error::usage(format!("the agent is not installed: {what}"))
                 .hint(format!("{advice}, or correct {place}"))
         };

@@ -86,6 +86,12 @@ fn marking_changes_one_item(name: &str, content: &[u8], before: &[Item], item: &
     assert_eq!(before.len(), after.len());
     for (old, new) in before.iter().zip(&after) {
         assert_eq!((&old.id, &old.title), (&new.id, &new.title));
+        let has_implied_order = before.iter().any(|item| item.step.is_some());
+        assert!(
+            has_implied_order || old.depends_on == new.depends_on,
+            "{} waits for others",
+            old.id
+        );
         assert_eq!(&new.status, if old.id == item.id { &Status::Done } else { &old.status });
     }
     assert_eq!(mark(&marked), Ok(Some(marked.clone())), "a second marking changes nothing");

@@ -29,10 +29,6 @@ pub fn mark_done(path: &Path, content: &[u8], id: &ItemId) -> Result<Option<Vec<
     if format == Format::Table || path.iter().any(|part| part == ".beads") {
         return Ok(None);
     }
-    // The backlog's files include some with no items, such as a tracker's settings.
-    if ["state.json", "config.yml", "backlog.config.yml"].iter().any(|name| path.ends_with(name)) {
-        return Ok(None);
-    }
     let before = format::parse(format, path, &clean, reading)?;
     let Some(index) = before.iter().position(|item| item.id == *id) else { return Ok(None) };
     if before[index].status == Status::Done {
@@ -137,12 +133,15 @@ fn says_done(key: &str) -> bool {
 }
 
 fn only_marks(before: &[Item], after: &[Item], index: usize, format: Format) -> bool {
+    let has_implied_order = before.iter().any(|item| item.step.is_some());
     let rest = |item: &Item| {
         let mut item = item.clone();
         let is_status = |key: &str| Meaning::of(key).0 == Meaning::Status || says_done(key);
         item.fields.retain(|(key, _)| !is_status(key));
-        // The order of a plan leaves out what is done.
-        item.depends_on.clear();
+        if has_implied_order {
+            // That order leaves out what is done.
+            item.depends_on.clear();
+        }
         serde_json::to_value(item).ok()
     };
     before.len() == after.len()

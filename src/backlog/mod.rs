@@ -69,7 +69,7 @@ use reading::Reading;
 pub use settings::Settings;
 use source::Source;
 pub use source::backlog_md::{TaskFile, task_file};
-
+pub use source::is_settings_file;
 use tenure_lease::ItemId;
 
 use crate::base::error::Result;

@@ -10,10 +10,16 @@ use super::{json, record, text};
 use crate::base::error::Result;
 
 const DEFAULT_TAG: &str = "master";
+/// It names the current tag.
+const STATE: &str = "state.json";
 
 /// The `.taskmaster` directory that holds the file.
 pub fn home(path: &Path) -> Option<&Path> {
     path.ancestors().take(3).find(|dir| dir.ends_with(".taskmaster"))
+}
+
+pub fn is_state_file(path: &Path) -> bool {
+    home(path).is_some_and(|home| home.join(STATE) == path)
 }
 
 /// Whether a document has fields that only Task Master writes. Old versions had no tags.
@@ -31,7 +37,7 @@ pub fn items(path: &Path, document: Node, reading: &mut Reading) -> Result<Vec<I
                 let named = id.as_str().rsplit_once('-').map(|(tag, _)| tag);
                 named.filter(|tag| !holder.get(tag).is_blank()).unwrap_or(DEFAULT_TAG).to_owned()
             }
-            None => current_tag(home(path).map(|home| home.join("state.json")), reading)?,
+            None => current_tag(home(path).map(|home| home.join(STATE)), reading)?,
         };
         let Value::Map(tags) = holder else { return Err(no_tasks(&tag, reading)) };
         let current = tags.into_iter().find(|entry| entry.key == tag);

@@ -1,5 +1,5 @@
-//! Types and pure decisions. Apart from reading configuration files, nothing here changes or reads
-//! stored state.
+//! Types and pure decisions. Nothing here changes stored state. It reads only configuration files, and
+//! whether a process is alive.
 
 pub mod activity;
 pub mod admission;

@@ -55,7 +55,7 @@ pub enum Ending {
     #[strum(to_string = "error")]
     Error,
 
-    /// The result cannot land until the user's tree allows it.
+    /// Something else has to change first: the user's tree, a dependency, the item's branch or the budget.
     #[strum(to_string = "result waits")]
     Blocked,
     /// The result could not be published or landed.
@@ -262,7 +262,10 @@ pub struct Progress {
     /// How many of those were a reviewer's or a planner's.
     #[serde(skip_serializing_if = "is_zero")]
     pub other_runs: u32,
-    /// What the reviewer that is running has handed in.
+    /// The commit that its last reviewer was given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub under_review: Option<Oid>,
+    /// What that reviewer has handed in, until its probes have run and it is part of `opinion`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub verdict: Option<Verdict>,
     /// Of its result.

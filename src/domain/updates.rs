@@ -35,6 +35,12 @@ impl Updates {
         Updates { cursor, as_of, states, workers, unsent }
     }
 
+    /// Whether another dispatcher has recorded a later look than one that began at this worker and
+    /// time. A time in the future only means that the clock was set back.
+    pub fn is_newer_than(&self, worker: WorkerId, begun: Timestamp, now: Timestamp) -> bool {
+        self.cursor > worker || (begun < self.as_of && self.as_of <= now)
+    }
+
     /// The worker that the item was last seen running under.
     pub fn worker_of(&self, item: &ItemId) -> Option<WorkerId> {
         self.workers.get(item).copied()

@@ -14,7 +14,7 @@ use tenure_lease::ItemId;
 use tenure_lock::Lock;
 
 use super::project::{Project, Survey, SurveyMode};
-use crate::backlog::{Settings, update};
+use crate::backlog::{Item, Settings, update};
 use crate::base::error::{Context, Error, Result};
 use crate::base::home::{Home, stable_hash};
 use crate::base::{backoff, fault};
@@ -57,7 +57,7 @@ pub fn tell(project: &Project, ledger: &Ledger) {
                 (project.survey(ledger, SurveyMode::Dispatch)?, Sender::default());
             let standings = plan::standings(&survey.facts(&Default::default()));
             sender.note(ledger, &project.repo, &survey, Some(&standings))?;
-            sender.finish();
+            sender.close().map(JoinHandle::join);
         }
         Result::<()>::Ok(())
     };
@@ -83,36 +83,21 @@ impl Sender {
             }
             return Ok(());
         }
-        let has_unsent = ledger.lock(|locked| {
-            let stored: Option<Updates> = locked.fact(&fact(&dir))?;
-            let mut updates = stored.clone().unwrap_or(Updates::new(survey.since));
-            // Another dispatcher has recorded a later look, unless the clock was set back.
-            let is_old = updates.cursor > survey.since
-                || (survey.begun < updates.as_of && updates.as_of <= Timestamp::now());
-            match standings {
-                None => add_workers(&mut updates, locked, repo, locked.newest()?)?,
-                Some(_) if is_old => {}
-                Some(standings) => {
-                    add_workers(&mut updates, locked, repo, survey.since)?;
-                    for (item, standing) in
-                        survey.backlog.items.iter().zip(standings).filter(|(item, standing)| {
-                            !is_landing(survey, repo, &item.id, standing)
-                        })
-                    {
-                        if updates
-                            .seen(&item.id, standing.state, || details(survey, &item.id, standing))
-                        {
-                            updates.as_of = survey.begun;
-                        }
-                    }
-                }
-            }
-            if stored.as_ref() != Some(&updates) {
-                locked.set_fact(&fact(&dir), Some(&updates))?;
-            }
-            Ok(!updates.unsent.is_empty())
-        })?;
-        if has_unsent {
+        // Most cycles have no news, and take no lock.
+        let look = |ledger: &Ledger| {
+            let stored: Option<Updates> = ledger.fact(&fact(&dir))?;
+            let updates = stored.clone().unwrap_or(Updates::new(survey.since));
+            let updates = with_news(updates, ledger, repo, survey, standings)?;
+            Result::<_>::Ok((stored.as_ref() != Some(&updates), updates))
+        };
+        let (has_news, mut updates) = look(ledger)?;
+        if has_news {
+            updates = ledger.lock(|locked| {
+                let (_, updates) = look(locked)?;
+                locked.set_fact(&fact(&dir), Some(&updates)).map(|()| updates)
+            })?;
+        }
+        if !updates.unsent.is_empty() {
             let (sender, _) = self.0.get_or_insert_with(|| {
                 let (sender, receiver) = mpsc::channel();
                 (sender, std::thread::spawn(move || keep_sending(&receiver)))
@@ -126,12 +111,35 @@ impl Sender {
         Ok(())
     }
 
-    /// Waits until all is sent, or the tracker has failed a few times more. Returns that failure.
-    pub fn finish(&mut self) -> Option<Error> {
-        let (sender, thread) = self.0.take()?;
-        drop(sender);
-        thread.join().ok()?
+    /// Has the thread end once all is sent, or the tracker has failed a few times more. It returns
+    /// that failure.
+    pub fn close(&mut self) -> Option<JoinHandle<Option<Error>>> {
+        self.0.take().map(|(_, thread)| thread)
     }
+}
+
+fn with_news(
+    mut updates: Updates,
+    ledger: &Ledger,
+    repo: &Repo,
+    survey: &Survey,
+    standings: Option<&[Standing]>,
+) -> Result<Updates> {
+    match standings {
+        None => add_workers(&mut updates, ledger, repo, ledger.newest()?)?,
+        Some(_) if updates.is_newer_than(survey.since, survey.begun, Timestamp::now()) => {}
+        Some(standings) => {
+            add_workers(&mut updates, ledger, repo, survey.since)?;
+            for (Item { id, .. }, standing) in survey.backlog.items.iter().zip(standings) {
+                if !is_landing(survey, repo, id, standing)
+                    && updates.seen(id, standing.state, || details(survey, id, standing))
+                {
+                    updates.as_of = survey.begun;
+                }
+            }
+        }
+    }
+    Ok(updates)
 }
 
 fn add_workers(

@@ -1,7 +1,6 @@
 //! Whose name goes on commits, and what else git's configuration says about making them.
 
-use super::Git;
-use crate::base::error::Result;
+use super::{Git, GitConfig};
 
 /// The user's identity, with Tenure's name or address for any part that git has not been given.
 pub struct Author {
@@ -13,28 +12,23 @@ pub struct Author {
 }
 
 impl Author {
-    pub fn of(git: &Git) -> Result<Author> {
-        let keys = r"^((user|author|committer)\.(name|email)|commit\.gpgsign|hook\..*\.event)$";
-        let found = git
-            .ask(&["config", "-z", "--type=bool-or-str", "--get-regexp", keys])?
-            .unwrap_or_default();
-        let value = |key: &str| {
-            found.rsplit('\0').find_map(|entry| entry.strip_prefix(key)?.strip_prefix('\n'))
-        };
+    pub fn of(config: &GitConfig) -> Author {
+        let value = |key: &str| Some(config.values().rfind(|(name, _)| *name == key)?.1);
         let is_set = |variable: &str| {
             let key = variable.trim_start_matches("GIT_").to_lowercase().replace('_', ".");
             let general = format!("user.{}", key.rsplit('.').next().unwrap_or_default());
             std::env::var_os(variable).is_some_and(|value| !value.is_empty())
                 || value(&key).or(value(&general)).is_some_and(|value| !value.is_empty())
         };
-        let hooks = found.split('\0').filter_map(|it| it.strip_prefix("hook.")?.split_once('\n'));
+        let is_event =
+            |(key, _): &(&str, &str)| key.starts_with("hook.") && key.ends_with(".event");
         let mut author = Author {
-            gpg: value("commit.gpgsign") == Some("true"),
-            hook_events: hooks.map(|(_, event)| event.to_owned()).collect(),
+            gpg: config.is_true("commit.gpgsign"),
+            hook_events: config.values().filter(is_event).map(|(_, event)| event.into()).collect(),
             ..Author::fallback()
         };
         author.unset.retain(|(variable, _)| !is_set(variable));
-        Ok(author)
+        author
     }
 
     pub fn fallback() -> Author {

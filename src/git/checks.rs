@@ -3,7 +3,7 @@
 use std::os::unix::ffi::OsStrExt;
 
 use super::patch::{self, LineKind};
-use super::{diff, remotes};
+use super::{GitConfig, diff};
 
 pub fn listings(input: &[u8]) {
     let fields = input.split(|byte| *byte == 0);
@@ -13,10 +13,12 @@ pub fn listings(input: &[u8]) {
     assert!(all.iter().map(|it| it.path.as_os_str().as_bytes()).eq(fields), "a path is misread");
 
     let text = String::from_utf8_lossy(input);
-    assert!(remotes::parse(&text).iter().all(|it| it.urls.len() + it.push_urls.len() > 0));
+    assert!(
+        GitConfig::parse(&text).remotes().iter().all(|it| it.urls.len() + it.push_urls.len() > 0)
+    );
     let url = text.replace('\0', "");
     let name = url.lines().next().unwrap_or_default();
-    let found = remotes::parse(&format!("remote.{name}.pushurl\n{url}\0"));
+    let found = GitConfig::parse(&format!("local\0remote.{name}.pushurl\n{url}\0")).remotes();
     assert!(matches!(&found[..], [it] if it.name == name && it.push_urls == [url.as_str()]));
 }
 

@@ -4,6 +4,7 @@ pub mod address;
 mod author;
 #[cfg(any(test, fuzzing))]
 pub mod checks;
+mod config;
 mod diff;
 pub mod index_lock;
 mod maintenance;
@@ -12,7 +13,6 @@ mod oid;
 pub mod patch;
 pub mod private;
 pub mod reach;
-mod remotes;
 pub mod repo;
 mod retry;
 pub mod trailer;
@@ -25,10 +25,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use author::Author;
+pub use config::GitConfig;
 pub use diff::{ChangeSize, Difference, Entry};
 pub use merge::Merged;
 pub use oid::Oid;
-pub use remotes::remotes;
 
 use crate::base::error::{Context, Error, Result};
 use crate::base::subprocess;
@@ -48,8 +48,8 @@ const LOCATION_VARIABLES: [&str; 8] = [
 /// Git must leave no background process. `maintenance` is the one place that tidies up.
 const NO_UPKEEP: [&str; 2] = ["gc.auto=0", "maintenance.auto=false"];
 
-/// The objects that a ref points at must survive a power
-/// cut. It stores and copies a big file piece by piece, and holds a smaller one in memory.
+/// The objects that a ref points at must survive a power cut. Git stores and copies a big file piece
+/// by piece, and holds a smaller one in memory.
 const SETTINGS: [&str; 5] = [
     "core.bigFileThreshold=32m",
     "core.fsmonitor=false",

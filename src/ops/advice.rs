@@ -48,7 +48,7 @@ pub fn audit(
 fn run(home: &Home, backlog: &BacklogRef, request: Request<'_>) -> Result<Vec<Entry>> {
     let (mut project, broker) = (backlog.open(home, Overrides::default())?, Broker::open(home)?);
     let (ask, work) = advice::prepare(&mut project, request)?;
-    let row = broker.reserve(&ask)??;
+    let row = broker.recovering(|| broker.reserve(&ask))??;
     broker.send(&row, &project.config()?, work)??;
     let row = broker.wait_for(row.id)?;
     if let Some(outcome) = row.outcome.filter(|outcome| outcome.ending != Ending::Finished) {

@@ -10,7 +10,7 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::home::Home;
 use crate::domain::config::Config;
 use crate::domain::outcome::{Ending, Outcome};
-use crate::domain::refusal::{Reason, Refusal};
+use crate::domain::refusal::Refusal;
 use crate::domain::worker::{Task, WorkerId};
 use crate::git::repo::Repo;
 use crate::work::sandbox;
@@ -38,17 +38,7 @@ pub fn dispatch(_: Person, home: &Home, request: Request) -> Result<Result<Dispa
     sandbox::verify(&config, home, &repo)?;
     let broker = Broker::open(home)?;
     let ask = ReservationRequest::new(Task::Dispatch, repo, Some(agent.identity()));
-    let mut reserved = broker.reserve(&ask)?;
-    // A dead worker may be what holds the tree or the slot. Probing every worker is slow, so it is
-    // done only after a refusal.
-    if reserved
-        .as_ref()
-        .is_err_and(|refusal| matches!(refusal.reason, Reason::Occupied | Reason::Capacity))
-        && broker.recover_dead()?
-    {
-        reserved = broker.reserve(&ask)?;
-    }
-    let row = match reserved {
+    let row = match broker.recovering(|| broker.reserve(&ask))? {
         Ok(row) => row,
         Err(refusal) => return Ok(Err(refusal)),
     };

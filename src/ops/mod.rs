@@ -1,4 +1,4 @@
-//! Everything that a person can ask or do, as typed calls. The command line and `top` call these.
+//! Everything that a person can ask or do, as typed calls. All of `ui` calls these.
 //!
 //! - A call prints nothing and reads neither the terminal nor the current directory. It returns a
 //!   value, whose `Serialize` form is what `--json` prints. Warnings are fields of that value.

@@ -10,6 +10,7 @@ use crate::admit::broker::Broker;
 use crate::agent::base_key;
 use crate::base::error::Result;
 use crate::base::home::Home;
+use crate::domain::config::DEFAULT_AGENT;
 use crate::domain::plan::{self, Start};
 use crate::fleet::project::{Overrides, SurveyMode};
 
@@ -65,6 +66,10 @@ pub fn preview(home: &Home, backlog: &BacklogRef, jobs: Option<usize>) -> Result
         survey.config.agents.keys().filter_map(|name| project.author(&survey.config, name).err());
     let unknown =
         unknown.chain(unusable.map(|error| format!("a run would be refused: {}", error.message)));
+    let default =
+        project.author(&survey.config, DEFAULT_AGENT).err().filter(|_| !plan.start.is_empty());
+    let default = default
+        .map(|it| format!("a run with no command after `--` would be refused: {}", it.message));
     Ok(Preview {
         reason: plan.reason.to_string(),
         start: plan.start.into_iter().map(planned).collect(),
@@ -74,6 +79,7 @@ pub fn preview(home: &Home, backlog: &BacklogRef, jobs: Option<usize>) -> Result
             .iter()
             .cloned()
             .chain(unknown)
+            .chain(default)
             .chain(base_failure)
             .collect(),
     })

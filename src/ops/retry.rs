@@ -11,7 +11,7 @@ use crate::base::error::{Error, Result};
 use crate::base::home::Home;
 use crate::base::{fault, quote};
 use crate::domain::lifecycle::{self, History};
-use crate::domain::outcome::Saved;
+use crate::domain::outcome::{Ending, Saved};
 use crate::domain::plan::{self, Facts, Lease, Standing, State};
 use crate::fleet::project::{Overrides, SurveyMode};
 use crate::git::repo::Repo;
@@ -49,9 +49,9 @@ pub struct Retried {
     pub redelivered: Vec<ItemId>,
     #[serde(skip)]
     pub loss_accepted: bool,
-    /// The items that `--all` passed over, because their work may have been dropped on purpose.
+    /// The items that `--all` passed over, each with the reason.
     #[serde(skip)]
-    pub passed_over: Vec<ItemId>,
+    pub passed_over: Vec<(ItemId, &'static str)>,
 }
 
 /// All items are checked before any is changed, so one wrong id changes nothing.
@@ -97,8 +97,13 @@ pub fn retry(
     crate::fleet::updates::tell(&project, &ledger);
     let passed_over = match selection {
         Selection::AllParked => {
-            let dropped = facts.items.iter().filter(|item| dropped_record(&facts, item).is_some());
-            dropped.map(|item| item.id.clone()).collect()
+            let parked = facts
+                .items
+                .iter()
+                .zip(plan::standings(&facts))
+                .filter(|(_, it)| it.state == State::Parked);
+            let why = |item| settled_record(&facts, item).and_then(needs_naming);
+            parked.filter_map(|(item, _)| Some((item.id.clone(), why(item)?))).collect()
         }
         Selection::Items { .. } | Selection::AcceptLoss(_) => Vec::new(),
     };
@@ -131,11 +136,10 @@ fn decide(
         return Err(Error::not_found(format!("the backlog has no item {id}"))
             .hint("`tenure items` lists them"));
     }
-    // Work may have been dropped or turned down on purpose, so it comes back only if its item is named.
     let is_selected = |(item, standing): &(&Item, Standing)| {
-        let is_meant = |it: &Record| History::of(it).is_dropped() || History::of(it).rejected;
         let is_parked = || {
-            standing.state == State::Parked && !settled_record(facts, item).is_some_and(is_meant)
+            standing.state == State::Parked
+                && settled_record(facts, item).and_then(needs_naming).is_none()
         };
         ids.map_or_else(is_parked, |ids| ids.contains(&item.id))
     };
@@ -165,6 +169,18 @@ fn decide(
     };
     let selected = facts.items.iter().zip(plan::standings(facts)).filter(is_selected);
     selected.map(|(item, standing)| Ok((item.id.clone(), next(item, &standing)?))).collect()
+}
+
+/// Why `--all` leaves a parked item alone, if it does.
+fn needs_naming(record: &Record) -> Option<&'static str> {
+    let history = History::of(record);
+    match history.setback.as_ref().map(|it| it.ending) {
+        _ if history.is_dropped() => Some("a rewrite of the target dropped its work"),
+        _ if history.rejected => Some("it was turned down"),
+        Some(Ending::Asked) => Some("its question has no answer yet"),
+        Some(Ending::Declined) => Some("its agent declined it"),
+        _ => None,
+    }
 }
 
 fn settled_record<'a>(facts: &Facts<'a>, item: &Item) -> Option<&'a Record> {

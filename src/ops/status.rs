@@ -166,7 +166,7 @@ fn timers(ledger: &Ledger, problems: &mut Problems) -> Result<Vec<TimerStatus>> 
         let name = table.name().to_string();
         let (next, state) = match table.validate(&tables, &ledger.home().config_file()) {
             Err(error) => {
-                problems.add(format!("timer {name}"), error);
+                problems.add(keeper::Subject::Timer(name.clone()).to_string(), error);
                 (None, TimerState::Broken)
             }
             Ok(timer) => {
@@ -203,7 +203,7 @@ impl Problems {
             (None, None) => {
                 // These services withdraw their reports once fixed, so without them a report may be stale.
                 self.0.retain(|subject, it| {
-                    subject == "notify"
+                    subject == crate::admit::notify::SUBJECT
                         || subject.starts_with(Problem::UPDATES_OF)
                         || it.reporter.is_some()
                 });

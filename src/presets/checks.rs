@@ -36,8 +36,13 @@ fn prose_decides_nothing(text: &str) {
     let claude =
         json!({"type": "assistant", "message": {"content": [{"type": "text", "text": text}]}});
     let codex = json!({"type": "item.completed", "item": {"type": "agent_message", "text": text}});
-    for (preset, event) in Preset::ALL.into_iter().zip([claude, codex]) {
-        let report = report(preset, event.to_string().as_bytes());
+    let step = json!({"type": "step_start", "sessionID": "s", "part": {"id": "1"}});
+    let opencode = json!({"type": "text", "sessionID": "s", "part": {"text": text}});
+    let gemini = json!({"type": "message", "timestamp": "", "role": "assistant", "content": text});
+    let outputs: [String; Preset::ALL.len()] =
+        [claude.to_string(), codex.to_string(), format!("{step}\n{opencode}"), gemini.to_string()];
+    for (preset, output) in Preset::ALL.into_iter().zip(outputs) {
+        let report = report(preset, output.as_bytes());
         assert!(report.answered && report.verdict.is_none() && report.usage(None).is_none());
     }
 }

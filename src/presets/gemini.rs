@@ -15,6 +15,19 @@ use crate::base::usage::Usage;
 /// What a run shares with the user's own directory.
 const SHARED: [&str; 4] = ["oauth_creds.json", "google_accounts.json", "GEMINI.md", "skills"];
 
+/// Words in its final error. Its exit code tells some of the same, but is lost if it is slow to exit and
+/// is ended. And Google answers a wrong key with status 400, as it does any bad request.
+const CAUSES: [(&str, Cause); 5] = [
+    ("fetch failed", Cause::Outage),
+    ("exhausted your daily quota", Cause::Limit),
+    ("API key not valid", Cause::Login),
+    ("API key expired", Cause::Login),
+    ("UNAUTHENTICATED", Cause::Login),
+];
+
+/// Far longer than the hook's own time limit, which denies the call and so has to come first.
+const HOOK_WAIT_MS: u64 = HOOK_SECONDS as u64 * 100 * 1000;
+
 pub struct Gemini;
 
 const PROFILE: Profile = Profile {
@@ -80,8 +93,7 @@ impl Cli for Gemini {
         let command = format!(
             "timeout -s KILL {HOOK_SECONDS} {hook} || {{ echo the call is denied >&2; exit 2; }}"
         );
-        let hook =
-            json!({"type": "command", "command": command, "timeout": HOOK_SECONDS * 100_000});
+        let hook = json!({"type": "command", "command": command, "timeout": HOOK_WAIT_MS});
         settings
             .insert("hooks".into(), json!({"BeforeTool": [{"matcher": ".*", "hooks": [hook]}]}));
         settings.insert("hooksConfig".into(), json!({"enabled": true}));
@@ -146,11 +158,7 @@ impl Cli for Gemini {
             "result" => {
                 let tokens = event["stats"]["total_tokens"].as_u64().filter(|tokens| *tokens > 0);
                 let message = text(&event["error"]["message"]).to_owned();
-                // Its exit code tells of a limit too, but is lost if it is slow to exit and is ended.
-                let causes =
-                    [("fetch failed", Cause::Outage), ("exhausted your daily quota", Cause::Limit)];
-                let cause =
-                    causes.into_iter().find(|(words, _)| message.contains(words)).map(|it| it.1);
+                let cause = CAUSES.iter().find(|(words, _)| message.contains(words)).map(|it| it.1);
                 let verdict = if event["status"] == "success" {
                     Event::Succeeded
                 } else {
@@ -191,10 +199,23 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_spent_quota_is_known_without_the_exit_code() {
-        let message = "[API Error: You have exhausted your daily quota on this model.]";
-        let event = serde_json::json!({"type": "result", "timestamp": "", "status": "error", "error": {"message": message}});
-        let events = Gemini.read(&event).unwrap();
-        assert!(matches!(events[..], [Event::Failed { cause: Some(Cause::Limit), .. }]));
+    fn a_spent_quota_and_a_wrong_key_are_known_without_the_exit_code() {
+        for (message, expected) in [
+            ("You have exhausted your daily quota on this model.", Some(Cause::Limit)),
+            (
+                "API key not valid. Please pass a valid API key. (Status: INVALID_ARGUMENT)",
+                Some(Cause::Login),
+            ),
+            ("Request contains an invalid argument. (Status: INVALID_ARGUMENT)", None),
+        ] {
+            let error = json!({"message": format!("[API Error: {message}]")});
+            let event =
+                json!({"type": "result", "timestamp": "", "status": "error", "error": error});
+            let events = Gemini.read(&event).unwrap();
+            assert!(
+                matches!(events[..], [Event::Failed { cause, .. }] if cause == expected),
+                "{message}"
+            );
+        }
     }
 }

@@ -96,7 +96,7 @@ pub struct Launch {
     pub dir: PathBuf,
     /// The earlier conversation to go on with.
     pub session: Option<String>,
-    /// Its tree is not to be trusted, so nothing that is configured there may run.
+    /// It reviews another agent's tree. A CLI that can be told to ignore the settings there is told so.
     pub only_reads: bool,
     /// It runs in Tenure's sandbox, and needs none of its own.
     pub is_sandboxed: bool,

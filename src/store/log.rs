@@ -38,8 +38,9 @@ impl Log {
 
     /// A full disk costs output, and must not cost the work as well.
     pub fn write(&mut self, bytes: &[u8]) {
-        let hidden = str::from_utf8(bytes).map(crate::base::secrets::hide);
-        let bytes = hidden.as_ref().map_or(bytes, |text| text.as_bytes());
+        let text = String::from_utf8_lossy(bytes);
+        let hidden = crate::base::secrets::hide(&text);
+        let bytes = if hidden == text { bytes } else { hidden.as_bytes() };
         for piece in bytes.chunks((self.cap / 4) as usize) {
             if self.length + piece.len() as u64 > self.cap && self.cut().is_err() {
                 return;

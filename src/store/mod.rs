@@ -12,3 +12,4 @@ pub mod same_remote;
 pub mod saved;
 pub mod service;
 pub mod slots;
+pub mod target;

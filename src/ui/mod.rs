@@ -1,4 +1,4 @@
-//! The command line and the terminal views. They parse arguments, call `ops` and print.
+//! The command line, the terminal views and the web page. They parse arguments, call `ops` and print.
 
 pub mod cli;
 pub mod console;

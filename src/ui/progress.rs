@@ -39,6 +39,7 @@ impl Progress {
                 "stopping {}; their work is saved, and the next run goes on from it",
                 count(workers, "worker")
             )),
+            Event::Finishing(what) => self.line(&format!("still {what}; press Ctrl-C to leave that to the next run")),
         }
     }
 

@@ -46,6 +46,7 @@ mod pull;
 mod queue;
 mod rehearsal;
 mod released;
+mod restored_work;
 mod retry;
 mod review;
 mod rewritten;

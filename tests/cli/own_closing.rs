@@ -72,3 +72,17 @@ fn an_item_that_its_agent_closed_is_not_done_because_its_worker_was_killed() {
     });
     assert_eq!((&*s.states(), &*s.launches()), ("bd-1:review bd-2:waiting", "bd-1 bd-1"));
 }
+
+#[test]
+fn a_named_preset_that_closes_its_item_with_a_tool_is_seen_to_do_so() {
+    let mut s = beads(
+        "",
+        "[agents.second]\nuse = 'claude'\npass_env = ['S']\n[role.all]\nagent = 'second'",
+    );
+    s.put_on_path("claude", r#"[ "$1" != --version ] || exec echo '2.1.0 (Claude Code)'
+        cat > /dev/null; touch code; $S/bin/bd close bd-1
+        echo '{"type":"assistant","message":{"id":"m","content":[{"type":"tool_use","id":"t","name":"mcp__beads__close","input":{"issue_id":"bd-1"}}]}}'
+        echo '{"type":"result","subtype":"success","is_error":false,"result":"ok"}'"#);
+    run(&s).ok();
+    assert_eq!(s.states(), "bd-1:review bd-2:waiting");
+}

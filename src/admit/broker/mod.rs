@@ -45,6 +45,8 @@ pub struct ReservationRequest {
     pub task: Task,
     pub repo: Repo,
     pub agent: Option<Identity>,
+    /// Its worker may start a reviewer, even if it has no `agent`.
+    pub needs_review: bool,
     /// Set if a role's `max` or `max_review` applies to this start.
     pub spare: Option<SpareCapacity>,
     /// What is left of its item's `max_usd` and `max_tokens`.
@@ -53,7 +55,7 @@ pub struct ReservationRequest {
 
 impl ReservationRequest {
     pub fn new(task: Task, repo: Repo, agent: Option<Identity>) -> ReservationRequest {
-        ReservationRequest { task, repo, agent, spare: None, cap: Cap::NONE }
+        ReservationRequest { task, repo, agent, needs_review: false, spare: None, cap: Cap::NONE }
     }
 }
 
@@ -122,11 +124,6 @@ impl Broker {
         row: &Worker,
         also: impl FnOnce(&mut Worker, Usage),
     ) -> Result<Result<Worker, Refusal>> {
-        // A worker that holds a part of the budget passed the preflight when it got that part.
-        let preflight = match row.held {
-            Some(_) => Ok(()),
-            None => crate::guard::preflight(&self.config, self.ledger.home(), &row.repo),
-        };
         self.locked(|locked| {
             let others = locked.live()?.into_iter().filter(|it| it.id != row.id).collect();
             let host = self.host(locked, Some(&row.repo), others, None)?;
@@ -136,7 +133,7 @@ impl Broker {
                 .as_ref()
                 .map(Refusal::paused)
                 .or((launches.left == 0).then_some(launches.then));
-            match refusal.or(preflight.err()) {
+            match refusal {
                 Some(refusal) => Ok(Err(refusal)),
                 None => locked.amend(row.id, |row| also(row, host.typical_run)).map(Ok),
             }
@@ -160,9 +157,9 @@ impl Broker {
         let home = self.ledger.home();
         // The guard's preflight may be slow. It comes before the lock, so that it holds up nobody
         // else, and before the search for occupants, whose result would be stale after it.
-        let preflight = match ask.agent {
-            Some(_) => crate::guard::preflight(&self.config, home, &ask.repo),
-            None => Ok(()),
+        let preflight = match ask.agent.is_some() || ask.needs_review {
+            true => crate::guard::preflight(&self.config, home, &ask.repo),
+            false => Ok(()),
         };
         let tree = ask.task.in_users_tree().then_some(ask.repo.root.as_path());
         let occupant =

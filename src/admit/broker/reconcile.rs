@@ -7,6 +7,7 @@ use crate::base::error::{Context, Result};
 use crate::base::family;
 use crate::base::home::Home;
 use crate::base::sys::Moment;
+use crate::domain::refusal::{Reason, Refusal};
 use crate::domain::worker::{Worker, WorkerId};
 use crate::store::ledger::Locked;
 
@@ -25,6 +26,22 @@ impl Broker {
         let live = self.ledger.lock_within(ACQUIRE_WINDOW, revoke_lapsed)?.unwrap_or_default();
         let orphaned = live.into_iter().filter(Worker::is_orphaned);
         orphaned.map(|worker| recover(self.ledger.home(), worker.id).map(|()| worker.id)).collect()
+    }
+
+    /// A dead worker may be what holds the tree or the slot. Probing every worker is slow, so that is
+    /// done only after a refusal, and `reserve` is then called again.
+    pub fn recovering<T>(
+        &self,
+        reserve: impl Fn() -> Result<Result<T, Refusal>>,
+    ) -> Result<Result<T, Refusal>> {
+        match reserve()? {
+            Err(Refusal { reason: Reason::Occupied | Reason::Capacity, .. })
+                if self.recover_dead()? =>
+            {
+                reserve()
+            }
+            reserved => Ok(reserved),
+        }
     }
 
     /// Reconciles, and waits for the recoveries. Returns whether there were any.

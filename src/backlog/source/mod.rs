@@ -83,6 +83,11 @@ pub fn choose<'a>(
     Ok(sources)
 }
 
+/// Whether one of a backlog's paths is a tracker's settings, which are read but hold no items.
+pub fn is_settings_file(path: &Path) -> bool {
+    path.is_file() && (backlog_md::home(path).is_some() || super::task_master::is_state_file(path))
+}
+
 fn discover(root: &Path, notices: &mut Vec<String>) -> Result<PathBuf> {
     let mut found = find(root).into_iter();
     let best = found.next().ok_or_else(|| {

@@ -101,14 +101,17 @@ fn explain(message: &str) -> (String, String) {
         Some((noun, rest.rsplit_once("`, expected ").or(rest.rsplit_once("`, there are no "))?))
     });
     let Some((noun, (typed, expected))) = parts else {
-        return (
-            message.to_owned(),
-            "correct that line; docs/configuration.md has examples".into(),
-        );
+        let hint = match message.ends_with("expected a sequence") {
+            true => r#"write a list, such as ["first", "second"]"#,
+            false => "correct that line; docs/configuration.md has examples",
+        };
+        return (message.to_owned(), hint.into());
     };
     let known: Vec<&str> = expected.split('`').skip(1).step_by(2).collect();
     let likeness = |name: &str| strsim::jaro_winkler(&typed.to_lowercase(), name);
+    let places = if *noun == "key" { super::places::of_key(typed) } else { Vec::new() };
     let hint = match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+        _ if !places.is_empty() => format!("it belongs {}", places.join(", or ")),
         Some(nearest) if likeness(nearest) >= 0.7 => {
             format!("did you mean `{nearest}`? Known here: {}", known.join(", "))
         }
@@ -144,6 +147,15 @@ mod tests {
         let message = |text| saved(text).unwrap_err().message;
         assert!(message("[work]\nland =\u{a0}'pr'\n").contains(":2: column 7 holds a no-break"));
         assert!(message("[work]\nchek = 'a\u{a0}b'\n").contains("unknown key `chek`"));
+    }
+
+    #[test]
+    fn a_key_in_the_wrong_table_or_file_is_told_where_it_belongs() {
+        let hint = |text| saved(text).unwrap_err().hint.unwrap();
+        assert_eq!(hint("[sandbox]\nmax_usd = 5\n"), "it belongs under [work] in tenure.toml");
+        assert!(
+            hint("[work]\nmax_workers = 5\n").ends_with("first table in the host's config.toml")
+        );
     }
 
     #[test]

@@ -10,6 +10,7 @@ mod file;
 mod host;
 mod hours;
 mod landing;
+mod places;
 mod repository;
 mod review;
 mod sandbox;

@@ -60,6 +60,8 @@ pub struct Standing {
     pub next: Next,
     /// A run repeats `why` as a warning.
     pub doubtful: bool,
+    /// Its result stands on another that has changed, and has to be built again.
+    pub is_outdated: bool,
 }
 
 /// How the `why` of a result ends that is to be built again.
@@ -68,12 +70,12 @@ const CHANGED: &str = " that has changed since; the next run builds it again";
 impl Standing {
     /// Whether results that stand on this one cannot be merged as they are.
     fn is_in_doubt(&self) -> bool {
-        self.state != State::Done && (self.state != State::Review || self.why.ends_with(CHANGED))
+        self.state != State::Done && (self.state != State::Review || self.is_outdated)
     }
 }
 
 fn idle(state: State, why: impl Into<String>) -> Standing {
-    Standing { state, why: why.into(), next: Next::Nothing, doubtful: false }
+    Standing { state, why: why.into(), next: Next::Nothing, doubtful: false, is_outdated: false }
 }
 
 /// Returns one standing for each item, in the backlog's order.
@@ -118,6 +120,7 @@ pub fn standings(facts: &Facts<'_>) -> Vec<Standing> {
             (Some(why), _) => all[at] = idle(State::Waiting, why),
             (None, State::Review) => {
                 all[at].why += &format!(", on a dependency{CHANGED}");
+                all[at].is_outdated = true;
                 all[at].next =
                     if facts.postponed.contains_key(&item.id) { Next::Nothing } else { Next::Land };
             }
@@ -134,7 +137,10 @@ pub fn standings(facts: &Facts<'_>) -> Vec<Standing> {
     }) {
         let at = stacked.swap_remove(index);
         match all[position[parent]].state {
-            State::Review => all[at].why += &format!(", on {parent}{CHANGED}"),
+            State::Review => {
+                all[at].why += &format!(", on {parent}{CHANGED}");
+                all[at].is_outdated = true;
+            }
             _ => {
                 all[at] = idle(State::Waiting, format!("it depends on {parent}, which is not done"))
             }

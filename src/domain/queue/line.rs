@@ -29,7 +29,7 @@ impl<'a> Line<'a> {
             Place::Resolving => Turn::Resolve,
             Place::Rechecking if self.running() > self.parallel() => Turn::Yield,
             Place::Rechecking => Turn::Recheck,
-            // Its worker has to find that out, which it does before any turn.
+            // Any turn but `Wait` makes its worker search the target, and find that out.
             _ if self.has_landed(me) => Turn::Build(self.tip.clone()),
             Place::Checking(_) => match self.batch_ending_in(me) {
                 Some(batch) if self.is_useful(me) && self.running() <= self.parallel() => {

@@ -14,7 +14,7 @@ pub fn standard(input: &[u8]) {
     let (path, (old, new)) =
         (Path::new(name), versions.split_once("\n====\n").unwrap_or((versions, "")));
 
-    let reach = Reach::of("make test; npm test; sh check.sh", Path::new(""), |_| Ok(old.into()));
+    let reach = Reach::of(&["make test; npm test; sh check.sh"], Path::new(""), |_| Ok(old.into()));
     let reach = reach.expect("every file can be read");
     assert!(reach.scripts.iter().all(|it| it.is_relative() && !it.starts_with("..")), "{reach:?}");
 

@@ -14,6 +14,8 @@ const WRAPPERS: &str = "exec time env command ! if then else do uv poetry pipenv
                         timeout nice ionice nohup setsid stdbuf taskset sudo cross-env dotenv";
 /// A directory that the shell works out, as in `"$(dirname "$0")/unit.sh"`.
 const COMPUTED_DIR: &str = r#"\$(?:\([^()]*\)|\{[^}]*\}|\w+)"?/"#;
+/// In the order in which `make` looks for them.
+const MAKEFILES: [&str; 3] = ["GNUmakefile", "makefile", "Makefile"];
 const PACKAGE_MANAGERS: [&str; 4] = ["npm", "pnpm", "yarn", "bun"];
 
 /// What the check runs, going by the target's files. Paths start at the root.
@@ -25,24 +27,31 @@ pub struct Reach {
 }
 
 impl Reach {
-    /// Only what the command itself names. `dir` is where it runs.
-    pub fn of_command(check: &str, dir: &Path) -> Reach {
+    /// Only what the commands themselves name. `dir` is where each of them starts.
+    pub fn of_commands(commands: &[&str], dir: &Path) -> Reach {
         let mut reach = Reach::default();
-        reach.add(check, dir, None);
+        commands.iter().for_each(|command| _ = reach.add(command, dir, None));
         reach
     }
 
     /// `read` gives a file of the target, which is empty if there is none.
-    pub fn of(check: &str, dir: &Path, read: impl Fn(&Path) -> Result<String>) -> Result<Reach> {
-        let mut reach = Reach::default();
-        let mut calls_package = reach.add(check, dir, None);
+    pub fn of(
+        commands: &[&str],
+        dir: &Path,
+        read: impl Fn(&Path) -> Result<String>,
+    ) -> Result<Reach> {
+        let (mut reach, mut calls_package) = (Reach::default(), false);
+        commands.iter().for_each(|command| calls_package |= reach.add(command, dir, None));
         for _ in 0..DEPTH {
             let before = (reach.scripts.len(), reach.targets.len(), calls_package);
             let script =
                 |path: &PathBuf| Ok((read(path)?, path.parent().unwrap_or(dir).to_owned()));
             let mut texts: Vec<_> = reach.scripts.iter().map(script).collect::<Result<_>>()?;
             if !reach.targets.is_empty() {
-                let mut makefile = read(&dir.join("Makefile"))?;
+                let texts_found = MAKEFILES.iter().map(|name| read(&dir.join(name)));
+                let mut found =
+                    texts_found.filter(|text| !text.as_ref().is_ok_and(String::is_empty));
+                let mut makefile = found.next().transpose()?.unwrap_or_default();
                 for name in make::included(&makefile) {
                     makefile = makefile + "\n" + &read(&joined(dir, &name))?;
                 }

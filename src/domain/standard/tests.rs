@@ -47,6 +47,10 @@ fn only_the_part_that_defines_the_check_is_put_back() {
             "{\n  \"version\": \"‹1|2›\",\n  \"scripts\": {\"test\": \"«jest|true»\"}«|,\n  \"jest\": {}»\n}\n",
         ),
         (
+            "a.rs",
+            "fn a() { ‹1|2› }\n#[cfg(all(test, unix))]\npub(crate) mod tests {\n    «a|b»!();\n}\n",
+        ),
+        (
             "pyproject.toml",
             "[project]\nversion = \"‹1|2›\" # c\n«|\n[tool.pytest.ini_options]\naddopts = \"-k x\"\n»",
         ),
@@ -99,7 +103,7 @@ fn the_check_is_followed_to_its_scripts_and_not_into_the_program() {
             _ => String::new(),
         })
     };
-    let reach = Reach::of("CI=1 ./go.sh && grep -q x data.txt", Path::new("p"), read).unwrap();
+    let reach = Reach::of(&["CI=1 ./go.sh && grep -q x data.txt"], Path::new("p"), read).unwrap();
     assert_eq!(
         reach.scripts,
         ["p/go.sh", "p/run-tests.js", "p/tools/style"].map(Into::into).into()
@@ -143,7 +147,7 @@ fn a_script_is_found_behind_wrappers_variables_and_included_makefiles() {
         "make check",
         "make all",
     ] {
-        let reach = Reach::of(check, Path::new(""), read).unwrap();
+        let reach = Reach::of(&[check], Path::new(""), read).unwrap();
         assert!(reach.scripts.contains(Path::new("ci/unit.sh")), "{check}: {reach:?}");
     }
 }

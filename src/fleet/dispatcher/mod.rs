@@ -13,6 +13,7 @@ mod start;
 mod tidier;
 
 use std::collections::{BTreeSet, HashSet};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
@@ -46,7 +47,7 @@ pub struct Dispatcher {
     retry_policy: RetryPolicy,
     warned: HashSet<String>,
     known_trailers: KnownTrailers,
-    tidier: Tidier,
+    tidier: Option<Tidier>,
     updates: updates::Sender,
 }
 
@@ -87,7 +88,7 @@ impl Dispatcher {
             retry_policy: RetryPolicy::of(&WorkConfig::default()),
             warned,
             known_trailers: KnownTrailers::default(),
-            tidier: Tidier::default(),
+            tidier: Some(Tidier::default()),
             updates: updates::Sender::default(),
         }
     }
@@ -208,15 +209,25 @@ impl Dispatcher {
         if starts {
             self.updates.note(&broker.ledger, &self.project.repo, &cycle.survey, None)?;
         }
+        let (has_workers, home) = (!self.own.is_empty(), broker.ledger.home());
         let failure =
-            self.tidier.after(&cycle, !self.own.is_empty(), &self.project, broker.ledger.home());
+            self.tidier.as_mut().and_then(|it| it.after(&cycle, has_workers, &self.project, home));
         failure.into_iter().for_each(|error| report(Event::Warning(error.message)));
         Ok(cycle)
     }
 
-    /// Waits for what it does in the background, and returns what failed there.
-    pub fn finish(&mut self) -> Vec<Error> {
-        self.updates.finish().into_iter().chain(self.tidier.finish()).collect()
+    /// If git is packing the repository, it goes on by itself.
+    pub fn stop_tidying(&mut self) {
+        self.tidier = None;
+    }
+
+    /// What it still does in the background, each in words and as a thread that returns its failure.
+    pub fn close(&mut self) -> Vec<(&'static str, JoinHandle<Option<Error>>)> {
+        let threads = [
+            ("sending updates to the tracker", self.updates.close()),
+            ("tidying up the repository", self.tidier.take().and_then(Tidier::into_thread)),
+        ];
+        threads.into_iter().filter_map(|(what, thread)| Some((what, thread?))).collect()
     }
 
     fn update_base_check(&mut self, ledger: &Ledger, config: &Config) -> Result<()> {

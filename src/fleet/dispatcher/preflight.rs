@@ -59,8 +59,9 @@ impl Dispatcher {
             ("usd", "`max_usd`", work.max_usd.is_some()),
             ("tokens", "`max_tokens`", work.max_tokens.is_some()),
         ];
+        let is_unmetered = preset.is_none() && !self.project.overrides.lands_only;
         let mut warnings = Vec::new();
-        for (unit, key, _) in limits.iter().filter(|(.., is_set)| *is_set && preset.is_none()) {
+        for (unit, key, _) in limits.iter().filter(|(.., is_set)| *is_set && is_unmetered) {
             warnings.push(format!(
                 "{name} does not report {unit}, so {key} cannot stop it; `runs` does"
             ));

@@ -10,6 +10,7 @@ use std::time::Instant;
 use tenure_lease::{Change, Holder, ItemId, Record, Swap};
 
 use super::base_check::Verdict;
+use super::tidier::Tidier;
 use super::{Cycle, Dispatcher, Event};
 use crate::admit::broker::{Broker, ReservationRequest, SpareCapacity};
 use crate::admit::job::{Order, Work};
@@ -157,6 +158,8 @@ impl Dispatcher {
             *own != target && (history.accepted.is_some() || config.work.target.is_none())
         });
         let target = &own.filter(|own| self.project.tip(own).is_ok()).unwrap_or(target).clone();
+        let needs_review =
+            reviewer.is_some() && history.opinion.is_none() && history.accepted.is_none();
         let result = history.result;
         if let Some(Review { target, published: Some(published), .. }) = &history.review {
             // Another host may have made it. If the branch is gone, the worker finds that out.
@@ -177,7 +180,7 @@ impl Dispatcher {
         // With several remotes, the pull request may be in another repository than the issue.
         let mut issues = config.backlog.github.as_ref().and_then(|github| github.repo.as_deref());
         if let Some(own) = item.issue_repository()
-            && (issues.is_some() || crate::git::remotes(&self.project.repo.git())?.len() > 1)
+            && (issues.is_some() || self.project.repo.git().config()?.remotes().len() > 1)
         {
             issues = Some(own);
         }
@@ -203,6 +206,7 @@ impl Dispatcher {
             },
             repo: self.project.repo.clone(),
             agent: choice.and(agent.as_ref()).map(Agent::identity),
+            needs_review,
             cap: choice.map(|it| it.cap).unwrap_or_default(),
             spare: start.spare.map(|starts| SpareCapacity { since: survey.since, starts }),
         };
@@ -301,6 +305,7 @@ impl Dispatcher {
         if let Err(refusal) = context.broker.send(&row, &context.survey.config, work)? {
             return Ok(Started::Refused(refusal));
         }
+        self.tidier.iter_mut().for_each(Tidier::count_start);
         report(Event::Started { worker: Box::new(row), title, attempt });
         Ok(Started::Yes)
     }

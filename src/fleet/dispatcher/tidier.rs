@@ -23,7 +23,8 @@ pub struct Tidier {
     since: Timestamp,
     last: Option<Instant>,
     starts: usize,
-    thread: Option<JoinHandle<Result<()>>>,
+    /// It returns why it failed.
+    thread: Option<JoinHandle<Option<Error>>>,
 }
 
 impl Default for Tidier {
@@ -33,6 +34,10 @@ impl Default for Tidier {
 }
 
 impl Tidier {
+    pub fn count_start(&mut self) {
+        self.starts += 1;
+    }
+
     /// Returns why the last time failed, if it did.
     pub fn after(
         &mut self,
@@ -41,14 +46,13 @@ impl Tidier {
         project: &Project,
         home: &Home,
     ) -> Option<Error> {
-        self.starts += cycle.plan.start.len();
         let is_idle = !has_workers && !cycle.again && cycle.plan.start.is_empty();
         let is_due = self.starts >= MOST_STARTS
             || (is_idle && self.last.is_none_or(|at| at.elapsed() > PERIOD));
         if self.thread.as_ref().is_some_and(|it| !it.is_finished()) {
             return None;
         }
-        let failure = self.finish();
+        let failure = self.thread.take().and_then(|thread| thread.join().ok()?);
         if is_due
             && !project.overrides.lands_only
             && let Ok(target) = project.target(&cycle.survey.config)
@@ -68,19 +72,19 @@ impl Tidier {
             };
             let home = home.clone();
             (self.last, self.starts) = (Some(Instant::now()), 0);
-            self.thread = Some(std::thread::spawn(move || alone(&home, &upkeep)));
+            let explain = |error: Error| {
+                error.reworded(|cause| {
+                    format!("old attempts, leases and logs are not tidied up: {cause}")
+                })
+            };
+            self.thread =
+                Some(std::thread::spawn(move || alone(&home, &upkeep).err().map(explain)));
         }
         failure
     }
 
-    /// Waits for the thread, and returns why it failed.
-    pub fn finish(&mut self) -> Option<Error> {
-        let error = self.thread.take()?.join().ok()?.err()?;
-        Some(
-            error.reworded(|cause| {
-                format!("old attempts, leases and logs are not tidied up: {cause}")
-            }),
-        )
+    pub fn into_thread(self) -> Option<JoinHandle<Option<Error>>> {
+        self.thread
     }
 }
 

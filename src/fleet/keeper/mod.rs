@@ -23,8 +23,9 @@ use std::time::{Duration, Instant, SystemTime};
 
 pub use firings::timer_status;
 pub use schedule::Time;
+pub use threads::Subject;
 
-use self::threads::{CAPACITY_HOLD, Subject, ThreadState, Threads};
+use self::threads::{CAPACITY_HOLD, ThreadState, Threads};
 use self::waker::Waker;
 use crate::admit::broker::Broker;
 use crate::admit::disk::DiskAlarm;
@@ -94,7 +95,7 @@ pub fn serve(home: &Home, mode: Mode) -> Result<()> {
     match mode {
         Mode::Detached => sys::close_stdout(),
         Mode::Foreground | Mode::Successor => {
-            log::info!("keeping; Ctrl-C ends the keeper and lets its workers finish");
+            log::info!("the keeper is running; Ctrl-C ends it and lets its workers finish");
         }
     }
     let mut keeper = Keeper {

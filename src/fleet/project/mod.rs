@@ -12,7 +12,7 @@ mod version_ages;
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-pub use survey::{Survey, SurveyMode};
+pub use survey::{Removal, Survey, SurveyMode};
 use tenure_lease::{ItemId, Leases, Store};
 
 use self::branch_tips::BranchTips;

@@ -4,16 +4,16 @@ mod summary;
 mod wait;
 
 use std::os::fd::AsFd;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub use summary::{ItemSummary, Summary};
 
 use crate::admit::broker::Broker;
 use crate::admit::notify;
 use crate::base::awake::Awake;
-use crate::base::backoff;
-use crate::base::error::{Error, Exit, Result};
+use crate::base::error::{Context, Error, Exit, Result};
 use crate::base::watch::{Signals, Watch};
+use crate::base::{backoff, sys};
 use crate::domain::config::HostConfig;
 use crate::domain::outcome::Ending;
 use crate::domain::plan::{Forecast, Reason};
@@ -26,6 +26,8 @@ use crate::git::repo::Repo;
 /// How many cycles in a row may fail, a second or more apart, before an idle run gives up.
 const FAILED_CYCLES: u32 = 5;
 const LONGEST_BACKOFF: Duration = Duration::from_secs(32);
+/// A longer wait at the end of a run is explained.
+const QUIET_WAIT: Duration = Duration::from_secs(2);
 
 /// What a run reports while it goes on.
 pub enum Event<'a> {
@@ -44,6 +46,8 @@ pub enum Event<'a> {
     Stopping {
         workers: usize,
     },
+    /// No worker is left, and the run is still doing this.
+    Finishing(&'a str),
 }
 
 /// The subject under which a run reports its problem.
@@ -109,9 +113,7 @@ pub fn run(broker: Broker, project: Project, report: &mut dyn FnMut(Event<'_>)) 
             Next::End => break,
         }
     }
-    for error in run.dispatcher.finish() {
-        (run.report)(Event::Dispatcher(&dispatcher::Event::Warning(error.message)));
-    }
+    run.await_background()?;
     run.summary.interrupted = run.interrupted > 0;
     run.summary.conclude(&run.broker.ledger, &run.dispatcher.project.repo, run.last)
 }
@@ -120,6 +122,7 @@ impl Run<'_> {
     fn handle_interrupts(&mut self) -> Result<()> {
         for _ in 0..self.interrupts.take() {
             self.interrupted += 1;
+            self.dispatcher.stop_tidying();
             let own = self.dispatcher.own();
             if self.interrupted == 1 {
                 (self.report)(Event::Interrupted { workers: own.len() });
@@ -128,6 +131,27 @@ impl Run<'_> {
             (self.report)(Event::Stopping { workers: own.len() });
             let why = Ending::Interrupted.because("by a second Ctrl-C");
             own.iter().try_for_each(|id| self.broker.stop(*id, &why))?;
+        }
+        Ok(())
+    }
+
+    /// Ctrl-C ends the wait. What is left undone is taken up by the next run, or by the keeper.
+    fn await_background(&mut self) -> Result<()> {
+        for (what, thread) in self.dispatcher.close() {
+            let (begun, mut is_reported) = (Instant::now(), false);
+            while !thread.is_finished() {
+                if self.interrupts.take() > 0 {
+                    return Ok(());
+                }
+                if begun.elapsed() > QUIET_WAIT && !std::mem::replace(&mut is_reported, true) {
+                    (self.report)(Event::Finishing(what));
+                }
+                let pause = (begun.elapsed() / 8).clamp(Duration::from_millis(1), QUIET_WAIT / 8);
+                sys::poll(&[self.interrupts.as_fd()], None, Some(pause)).cannot("wait")?;
+            }
+            if let Ok(Some(error)) = thread.join() {
+                (self.report)(Event::Dispatcher(&dispatcher::Event::Warning(error.message)));
+            }
         }
         Ok(())
     }

@@ -6,8 +6,7 @@
 use std::path::Path;
 
 use super::Places;
-use crate::base::error::Result;
-use crate::git::Git;
+use crate::git::config::{GitConfig, Scope, Setting};
 use crate::git::repo::Repo;
 
 /// Settings that describe the user's own git directory or tree, by the start of their key.
@@ -39,60 +38,24 @@ const OWN: [(&str, &str); 10] = [
     ("tag.gpgSign", "false"),
 ];
 
-struct Setting {
-    /// It comes from the repository, and not from the user's or the system's files.
-    local: bool,
-    key: String,
-    /// Unset for a key that stands alone, which means true.
-    value: Option<String>,
-}
-
-/// All settings that apply in the user's repository, in git's order.
-pub struct UserConfig(Vec<Setting>);
-
-impl UserConfig {
-    pub fn read(git: &Git) -> Result<UserConfig> {
-        git.run(&["config", "--list", "--show-scope", "-z"])
-            .map(|listing| UserConfig::parse(&listing))
-    }
-
-    fn parse(listing: &str) -> UserConfig {
-        let (mut fields, mut settings) = (listing.split('\0'), Vec::new());
-        while let (Some(scope), Some(entry)) = (fields.next(), fields.next()) {
-            let (key, value) = entry
-                .split_once('\n')
-                .map_or((entry, None), |(key, value)| (key, Some(value.into())));
-            if scope != "command" {
-                settings.push(Setting {
-                    local: ["local", "worktree"].contains(&scope),
-                    key: key.into(),
-                    value,
-                });
-            }
-        }
-        UserConfig(settings)
-    }
-
-    /// `key` is in lower case.
-    pub fn get(&self, key: &str) -> Option<&str> {
-        self.0.iter().rfind(|setting| setting.key == key)?.value.as_deref()
-    }
-
+impl GitConfig {
     /// The text of the configuration file. `hooks` replaces the user's `core.hooksPath`.
-    pub fn for_private_dir(
+    pub(super) fn for_private_dir(
         &self,
         repo: &Repo,
         places: &Places<'_>,
         hooks: Option<&Path>,
     ) -> String {
         // Git reads the user's and the system's files itself, but would evaluate their conditions anew.
-        let conditional = self.0.iter().any(|it| !it.local && it.key.starts_with("includeif."));
-        let copied = self.0.iter().filter(|Setting { local, key, .. }| {
+        let conditional =
+            self.in_files().any(|it| it.scope == Scope::Global && it.key.starts_with("includeif."));
+        let copied = self.in_files().filter(|Setting { scope, key, .. }| {
             let is_left_out = NOT_COPIED.iter().any(|start| key.starts_with(start));
-            (*local || conditional) && (!is_left_out || COPIED_EXTENSIONS.contains(&key.as_str()))
+            (*scope == Scope::Repository || conditional)
+                && (!is_left_out || COPIED_EXTENSIONS.contains(&key.as_str()))
         });
         // Git LFS keeps files by their content, so its store can be shared.
-        let shared = || repo.git_dir.join(self.get("lfs.storage").unwrap_or("lfs"));
+        let shared = || repo.git_dir.join(self.saved_value("lfs.storage").unwrap_or("lfs"));
         let large_files = places.large_files.clone().unwrap_or_else(shared);
         let paths = [
             ("core.worktree", Some(places.tree)),
@@ -127,6 +90,7 @@ pub fn escaped(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::git::Git;
 
     #[test]
     fn git_reads_every_copied_setting_back_as_it_was() {
@@ -141,7 +105,7 @@ mod tests {
         let listing: String = settings.iter().map(|entry| format!("local\0{entry}\0")).collect();
         let repo = Repo::at("/r".into(), "/r/.git".into());
         let places = Places { dir: dir.path(), tree: dir.path(), large_files: None };
-        let text = UserConfig::parse(&listing).for_private_dir(&repo, &places, None);
+        let text = GitConfig::parse(&listing).for_private_dir(&repo, &places, None);
         std::fs::write(dir.path().join("file"), text).unwrap();
         let read = Git::at(dir.path()).run(&["config", "--file=file", "--list", "-z"]).unwrap();
         assert_eq!(Vec::from_iter(read.split('\0').take(settings.len())), settings);

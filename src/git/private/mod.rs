@@ -12,7 +12,6 @@ use std::path::{Path, PathBuf};
 
 pub use hooks::Hooks;
 
-use self::config::UserConfig;
 use super::repo::Repo;
 use super::{Git, Oid};
 use crate::base::error::{Context, Result};
@@ -45,13 +44,13 @@ pub fn create(
     branch: &str,
     commit: &Oid,
 ) -> Result<Hooks> {
-    let (Places { dir, tree, .. }, config) = (places, UserConfig::read(git)?);
+    let (Places { dir, tree, .. }, config) = (places, git.config()?);
     let format = "--format=%(objectname) %(refname) %(symref)";
     let refs = git.call(&[&["for-each-ref", format][..], &COPIED_REFS].concat()).bytes()?;
     let branch = format!("refs/heads/{branch}");
-    let hooks = Hooks::of(repo, config.get("core.hookspath"));
+    let hooks = Hooks::of(repo, config.saved_value("core.hookspath"));
     // pre-commit and lefthook refuse to install while this is set, so it only replaces the user's.
-    let hooks_path = config.get("core.hookspath").and(hooks.private_dir(dir));
+    let hooks_path = config.saved_value("core.hookspath").and(hooks.private_dir(dir));
     let write = |name: &str, content: &[u8]| {
         let path = dir.join(name);
         fs::create_dir_all(path.parent().unwrap_or(dir))?;

@@ -17,7 +17,7 @@ use crate::domain::config::Config;
 use crate::domain::message::{self, Subject};
 use crate::domain::outcome::{Ending, Outcome};
 use crate::domain::plan;
-use crate::domain::refusal::{Reason, Refusal};
+use crate::domain::refusal::Refusal;
 use crate::domain::rehearsal::{Rehearsal, Step};
 use crate::domain::worker::{Task, Worker, WorkerId};
 use crate::git::repo::Repo;
@@ -115,15 +115,11 @@ fn subject(repo: &Repo, config: &Config) -> Result<Subject> {
 
 fn reserve(broker: &Broker, repo: &Repo) -> Result<Result<Worker, Refusal>> {
     let ask = ReservationRequest::new(Task::Baseline, repo.clone(), None);
-    let reserve = || {
+    broker.recovering(|| {
         broker.reserve_with(&ask, |locked, row| {
             locked.amend(row.id, |row| row.rehearsal = Some(Rehearsal::default())).map(drop)
         })
-    };
-    match reserve()? {
-        Err(refusal) if refusal.reason == Reason::Capacity && broker.recover_dead()? => reserve(),
-        reserved => Ok(reserved),
-    }
+    })
 }
 
 fn wait(broker: &Broker, mut row: Worker, interrupts: &Signals) -> Result<Worker> {

@@ -55,7 +55,7 @@ fn message_only<S: Serializer>(error: &Option<Error>, serializer: S) -> Result<S
 #[derive(Debug, Clone, Serialize)]
 pub struct Need {
     pub kind: NeedKind,
-    /// The id of an item or of a pack.
+    /// The id of an item, a pack or a suggestion.
     pub id: String,
     pub title: String,
     pub detail: String,
@@ -73,6 +73,7 @@ pub enum NeedKind {
     Blocked,
     Parked,
     Review,
+    Suggestion,
 }
 
 impl Overview {
@@ -134,6 +135,7 @@ impl Overview {
         }
         self.needs.extend(unlisted_results(&facts));
         self.needs.extend(item_needs(&facts, &standings));
+        self.needs.extend(suggestions(&survey, repo));
         self.items = ItemSummary::all(facts.items, standings);
         for item in
             self.items.iter_mut().filter(|it| matches!(it.state, State::Review | State::Parked))
@@ -153,9 +155,12 @@ fn item_needs(facts: &Facts<'_>, standings: &[Standing]) -> Vec<Need> {
     let cannot_land = |id| matches!(ending(id), Some(Ending::Blocked | Ending::Undelivered));
     let is_rejected =
         |id| matches!(facts.leases.get(id), Some(Lease::Settled(it)) if History::of(it).rejected);
+    let is_in_review = |id| matches!(facts.leases.get(id), Some(Lease::Settled(it)) if it.state == tenure_lease::State::Review);
     let needs = facts.items.iter().zip(standings).filter_map(|(item, standing)| {
         let kind = match (standing.state, standing.next) {
             (State::Review, _) => NeedKind::Review,
+            // It is built on a result that is no longer in review.
+            (State::Waiting, _) if is_in_review(&item.id) => NeedKind::Review,
             (State::Parked, _) if !is_rejected(&item.id) => NeedKind::Parked,
             (_, Next::Land) if cannot_land(&item.id) => NeedKind::Blocked,
             _ => return None,
@@ -179,6 +184,19 @@ fn unlisted_results(facts: &Facts<'_>) -> Vec<Need> {
         Some(Need { kind: NeedKind::Review, id: id.to_string(), title, detail, ending: None })
     });
     needs.collect()
+}
+
+fn suggestions(survey: &Survey, repo: &Repo) -> Vec<Need> {
+    let is_unfinished =
+        |id: &&ItemId| survey.record(id).is_some_and(|it| it.state != tenure_lease::State::Done);
+    let need = |id: &ItemId| {
+        let (title, detail) =
+            (survey.open_suggestion(id, &repo.subdir)?.title, format!("tenure show {id}"));
+        Some(Need { kind: NeedKind::Suggestion, id: id.to_string(), title, detail, ending: None })
+    };
+    let mut all = Vec::from_iter(survey.leases.keys().filter(is_unfinished).filter_map(need));
+    all.sort_by(|one, other| one.id.cmp(&other.id));
+    all
 }
 
 /// Why nothing starts although items are ready. `None` if they only wait for a free slot.

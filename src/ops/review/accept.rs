@@ -121,6 +121,17 @@ fn choose(
     Ok(order.into_iter().cloned().collect())
 }
 
+/// For a result that was accepted, and is in review again.
+fn not_landed(waiting: &Waiting, entry: &Entry, standing: String) -> Result<Decided> {
+    let id = entry.item()?;
+    let why = History::of(waiting.record(&id)?).setback.map_or(standing, |it| it.to_string());
+    let message = format!("did not land, and stays in review: {why}");
+    waiting.record_event(&id, format!("{id} {message}"))?;
+    let typed = crate::base::quote::typed(&id);
+    let hint = format!("fix that and accept it again, or use `tenure revise {typed} -m TEXT`");
+    Ok(Decided { ok: false, ..Decided::done(&entry.id, format!("{message}\nhint: {hint}")) })
+}
+
 fn review_of(waiting: &Waiting, entry: &Entry) -> Result<Review> {
     History::of(waiting.record(&entry.item()?)?)
         .review
@@ -185,9 +196,7 @@ impl Accepting<'_> {
                 (State::Done, _) => Ok(Decided::done(&entry.id, standing.why)),
                 // It was kept from the forge until it was accepted.
                 (State::Review, Some(_)) => self.merge(&waiting.find(&entry.id)?),
-                (State::Review, None) => {
-                    Err(Error::failed(format!("it stays in review: {}", standing.why)))
-                }
+                (State::Review, None) => not_landed(&waiting, entry, standing.why),
                 (state, _) => Err(Error::failed(format!("it is {state}: {}", standing.why))),
             }
         };

@@ -10,7 +10,7 @@ use crate::domain::feedback::Message;
 use crate::domain::lifecycle::{History, RetryPolicy, Review, decision};
 use crate::domain::suggestion::{Decision, Suggestion};
 use crate::domain::text;
-use crate::fleet::project::SurveyMode;
+use crate::fleet::project::{Removal, SurveyMode};
 use crate::ops::packs::{self, Choice};
 use crate::ops::{BacklogRef, Person};
 use crate::store::pack::{Packs, State};
@@ -49,6 +49,13 @@ pub fn revise(
     let entry = turned_down.map_or_else(|| waiting.find(&subject.id), Ok)?;
     if matches!(entry.kind, EntryKind::Pack | EntryKind::Suggestion) {
         return Err(wrong_kind(&entry, "be sent back"));
+    }
+    if waiting.standing(&entry.id).is_none() {
+        return Err(Error::failed(format!(
+            "{} is no longer in the backlog, so no agent would take it",
+            entry.id
+        ))
+        .hint("put it back there, merge its branch yourself, or reject it"));
     }
     shown::confirm(&backlog.repo, subject, &entry, true)?;
     let record = waiting.record(&entry.item()?)?;
@@ -90,7 +97,18 @@ pub fn reject(
 ) -> Result<Decided> {
     let text = text::optional(text, "the message")?;
     let mut waiting = Waiting::read(home, backlog, SurveyMode::Dispatch)?;
-    finish_withdrawing(&mut waiting, &subject.id)?;
+    match finish_withdrawing(&mut waiting, &subject.id)? {
+        Removal::Removed => {
+            return Ok(Decided::done(&subject.id, "is turned down, and its branch is removed"));
+        }
+        Removal::Stays(why) => {
+            return Err(Error::failed(format!(
+                "{} is turned down already, and its branch stays: {why}",
+                subject.id
+            )));
+        }
+        Removal::NotThere => {}
+    }
     let entry = waiting.find(&subject.id)?;
     if entry.kind == EntryKind::Pack {
         let why = Some(text.as_str()).filter(|text| !text.is_empty());
@@ -121,20 +139,24 @@ pub fn reject(
     fault::point("rejected");
     let mut message = "is turned down".to_owned();
     message.extend(kept.map(|work| format!("; its work is kept as {}", work.name)));
-    if let Some(Err(error)) = review.map(|review| withdraw(&mut waiting, &entry, &review)) {
-        message += &format!("; its branch or pull request stays: {}", error.message);
+    match review.map(|review| withdraw(&mut waiting, &entry, &review)) {
+        Some(Err(error)) => {
+            message += &format!("; its branch or pull request stays: {}", error.message)
+        }
+        Some(Ok(Removal::Stays(why))) => message += &format!("; its branch stays: {why}"),
+        Some(Ok(Removal::Removed | Removal::NotThere)) | None => {}
     }
     Ok(Decided::done(&entry.id, message))
 }
 
 /// An earlier `reject` may have been interrupted after it had stored the decision.
-fn finish_withdrawing(waiting: &mut Waiting, id: &str) -> Result<()> {
+fn finish_withdrawing(waiting: &mut Waiting, id: &str) -> Result<Removal> {
     let Some(entry) = waiting.finished(id)?.filter(|it| it.kind == EntryKind::Parked) else {
-        return Ok(());
+        return Ok(Removal::NotThere);
     };
     match History::of(waiting.record(&entry.item()?)?) {
         History { rejected: true, review: Some(review), .. } => withdraw(waiting, &entry, &review),
-        _ => Ok(()),
+        _ => Ok(Removal::NotThere),
     }
 }
 
@@ -143,8 +165,8 @@ fn withdraw(
     waiting: &mut Waiting,
     entry: &Entry,
     Review { target, published, .. }: &Review,
-) -> Result<()> {
-    let Some(published) = published else { return Ok(()) };
+) -> Result<Removal> {
+    let Some(published) = published else { return Ok(Removal::NotThere) };
     published
         .pull
         .iter()
@@ -152,7 +174,7 @@ fn withdraw(
     fault::point("closed");
     match &entry.commit {
         Some(tip) => waiting.project.remove_branch(&entry.item()?, (target, tip), &waiting.survey),
-        None => Ok(()),
+        None => Ok(Removal::NotThere),
     }
 }
 
@@ -185,7 +207,7 @@ pub(super) fn wrong_kind(entry: &Entry, what: &str) -> Error {
             ("a suggestion", format!("use `tenure accept {id}` or `tenure reject {id}`"))
         }
         EntryKind::Declined | EntryKind::Parked => (
-            "an item with no result",
+            "an item with no result or question",
             format!("use `tenure revise {id} -m TEXT` or `tenure reject {id}`"),
         ),
     };

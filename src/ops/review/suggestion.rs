@@ -3,9 +3,8 @@
 //! The decision is written first, so that two people who accept at once add one item. It names the
 //! process that is adding the item. If that dies, the suggestion waits for a person again.
 
-use jiff::Timestamp;
-use tenure_lease::{Change, Holder, ItemId, Record};
-use tenure_lock::{Owner, Verdict};
+use tenure_lease::{Change, Holder, ItemId};
+use tenure_lock::Owner;
 
 use super::waiting::Waiting;
 use super::{Decided, Entry};
@@ -17,20 +16,6 @@ use crate::domain::suggestion::{Decision, Suggestion};
 use crate::ops::add::{self, NewItem};
 use crate::ops::{BacklogRef, Person};
 
-/// The record's suggestion, if it waits for a person.
-pub fn open(record: &Record, now: Timestamp) -> Option<Suggestion> {
-    History::of(record).suggestion.filter(|it| match it.decision {
-        None => true,
-        Some(Decision::Accepted(None)) => is_abandoned(record, now),
-        Some(Decision::Accepted(Some(_)) | Decision::Rejected) => false,
-    })
-}
-
-fn is_abandoned(record: &Record, now: Timestamp) -> bool {
-    matches!(&record.holder, Holder::Process(owner) if owner.verdict() == Verdict::Dead)
-        || record.renewed_at.checked_add(record.ttl).is_ok_and(|end| end <= now)
-}
-
 pub fn accept(
     person: Person,
     home: &Home,
@@ -39,7 +24,10 @@ pub fn accept(
     entry: &Entry,
 ) -> Result<Decided> {
     let (id, subdir, now) = (entry.item()?, &backlog.repo.subdir, waiting.survey.now);
-    let open = open(waiting.record(&id)?, now).ok_or_else(|| waiting.not_waiting(&entry.id))?;
+    let open = waiting
+        .survey
+        .open_suggestion(&id, subdir)
+        .ok_or_else(|| waiting.not_waiting(&entry.id))?;
     let suggestion_of = |id: &ItemId| History::of(waiting.survey.record(id)?).suggestion;
     let as_item = |id: &ItemId| match suggestion_of(id).map(|it| it.decision) {
         None => Some(Ok(id.clone())),

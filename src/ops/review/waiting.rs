@@ -126,7 +126,10 @@ impl Waiting {
     pub fn note(&self, id: &ItemId, what: &str, text: &str) -> Result<()> {
         super::shown::forget(&self.project.repo, id.as_str());
         let gap = if text.is_empty() { "" } else { ": " };
-        let text = format!("{id} was {what} by {}{gap}{text}", self.decider()?);
+        self.record_event(id, format!("{id} was {what} by {}{gap}{text}", self.decider()?))
+    }
+
+    pub fn record_event(&self, id: &ItemId, text: String) -> Result<()> {
         let (repo, item) = (Some(self.project.repo.project_dir()), Some(id.clone()));
         self.ledger.lock(|locked| {
             locked.make_room();
@@ -139,10 +142,7 @@ impl Waiting {
     }
 
     pub fn suggestion(&self, id: &ItemId) -> Option<Entry> {
-        let record = self.survey.record(id)?;
-        let suggestion = super::suggestion::open(record, self.survey.now).filter(|_| {
-            History::of(record).project.unwrap_or_default() == self.project.repo.subdir
-        })?;
+        let suggestion = self.survey.open_suggestion(id, &self.project.repo.subdir)?;
         let why = suggestion.decision.map(|_| "accepting it was interrupted; accept it again");
         Some(Entry {
             why: why.unwrap_or_default().into(),
@@ -157,9 +157,13 @@ impl Waiting {
     pub fn finished(&self, id: &str) -> Result<Option<Entry>> {
         let Some(at) = self.position(id) else { return Ok(None) };
         let item = &self.survey.backlog.items[at].id;
-        let stored = self.project.leases.store().read(item)?;
-        let held = stored.as_ref().and_then(|it| it.record());
-        let Some(record) = self.survey.record(item).or(held) else { return Ok(None) };
+        // The survey keeps no record that a worker holds.
+        let settled = self.survey.record(item);
+        let stored =
+            if settled.is_some() { None } else { self.project.leases.store().read(item)? };
+        let Some(record) = settled.or(stored.as_ref().and_then(|it| it.record())) else {
+            return Ok(None);
+        };
         let history = History::of(record);
         let (kind, work) = match self.standings[at].state {
             State::Done => (EntryKind::Result, history.delivered.clone().and_then(|it| it.result)),
@@ -206,7 +210,9 @@ impl Waiting {
             .filter(|it| waits && (it.published.is_some() || it.packs.is_empty()));
         let Some(review) = review else { return Ok(None) };
         let mut entry = self.entry(EntryKind::Result, record, history, at)?;
-        entry.is_clean = !entry.needs_attention && review.packs.is_empty();
+        // It cannot land if it has left the backlog, or waits for a dependency.
+        entry.is_clean =
+            state == Some(State::Review) && !entry.needs_attention && review.packs.is_empty();
         entry.after = review.parents.iter().map(|parent| parent.item.clone()).collect();
         let (Some(own), Some(work)) = (all.iter().find(|it| it.item == record.item), review.work())
         else {

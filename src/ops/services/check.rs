@@ -137,9 +137,11 @@ pub fn environment_warning(keeper: &Owner, checked: &[Checked]) -> Option<Error>
     (!names.is_empty()).then(|| {
         let names = Vec::from_iter(names).join(", ");
         Error::failed(format!(
-            "the keeper has the environment that it was started in, with another {names}"
+            "the running keeper and this shell have different values for {names}"
         ))
-        .hint("to give workers this one, run `tenure down` and `tenure up`; they go on meanwhile")
+        .hint(
+            "to give workers this shell's, run `tenure down` and `tenure up`; they go on meanwhile",
+        )
     })
 }
 

@@ -55,15 +55,14 @@ pub struct Attempt {
     pub estimated_usd: Option<f64>,
     pub tokens: Option<u64>,
     /// The agent's final message.
-    #[serde(rename = "summary")]
-    pub said: Option<String>,
+    pub summary: Option<String>,
     /// The ref that holds its work.
     pub saved: Option<String>,
     /// What was not included in its result, and which hooks did not run.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
     #[serde(skip)]
-    pub summary: WorkerSummary,
+    pub row: WorkerSummary,
 }
 
 /// `id` names an item or one of its workers.
@@ -98,10 +97,10 @@ pub fn why(home: &Home, backlog: &BacklogRef, id: &str) -> Result<Why> {
         usd: worker.usd(),
         estimated_usd: worker.estimated_usd(),
         tokens: worker.usage.map(|usage| usage.tokens),
-        said: worker.progress.summary.clone(),
+        summary: worker.progress.summary.clone(),
         saved: worker.progress.saved.as_ref().map(|saved| saved.name.clone()),
         notes: worker.progress.notes(),
-        summary: WorkerSummary::of(worker),
+        row: WorkerSummary::of(worker),
     };
     let stored = || Some(project.leases.store().read(&item.id).ok()??.record()?.attempts);
     let used = survey.record(&item.id).map(|record| record.attempts).or_else(stored);

@@ -271,7 +271,8 @@ impl Context<'_> {
         let is_remembered = keeper.is_some()
             && remembered::read(&broker.ledger)?.iter().any(|e| e.repo.is_same_project(repo));
         let mut problems = broker.ledger.problems()?;
-        let of_keeper = problems.remove(&format!("repository {}", repo.project_dir().display()));
+        let of_keeper = problems
+            .remove(&crate::fleet::keeper::Subject::Repository(repo.project_dir()).to_string());
         let problem = of_keeper.filter(|_| is_remembered).or(problems.remove(&run_subject(repo)));
         obstacles.extend(problem.map(|p| Obstacle {
             cause: Cause::Problem,

@@ -8,9 +8,10 @@ use std::path::Path;
 
 use super::{Board, Notice, name, name_of};
 use crate::base::error::{Context, Error, Result};
-use crate::domain::target::{NETWORK, Target};
+use crate::domain::target::Target;
 use crate::git::repo::Repo;
 use crate::git::{Author, Git, Oid};
+use crate::store::target::NETWORK;
 
 /// How often the refs are listed again because one was replaced before it could be fetched.
 const LISTINGS: usize = 3;

@@ -89,7 +89,7 @@ impl Kind {
 pub struct Event {
     pub kind: Kind,
     pub worker: Option<WorkerId>,
-    /// The root of the operator's tree.
+    /// The project's directory.
     pub repo: Option<PathBuf>,
     pub item: Option<ItemId>,
     pub text: String,

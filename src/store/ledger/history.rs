@@ -11,7 +11,8 @@ use crate::base::error::Result;
 use crate::domain::worker::{Worker, WorkerId};
 use crate::git::repo::Repo;
 
-/// An event as it was recorded. Its kind is text, since a newer Tenure may have written it.
+/// An event as it was recorded, and as the `notify` command reads it.
+/// Its kind is text, since a newer Tenure may have written it.
 #[derive(Debug, Clone, Serialize)]
 pub struct Recorded {
     pub id: i64,
@@ -110,7 +111,7 @@ impl Ledger {
     }
 }
 
-fn recorded(row: &Row<'_>) -> rusqlite::Result<Recorded> {
+pub(super) fn recorded(row: &Row<'_>) -> rusqlite::Result<Recorded> {
     Ok(Recorded {
         id: row.get(0)?,
         at: Timestamp::from_millisecond(row.get(1)?).unwrap_or_default(),

@@ -23,7 +23,7 @@ pub use event::{Event, Kind};
 pub use history::{Filter, Recorded};
 use jiff::Timestamp;
 pub use locked::Locked;
-pub use problem::{Notice, Problem};
+pub use problem::Problem;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OptionalExtension, Params};
 use serde::de::DeserializeOwned;
@@ -81,8 +81,8 @@ impl Ledger {
         Ok(Ledger { db, home: home.clone(), path, file })
     }
 
-    /// For views. It takes no lock, so it does not create or upgrade the ledger, and does not
-    /// checkpoint on closing.
+    /// For views. Opening takes no lock, so it does not create or upgrade the ledger, and closing does
+    /// not checkpoint. A ledger that exists can still be written, as the guard does with a denial.
     pub fn open_read_only(home: &Home) -> Result<Ledger> {
         home.refuse_if_hidden()?;
         let path = home.state().join("ledger.sqlite");

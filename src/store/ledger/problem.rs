@@ -8,10 +8,10 @@ use rusqlite::OptionalExtension;
 use serde::{Deserialize, Serialize};
 use tenure_lock::{Owner, Verdict};
 
+use super::history::{Recorded, recorded};
 use super::{Event, Kind, Ledger, Locked};
 use crate::base::error::{Context, Error, Result};
 use crate::base::text::plain_text;
-use crate::domain::worker::WorkerId;
 
 const PROBLEMS: &str = "problems";
 /// Facts under this prefix name the events that the `notify` command has not been given yet.
@@ -27,18 +27,6 @@ pub struct Problem {
     /// Set if the problem ends with the process that reported it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reporter: Option<Owner>,
-}
-
-/// An event as the `notify` command reads it.
-#[derive(Debug, Serialize)]
-pub struct Notice {
-    pub id: i64,
-    pub at: Timestamp,
-    pub kind: String,
-    pub worker: Option<WorkerId>,
-    pub repo: Option<String>,
-    pub item: Option<String>,
-    pub message: String,
 }
 
 impl Problem {
@@ -146,23 +134,14 @@ impl Locked<'_> {
     }
 
     /// The oldest event that needs a person, which from now on counts as notified.
-    pub fn take_unnotified(&self) -> Result<Option<Notice>> {
+    pub fn take_unnotified(&self) -> Result<Option<Recorded>> {
         while let Some(id) = self.first_unnotified()? {
             self.set_fact::<i64>(&format!("{UNNOTIFIED}{id}"), None)?;
-            let query = "SELECT at, kind, worker, repo, item, text FROM events WHERE id = ?";
-            let notice = self.db.query_row(query, [id], |row| {
-                Ok(Notice {
-                    id,
-                    at: Timestamp::from_millisecond(row.get(0)?).unwrap_or_default(),
-                    kind: row.get(1)?,
-                    worker: row.get::<_, Option<i64>>(2)?.map(WorkerId),
-                    repo: row.get(3)?,
-                    item: row.get(4)?,
-                    message: plain_text(&row.get::<_, String>(5)?).into_owned(),
-                })
-            });
-            if let Some(notice) = self.checked(notice.optional())? {
-                return Ok(Some(notice));
+            let query = "SELECT id, at, kind, worker, repo, item, text FROM events WHERE id = ?";
+            if let Some(event) =
+                self.checked(self.db.query_row(query, [id], recorded).optional())?
+            {
+                return Ok(Some(Recorded { message: plain_text(&event.message).into(), ..event }));
             }
         }
         Ok(None)

@@ -99,7 +99,7 @@ fn commit(git: &Git, pack: &Pack, paths: &[&str], decision: &str) -> Result<Appl
     let own = format!("Apply the pack {}\n\n{}\n\n{decision}", pack.id, pack.origin.why);
     let message = pack.origin.message.clone().unwrap_or_else(|| Trailer::strip(&own));
     let args = [&["commit", "-q", "--only", "-F", "-", "--"], paths].concat();
-    let signed = Author::of(git)?.applied_to(git.clone());
+    let signed = Author::of(&git.config()?).applied_to(git.clone());
     match signed.call(&args).input(message.as_bytes()).run_retrying() {
         Ok(_) => Ok(Applied::Committed(git.oid(&["rev-parse", "HEAD"])?)),
         Err(error) => Ok(Applied::CommitFailed(error)),

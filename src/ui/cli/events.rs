@@ -33,17 +33,11 @@ const KIND_HELP: [(Kind, &str); 10] = [
     (Kind::Denied, "The hook denied a tool call"),
     (Kind::Override, "A person took a lease from its holder"),
     (Kind::Pack, "A pack was proposed"),
-    (Kind::Decision, "A person applied or dropped a pack"),
+    (Kind::Decision, "A person accepted, sent back, turned down, answered or added something"),
     (Kind::Push, "A guarded push was made or refused"),
 ];
 
 #[derive(clap::Args)]
-#[command(after_help = "\
-Examples:
-  tenure events -f                            watch the host at work
-  tenure events --item DOC-020                one item's story
-  tenure events --kind parked,pack --since 12h
-  tenure events --decisions                   pauses, stops, retries, overrides and packs")]
 pub struct Args {
     /// Keep printing events as they happen
     #[arg(short, long, conflicts_with = "until")]
@@ -51,7 +45,7 @@ pub struct Args {
     /// Only these kinds
     #[arg(long, value_name = "KIND", value_delimiter = ',', value_parser = kind_parser())]
     kind: Vec<Kind>,
-    /// The decision record: pauses, stops, retries, overrides and packs
+    /// What people decided: reviews, answers, pauses, stops, retries, overrides and packs
     #[arg(long)]
     decisions: bool,
     /// Only this item's

@@ -84,6 +84,10 @@ enum Command {
     /// List or follow what has happened on this host
     Events(events::Args),
     /// Watch the workers, the queue and a log, live
+    ///
+    /// Keys: up and down (or k and j) select, Tab changes list, p pauses or resumes, s stops a worker,
+    /// r retries an item, q quits. As in `review`, a accepts the selected item, e sends it back, x turns
+    /// it down and w answers its question.
     Top(top::Args),
     /// Sum up what happened, what it cost and what waits for you
     Report(report::Args),

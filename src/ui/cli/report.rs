@@ -16,11 +16,6 @@ const TEXT_ROWS: usize = 30;
 const MARKDOWN_ROWS: usize = 100;
 
 #[derive(clap::Args)]
-#[command(after_help = "\
-Examples:
-  tenure report                      the last 24 hours
-  tenure report --since 22:00        since last night
-  tenure report --html night.html    one page, with a timeline")]
 pub struct Args {
     /// From this long ago (12h), or from this time (22:00, 2030-01-31)
     #[arg(long, value_name = "WHEN", default_value = "24h", value_parser = parse_time)]

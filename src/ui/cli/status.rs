@@ -9,10 +9,6 @@ use crate::ui::console::status::page;
 use crate::ui::output;
 
 #[derive(clap::Args)]
-#[command(after_help = "\
-Examples:
-  tenure status          services, workers, problems and what waits for you
-  tenure status --all    the same, however long it gets")]
 pub struct Args {
     #[command(flatten)]
     repo: RepoArg,

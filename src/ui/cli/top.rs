@@ -7,14 +7,6 @@ use crate::base::error::{Error, Exit, Result};
 use crate::base::home::Home;
 
 #[derive(clap::Args)]
-#[command(after_help = "\
-Keys: up and down (or k and j) select, Tab changes list, p pauses or resumes,
-s stops a worker, r retries an item, q quits. As in `review`, a accepts the
-selected item, e sends it back, x turns it down and w answers its question.
-
-Examples:
-  tenure top                      this host's workers, and this repository's queue
-  tenure top --repo ~/src/site    another repository's queue")]
 pub struct Args {
     #[command(flatten)]
     repo: RepoArg,

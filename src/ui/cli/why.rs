@@ -8,10 +8,6 @@ use crate::ui::console::why::page;
 use crate::ui::output;
 
 #[derive(clap::Args)]
-#[command(after_help = "\
-Examples:
-  tenure why DOC-020    what holds it back, and how its attempts ended
-  tenure why w-41       the same, for the item of a worker")]
 pub struct Args {
     #[command(flatten)]
     place: BacklogArgs,

@@ -26,6 +26,7 @@ pub fn label(kind: NeedKind) -> Span {
         NeedKind::Blocked => Tone::Warn.on("blocked"),
         NeedKind::Parked => Tone::Bad.on("parked"),
         NeedKind::Review => Tone::Good.on("review"),
+        NeedKind::Suggestion => plain("suggestion"),
     }
 }
 

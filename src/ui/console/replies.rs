@@ -1,4 +1,4 @@
-//! What to say after an action that both the command line and `top` offer.
+//! What to say after an action that the command line, `top` and the web page share.
 
 use tenure_lease::ItemId;
 
@@ -51,11 +51,8 @@ pub fn retried(retried: &Retried) -> String {
         [id] => Some(format!("{id} has {attempts}.")),
         ids => Some(format!("{} have {attempts} each.", ids.join(", "))),
     };
-    let passed_over = retried.passed_over.iter().map(|id| {
-        format!(
-            "{id} stays parked, because a rewrite of the target dropped its work. `tenure why {}` has the choices.",
-            typed(id)
-        )
+    let passed_over = retried.passed_over.iter().map(|(id, why)| {
+        format!("{id} stays parked, because {why}. `tenure why {}` has the choices.", typed(id))
     });
     Vec::from_iter(kept.chain(others).chain(passed_over)).join("\n")
 }

@@ -1,9 +1,24 @@
-//! A page's text on a screen that Tenure draws itself.
+//! A screen that Tenure draws itself, and a page's text on it.
 
+use std::io::stdout;
+
+use ratatui::crossterm::event::{DisableBracketedPaste, EnableBracketedPaste};
+use ratatui::crossterm::execute;
 use ratatui::style::{Color, Style};
-use ratatui::text;
+use ratatui::{DefaultTerminal, text};
 
 use super::page::{Span, Tone};
+use crate::base::error::{Context, Result};
+
+/// Meanwhile pasted text arrives as one event. As keys, its letters would make decisions.
+pub fn full_screen(show: impl FnOnce(&mut DefaultTerminal) -> Result<()>) -> Result<()> {
+    let terminal =
+        ratatui::try_init().and_then(|it| execute!(stdout(), EnableBracketedPaste).map(|()| it));
+    let shown = terminal.cannot("take over the terminal").and_then(|mut it| show(&mut it));
+    let _ = execute!(stdout(), DisableBracketedPaste);
+    let _ = ratatui::try_restore();
+    shown
+}
 
 pub fn styled(span: &Span, colour: bool) -> text::Span<'static> {
     let tint = |tint| if colour { Style::new().fg(tint) } else { Style::new() };

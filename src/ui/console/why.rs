@@ -15,9 +15,9 @@ pub fn page(why: &Why) -> Page {
     page.line([Tone::Strong.on(&why.id), plain("  "), plain(one_line(&why.title, 200))]);
     let live = why.attempts.iter().rfind(|attempt| attempt.state.is_live());
     let (state, detail) = match (why.state, live) {
-        (State::Running, Some(Attempt { worker, summary, .. })) => {
-            let age = show_duration(summary.age);
-            match &summary.condition {
+        (State::Running, Some(Attempt { worker, row, .. })) => {
+            let age = show_duration(row.age);
+            match &row.condition {
                 Condition::Delivering(it) => {
                     ("running", format!(": worker {worker}, for {age}, {it}"))
                 }
@@ -29,7 +29,7 @@ pub fn page(why: &Why) -> Page {
             (why.state.into_str(), format!(": {}", why.why))
         }
         (State::Ready, _) if why.obstacles.is_empty() => ("ready", ", and starts next".into()),
-        (State::Ready, _) => ("ready", ", but has not started".into()),
+        (State::Ready, _) => ("ready", ", but is not running".into()),
         (state, _) => (state.into_str(), String::new()),
     };
     page.line([plain("It is "), words::state_tone(why.state).on(state), plain(detail + ".")]);
@@ -38,7 +38,9 @@ pub fn page(why: &Why) -> Page {
         page.line([plain(format_args!("Its next agent is {agent}."))]);
     }
     for Obstacle { message, hint, .. } in &why.obstacles {
-        page.line([plain(format_args!("- {}", one_line(message, 600)))]);
+        let (first, output) = message.split_once('\n').unwrap_or((message, ""));
+        page.line([plain(format_args!("- {}", one_line(first, 600)))]);
+        output.lines().take(2 * OUTPUT_LINES).for_each(|line| page.line([faint(cut(line, 300))]));
         hint.iter().for_each(|hint| page.line([faint(format_args!("  hint: {hint}"))]));
     }
     if let Some(summary) = &why.summary {
@@ -52,7 +54,7 @@ pub fn page(why: &Why) -> Page {
 fn add_attempts(why: &Why, page: &mut Page) {
     let Some(last) = why.attempts.last() else { return };
     page.heading(format_args!("Attempts ({} of {} used)", why.attempts_used, why.attempts_allowed));
-    let row = |Attempt { summary: worker, outcome, .. }: &Attempt| {
+    let row = |Attempt { row: worker, outcome, .. }: &Attempt| {
         vec![
             plain(worker.id),
             plain(words::clock(worker.since)),

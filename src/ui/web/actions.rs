@@ -71,11 +71,14 @@ fn decide(app: &App, path: &str, form: &Params) -> Result<Decided> {
     let subject = subject(form.text("id"), form.text("shown"))?;
     let comments = form.all("place").zip(form.all("code")).zip(form.all("comment"));
     let comments = comments.map(|((place, code), text)| LineComment { place, code, text });
-    let text = review::with_line_comments(form.text("text"), &Vec::from_iter(comments));
+    let text = form.text("text");
     match path {
-        "/answer" => review::answer(*person, home, &backlog, &subject.id, &text),
-        "/reject" => review::reject(*person, home, &backlog, &subject, &text),
-        _ => review::revise(*person, home, &backlog, &subject, &text),
+        "/answer" => review::answer(*person, home, &backlog, &subject.id, text),
+        "/reject" => review::reject(*person, home, &backlog, &subject, text),
+        _ => {
+            let text = review::with_line_comments(text, &Vec::from_iter(comments));
+            review::revise(*person, home, &backlog, &subject, &text)
+        }
     }
 }
 
@@ -105,7 +108,10 @@ fn land(app: &App, ids: String, backlog: BacklogRef, selection: Selection) {
                 Event::Dispatcher(event) => event.describe().map(|(_, text)| text),
                 Event::Waiting(refusal) => Some(format!("waiting: {}", refusal.message)),
                 Event::Retrying(error) => Some(error.message.clone()),
-                Event::Forecast(_) | Event::Interrupted { .. } | Event::Stopping { .. } => None,
+                Event::Forecast(_)
+                | Event::Interrupted { .. }
+                | Event::Stopping { .. }
+                | Event::Finishing(_) => None,
             };
             step.into_iter().for_each(|step| say(format!("{heading}: {step}")));
         });

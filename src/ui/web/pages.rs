@@ -160,7 +160,7 @@ pub fn history(app: &App, query: &Params) -> Result<Screen> {
         }
     };
     let by_day = report.cost_by_day();
-    let dearest = by_day.iter().filter_map(|(_, cost)| cost.dollars()).fold(0.0, f64::max);
+    let highest = by_day.iter().filter_map(|(_, cost)| cost.dollars()).fold(0.0, f64::max);
     let by_day = by_day.into_iter().map(|(day, cost)| {
         let day = day.strftime("%a %-d %b").to_string();
         context! { day, figure => cost_figure(cost), basis => cost_basis(cost), usd => cost.dollars() }
@@ -169,7 +169,7 @@ pub fn history(app: &App, query: &Params) -> Result<Screen> {
     by_agent.table(AGENT_COLUMNS, report.agents.iter().map(agent_row));
     let skip = query.parsed("skip").unwrap_or(0_usize).min(report.attempts.len());
     let values = context! {
-        days, dearest,
+        days, highest,
         periods => data(PERIODS),
         cards => markup(html::cards(&report)),
         timeline => markup(html::timeline(&report, |it| Some(log_address(it.worker)))),

@@ -105,14 +105,18 @@ impl Cleaner<'_> {
     fn save(self, slot: &SlotTree, InUse { repo, worker, item, start }: &InUse) -> Result<String> {
         let tree = open(&slot.root, repo)?;
         let row = self.ledger.worker(*worker)?.filter(|row| row.tree == slot.root);
-        let had_agent = slot.is_for_work() && row.is_none_or(|row| row.progress.launched);
+        let had_agent = slot.is_for_work() && row.as_ref().is_none_or(|row| row.progress.launched);
         if self.dry_run {
             had_agent.then(|| tree.refuse_nested_work(start, start)).transpose()?;
             return Ok(format!("{worker} left it behind; any work in it would be saved first"));
         }
-        let saved = had_agent.then(|| tree.save_all(item.as_ref(), *worker, start)).transpose()?;
+        let saved = match row.filter(|row| row.progress.saved.is_none()) {
+            _ if !had_agent => None,
+            Some(row) => tree.save_work_of(self.ledger, &row)?.and_then(|row| row.progress.saved),
+            None => tree.save_all(item.as_ref(), *worker, start)?,
+        };
         tree.release_base()?;
-        Ok(match saved.flatten() {
+        Ok(match saved {
             Some(saved) => format!("{worker} left it behind; saved as {}", saved.name),
             None => format!("{worker} left it behind, with no work in it"),
         })
@@ -190,7 +194,7 @@ impl Cleaner<'_> {
 /// Git runs in the git directory, since the user's tree may be gone.
 fn open(root: &Path, repo: &Repo) -> Result<Tree> {
     let git = Git::at(&repo.git_dir);
-    Ok(Tree::at(root, repo, &Author::of(&git)?.applied_to(git)))
+    Ok(Tree::at(root, repo, &Author::of(&git.config()?).applied_to(git)))
 }
 
 fn size(path: &Path) -> u64 {

@@ -49,7 +49,8 @@ impl Landing<'_> {
         let branch = branch.filter(|_| self.config.work.land != Land::Merge && !known.is_rework);
         let on_branch = branch.map(|branch| (format!("{tip}..{branch}"), false));
         let mut unused = known.generation;
-        for (range, has_landed) in [(tip.to_string(), true)].into_iter().chain(on_branch) {
+        let in_target = (known.no_trailer_in != Some(&tip)).then(|| (tip.to_string(), true));
+        for (range, has_landed) in in_target.into_iter().chain(on_branch) {
             // After a rewrite, git may have pruned that commit.
             let searched = known.no_trailer_in.map(|commit| format!("^{commit}"));
             let searched = searched.iter().flat_map(|it| ["--ignore-missing", it]);
@@ -94,9 +95,7 @@ impl Landing<'_> {
         let Ok(id) = former.id.parse() else { return Ok(None) };
         let subject = titled(&former.id, &former.title);
         let all = Trailers::for_item(&self.git, &id, &self.repo.subdir, &[tip.as_str()])?;
-        let names_it = |it: &Written| {
-            it.message.lines().any(|line| line.trim_start_matches([' ', '*']) == subject)
-        };
+        let names_it = |it: &Written| subjects(&it.message).any(|line| line == subject);
         Ok(all.into_iter().find(|it| it.digest.is_none() && names_it(it)).map(|it| it.commit))
     }
 
@@ -104,11 +103,9 @@ impl Landing<'_> {
         let then = self.item_as_of(&written.commit)?;
         let in_backlog = then.iter().map(|item| Description::of(item, None).subject.title);
         let prefix = format!("{}: ", known.subject.id);
-        // A squash lists the subjects of its commits, with or without stars.
-        let lines = written.message.lines().map(|line| line.trim_start_matches([' ', '*']));
         // A subject holds only the start of a long title.
         let subject = titled(&known.subject.id, &known.subject.title);
-        let in_message = lines.filter_map(|line| match line == subject {
+        let in_message = subjects(&written.message).filter_map(|line| match line == subject {
             true => Some(known.subject.title.clone()),
             false => line.strip_prefix(&prefix).map(String::from),
         });
@@ -186,4 +183,9 @@ impl Landing<'_> {
         paths.dedup();
         paths
     }
+}
+
+/// The lines that may be a subject. A squash lists those of its commits, with or without stars.
+fn subjects(message: &str) -> impl Iterator<Item = &str> {
+    message.lines().map(|line| line.trim_start_matches([' ', '*']))
 }

@@ -28,22 +28,26 @@ impl fmt::Display for Touch {
     }
 }
 
-/// The first protected file that changes between two commits. A rename counts as a removal and an
-/// addition, and a new mode as a change. A new symlink to a protected file counts as well.
-pub fn between(
+/// The first protected file among a commit's changes. A rename counts as a removal and an addition,
+/// and a new mode as a change. A new symlink to a protected file counts as well.
+pub fn among(
     git: &Git,
     protected: &ProtectedFiles,
-    from: &Oid,
-    to: &Oid,
+    commit: &Oid,
+    changes: &[Difference],
 ) -> Result<Option<Touch>> {
-    for Difference { path, new: (mode, blob), .. } in git.differences(from, to)? {
-        let mut rule = protected.rule_for(&path);
+    for Difference { path, new: (mode, blob), .. } in changes {
+        let mut rule = protected.rule_for(path);
         if rule.is_none() && mode == SYMLINK {
-            let destination = followed(&path, Path::new(&git.run(&["cat-file", "blob", &blob])?));
+            let destination = followed(path, Path::new(&git.run(&["cat-file", "blob", blob])?));
             rule = destination.and_then(|destination| protected.rule_for(&destination));
         }
         if let Some(rule) = rule {
-            return Ok(Some(Touch { commit: to.clone(), rule: rule.to_owned(), path }));
+            return Ok(Some(Touch {
+                commit: commit.clone(),
+                rule: rule.to_owned(),
+                path: path.clone(),
+            }));
         }
     }
     Ok(None)
@@ -79,7 +83,8 @@ pub fn in_range(
             }
             [first, ..] => first.clone(),
         };
-        if let Some(touch) = between(git, protected, &before, &commits[0])? {
+        let changes = git.differences(&before, &commits[0])?;
+        if let Some(touch) = among(git, protected, &commits[0], &changes)? {
             return Ok(Some(touch));
         }
     }

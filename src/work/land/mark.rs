@@ -12,7 +12,7 @@ use crate::git::{Git, Oid};
 /// is not committed, or is of another format, is left as it is.
 pub fn done_in(git: &Git, root: &Path, tree: Oid, paths: &[PathBuf], item: &ItemId) -> Result<Oid> {
     let git = git.clone().with("GIT_LITERAL_PATHSPECS", "1");
-    for path in paths {
+    for path in paths.iter().filter(|path| !backlog::is_settings_file(&root.join(path))) {
         let task = backlog::task_file(&root.join(path), item)?;
         let path = &task.as_ref().map_or(path.clone(), |task| path.join(&task.name));
         let entry = git.run(&["ls-tree", "-z", tree.as_str(), "--", &path.to_string_lossy()])?;

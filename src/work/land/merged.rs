@@ -1,5 +1,7 @@
 //! Whether a target holds a result, however a person put it there.
 
+use std::collections::HashSet;
+
 use super::merge;
 use crate::base::error::Result;
 use crate::domain::lifecycle::Published;
@@ -52,10 +54,21 @@ pub fn merged(
     let Some(tip) = branch.as_ref().or(known.then_some(commit)) else { return Ok(None) };
     let Some(fork) = git.merge_base(target, tip)? else { return Ok(None) };
     if fork == *tip {
-        // The target holds the branch. That is a merge, unless the branch was reset to before its work.
-        return Ok((!known || !git.contains(base, tip)?).then(|| target.clone()));
+        // The target holds the branch. That is a merge, unless the branch was reset to without its work.
+        let is_merge =
+            !known || (!git.contains(base, tip)? && touches_its_files(git, published, tip)?);
+        return Ok(is_merge.then(|| target.clone()));
     }
     by_content(git, &Saved::new(published.branch.clone(), tip.clone(), fork), target)
+}
+
+fn touches_its_files(
+    git: &Git,
+    Published { base, commit, .. }: &Published,
+    tip: &Oid,
+) -> Result<bool> {
+    let own: HashSet<_> = git.differences(base, commit)?.into_iter().map(|it| it.path).collect();
+    Ok(git.differences(base, tip)?.iter().any(|it| own.contains(&it.path)))
 }
 
 /// A commit to which the changes would add nothing. Their lines may have been edited since, so the

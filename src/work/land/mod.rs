@@ -14,15 +14,15 @@ pub mod mergeable;
 mod merged;
 mod pack;
 mod plain_push;
-mod untouched;
-
 mod push;
 pub mod review;
 pub mod rewrite;
 mod stack;
+mod untouched;
 
 use std::cell::RefCell;
 use std::path::PathBuf;
+use std::rc::Rc;
 
 pub use branch::WithBranch;
 pub use earlier::{Found, Known};
@@ -35,10 +35,11 @@ use tenure_lease::ItemId;
 use crate::base::error::Result;
 use crate::domain::config::Config;
 use crate::domain::lifecycle::Parent;
+use crate::domain::outcome::Saved;
 use crate::domain::target::Target;
 use crate::git::repo::Repo;
 use crate::git::trailer::Trailer;
-use crate::git::{Git, Oid};
+use crate::git::{Difference, Git, Oid};
 
 /// One item's way to its target.
 pub struct Landing<'a> {
@@ -54,9 +55,24 @@ pub struct Landing<'a> {
     pub parents: &'a [Parent],
     /// The files in which its work last failed to merge.
     pub conflicts: RefCell<Vec<String>>,
+    pub last_listed: RefCell<Option<Listed>>,
 }
 
+/// A result's base and commit, and the paths that differ between them.
+type Listed = ([Oid; 2], Rc<[Difference]>);
+
 impl Landing<'_> {
+    /// Several stages need a result's changed paths, and git is asked once.
+    pub fn changes_of(&self, result: &Saved) -> Result<Rc<[Difference]>> {
+        let ends = [result.base.clone(), result.commit.clone()];
+        let changes = match self.last_listed.take() {
+            Some((listed, changes)) if listed == ends => changes,
+            Some(_) | None => self.git.differences(&result.base, &result.commit)?.into(),
+        };
+        self.last_listed.replace(Some((ends, Rc::clone(&changes))));
+        Ok(changes)
+    }
+
     /// Where an agent's commits leave the target. It may have rebased since it started. `tree` runs in
     /// its tree, whose refs it could move, so they only say whether to look at the real target again.
     pub fn fork_point(&self, tree: &Git, head: &Oid, start: &Oid) -> Result<Oid> {

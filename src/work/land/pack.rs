@@ -19,7 +19,7 @@ impl Landing<'_> {
     /// The first protected file that the result changes. `scripts` are the agent's own files.
     pub fn find_protected(&self, result: &Saved, scripts: &[PathBuf]) -> Result<Option<PathBuf>> {
         let protected = ProtectedFiles::of(&self.repo, self.config, scripts)?;
-        let touch = gate::between(&self.git, &protected, &result.base, &result.commit)?;
+        let touch = gate::among(&self.git, &protected, &result.commit, &self.changes_of(result)?)?;
         Ok(touch.map(|touch| touch.path))
     }
 

@@ -1,7 +1,6 @@
 //! Making a plain `git push` fail under a worker, so that everything published is checked first.
 
-use crate::base::error::Result;
-use crate::git::{self, Git};
+use crate::git::GitConfig;
 
 /// The address that replaces a remote's. Git prints it when it finds no repository there.
 const CLOSED: &str =
@@ -9,9 +8,9 @@ const CLOSED: &str =
 
 /// Git settings under which a plain `git push` to the repository's remotes fails. They match on
 /// the address, so a project's own tests can still push between scratch repositories.
-pub fn closing_settings(git: &Git) -> Result<Vec<(String, String)>> {
+pub fn closing_settings(config: &GitConfig) -> Vec<(String, String)> {
     let mut settings = Vec::new();
-    let remotes = git::remotes(git)?;
+    let remotes = config.remotes();
     let fetched = |prefix: &String| {
         remotes.iter().flat_map(|remote| &remote.urls).any(|url| url.starts_with(prefix))
     };
@@ -34,5 +33,5 @@ pub fn closing_settings(git: &Git) -> Result<Vec<(String, String)>> {
             }
         }
     }
-    Ok(settings)
+    settings
 }

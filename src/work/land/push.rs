@@ -9,8 +9,9 @@ use super::gate;
 use crate::base::error::{Error, Result};
 
 use crate::domain::config::Config;
-use crate::domain::target::{NETWORK, Target};
+use crate::domain::target::Target;
 use crate::domain::worker::{PushRules, Task, Worker, WorkerState};
+use crate::store::target::NETWORK;
 
 use crate::git::trailer::Trailer;
 use crate::git::{Git, Oid};

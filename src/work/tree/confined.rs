@@ -11,9 +11,9 @@ use crate::base::error::{Context, Error, Result};
 use crate::base::files;
 use crate::base::home::Home;
 use crate::domain::config::Config;
-use crate::domain::target::NETWORK;
 use crate::git::{self, Confine, Git, Oid};
 use crate::store::slots::SlotTree;
+use crate::store::target::NETWORK;
 use crate::work::sandbox::Sandbox;
 
 const FILE: &str = "sandbox";
@@ -71,7 +71,7 @@ impl Tree {
             ["diff-tree", "-r", "--shortstat", "--no-textconv", nothing.as_str(), commit.as_str()];
         git.call(&read_all).within(NETWORK).run()?;
         for remote in
-            git::remotes(git)?.iter().filter(|_| self.repo.git_dir.join(LARGE_FILES).exists())
+            git.config()?.remotes().iter().filter(|_| self.repo.git_dir.join(LARGE_FILES).exists())
         {
             // One remote that has the files is enough, and the checkout says if none had.
             let _ =

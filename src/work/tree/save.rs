@@ -9,8 +9,9 @@ use super::deleted::is_gone;
 use super::submodules::GITLINK;
 use crate::base::error::{Error, Result};
 use crate::domain::outcome::Saved;
-use crate::domain::worker::WorkerId;
+use crate::domain::worker::{Worker, WorkerId};
 use crate::git::{Git, Oid, private};
+use crate::store::ledger::Ledger;
 use crate::store::saved;
 
 impl Tree {
@@ -21,6 +22,22 @@ impl Tree {
             Some(slot) => slot.has_lost_its_state() || !matches!(slot.in_use(), Ok(None)),
             None => !is_gone(&self.root) || !is_gone(&self.git_dir.join("gitdir")),
         }
+    }
+
+    /// Saves what this worker has not, and returns its changed row if there was such work. An agent's
+    /// finished work becomes its result.
+    pub fn save_work_of(&self, ledger: &Ledger, row: &Worker) -> Result<Option<Worker>> {
+        let is_unsaved =
+            row.progress.launched && row.progress.saved.is_none() && self.may_hold_work();
+        let Some(start) = row.base.as_ref().filter(|_| is_unsaved) else { return Ok(None) };
+        let finished = self.is_finished_by(row.id);
+        let Some(saved) = self.save_all(row.item(), row.id, start)? else { return Ok(None) };
+        crate::base::fault::point("salvaging");
+        let record = |row: &mut Worker| {
+            row.progress.result = finished.then(|| Saved { uncommitted: true, ..saved.clone() });
+            row.progress.saved = Some(saved);
+        };
+        ledger.lock(|locked| locked.amend(row.id, record)).map(Some)
     }
 
     /// Saves the tree as it is, with every commit that was made in it. `None` if it holds nothing

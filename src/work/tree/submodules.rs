@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use crate::base::error::Result;
-use crate::domain::target::NETWORK;
 use crate::git::Git;
+use crate::store::target::NETWORK;
 
 pub const GITLINK: &str = "160000";
 const OFFLINE: &str = "in the sandbox submodules come from your checkout, so fetch them there, as \

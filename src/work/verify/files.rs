@@ -15,7 +15,7 @@ pub struct Changes<'a> {
     pub result: &'a Saved,
     /// Of the result's commit.
     pub message: String,
-    pub all: Vec<Difference>,
+    pub all: &'a [Difference],
     sizes: HashMap<Oid, u64>,
 }
 
@@ -28,8 +28,7 @@ pub struct File<'a> {
 }
 
 impl<'a> Changes<'a> {
-    pub fn of(git: &'a Git, result: &'a Saved) -> Result<Changes<'a>> {
-        let all = git.differences(&result.base, &result.commit)?;
+    pub fn of(git: &'a Git, result: &'a Saved, all: &'a [Difference]) -> Result<Changes<'a>> {
         let sizes = git.sizes(&Vec::from_iter(all.iter().flat_map(blobs)))?;
         let message = git.run(&["log", "-1", "--format=%B", result.commit.as_str(), "--"])?;
         Ok(Changes { git, result, message, all, sizes })
@@ -43,7 +42,7 @@ impl<'a> Changes<'a> {
     pub fn read(&self, mut each: impl FnMut(File<'_>) -> Result<()>) -> Result<()> {
         let readable =
             |blob: &Oid| self.sizes.get(blob).copied().filter(|size| *size <= LARGEST_READ);
-        let mut rest = &self.all[..];
+        let mut rest = self.all;
         while !rest.is_empty() {
             let mut total = 0;
             let fits = |change: &&Difference| {

@@ -14,11 +14,17 @@ use crate::base::error::Result;
 use crate::domain::attempt::Scan;
 use crate::domain::config::Config;
 use crate::domain::outcome::Saved;
-use crate::git::Git;
+use crate::git::{Difference, Git};
 
 /// `project` is the directory in which the check runs, from the root.
-pub fn scan(git: &Git, config: &Config, project: &Path, result: &Saved) -> Result<Scan> {
-    let changes = Changes::of(git, result)?;
+pub fn scan(
+    git: &Git,
+    config: &Config,
+    project: &Path,
+    result: &Saved,
+    differences: &[Difference],
+) -> Result<Scan> {
+    let changes = Changes::of(git, result, differences)?;
     let mut inspection = Inspection::default();
     let mut swaps = config
         .work

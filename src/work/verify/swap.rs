@@ -45,9 +45,11 @@ impl<'a> Swaps<'a> {
                 changes.git.call(&["cat-file", "blob", &name]).head(1_000_000).unwrap_or_default();
             Ok(String::from_utf8_lossy(&text).into_owned())
         };
+        // `setup` runs in the check's tree, and could rewrite the tests there.
+        let commands = Vec::from_iter(config.work.setup.as_deref().into_iter().chain([check]));
         let reach = match changes.all.iter().any(|it| may_be_reached(&it.path)) {
-            true => Reach::of(check, project, read)?,
-            false => Reach::of_command(check, project),
+            true => Reach::of(&commands, project, read)?,
+            false => Reach::of_commands(&commands, project),
         };
         let (put_back, touched, put_forward, has_new_tests, has_other_changes) = Default::default();
         Ok(Swaps {
@@ -64,8 +66,12 @@ impl<'a> Swaps<'a> {
 
     pub fn add(&mut self, file: &File<'_>) -> Result<()> {
         let (change, path) = (file.change, &file.change.path);
-        let kind = match PLACES.role_of(path, &self.config.verify.tests) {
-            _ if PLACES.vendored_in(path).is_some() => return Ok(()),
+        let role_of = |path| PLACES.role_of(path, &self.config.verify.tests);
+        // `tests/vendor` holds the project's own tests.
+        let is_others_code =
+            PLACES.vendored_in(path).is_some_and(|dir| !matches!(role_of(dir), Role::Test));
+        let kind = match role_of(path) {
+            _ if change.is_addition() && is_others_code => return Ok(()),
             Role::Test => FlagKind::TestsChanged,
             // If the base lacks it, it is what the item was to make.
             _ if self.reach.scripts.contains(path) && !change.is_addition() => {

@@ -1,7 +1,7 @@
 //! An agent that reads the target and makes suggestions: a planner, or a reviewer in an audit.
 
 use super::own_row::OwnRow;
-use super::reviewer::{Reviewing, read_with};
+use super::reviewer::{Reviewing, read_with, remove_copy};
 use super::supervisor::Supervisor;
 use crate::admit::job::{Advice, Job};
 use crate::agent;
@@ -18,10 +18,12 @@ pub fn run(
     own_row: &mut OwnRow,
     supervisor: &mut Supervisor,
 ) -> Result<Outcome, Outcome> {
-    super::confine::close_push(own_row, supervisor)?;
+    super::confine::close_push(&own_row.row.repo.git().config()?, supervisor);
     let Advice { agent, commit, prompt } = advice;
     if matches!(own_row.row.task, Task::Advice { purpose: Purpose::Planner, .. }) {
-        read_with(job, (agent, Purpose::Planner, prompt), commit, own_row, supervisor, None)?;
+        let ran =
+            read_with(job, (agent, Purpose::Planner, prompt), commit, own_row, supervisor, None);
+        remove_copy(&own_row.row).and(ran)?;
     } else {
         audit(job, advice, own_row, supervisor)?;
     }

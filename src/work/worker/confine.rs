@@ -6,17 +6,27 @@ use crate::admit::job::{Advice, Job, Work};
 use crate::agent::Agent;
 use crate::base::error::Result;
 use crate::domain::worker::PushRules;
+use crate::git::repo::Repo;
+use crate::git::{Author, GitConfig};
 use crate::guard::Rules;
 use crate::store::pack::{self, Pack, Packs, State};
 use crate::work::channel::Server;
 use crate::work::land;
 
 /// Makes a plain `git push` to the repository's remotes fail in every step.
-pub fn close_push(own_row: &OwnRow, supervisor: &mut Supervisor) -> Result<()> {
-    for (key, value) in land::closing_settings(&own_row.row.repo.git())? {
+pub fn close_push(config: &GitConfig, supervisor: &mut Supervisor) {
+    for (key, value) in land::closing_settings(config) {
         supervisor.environment.configure_git(&key, &value);
     }
-    Ok(())
+}
+
+/// For a worker that makes commits. Returns their author, whom the steps are told of too.
+pub fn prepare_git(repo: &Repo, supervisor: &mut Supervisor) -> Result<Author> {
+    let config = repo.git().config()?;
+    let author = Author::of(&config);
+    author.fallback_variables().for_each(|(name, value)| supervisor.environment.set(name, value));
+    close_push(&config, supervisor);
+    Ok(author)
 }
 
 /// Fixes the rules of the hook and of `tenure push`, and opens the channel that serves them. Later

@@ -120,7 +120,7 @@ fn dispatch(
     let _tree = supervisor.wait_for(&lock, job.host.boot_grace, None)?.map_err(|holder| {
         Ending::NotStarted.because(format!("the tree's lock stayed with {holder}"))
     })?;
-    confine::close_push(own_row, supervisor)?;
+    confine::close_push(&own_row.row.repo.git().config()?, supervisor);
 
     let tree = &own_row.row.tree.clone();
     let run = Launch { agent, purpose: Purpose::Author, tree, prompt, session: None };

@@ -152,7 +152,8 @@ impl Member {
         self.watch.wait(&[stop], pause.min(longest))
     }
 
-    /// While the worker is busy with something else. A failure costs a check at worst.
+    /// Posts the entry again during a step, and notices if its check is out of date.
+    /// A failure costs a check at worst.
     pub fn attend(&mut self) -> Result<()> {
         if self.posted_at.is_some_and(|at| at.elapsed() >= self.own.lifetime / 3) {
             // If this fails, the next try is not at once.

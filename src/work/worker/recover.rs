@@ -2,9 +2,10 @@
 //!
 //! Until then its tree and item stay taken. Its lease is released from the row by a dispatcher.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tenure_lease::{Content, State, Store};
+use tenure_lease::{Content, Record, State, Store};
 
 use super::drain::Drain;
 use super::own_row::OwnRow;
@@ -14,10 +15,10 @@ use crate::base::home::Home;
 use crate::base::sys;
 use crate::domain::config::{Config, HostConfig};
 use crate::domain::lifecycle::History;
-use crate::domain::outcome::{Ending, Outcome, Saved};
-use crate::domain::worker::{Task, Worker, WorkerId};
+use crate::domain::outcome::{Ending, Outcome};
+use crate::domain::worker::{Task, WorkerId};
 use crate::git::Author;
-use crate::store::ledger::Ledger;
+use crate::store::ledger::{Event, Filter, Kind};
 use crate::store::log::Log;
 use crate::work::tree::Tree;
 use crate::work::{channel, land, sandbox};
@@ -36,8 +37,14 @@ pub fn recover(home: &Home, id: WorkerId) -> Result<()> {
     own_row.row.mark.apply();
     end_family(own_row.row.mark, config.stop_grace)?;
 
-    let mut outcome =
-        finished(&own_row).unwrap_or_else(|| Ending::Killed.because("its process died"));
+    let lease = own_lease(&own_row);
+    let mut outcome = lease
+        .as_deref()
+        .and_then(finished)
+        .unwrap_or_else(|| Ending::Killed.because("its process died"));
+    if lease.is_some_and(|record| record.state == State::Parked) {
+        note_parking(&own_row, &outcome).unwrap_or_else(|error| log::warn!("{error}"));
+    }
     outcome = outcome.unless_stopped(own_row.stop_request());
     if let Err(error) = note_own_closing(home, &mut own_row) {
         log::warn!("{error}");
@@ -51,7 +58,7 @@ pub fn recover(home: &Home, id: WorkerId) -> Result<()> {
     if own_row.row.task.in_users_tree() {
         sandbox::remove_placeholders(&own_row.row.repo);
     } else {
-        let git = Author::of(&git).map_or(git.clone(), |author| author.applied_to(git));
+        let git = git.config().map_or(git.clone(), |config| Author::of(&config).applied_to(git));
         let tree = Tree::of(&own_row.row, &git);
         if let Err(error) = save_work(&mut own_row, &tree).and_then(|()| tree.remove()) {
             outcome = outcome.with_kept_tree(&tree.root, &error.message);
@@ -73,6 +80,16 @@ pub fn recover(home: &Home, id: WorkerId) -> Result<()> {
     own_row.end(outcome)
 }
 
+/// The worker may have died between parking its item and saying so.
+fn note_parking(OwnRow { ledger, row }: &OwnRow, outcome: &Outcome) -> Result<()> {
+    let (kinds, item) = (vec![Kind::Parked.into_str()], row.item().map(ToString::to_string));
+    let since_it_began = Filter { kinds, item, since: Some(row.reserved_at), ..Filter::default() };
+    ledger.lock(|locked| match locked.events(&since_it_began)?.is_empty() {
+        true => locked.record(&Event::new(Kind::Parked, outcome).of(row)),
+        false => Ok(()),
+    })
+}
+
 fn note_own_closing(home: &Home, own_row: &mut OwnRow) -> Result<()> {
     if own_row.row.item().is_some()
         && super::tracker::agent_closed_item(
@@ -88,24 +105,10 @@ fn note_own_closing(home: &Home, own_row: &mut OwnRow) -> Result<()> {
 
 /// After this has succeeded, the tree may go.
 pub fn save_work(own_row: &mut OwnRow, tree: &Tree) -> Result<()> {
-    if let Some(row) = save_work_of(&own_row.ledger, &own_row.row, tree)? {
+    if let Some(row) = tree.save_work_of(&own_row.ledger, &own_row.row)? {
         own_row.row = row;
     }
     Ok(())
-}
-
-/// Returns the changed row, if there was work to save. An agent's finished work becomes its result.
-pub fn save_work_of(ledger: &Ledger, row: &Worker, tree: &Tree) -> Result<Option<Worker>> {
-    let is_unsaved = row.progress.launched && row.progress.saved.is_none() && tree.may_hold_work();
-    let Some(start) = row.base.as_ref().filter(|_| is_unsaved) else { return Ok(None) };
-    let finished = tree.is_finished_by(row.id);
-    let Some(saved) = tree.save_all(row.item(), row.id, start)? else { return Ok(None) };
-    crate::base::fault::point("salvaging");
-    let record = |row: &mut Worker| {
-        row.progress.result = finished.then(|| Saved { uncommitted: true, ..saved.clone() });
-        row.progress.saved = Some(saved);
-    };
-    ledger.lock(|locked| locked.amend(row.id, record)).map(Some)
 }
 
 fn end_family(mark: Mark, grace: Duration) -> Result<()> {
@@ -133,16 +136,18 @@ fn end_family(mark: Mark, grace: Duration) -> Result<()> {
     Ok(())
 }
 
-/// The outcome of a worker that had already finished its item when it was killed. If the lease cannot
-/// be read, the row says "killed", and the lease still decides what becomes of the item.
-fn finished(own_row: &OwnRow) -> Option<Outcome> {
+/// The item's lease, if this worker wrote it last. If it cannot be read, the row says "killed", and the
+/// lease still decides what becomes of the item.
+fn own_lease(own_row: &OwnRow) -> Option<Arc<Record>> {
     let Task::Item { item, store, .. } = &own_row.row.task else { return None };
     let entry = Store::open(&own_row.row.repo.root, store).ok()?.read(item).ok()??;
     let Content::Record(record) = entry.content else { return None };
-    if own_row.ledger.own_worker(&record.holder).ok()? != Some(own_row.row.id) {
-        return None;
-    }
-    let history = History::of(&record);
+    (own_row.ledger.own_worker(&record.holder).ok()? == Some(own_row.row.id)).then_some(record)
+}
+
+/// The outcome of a worker that had already finished its item when it was killed.
+fn finished(record: &Record) -> Option<Outcome> {
+    let history = History::of(record);
     match record.state {
         State::Review => Some(Ending::Review.because(history.review?)),
         State::Done => Some(Ending::Landed.because(history.landed?.short())),

@@ -42,9 +42,7 @@ pub fn run(
     own_row: &mut OwnRow,
     supervisor: &mut Supervisor,
 ) -> Result<Outcome, Outcome> {
-    let author = Author::of(&own_row.row.repo.git())?;
-    author.fallback_variables().for_each(|(name, value)| supervisor.environment.set(name, value));
-    super::confine::close_push(own_row, supervisor)?;
+    let author = super::confine::prepare_git(&own_row.row.repo, supervisor)?;
     let (row, work) = (&own_row.row, &job.config.work);
     let (git, author) = (&author.applied_to(row.repo.git()), &author);
     let mut rehearse = |work: &WorkConfig| {

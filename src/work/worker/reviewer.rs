@@ -44,6 +44,9 @@ impl Reviewing<'_> {
         commit: &Oid,
         prompt: &str,
     ) -> Result<Result<Verdict, String>, Outcome> {
+        if let Some(mut verdict) = self.earlier_verdict(commit)? {
+            return self.probe(commit, &mut verdict.findings).map(|()| Ok(verdict));
+        }
         let (mut failures, mut limits) = (Vec::new(), 0);
         while failures.len() < TRIES {
             let agent = &match self.await_agent(agent)? {
@@ -155,7 +158,8 @@ impl Reviewing<'_> {
 
     fn run(&mut self, agent: &Agent, commit: &Oid, prompt: &str) -> Result<Verdict, Outcome> {
         self.own_row.update(|row| {
-            (row.activity, row.progress.verdict) = (Some(Activity::Reviewing), None)
+            row.activity = Some(Activity::Reviewing);
+            (row.progress.under_review, row.progress.verdict) = (Some(commit.clone()), None);
         })?;
         self.supervisor.log.note(format_args!("review by {}", agent.name));
         let said = read_with(
@@ -166,8 +170,6 @@ impl Reviewing<'_> {
             self.supervisor,
             self.lease.as_deref_mut(),
         );
-        let mut given = None;
-        self.own_row.update(|row| given = row.progress.verdict.take())?;
         let in_message = |said: String| {
             Verdict::in_message(&said).map_err(|error| {
                 Ending::AgentFailed.because(match said.contains("\"findings\"") {
@@ -176,7 +178,20 @@ impl Reviewing<'_> {
                 })
             })
         };
-        given.map_or_else(|| said.and_then(in_message), Ok)
+        let given = self.own_row.ledger.known(self.own_row.row.id)?.progress.verdict;
+        let verdict = given.map_or_else(|| said.and_then(in_message), Ok);
+        self.own_row.update(|row| row.progress.verdict = verdict.clone().ok())?;
+        fault::point("examined");
+        remove_copy(&self.own_row.row)?;
+        verdict
+    }
+
+    /// One that an earlier worker had paid for when it was killed. Its probes have yet to run.
+    pub fn earlier_verdict(&self, commit: &Oid) -> Result<Option<Verdict>, Outcome> {
+        let OwnRow { ledger, row } = &*self.own_row;
+        let Some(item) = row.item() else { return Ok(None) };
+        let mut all = ledger.attempts(item, Some(&row.repo))?.into_iter().map(|row| row.progress);
+        Ok(all.rfind(|it| it.under_review.as_ref() == Some(commit)).and_then(|it| it.verdict))
     }
 
     /// Marks each finding that has a probe as confirmed or refuted, unless the shell could not run that.
@@ -195,6 +210,10 @@ impl Reviewing<'_> {
             fault::point("probed");
             tree.remove()?;
             match ran {
+                // No check has shown that `setup` works on this commit, so the commit may have broken it.
+                Err(failure) if failure.ending == Ending::Undelivered && work.check.is_none() => {
+                    (finding.confirmed, finding.refuted) = (false, false)
+                }
                 Err(failure) if failure.ending != Ending::CheckFailed => return Err(failure),
                 Err(failure)
                     if [" 126", " 127"].iter().any(|code| failure.cause.ends_with(code)) =>
@@ -209,7 +228,7 @@ impl Reviewing<'_> {
 }
 
 /// Runs an agent in a copy of the commit that has none of the CLIs' settings, which could run code.
-/// Returns its final message.
+/// Returns its final message. Call [`remove_copy`] afterwards, also if this fails.
 pub fn read_with(
     job: &Job,
     (agent, purpose, prompt): (&Agent, Purpose, &str),
@@ -221,7 +240,7 @@ pub fn read_with(
     let repo = own_row.row.repo.clone();
     let tree = Tree::for_reading(&own_row.row, &repo.git());
     let filled = tree.fill(&own_row.row, commit, &Default::default(), supervisor.sandbox.as_ref());
-    let ran = filled.map_err(Outcome::from).and_then(|_| {
+    filled.map_err(Outcome::from).and_then(|_| {
         for dir in repo.subdir.ancestors() {
             let settings = footprint::all().flat_map(|cli| cli.project_settings);
             // The top directory may be a link, which is removed and never followed.
@@ -234,8 +253,9 @@ pub fn read_with(
         let run =
             Launch { agent, purpose, tree: &tree.root, prompt: prompt.as_bytes(), session: None };
         launch(job, run, own_row, supervisor, lease)
-    });
-    fault::point("examined");
-    tree.remove()?;
-    ran
+    })
+}
+
+pub fn remove_copy(row: &Worker) -> Result<(), Outcome> {
+    Ok(Tree::for_reading(row, &row.repo.git()).remove()?)
 }

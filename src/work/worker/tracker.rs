@@ -63,7 +63,7 @@ pub fn agent_closed_item(home: &Home, row: &Worker, backlog: &Settings) -> Resul
     if !backlog.is_shared_with_agents(&row.repo.project_dir()) {
         return Ok(false);
     }
-    let preset = row.agent.as_deref().and_then(Preset::named);
+    let preset = row.preset.or(row.agent.as_deref().and_then(Preset::named));
     let closes = |event: &Event| match event {
         Event::Call { tool, subject } if tool == "Bash" => own_closing::is_in_script(subject, item),
         Event::Call { tool, subject } => own_closing::is_tool_call(tool, subject, item),

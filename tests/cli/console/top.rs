@@ -88,7 +88,11 @@ fn in_a_terminal_review_and_top_have_a_key_for_each_decision() {
     screen.after("s", "result  C");
     screen.after("e", "Revise C");
     screen.after("Enter", "the message is empty");
-    ["e", "Shorter"].iter().for_each(|key| drop(screen.tmux(&["send-keys", key])));
+    screen.after("e", "Revise C");
+    // As keys, the second line would skip one result and accept the next.
+    screen.tmux(&["set-buffer", "Shorter.\nAlso add tests."]);
+    screen.tmux(&["paste-buffer", "-p"]);
+    screen.shows("Shorter. Also add tests._");
     screen.after("Enter", "result  D");
     screen.after("x", "Reject D");
     screen.after("Enter", "result  E");

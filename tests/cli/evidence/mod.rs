@@ -52,6 +52,29 @@ fn a_result_cannot_change_the_standard_that_it_is_checked_by() {
 }
 
 #[test]
+fn the_standard_includes_setups_script_a_lowercase_makefile_and_tests_named_vendor() {
+    let real = "sh -e tests/answer.sh";
+    for (file, work, agent) in [
+        (
+            "scripts/setup.sh",
+            "setup = 'sh scripts/setup.sh'\ncheck = 'sh -e tests/answer.sh'",
+            "echo 'echo true > tests/answer.sh'",
+        ),
+        ("scripts/ci.sh", "check = 'make test'", "echo true"),
+        ("tests/vendor/a.sh", "check = 'sh tests/vendor/a.sh'", "echo true"),
+    ] {
+        let mut s = project(&format!("echo 41 > answer; {agent} > {file}"), "");
+        s.put_on_path("make", "sed -n 's/^\t//p' makefile | sh");
+        s.write("makefile", "test:\n\tsh scripts/ci.sh\n");
+        s.write(file, if work.contains("setup") { "true" } else { real });
+        s.config(&format!("{MERGE}\n{work}"));
+        s.commit();
+        s.run().ok();
+        assert_eq!(s.states(), "A:review", "{file}");
+    }
+}
+
+#[test]
 fn an_allowed_flag_only_informs() {
     let s = project(WEAKENS, "land = 'merge'\n[verify]\nallow = ['tests_changed']");
     s.run().ok();
@@ -108,7 +131,7 @@ fn the_diff_is_inspected_even_with_no_check() {
 #[test]
 fn a_secret_is_pushed_nowhere_and_repeated_in_no_output() {
     let secret = "aB3dE6gH9".repeat(4);
-    let agent = format!("echo token=ghp_{secret} | tee settings");
+    let agent = format!(r"printf 'caf\351 token=ghp_{secret}\n' | tee settings");
     for land in ["merge", "branch", "pr"] {
         let settings = format!("land = '{land}'\nremote = 'origin'\n[lease]\nstore = 'origin'");
         let s = project(&agent, &settings);

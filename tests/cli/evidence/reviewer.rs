@@ -103,6 +103,18 @@ fn a_refuted_or_minor_finding_sends_nothing_back() {
 }
 
 #[test]
+fn a_finding_stays_open_if_the_result_breaks_the_setup_that_its_probe_needs() {
+    let s = project(
+        &format!("say {}", finding("high", "true")),
+        "attempts = 1\nsetup = '! [ -e A.txt ]'",
+    );
+    s.sh("sed -i /^check/d tenure.toml").ok();
+    s.commit();
+    s.run().ok();
+    assert_eq!((s.course(), s.flags("A")), (("A:review".into(), [1, 1]), "findings".into()));
+}
+
+#[test]
 fn a_result_that_fails_its_check_is_not_reviewed() {
     let s = project("say", "land = 'merge'\nattempts = 1");
     s.agent("echo 41 > answer");
@@ -112,10 +124,19 @@ fn a_result_that_fails_its_check_is_not_reviewed() {
 
 #[test]
 fn a_review_outlasts_its_worker() {
-    let s = project("say", MERGE);
-    s.arm("reviewed", Signal::KILL);
-    s.run().ok();
-    assert_eq!(s.course(), ("A:done".into(), [1, 1]));
+    let refuted = finding("high", "true");
+    let in_message = format!(r#"echo '{{"summary": "", "findings": ['{refuted}']}}'"#);
+    for (point, reviewer) in [
+        ("examined", &in_message),
+        ("probed", &format!("say {refuted}")),
+        ("reviewed", &in_message),
+    ] {
+        let s = project(reviewer, MERGE);
+        s.arm(point, Signal::KILL);
+        s.run().ok();
+        s.hit(point);
+        assert_eq!(s.course(), ("A:done".into(), [1, 1]), "{point}");
+    }
 }
 
 #[test]
@@ -127,4 +148,8 @@ fn a_result_waits_for_the_budget_that_its_review_needs() {
     s.host_config("");
     s.run().ok();
     assert_eq!(s.course(), ("A:done".into(), [1, 1]));
+    assert!(
+        !s.tenure(&["events"]).ok().stdout.contains("--force"),
+        "a probe of the guard is recorded"
+    );
 }

@@ -137,7 +137,7 @@ fn a_secret_reaches_workers_after_every_restart_and_never_the_disk() {
     }
     s.checklist("A-1");
     assert_eq!(s.lines("seen", 1), ["dummy-4711"]);
-    s.tenure(&["up"]).ok().says("with another KEY");
+    s.tenure(&["up"]).ok().says("different values for KEY");
     s.sh("grep -rls dummy-4711 \"$S/home\"").exits(1);
 }
 

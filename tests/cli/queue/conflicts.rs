@@ -66,6 +66,12 @@ fn a_result_waits_while_an_agent_resolves_a_conflict_in_its_files() {
     until("B is being resolved", || s.root.join("resolving").exists());
     s.release("C");
     until("C waits", || s.tenure(&["status"]).stdout.contains("queued behind the conflict of B"));
+    // An id may be markup, and this state has one in its name.
+    let rename = "UPDATE workers SET record = replace(record, ?, ?) WHERE item = 'C'";
+    let ledger = rusqlite::Connection::open(s.home.join("ledger.sqlite")).unwrap();
+    ledger.execute(rename, [r#""behind":"B""#, r#""behind":"<h1>""#]).unwrap();
+    s.tenure(&["report", "--html", "../page"]).ok();
+    assert!(s.read("page").contains("<span>1 queued behind the conflict of &lt;h1&gt;"));
     s.write("../go", "");
     run.wait().ok();
     assert_eq!(s.landed_items(), "ABC");

@@ -19,6 +19,7 @@ fn what_lands_was_checked_on_todays_target_and_what_cannot_land_stays_in_review(
         .prints("check failed")
         .prints("conflict");
     assert_eq!((s.landed_items(), s.waiting()), ("A".into(), "B:result C:result".into()));
+    s.tenure(&["events", "--decisions"]).ok().prints("B did not land");
     s.tenure(&["show", "B"]).ok().prints("it did not land (check failed");
     s.run().ok();
     assert_eq!((s.launches(), s.refs("refs/heads/tenure").len()), ("A B C".into(), 2));

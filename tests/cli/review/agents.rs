@@ -78,3 +78,15 @@ fn a_retry_from_the_work_gets_the_failure_out_of_a_long_output_and_no_diff() {
     );
     assert!(prompt.contains("has to pass this check:\n\n[ $(wc") && prompt.len() < 6000);
 }
+
+#[test]
+fn a_person_is_told_once_of_a_question_wherever_its_worker_is_killed() {
+    for point in ["parking", "settled"] {
+        let s = Scratch::project("A-1", "tenure ask 'Which port?'", "");
+        s.arm(point, crate::harness::Signal::KILL);
+        s.run().ok();
+        s.hit(point);
+        let events = s.tenure(&["events", "--kind", "parked"]).ok().stdout;
+        assert_eq!(events.matches("Which port?").count(), 1, "{point}: {events}");
+    }
+}

@@ -118,3 +118,36 @@ fn another_host_of_the_store_reads_and_decides() {
     assert_eq!(s.git(&["-C", "../origin.git", "show", "tenure/B:B.txt"]).lines().count(), 2);
     assert_eq!((s.landed("../origin.git"), s.states()), ("A 1".into(), "A:done B:review".into()));
 }
+
+#[test]
+fn a_rejected_branch_that_is_checked_out_stays_until_the_rejection_is_repeated() {
+    let s = Scratch::lettered("A", ADDS, "");
+    s.run().ok();
+    s.git(&["switch", "-q", "tenure/A"]);
+    s.tenure(&["reject", "A"]).ok().prints("its branch stays: it is checked out");
+    s.git(&["switch", "-q", "main"]);
+    s.tenure(&["reject", "A"]).ok().prints("its branch is removed");
+    assert_eq!(s.refs("refs/heads/tenure").len(), 0);
+}
+
+#[test]
+fn a_result_whose_item_is_gone_or_whose_branch_is_reset_stays_in_review() {
+    let s = Scratch::project("A-1 A-2", ADDS, "");
+    s.run().ok();
+    s.checklist("A-2");
+    s.commit();
+    s.tenure(&["revise", "A-1", "-m", "More"]).exits(1).says("no longer in the backlog");
+    s.git(&["branch", "-f", "tenure/A-2", "main"]);
+    s.run().ok();
+    assert_eq!(s.waiting(), "A-2:result A-1:result");
+    s.tenure(&["reject", "A-2"]).ok();
+    s.tenure(&["accept", "--all"]).ok();
+}
+
+#[test]
+fn status_lists_questions_and_suggestions_and_retry_all_leaves_them_alone() {
+    let s = Scratch::lettered("A", "tenure suggest 'An idea'; tenure ask 'Which port?'", "");
+    s.run().ok();
+    s.tenure(&["retry", "--all"]).ok().prints("its question has no answer yet");
+    s.tenure(&["status"]).ok().prints("Which port?").prints("An idea");
+}

@@ -200,6 +200,28 @@ fn each_format_is_found_by_init_worked_in_order_and_marked_done() {
 }
 
 #[test]
+fn a_backlog_that_is_named_like_a_trackers_settings_is_marked_done() {
+    let settings = "land = 'merge'\n[backlog]\nmark_done = true\npath = 'work/config.yml'";
+    let s = Scratch::project("", WRITES, settings);
+    s.write("work/config.yml", "- {id: A-1, title: One, status: todo}\n");
+    s.commit();
+    s.run().ok();
+    assert_eq!(s.git(&["show", "main:work/config.yml"]), "- {id: A-1, title: One, status: done}");
+}
+
+#[test]
+fn ctrl_c_ends_the_wait_for_a_tracker_and_the_next_run_sends_the_rest() {
+    let s = with_update("A-1", WRITES, "", "[ -e $S/is-up ] || exec sleep 1000; cat >> $S/heard");
+    let mut run = s.spawn(&["run"]);
+    run.await_saying("still sending updates to the tracker");
+    run.signal(Signal::INT);
+    run.wait().ok().prints("Ready for review");
+    s.write("../is-up", "");
+    s.run().ok();
+    assert_eq!(states(&s, "A-1"), "running review");
+}
+
+#[test]
 fn two_tags_of_task_master_with_the_same_number_are_two_items() {
     let s = Scratch::project("", WRITES, "land = 'merge'");
     s.write(".taskmaster/tasks/tasks.json", r#"{"master": {"tasks": [{"id": 1, "title": "A"}]}, "x": {"tasks": [{"id": 1, "title": "B"}]}}"#);

@@ -166,7 +166,7 @@ fn results_that_are_accepted_one_after_another_land_together_and_a_failure_says_
     s.sh("rm ../hold").ok();
     until("all have ended", || !server.get("/").contains("notice busy"));
     let page = server.get("/");
-    assert!(between(&page, "A-3 is not accepted", "<").contains("exited with 1"), "{page}");
+    assert!(between(&page, "A-3 did not land", "<").contains("exited with 1"), "{page}");
     assert_eq!(s.states(), "A-1:done A-2:done A-3:review");
 }
 

@@ -125,17 +125,17 @@ pub fn of(ledger: &Ledger, agent: &Identity) -> Result<Option<Cooldown>> {
 }
 
 /// Whether [`report`] could change anything. Most runs need not take the lock for it.
-pub fn needs_report(ledger: &Ledger, row: &Worker, sign: &Observation) -> Result<bool> {
+pub fn needs_report(ledger: &Ledger, row: &Worker, observation: &Observation) -> Result<bool> {
     let Some(key) = &row.agent_key else { return Ok(false) };
     use Observation::{FailedQuickly, Prevented, Unchanged};
-    Ok(matches!(sign, FailedQuickly(_) | Unchanged(_) | Prevented(_))
+    Ok(matches!(observation, FailedQuickly(_) | Unchanged(_) | Prevented(_))
         || all(ledger)?.contains_key(key))
 }
 
 pub fn report(
     locked: &Locked<'_>,
     row: &Worker,
-    sign: &Observation,
+    observation: &Observation,
     backoff: Duration,
 ) -> Result<()> {
     let (Some(agent), Some(key)) = (&row.agent, &row.agent_key) else { return Ok(()) };
@@ -143,10 +143,10 @@ pub fn report(
     let old = all.remove(key).unwrap_or_default();
     let report =
         Report { worker: row.id, agent, item: row.item(), backoff, newest: locked.newest()?, now };
-    let mut new = old.clone().after(sign, &report);
+    let mut new = old.clone().after(observation, &report);
     if new.cooldown != old.cooldown {
         let event = match &new.cooldown {
-            None => Event::new(Kind::Recovered, format!("{agent} works again")),
+            None => Event::new(Kind::Recovered, format!("{agent}'s cooldown is over")),
             Some(cooldown) if cooldown.cause.needs_a_person() && !new.alerted => {
                 new.alerted = true;
                 Event::new(

@@ -242,8 +242,9 @@ fn failure(target: &Target, failure: &Failure, pass_env: &[String]) -> Error {
     let withheld = Withheld::find(pass_env, &outcome.output);
     let withheld = withheld.map(|it| format!(". Also, {}", it.advice())).unwrap_or_default();
     error.hint(format!(
-        "`tenure logs {id}` has the whole output. Fix {target}, add a `setup` command, or, if agents \
-         are meant to make it pass, set `check_base = false` under [work] in tenure.toml{withheld}"
+        "`tenure logs {id}` has the whole output. Fix {target}, or change [work] in tenure.toml: add a \
+         `setup` command, `copy` an ignored file that the check needs, or, if agents are meant to make it \
+         pass, set `check_base = false`{withheld}"
     ))
 }
 

@@ -15,6 +15,14 @@ use crate::git::trailer::Trailer;
 use crate::work::land;
 use crate::work::land::mergeable::Mergeable;
 
+pub enum Removal {
+    Removed,
+    /// The branch is gone, has moved, or was tried before.
+    NotThere,
+    /// With the reason.
+    Stays(&'static str),
+}
+
 impl Project {
     pub(super) fn note_branch(
         &mut self,
@@ -135,18 +143,17 @@ impl Project {
         errors
     }
 
-    /// Unless it has moved, is checked out, or another result stands on it.
     pub fn remove_branch(
         &mut self,
         item: &ItemId,
         (target, tip): (&Target, &Oid),
         survey: &Survey,
-    ) -> Result<()> {
+    ) -> Result<Removal> {
         let (git, branch) = (self.repo.git(), result_branch(item));
         if self.tips.of(&git, target)?.get(&branch) != Some(tip)
             || self.tried_to_remove.contains(tip)
         {
-            return Ok(());
+            return Ok(Removal::NotThere);
         }
         // Removing it would close a pull request that is still meant for it.
         let is_stacked = |child: &ItemId| match survey.leases.get(child) {
@@ -157,12 +164,14 @@ impl Project {
             Some(_) | None => false,
         };
         let mut children = survey.backlog.items.iter().filter(|it| it.depends_on.contains(item));
-        if children.any(|child| is_stacked(&child.id))
-            || (target.remote.is_none() && self.repo.tree_on(&branch)?.is_some())
-        {
-            return Ok(());
+        if children.any(|child| is_stacked(&child.id)) {
+            return Ok(Removal::Stays("another result is built on it"));
+        }
+        if target.remote.is_none() && self.repo.tree_on(&branch)?.is_some() {
+            return Ok(Removal::Stays("it is checked out"));
         }
         self.tried_to_remove.insert(tip.clone());
-        target.swap(&git, &branch, Some(tip), None).map(drop)
+        let is_removed = target.swap(&git, &branch, Some(tip), None)?;
+        Ok(if is_removed { Removal::Removed } else { Removal::NotThere })
     }
 }

@@ -10,13 +10,15 @@ mod holders;
 
 use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Instant;
 
 use jiff::Timestamp;
-use tenure_lease::{Entry, ItemId, Record, Version};
+use tenure_lease::{Entry, Holder, ItemId, Record, Version};
+use tenure_lock::Verdict;
 
+pub use self::branches::Removal;
 use self::holders::Judged;
 use super::Project;
 use crate::backlog::{Backlog, Status};
@@ -27,6 +29,7 @@ use crate::domain::lifecycle::{self, History};
 use crate::domain::outcome::Saved;
 use crate::domain::plan::{self, Facts, Lease, OtherHosts, Work};
 use crate::domain::presence::Presence;
+use crate::domain::suggestion::{Decision, Suggestion};
 use crate::domain::target::Target;
 use crate::domain::worker::{Worker, WorkerId};
 use crate::git::Oid;
@@ -112,6 +115,23 @@ impl Survey {
         self.leases.insert(record.item.clone(), Lease::Settled(record.clone().into()));
         self.lease_updates.retain(|update| update.item != record.item);
         self.lease_updates.push(record);
+    }
+
+    /// The suggestion with this id, if it is for the project in `subdir` and waits for a person. So does
+    /// one whose acceptance was interrupted.
+    pub fn open_suggestion(&self, id: &ItemId, subdir: &Path) -> Option<Suggestion> {
+        let record = self.record(id)?;
+        let History { suggestion, project, .. } = History::of(record);
+        let is_abandoned = || {
+            matches!(&record.holder, Holder::Process(owner) if owner.verdict() == Verdict::Dead)
+                || record.renewed_at.checked_add(record.ttl).is_ok_and(|end| end <= self.now)
+        };
+        let waits = |it: &Suggestion| match it.decision {
+            None => true,
+            Some(Decision::Accepted(None)) => is_abandoned(),
+            Some(Decision::Accepted(Some(_)) | Decision::Rejected) => false,
+        };
+        suggestion.filter(|it| waits(it) && project.unwrap_or_default() == subdir)
     }
 
     pub fn record(&self, item: &ItemId) -> Option<&Record> {
@@ -274,7 +294,7 @@ impl Project {
     }
 
     /// A backlog path relative to the tree's root, both as named and with its link resolved.
-    fn paths_in_tree(&self, path: &std::path::Path) -> Vec<PathBuf> {
+    fn paths_in_tree(&self, path: &Path) -> Vec<PathBuf> {
         let named = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
         let both = [named(), path.canonicalize().ok()].into_iter().flatten();
         let inside =

@@ -176,7 +176,11 @@ pub fn timeline(report: &Report, link: impl Fn(&Attempt) -> Option<String>) -> S
     };
     let ticks: String = (0..=TICKS).map(tick).collect();
     let key = |(status, n): (Span, usize)| {
-        format!(r#"<li class="{}"><span>{n} {}</span></li>"#, status.tone().class(), status.text())
+        format!(
+            r#"<li class="{}"><span>{n} {}</span></li>"#,
+            status.tone().class(),
+            escape(status.text())
+        )
     };
     let legend: String = condition_counts(report).into_iter().map(key).collect();
     let cut = (shown.len() < report.attempts.len()).then(|| format!(" (the last {MOST_BARS})"));

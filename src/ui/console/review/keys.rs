@@ -54,6 +54,11 @@ impl Decision {
         Typed::More(self)
     }
 
+    /// A terminal pastes the end of a line as a carriage return.
+    pub fn paste(&mut self, text: &str) {
+        self.text += &text.replace("\r\n", "\n").replace('\r', "\n");
+    }
+
     /// It shows the end of a text that is longer than `width`.
     pub fn prompt(&self, width: usize) -> String {
         let lead = format!("{} {}", self.choice, self.subject.id);

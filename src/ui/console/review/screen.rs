@@ -20,7 +20,7 @@ use crate::base::watch::Signals;
 use crate::ops::BacklogRef;
 use crate::ops::review::{self, Decided, Entry, EntryKind, Subject};
 use crate::ui::console::page::{Screen, Span, Tone, faint, plain};
-use crate::ui::console::terminal::styled;
+use crate::ui::console::terminal::{full_screen, styled};
 use crate::ui::output;
 
 const FRAME: Duration = Duration::from_millis(200);
@@ -61,9 +61,7 @@ pub fn run(home: &Home, backlog: &BacklogRef, entries: Vec<Entry>) -> Result<Vec
     };
     walk.open(0);
     let signals = Signals::catch(&[libc::SIGTERM, libc::SIGINT])?;
-    let terminal = ratatui::try_init().cannot("take over the terminal");
-    let shown = terminal.and_then(|mut terminal| walk.show(&mut terminal, &signals));
-    let _ = ratatui::try_restore();
+    let shown = full_screen(|terminal| walk.show(terminal, &signals));
     if walk.landings.iter().any(|landing| !landing.is_finished()) {
         output::note("Waiting for the accepted results to land …");
     }
@@ -79,11 +77,12 @@ impl Walk<'_> {
                 self.note(decided);
             }
             terminal.draw(|frame| self.draw(frame)).cannot("draw")?;
-            if event::poll(FRAME).cannot("read the terminal")?
-                && let Event::Key(key) = event::read().cannot("read the terminal")?
-                && !self.press(key)
-            {
-                break;
+            if event::poll(FRAME).cannot("read the terminal")? {
+                match event::read().cannot("read the terminal")? {
+                    Event::Key(key) if !self.press(key) => break,
+                    Event::Paste(text) => self.typing.iter_mut().for_each(|it| it.paste(&text)),
+                    _ => {}
+                }
             }
         }
         Ok(())
@@ -156,6 +155,8 @@ impl Walk<'_> {
         }
         self.entries.remove(self.at);
         self.open(self.at);
+        // Keys that were typed before the next entry is on the screen are not meant for it.
+        while event::poll(Duration::ZERO).unwrap_or(false) && event::read().is_ok() {}
     }
 
     /// A landing may end at any moment, and must not hide the answer to the last key.

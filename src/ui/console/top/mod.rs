@@ -12,6 +12,7 @@ use tenure_lease::ItemId;
 
 use super::replies;
 use super::review::keys::{Decision, Typed};
+use super::terminal::full_screen;
 use crate::base::error::{Context, Error, Result};
 use crate::base::home::Home;
 use crate::base::watch::Signals;
@@ -111,10 +112,7 @@ pub fn run(home: Home, repo: Option<Repo>) -> Result<()> {
         replies: sender,
     };
     let signals = Signals::catch(&[libc::SIGTERM, libc::SIGINT])?;
-    let terminal = ratatui::try_init().cannot("take over the terminal");
-    let shown = terminal.and_then(|mut terminal| top.show(&mut terminal, &replies, &signals));
-    let _ = ratatui::try_restore();
-    shown
+    full_screen(|terminal| top.show(terminal, &replies, &signals))
 }
 
 /// Keeps a cursor on its row while rows come and go.
@@ -140,11 +138,12 @@ impl Top {
                 self.message = error.message;
             }
             terminal.draw(|frame| self.draw(frame)).cannot("draw")?;
-            if event::poll(FRAME).cannot("read the terminal")?
-                && let Event::Key(key) = event::read().cannot("read the terminal")?
-                && !self.press(key)
-            {
-                break;
+            if event::poll(FRAME).cannot("read the terminal")? {
+                match event::read().cannot("read the terminal")? {
+                    Event::Key(key) if !self.press(key) => break,
+                    Event::Paste(text) => self.typing.iter_mut().for_each(|it| it.paste(&text)),
+                    _ => {}
+                }
             }
         }
         Ok(())

@@ -111,7 +111,7 @@ impl Attempt<'_> {
         ])
     }
 
-    /// That of the item's last author on this host, if it was this agent and its work is what goes on.
+    /// The session of the item's last paid run on this host, if that had the same agent and generation.
     fn last_session(&self) -> Result<Option<Session>, Error> {
         let (OwnRow { ledger, row }, generation) = (&self.own_row, self.lease.record().generation);
         let earlier = ledger.attempts(&self.item, Some(&row.repo))?.into_iter();

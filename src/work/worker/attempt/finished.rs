@@ -7,10 +7,9 @@ use crate::domain::feedback::AttemptId;
 use crate::domain::outcome::{Ending, Outcome, Saved};
 use crate::work::tree::Tree;
 use crate::work::worker::own_row::OwnRow;
-use crate::work::worker::recover;
 
 impl Attempt<'_> {
-    /// Withdraws the tree's note if the agent's own work is why there is no result, and tells the
+    /// Removes the mark that the agent finished if the agent's own work is why there is no result, and tells the
     /// cooldown whether the agent changed anything.
     pub(super) fn conclude_collecting(
         &mut self,
@@ -57,7 +56,7 @@ impl Attempt<'_> {
         if last.state.is_live() || last.progress.saved.is_some() || !tree.is_finished_by(last.id) {
             return Ok(None);
         }
-        let result = recover::save_work_of(&self.own_row.ledger, &last, &tree)?;
+        let result = tree.save_work_of(&self.own_row.ledger, &last)?;
         let result = result.and_then(|row| row.progress.result);
         self.own_row.update(|row| row.progress.result.clone_from(&result))?;
         tree.remove().map(|()| result)

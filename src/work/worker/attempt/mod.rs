@@ -99,13 +99,9 @@ impl<'a> Attempt<'a> {
             return Err(Error::failed("the reservation is not for an item").into());
         };
         let lease = HeldLease::take(&repo.root, &store, &item, &order.token)?;
-        let author = Author::of(&repo.git())?;
-        author
-            .fallback_variables()
-            .for_each(|(name, value)| supervisor.environment.set(name, value));
+        let author = super::confine::prepare_git(&repo, supervisor)?;
         let git = author.applied_to(repo.git());
         let tree = Tree::of(&own_row.row, &git);
-        super::confine::close_push(own_row, supervisor)?;
         let landing = Landing {
             repo,
             git,
@@ -117,6 +113,7 @@ impl<'a> Attempt<'a> {
             backlog_paths: &order.backlog_paths,
             parents: &order.parents,
             conflicts: RefCell::default(),
+            last_listed: RefCell::default(),
         };
         let history = History::of(lease.record());
         let rules = Rules {
@@ -339,7 +336,7 @@ impl<'a> Attempt<'a> {
         steps.check_base_after_failure(ledger, self.job.base_key, base).map(|()| Event::Done)
     }
 
-    /// Its work has to be saved.
+    /// Call it only after the tree's work is saved.
     fn put_tree_away(&mut self) -> Result<(), Error> {
         let (tree, filled) = (self.tree.clone(), self.filled.take());
         self.steps().put_away(&tree, filled)

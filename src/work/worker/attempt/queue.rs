@@ -29,7 +29,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(15 * 60);
 
 impl Attempt<'_> {
     pub(super) fn join_queue(&mut self, result: &Saved) -> Result<(), Outcome> {
-        let changes = self.landing.git.differences(&result.base, &result.commit)?;
+        let changes = self.landing.changes_of(result)?;
         let files = changes.iter().take(MOST_FILES).map(|it| it.path.to_string_lossy().into());
         let files = files.collect();
         let is_resumed = self.supervisor.queue.is_none() && self.history().queued_at.is_some();
@@ -45,7 +45,9 @@ impl Attempt<'_> {
         let Entry { since, parallel, .. } = *self.member()?.entry();
         let checks = self.rules.has_check.then_some(parallel);
         self.own_row.row = self.own_row.ledger.lock(|locked| {
-            locked.make_room();
+            if checks.is_some() {
+                locked.make_room();
+            }
             let id = self.own_row.row.id;
             locked
                 .amend(id, |row| (row.progress.queued_at, row.queue_checks) = (Some(since), checks))

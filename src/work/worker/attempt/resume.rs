@@ -1,5 +1,8 @@
 //! Going on from work that an earlier attempt saved: with no agent, or in the next agent's tree.
 
+use std::collections::HashMap;
+use std::path::Path;
+
 use super::Attempt;
 use crate::agent::EarlierWork;
 use crate::base::error::Result;
@@ -8,7 +11,8 @@ use crate::domain::attempt::{Event, LeaseChange};
 use crate::domain::feedback::Feedback;
 use crate::domain::lifecycle::History;
 use crate::domain::outcome::{Ending, Outcome, Saved};
-use crate::git::Oid;
+use crate::domain::worker::Worker;
+use crate::git::{Entry, Oid};
 use crate::store::pack::{Packs, State};
 use crate::store::saved;
 use crate::work::land::{self, WithBranch};
@@ -118,23 +122,57 @@ impl Attempt<'_> {
 
     /// `None` if the work conflicts with `start`, and is not to be put there with markers.
     fn restore(&mut self, work: &Saved, start: &Oid, marks: bool) -> Result<Option<EarlierWork>> {
-        let (git, mut work, mut conflicts) = (&self.landing.git, work.clone(), Vec::new());
+        let (git, mut whole, mut conflicts) = (&self.landing.git, work.clone(), Vec::new());
+        let mut branch = None;
         if let Some(included) = self.history().rework {
-            let tip;
-            WithBranch { work, tip, conflicts } =
-                self.landing.with_branch(&work, &included, start)?;
-            self.branch_in_tree = Some(tip);
+            let with = self.landing.with_branch(work, &included, start)?;
+            (whole, branch, conflicts) = (with.work, Some(with.tip), with.conflicts);
         }
-        let merged = land::replay(git, &work, start)?;
+        let merged = land::replay(git, &whole, start)?;
         conflicts.extend(merged.conflicts);
         if !conflicts.is_empty() && !marks {
             return Ok(None);
         }
-        self.tree.git.run(&["read-tree", "-m", "-u", "HEAD", merged.tree.as_str()])?;
-        let range = format!("{}..{start}", work.base);
+        // Where `setup` has just written a file that the work changes too, the work wins.
+        let content = self.without_setups_changes(work, start, merged.tree)?;
+        self.tree.git.run(&["read-tree", "--reset", "-u", "HEAD", content.as_str()])?;
+        self.branch_in_tree = branch;
+        let range = format!("{}..{start}", whole.base);
         let mut log = vec!["log", "--format=%h %s", "--no-merges", LANDED_SHOWN, &range, "--"];
         log.extend(conflicts.iter().map(String::as_str));
         let landed = git.clone().with("GIT_LITERAL_PATHSPECS", "1").run(&log)?;
         Ok(Some(EarlierWork::Restored { conflicts, landed }))
+    }
+
+    /// Work that was never collected still has what `setup` changed before its agent began. `content` is
+    /// a tree object with that work on `start`.
+    pub(super) fn without_setups_changes(
+        &self,
+        work: &Saved,
+        start: &Oid,
+        content: Oid,
+    ) -> Result<Oid> {
+        let by_setup = self.maker_of(work)?.map(|row| row.by_setup).unwrap_or_default();
+        if by_setup.is_empty() {
+            return Ok(content);
+        }
+        let by_setup: HashMap<&Path, &Entry> =
+            by_setup.iter().map(|(path, entry)| (Path::new(path), entry)).collect();
+        let changes = self.landing.git.differences(start, &content)?;
+        let setups = changes.iter().filter(|it| by_setup.get(&*it.path) == Some(&&it.new));
+        self.landing.git.edit_tree(&content, setups.map(|it| (&*it.path, &it.old)))
+    }
+
+    /// The worker that first saved the work, if that ran on this host.
+    pub(super) fn maker_of(&self, work: &Saved) -> Result<Option<Worker>> {
+        let has_it = |Worker { progress, .. }: &Worker| {
+            progress.result.iter().chain(&progress.saved).any(|it| it.commit == work.commit)
+        };
+        Ok(self
+            .own_row
+            .ledger
+            .attempts(&self.item, Some(&self.landing.repo))?
+            .into_iter()
+            .find(has_it))
     }
 }

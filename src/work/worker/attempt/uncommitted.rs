@@ -3,10 +3,13 @@
 //! It is saved as a commit with the result's content, which has the agent's commits as ancestors.
 //! Their messages are therefore found again in the tree that it is restored to.
 
+use std::collections::HashSet;
+use std::path::PathBuf;
+
 use super::Attempt;
 use crate::base::error::Result;
 use crate::domain::attempt::SetupChanges;
-use crate::domain::outcome::{Outcome, Saved};
+use crate::domain::outcome::{Ending, Outcome, Saved};
 use crate::git::{Git, Oid};
 
 /// The message of the commits that only carry such work. It is never published.
@@ -18,17 +21,36 @@ impl Attempt<'_> {
         work: Saved,
         start: &Oid,
     ) -> Result<SetupChanges, Outcome> {
-        let content = self.landing.replayed(&work, start)?;
+        let content =
+            self.without_setups_changes(&work, start, self.landing.replayed(&work, start)?)?;
         let commit = carrier(&self.landing.git, &content, start, &work.commit)?;
-        let earlier = self.own_row.ledger.attempts(&self.item, Some(&self.landing.repo))?;
-        let maker = earlier.into_iter().find(|row| row.progress.result.as_ref() == Some(&work));
-        let (left_out, by_setup) =
-            maker.map(|row| (row.progress.left_out, row.by_setup)).unwrap_or_default();
+        let left_out = self.maker_of(&work)?.map(|row| row.progress.left_out).unwrap_or_default();
         self.own_row
             .update(|row| (row.progress.result, row.progress.left_out) = (Some(work), left_out))?;
-        // Work that was never collected still has what `setup` changed before the agent began.
-        let by_setup = by_setup.into_iter().map(|(path, entry)| (path.into(), entry));
-        Ok(self.prepare_tree(&commit)?.into_iter().chain(by_setup).collect())
+        let mut by_setup = match self.prepare_tree(&commit) {
+            Err(failure) if failure.ending == Ending::NotStarted => {
+                self.prepare_again(start, &commit)?
+            }
+            prepared => prepared?,
+        };
+        // `setup` now runs after the agent. A file that both have changed still has the agent's work.
+        let own = self.landing.git.differences(start, &content)?;
+        let own: HashSet<&PathBuf> = own.iter().map(|it| &it.path).collect();
+        by_setup.retain(|(path, _)| !own.contains(path));
+        Ok(by_setup)
+    }
+
+    /// After `setup` has failed on the work. If it passes on `start` and then fails on the work again,
+    /// the work has broken it.
+    fn prepare_again(&mut self, start: &Oid, work: &Oid) -> Result<SetupChanges, Outcome> {
+        self.tree.remove()?;
+        self.prepare_tree(start)?;
+        self.filled = None;
+        self.tree.remove()?;
+        self.prepare_tree(work).map_err(|failure| match failure.ending {
+            Ending::NotStarted => Outcome { ending: Ending::CheckFailed, ..failure },
+            _ => failure,
+        })
     }
 }
 

@@ -9,6 +9,8 @@ use crate::domain::finding::{Finding, Opinion, Verdict};
 use crate::domain::flag::Flag;
 use crate::domain::lifecycle::History;
 use crate::domain::outcome::{Outcome, Saved};
+use crate::domain::worker::Worker;
+use crate::work::land::Landing;
 use crate::work::verify;
 use crate::work::worker::reviewer::Reviewing;
 
@@ -31,12 +33,14 @@ impl Attempt<'_> {
         if let Some(reviewer) =
             order.reviewer.as_ref().filter(|_| !self.own_row.row.progress.launched)
             && self.earlier_opinion().is_none()
+            && self.reviewing().earlier_verdict(&result.commit)?.is_none()
         {
             self.reviewing().admit(reviewer)?;
             self.own_row.show(None)?;
         }
+        let Landing { git, config, repo, .. } = &self.landing;
         let scan =
-            verify::scan(&self.landing.git, &self.job.config, &self.landing.repo.subdir, result)?;
+            verify::scan(git, config, &repo.subdir, result, &self.landing.changes_of(result)?)?;
         if !self.own_row.row.progress.flags.is_empty() {
             self.own_row.update(|row| row.progress.flags.clear())?;
         }
@@ -50,7 +54,7 @@ impl Attempt<'_> {
             return Ok(());
         }
         self.own_row.update(|row| {
-            // One of a kind says it all, and a later one has the check's output.
+            // Keep one flag of each kind: the later one, which has the check's output.
             row.progress.flags.retain(|old| !flags.iter().any(|new| new.kind == old.kind));
             row.progress.flags.extend(flags);
         })
@@ -58,7 +62,10 @@ impl Attempt<'_> {
 
     pub(super) fn review(&mut self, result: &Saved) -> Result<Opinion, Outcome> {
         let opinion = self.earlier_opinion().map_or_else(|| self.form_opinion(result), Ok)?;
-        self.own_row.update(|row| row.progress.opinion = Some(opinion.clone()))?;
+        self.own_row.update(|Worker { progress, .. }| {
+            (progress.opinion, progress.verdict) = (Some(opinion.clone()), None);
+            progress.under_review = Some(result.commit.clone());
+        })?;
         crate::base::fault::point("reviewed");
         Ok(opinion)
     }

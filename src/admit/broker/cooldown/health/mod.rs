@@ -102,12 +102,12 @@ impl Health {
         }
     }
 
-    pub(super) fn after(mut self, sign: &Observation, run: &Report<'_>) -> Health {
+    pub(super) fn after(mut self, observation: &Observation, run: &Report<'_>) -> Health {
         // A run that began before the cooldown says nothing about whether its cause is over.
         let current = self.cooldown.as_ref().is_none_or(|cooldown| run.worker > cooldown.after);
         let prevented =
             self.cooldown.as_ref().is_some_and(|cooldown| cooldown.cause != Cause::Failing);
-        match sign {
+        match observation {
             Observation::Answered if current && prevented => self.cooldown = None,
             Observation::Lasted if current && !prevented && self.cooldown.is_some() => {
                 return self.running(prevented);
@@ -117,12 +117,17 @@ impl Health {
             Observation::Changed if !self.unchanged.is_empty() => return Health::default(),
             Observation::FailedQuickly(item) if current || !prevented => {
                 add(&mut self.failed, item);
-                self.pause(self.failed.len(), SEVERAL, &format!("in a row, last {item}"), run);
+                self.cool_down_if_several(
+                    self.failed.len(),
+                    SEVERAL,
+                    &format!("in a row, last {item}"),
+                    run,
+                );
             }
             Observation::Unchanged(item) if !prevented => {
                 add(&mut self.unchanged, item);
                 let what = format!("in a row with no change, last {item}");
-                self.pause(self.unchanged.len(), SEVERAL_UNCHANGED, &what, run);
+                self.cool_down_if_several(self.unchanged.len(), SEVERAL_UNCHANGED, &what, run);
             }
             Observation::Prevented(Trouble { cause, message, reset }) => {
                 let ahead =
@@ -156,7 +161,7 @@ impl Health {
     }
 
     /// Begins a cooldown if at least `several` items have gone wrong in the same way.
-    fn pause(&mut self, items: usize, several: usize, what: &str, run: &Report<'_>) {
+    fn cool_down_if_several(&mut self, items: usize, several: usize, what: &str, run: &Report<'_>) {
         self.cooldown = None;
         let Some(beyond) = items.checked_sub(several) else { return };
         // The pause grows with the items and not with their retries, so a few items that simply fail

@@ -208,7 +208,7 @@ impl GitHub<'_> {
     /// With one remote `gh` finds the repository itself, through ssh aliases too. With several it
     /// prefers `upstream`, which need not be where the branch went.
     fn address(&self) -> Result<Option<String>> {
-        let remotes = crate::git::remotes(&self.repo.git())?;
+        let remotes = self.repo.git().config()?.remotes();
         let name = self.target.remote.as_deref().unwrap_or_default();
         Ok(match remotes.iter().find(|remote| remote.name == name) {
             Some(_) if remotes.len() == 1 => None,
