@@ -84,7 +84,13 @@ fn marking_changes_one_item(name: &str, content: &[u8], before: &[Item], item: &
     };
     let after = items_in(name, &marked).expect("the marked backlog reads");
     assert_eq!(before.len(), after.len());
-    for (old, new) in before.iter().zip(&after) {
+    for old in before {
+        let new = after.iter().find(|it| it.id == old.id).expect("no item is lost");
+        // In todo.txt, an older finished copy may now stand for it.
+        if old.id == item.id && name == "todo.txt" {
+            assert_eq!(new.status, Status::Done);
+            continue;
+        }
         assert_eq!((&old.id, &old.title), (&new.id, &new.title));
         let has_implied_order = before.iter().any(|item| item.step.is_some());
         assert!(

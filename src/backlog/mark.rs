@@ -64,7 +64,12 @@ pub fn mark_done(path: &Path, content: &[u8], id: &ItemId) -> Result<Option<Vec<
         edits.into_iter().rev().for_each(|(range, new)| edited.replace_range(range, &new));
         let edited = decoded.encode(&edited);
         let after = format::parse(format, path, &Decoded::new(&edited, reading)?.clean(), reading);
-        if after.is_ok_and(|after| only_marks(&before, &after, index, format)) {
+        let is_right = |after: Vec<Item>| match format {
+            // The edit stays in one line, and an older finished copy may now stand for the item.
+            Format::TodoTxt => after.iter().any(|it| it.id == *id && it.status == Status::Done),
+            _ => only_marks(&before, &after, index, format),
+        };
+        if after.is_ok_and(is_right) {
             return Ok(Some(edited));
         }
     }

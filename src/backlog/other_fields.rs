@@ -5,7 +5,7 @@ use super::meaning::Meaning;
 use super::state::Flag;
 use super::tree::{Value, fold};
 
-/// Folded keys that steer Tenure or keep a tracker's books.
+/// Folded keys that steer Tenure or are a tracker's own metadata.
 const LEFT_OUT: [&str; 16] = [
     "agent",
     "heading",
@@ -81,10 +81,10 @@ impl Item {
 
 fn is_left_out(key: &str, value: &Value) -> bool {
     let folded = fold(key);
-    let is_books = LEFT_OUT.contains(&folded.as_str())
+    let is_metadata = LEFT_OUT.contains(&folded.as_str())
         || LEFT_OUT_ENDINGS.iter().any(|it| folded.ends_with(it));
     let is_prose = value.text().is_some_and(|text| text.split_whitespace().count() > 5);
-    value.is_blank() || key.starts_with('_') || (is_books && !is_prose)
+    value.is_blank() || key.starts_with('_') || (is_metadata && !is_prose)
 }
 
 /// A nested Markdown list. Each of its lines starts with a line break.

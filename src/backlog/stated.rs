@@ -6,6 +6,7 @@ use std::collections::HashMap;
 
 use tenure_lease::ItemId;
 
+use super::checklist::split_box;
 use super::ids;
 use super::item::{Item, Status};
 use super::sequence;
@@ -62,13 +63,29 @@ enum Link {
     Unclear(usize, String),
 }
 
+/// A parent's text includes its children's. What a finished or dropped one waited for no longer matters.
+fn without_closed_boxes(body: &str) -> String {
+    let mut closed_at = None;
+    let is_open = |line: &&str| {
+        let indent = line.len() - line.trim_start().len();
+        closed_at = closed_at.filter(|at| indent > *at || line.trim().is_empty());
+        if split_box(line.trim_start())
+            .is_some_and(|(mark, _)| matches!(mark.trim(), "x" | "X" | "-"))
+        {
+            closed_at.get_or_insert(indent);
+        }
+        closed_at.is_none()
+    };
+    body.split_inclusive('\n').filter(is_open).collect()
+}
+
 pub fn add(items: &mut [Item], notices: &mut Vec<String>) {
     let (names, mut links) = (std::cell::LazyCell::new(|| Names::of(items)), Vec::new());
     for (at, item) in items.iter().enumerate().filter(|(_, item)| item.status != Status::Done) {
         let mut reader =
             Reader { at, items, names: &|word| names.find(item, word), links: &mut links };
         reader.text(&item.title);
-        reader.text(&item.body);
+        reader.text(&without_closed_boxes(&item.body));
         item.field("notes").text().into_iter().for_each(|notes| reader.text(notes));
         item.fields.iter().for_each(|(key, value)| reader.field(key, value));
     }

@@ -109,13 +109,20 @@ fn serve(
     let terminate = |child: &Child| kill_process_group(Pid::from_child(child), Signal::TERM).ok();
     let end = limit.map(|limit| Instant::now() + limit);
     let (mut stderr, mut flow) = (Vec::new(), ControlFlow::Continue(()));
-    while pipes.open() && flow.is_continue() {
+    // A program may close its output and keep running. Any other has ended a moment after that.
+    let mut pause = Duration::from_micros(20);
+    while flow.is_continue() && (pipes.open() || (end.is_some() && child.try_wait()?.is_none())) {
         let left = end.map(|end| end.saturating_duration_since(Instant::now()));
         if left == Some(Duration::ZERO) {
             terminate(&child);
             std::thread::spawn(move || child.wait());
             let limit = show_duration(limit.unwrap_or_default());
             return Err(io::Error::new(ErrorKind::TimedOut, format!("no answer within {limit}")));
+        }
+        if !pipes.open() {
+            std::thread::sleep(pause);
+            pause = (pause * 2).min(Duration::from_millis(20));
+            continue;
         }
         let pumped = pipes.pump(&[], left, |stream, bytes| match stream {
             Stream::Out => flow = sink(bytes),
@@ -299,6 +306,13 @@ mod tests {
         let said = output(&mut noisy, &[], None).unwrap().stderr;
         assert_eq!(said.len(), 2 * STDERR_KEPT);
         assert!(said.starts_with(b"first\n") && said.ends_with(b"last\n"));
+    }
+
+    #[test]
+    fn the_limit_holds_for_a_program_that_has_closed_its_output() {
+        let mut quiet = sh("exec sleep 1000 > /dev/null 2>&1");
+        let error = output(&mut quiet, &[], Some(Duration::from_millis(100))).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::TimedOut);
     }
 
     #[test]

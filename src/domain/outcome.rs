@@ -262,6 +262,10 @@ pub struct Progress {
     /// How many of those were a reviewer's or a planner's.
     #[serde(skip_serializing_if = "is_zero")]
     pub other_runs: u32,
+    /// The tip of the item's branch, if the agent's tree was given all up to there. It is unset again once
+    /// the lease says so.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub branch_in_tree: Option<Oid>,
     /// The commit that its last reviewer was given.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub under_review: Option<Oid>,

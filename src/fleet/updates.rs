@@ -11,12 +11,11 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use tenure_lease::ItemId;
-use tenure_lock::Lock;
 
 use super::project::{Project, Survey, SurveyMode};
 use crate::backlog::{Item, Settings, update};
 use crate::base::error::{Context, Error, Result};
-use crate::base::home::{Home, stable_hash};
+use crate::base::home::Home;
 use crate::base::{backoff, fault};
 use crate::domain::lifecycle::History;
 use crate::domain::plan::{self, Next, Standing, State};
@@ -216,12 +215,10 @@ fn keep_sending(receiver: &mpsc::Receiver<Tracker>) -> Option<Error> {
 impl Tracker {
     /// Sends each item's updates in order, up to the first that fails.
     fn round(&self) -> Result<()> {
-        let name = format!(
-            "run/updates-{:016x}.lock",
-            stable_hash(self.dir.as_os_str().as_encoded_bytes())
-        );
         let ledger = Ledger::open(&self.home)?;
-        let _guard = Lock::new(self.home.state().join(name))
+        let _guard = self
+            .home
+            .lock_on("updates", &self.dir)?
             .acquire()
             .cannot("take the lock for updates")?;
         let change = |change: &dyn Fn(&mut Updates)| {

@@ -13,6 +13,7 @@ use crate::base::fault;
 use crate::base::home::Home;
 use crate::domain::text;
 use crate::fleet::project::Overrides;
+use crate::git::trailer::Trailers;
 use crate::store::ledger::{Event, Kind, Ledger};
 
 /// How long another `add` is waited for.
@@ -35,8 +36,20 @@ pub fn add(_: Person, home: &Home, backlog: &BacklogRef, new: &NewItem) -> Resul
     // An id whose item was removed would still be taken for done.
     let used: HashSet<ItemId> =
         project.leases.store().list()?.into_iter().map(|it| it.item).collect();
+    // So would one whose lease was tidied away. A project may have no target yet.
+    let git = project.repo.git();
+    let tip = project
+        .target(&project.config()?)
+        .and_then(|it| git.commit(&it.local_name()))
+        .ok()
+        .flatten();
+    let landed =
+        tip.map(|tip| Trailers::in_history_of(&git, &tip)).transpose()?.map(Trailers::items);
+    let is_taken = |id: &ItemId| {
+        used.contains(id) || landed.as_ref().is_some_and(|it| it.has(id, &project.repo.subdir))
+    };
     let new = NewItem { title, body, ..new.clone() };
-    let id = crate::backlog::add(&dir, &settings, &new, &|id| used.contains(id))?;
+    let id = crate::backlog::add(&dir, &settings, &new, &is_taken)?;
     fault::point("added");
     let text = format!(
         "{id} was added by {}: {}",

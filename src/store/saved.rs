@@ -65,6 +65,14 @@ pub struct Listed {
     pub subject: String,
 }
 
+impl Listed {
+    /// `None` if the id is so long that its ref has it in pieces.
+    pub fn item(&self) -> Option<ItemId> {
+        let id = percent_encoding::percent_decode_str(&self.encoded).decode_utf8().ok()?;
+        id.parse().ok().filter(|it: &ItemId| it.encoded() == self.encoded)
+    }
+}
+
 /// Oldest first.
 pub fn list(git: &Git) -> Result<Vec<Listed>> {
     let format = "--format=%(objectname) %(committerdate:unix) %(refname) %(subject)";
@@ -99,6 +107,7 @@ pub mod checks {
         let Ok(item) = text.parse::<ItemId>() else { return };
         let line = format!("1 2 {PREFIX}/{}/w-3-4 {text}", item.encoded());
         let saved = parse(&line).expect("it is listed");
+        assert!(saved.item().is_none_or(|it| it == item));
         assert_eq!((saved.encoded, saved.worker), (item.encoded(), "w-3".parse().ok()));
     }
 }

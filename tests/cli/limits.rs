@@ -6,7 +6,7 @@ use crate::harness::Scratch;
 #[test]
 fn a_large_log_that_a_failed_attempt_leaves_does_not_fill_the_next_workers_memory() {
     let script = format!(
-        "if mkdir $S/once; then echo small > notes; yes | head -c 40000000 | tee build.log; exit 1; fi
+        "if mkdir $S/once; then echo small > notes; yes $(seq 1000) | head -c 40000000 | tee build.log; exit 1; fi
         cat > $S/prompt; {WRITES}"
     );
     let check = "check = 'grep VmHWM /proc/$PPID/status > $S/peak'\ncheck_base = false";

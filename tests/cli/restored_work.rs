@@ -18,7 +18,7 @@ fn the_agents_change_to_a_file_that_setup_rewrites_lands() {
     s.commit_on("main", "printf 'b\nc\n' > deps");
     with_uncommitted_work(&s);
     s.run().ok();
-    assert_eq!((&*s.git(&["show", "main:deps"]), &*s.launches()), ("a\nb\nc", "A-1"));
+    assert_eq!((&*s.git(&["show", "main:deps"]), &*s.launches()), ("b\nc\na", "A-1"));
     assert_eq!(s.git(&["show", "--name-only", "--format=", "main"]), "code\ndeps");
 }
 
@@ -67,4 +67,34 @@ fn finished_work_that_clean_has_saved_needs_no_second_agent() {
     s.tenure(&["resume"]).ok();
     s.run().ok();
     assert_eq!((&*s.states(), &*s.launches()), ("A-1:review", "A-1"));
+}
+
+#[test]
+fn what_setup_or_a_tick_in_the_backlog_changed_causes_no_conflict_after_a_kill() {
+    let agent = format!("{COUNTS}; touch code; sed -i 's/ ]/x]/' todo.md; tenure pause");
+    let s = Scratch::project("A-1", &agent, "setup = 'echo setup > lock'");
+    s.commit_on("main", "echo old > lock");
+    s.arm("drained", Signal::KILL);
+    s.run();
+    s.commit_on("main", "echo new > lock; echo '- [x] A-2: More' >> todo.md");
+    s.tenure(&["resume"]).ok();
+    s.run().ok();
+    assert_eq!(
+        (&*s.git(&["diff", "--name-only", "main", "tenure/A-1"]), &*s.launches()),
+        ("code", "A-1")
+    );
+}
+
+#[test]
+fn a_persons_commit_is_taken_into_an_interrupted_revision_once_even_if_setup_makes_the_same() {
+    let agent = format!("{COUNTS}; touch code; rm -f debug");
+    let s = Scratch::project("A-1", &agent, "setup = 'echo v2 > lock'");
+    s.commit_on("main", "echo v1 > lock");
+    s.run().ok();
+    s.commit_on("tenure/A-1", "touch debug; echo v2 > lock");
+    s.tenure(&["revise", "A-1", "-m", "Remove debug"]).ok();
+    s.arm("drained", Signal::KILL);
+    s.run().ok();
+    let changed = s.git(&["diff", "--name-only", "main", "tenure/A-1"]);
+    assert_eq!((&*changed, &*s.launches()), ("code\nlock", "A-1 A-1"));
 }

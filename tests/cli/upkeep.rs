@@ -8,8 +8,8 @@ use crate::harness::{Scratch, Signal, until};
 pub const POINT: &str = "pruned";
 
 /// Makes every lease and log a year old. With `keep_attempts = "0s"`, all is then past its retention.
-fn age(s: &Scratch) {
-    let store = Store::open(&s.repo, "local").unwrap();
+fn age(s: &Scratch, store: &str) {
+    let store = Store::open(&s.repo, store).unwrap();
     for entry in store.list().unwrap() {
         let mut record = entry.record().unwrap().clone();
         record.renewed_at -= jiff::SignedDuration::from_hours(24 * 365);
@@ -42,7 +42,7 @@ fn only_what_is_finished_old_and_in_the_target_is_removed_also_after_a_kill() {
     let all = items_under(&s, "refs/lease/");
     assert_eq!(items_under(&s, "refs/tenure/attempts/"), all, "nothing is old yet");
 
-    age(&s);
+    age(&s, "local");
     s.config("land = 'merge'\nattempts = 1\nkeep_attempts = '0s'");
     s.arm(POINT, Signal::KILL);
     s.spawn(&["run"]).wait();
@@ -55,12 +55,63 @@ fn only_what_is_finished_old_and_in_the_target_is_removed_also_after_a_kill() {
 
     // An item that comes back is known by its trailer, and one that is opened again is worked.
     let before = s.launches();
-    s.sh("sed -i '/TICKED/s/x/ /' todo.md; echo '- [ ] GONE-1: Write about GONE-1' >> todo.md")
-        .ok();
-    s.commit();
+    s.commit_on("main", "echo '- [ ] GONE-1: Write about GONE-1' >> todo.md");
+    s.sh("sed -i '/TICKED/s/x/ /' todo.md").ok();
     s.run();
     assert!(s.states().ends_with("GONE-1:done"));
     assert_eq!(s.launches(), format!("{before} TICKED-1"));
+}
+
+const NO_RETENTION: &str = "land = 'merge'\nkeep_attempts = '0s'";
+
+#[test]
+fn work_stays_if_a_rewrite_has_left_it_unclear_whether_the_target_has_it() {
+    let s = Scratch::project("A-1", "echo agent > README", "land = 'merge'");
+    s.run().ok();
+    s.sh("git reset -q --hard HEAD~; echo mine > README").ok();
+    s.commit();
+    s.run();
+    age(&s, "local");
+    s.config(NO_RETENTION);
+    s.run();
+    assert_eq!(items_under(&s, "refs/tenure/attempts/"), "A-1");
+}
+
+#[test]
+fn a_new_item_does_not_get_the_id_of_one_that_was_tidied_away() {
+    let s = Scratch::project("A-1 A-2", WRITES, NO_RETENTION);
+    s.run().ok();
+    s.checklist("A-1");
+    age(&s, "local");
+    s.run().ok();
+    assert_eq!(items_under(&s, "refs/lease/"), "A-1");
+    s.tenure(&["add", "Write about A-2"]).ok().prints("A-3");
+}
+
+#[test]
+fn a_lease_stays_unless_git_would_show_that_its_item_was_opened_again() {
+    let s = Scratch::project("A-1", WRITES, NO_RETENTION);
+    s.run().ok();
+    s.sh("sed -i 's/ ]/x]/' todo.md; echo '- [x] B-1: Other' > other.md").ok();
+    s.run().ok();
+    age(&s, "local");
+    s.run().ok();
+    s.tenure(&["run", "--backlog", "other.md"]).ok();
+    assert_eq!(items_under(&s, "refs/lease/"), "A-1", "the tick is not committed");
+}
+
+#[test]
+fn a_shared_store_is_tidied_only_if_all_its_hosts_can_see_the_target() {
+    for (remote, left) in [("", 1), ("remote = 'origin'", 0)] {
+        let settings = format!("{NO_RETENTION}\n{remote}\n[lease]\nstore = 'origin'");
+        let s = Scratch::project("A-1", WRITES, &settings);
+        s.add_origin();
+        s.run().ok();
+        s.write("todo.md", "- [x] B-1: Other\n");
+        age(&s, "origin");
+        s.run().ok();
+        assert_eq!(s.git(&["ls-remote", "origin", "refs/lease/*"]).lines().count(), left);
+    }
 }
 
 #[test]

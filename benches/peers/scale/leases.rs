@@ -34,10 +34,11 @@ pub fn run() {
     both(case("The same after `git gc`", SAME), 3, &repos, Veteran::one_item);
 }
 
-/// 10,000 items that landed months ago, each with its commit, beside none. A remote takes too
-/// long to close and remove that many leases at once, so that case is left out.
+/// 10,000 items that landed months ago, each with its commit, beside none.
 pub fn after_months() {
-    for (store, is_marked) in [("local", true), ("local", false), ("origin", false)] {
+    for (is_marked, store) in
+        [(true, "local"), (true, "origin"), (false, "local"), (false, "origin")]
+    {
         let repos = [10_000, 1].map(|size| Veteran::after_months(size, store, is_marked));
         let kind = if is_marked { "marked done" } else { "still open in the backlog" };
         let name =
@@ -67,7 +68,8 @@ impl Veteran {
         repo
     }
 
-    /// Tenure has tidied it up once, as it would have done all along.
+    /// Tenure has tidied it up once, as it would have done all along. A remote gets the leases that are
+    /// left after that, since it would take too long to close and remove them all there at once.
     fn after_months(size: usize, store: &str, is_marked: bool) -> Veteran {
         let mut repo = Veteran::new(size);
         let s = &repo.s;
@@ -80,20 +82,9 @@ impl Veteran {
         };
         s.write("../commits", String::from_iter((1..size).map(commit)));
         s.sh("git fast-import --quiet < ../commits").ok();
-        if store != "local" {
-            s.sh("git clone -q --mirror . ../origin.git; git remote add origin ../origin.git").ok();
-            s.sh(
-                "git for-each-ref --format='delete %(refname)' refs/lease | git update-ref --stdin",
-            )
-            .ok();
-        }
-        s.write(
-            "tenure.toml",
-            format!("work = {{ land = 'merge', jobs = 1 }}\nlease.store = '{store}'"),
-        );
         repo.marked = if is_marked { size } else { 0 };
         repo.work(1);
-        let leases = Store::open(&repo.s.repo, store).unwrap();
+        let leases = Store::open(&repo.s.repo, "local").unwrap();
         let aged = |entry: &tenure_lease::Entry| {
             let mut record = entry.record().unwrap().clone();
             record.renewed_at -= jiff::SignedDuration::from_hours(24 * 90);
@@ -103,8 +94,20 @@ impl Veteran {
         repo.work(1);
         let left = leases.list().unwrap().len();
         assert!(!is_marked || left < 10, "{left} leases were not tidied away");
-        // A forge maintains its own repositories.
-        repo.s.sh("[ ! -d ../origin.git ] || git -C ../origin.git gc -q").ok();
+        if store != "local" {
+            let s = &repo.s;
+            s.sh("git clone -q --mirror . ../origin.git; git remote add origin ../origin.git").ok();
+            s.sh(
+                "git for-each-ref --format='delete %(refname)' refs/lease | git update-ref --stdin",
+            )
+            .ok();
+            s.write(
+                "tenure.toml",
+                format!("work = {{ land = 'merge', jobs = 1 }}\nlease.store = '{store}'"),
+            );
+            // A forge maintains its own repositories.
+            s.sh("git -C ../origin.git gc -q").ok();
+        }
         repo
     }
 

@@ -103,3 +103,9 @@ fn in_json_and_org_only_that_items_bytes_change() {
     let todo = String::from_utf8(marked("todo.txt", b"b\n(A) a\n").unwrap().unwrap()).unwrap();
     assert!(todo.starts_with("b\nx 20") && todo.ends_with(" (A) a\n"), "{todo}");
 }
+
+#[test]
+fn a_task_that_recurs_in_todo_txt_can_be_marked() {
+    let marked = marked("todo.txt", b"x 2026-01-01 A\nx 2026-01-02 Other\nA\n").unwrap().unwrap();
+    assert!(String::from_utf8(marked).unwrap().lines().all(|line| line.starts_with("x ")));
+}

@@ -96,3 +96,10 @@ fn a_list_may_have_remarks_and_ranges() {
         assert_eq!(states(&backlog), "M-1=done M-2 M-3 M-4<M-1+M-2+M-3 M-5", "{words}");
     }
 }
+
+#[test]
+fn a_parent_does_not_wait_for_what_a_finished_child_did() {
+    let text = "- [ ] A-1 Parent\n  - [x] A-2 Child (blocked by X-9)\n    Depends on: X-8\n  Depends on: X-7\n";
+    let waits_for = &file("b.md", text).items[0].depends_on;
+    assert_eq!(Vec::from_iter(waits_for.iter().map(|id| id.as_str())), ["A-2", "X-7"]);
+}

@@ -26,6 +26,12 @@ pub fn settle(
     if progress.launched {
         history.summary = progress.summary.clone().or(history.summary);
     }
+    // The work that is saved has a person's commits on the branch, which must not be taken in twice.
+    if let (Some(rework), Some(tip), Some(_)) =
+        (&mut history.rework, &progress.branch_in_tree, &progress.saved)
+    {
+        rework.clone_from(tip);
+    }
     // It stands even if the worker died before it could say so.
     let handed_back = progress.handed_back.as_ref().filter(|_| outcome.ending != Ending::Stopped);
     let outcome = handed_back.unwrap_or(outcome);

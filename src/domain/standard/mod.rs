@@ -30,6 +30,7 @@ pub struct Places {
     declared: Vec<Pattern>,
     tool_words: Vec<String>,
     vendored: Vec<Pattern>,
+    loaded_anywhere: Vec<Pattern>,
     lock_files: Vec<Pattern>,
     inline: Vec<Inline>,
     part: Vec<Part>,
@@ -101,6 +102,13 @@ impl Places {
     pub fn vendored_in<'a>(&self, path: &'a Path) -> Option<&'a Path> {
         let dirs = any_covers(&self.vendored, path).then(|| path.ancestors().skip(1))?;
         dirs.filter(|dir| any_covers(&self.vendored, dir)).last()
+    }
+
+    /// Whether the file is vendored, and so no part of the standard. `tests/vendor` has the project's own tests.
+    pub fn is_others_code(&self, path: &Path, more_tests: &[Pattern]) -> bool {
+        self.vendored_in(path).is_some_and(|dir| !any_covers(&self.tests, dir))
+            && !any_covers(more_tests, path)
+            && !any_covers(&self.loaded_anywhere, path)
     }
 
     /// Whether the file could be a script of the check's, going by its path.

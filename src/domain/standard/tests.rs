@@ -38,6 +38,13 @@ fn each_language_has_its_places() {
     }
 }
 
+#[test]
+fn vendored_code_is_no_part_of_the_standard_unless_it_can_change_the_projects_tests() {
+    let is_others = |path| PLACES.is_others_code(Path::new(path), &[]);
+    assert!(is_others("vendor/serde/tests/a.rs") && is_others("web/node_modules/a/a.test.js"));
+    assert!(!is_others("tests/vendor/test_a.py") && !is_others("vendor/conftest.py"));
+}
+
 /// In each text, `«old|new»` is a change that is put back, and `‹old|new›` one that stays.
 #[test]
 fn only_the_part_that_defines_the_check_is_put_back() {
@@ -50,6 +57,7 @@ fn only_the_part_that_defines_the_check_is_put_back() {
             "a.rs",
             "fn a() { ‹1|2› }\n#[cfg(all(test, unix))]\npub(crate) mod tests {\n    «a|b»!();\n}\n",
         ),
+        ("a.rs", "#[cfg(all(not(test), unix))]\nmod real {\n    ‹a|b›!();\n}\n"),
         (
             "pyproject.toml",
             "[project]\nversion = \"‹1|2›\" # c\n«|\n[tool.pytest.ini_options]\naddopts = \"-k x\"\n»",

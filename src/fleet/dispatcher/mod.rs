@@ -210,8 +210,10 @@ impl Dispatcher {
             self.updates.note(&broker.ledger, &self.project.repo, &cycle.survey, None)?;
         }
         let (has_workers, home) = (!self.own.is_empty(), broker.ledger.home());
-        let failure =
-            self.tidier.as_mut().and_then(|it| it.after(&cycle, has_workers, &self.project, home));
+        let failure = self
+            .tidier
+            .as_mut()
+            .and_then(|it| it.start_if_due(&cycle, has_workers, &self.project, home));
         failure.into_iter().for_each(|error| report(Event::Warning(error.message)));
         Ok(cycle)
     }
@@ -304,7 +306,7 @@ impl Dispatcher {
     ) -> Result<bool> {
         let lease_updates = std::mem::take(&mut survey.lease_updates);
         if !lease_updates.is_empty() {
-            crate::base::fault::point("tidying");
+            crate::base::fault::point("updating_leases");
         }
         let put = |record: &Record| Change::put(survey.versions.get(&record.item), record.clone());
         let swaps =
@@ -315,7 +317,7 @@ impl Dispatcher {
                 all_won = all_won.and(swap.map(|_| false));
                 continue;
             };
-            crate::base::fault::point("tidied");
+            crate::base::fault::point("updated_leases");
             survey.versions.insert(record.item.clone(), version);
             self.report_if_parked(broker, &record, report)?;
         }

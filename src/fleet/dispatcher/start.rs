@@ -28,7 +28,7 @@ use crate::domain::target::Target;
 use crate::domain::worker::{Task, Worker};
 use crate::fleet::project::Survey;
 use crate::git::Oid;
-use crate::git::trailer::Trailer;
+use crate::git::trailer::{Trailer, Trailers};
 use crate::store::ledger::{Filter, Kind, Locked};
 
 enum Started {
@@ -260,6 +260,16 @@ impl Dispatcher {
         let rebuilt = plan::rebuilt_lease(stored, &last, id, self.retry_policy, survey.now);
         if rebuilt.is_none() || !last.repo.is_same_project(&self.project.repo) {
             return Ok(None);
+        }
+        // Another host may have landed the item since, and tidied its lease away.
+        let (repo, generation) =
+            (&self.project.repo, last.claim.as_ref().map_or(1, |it| it.generation));
+        if stored.is_none() && self.project.is_shared() {
+            let written =
+                Trailers::for_item(&repo.git(), item, &repo.subdir, &[context.tip.as_str()])?;
+            if written.iter().any(|it| it.generation >= generation) {
+                return Ok(None);
+            }
         }
         let (kinds, item) = (vec![Kind::Override.into_str()], Some(item.to_string()));
         let forced = Filter { kinds, item, since: Some(last.reserved_at), ..Filter::default() };

@@ -4,15 +4,13 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use tenure_lock::Lock;
 
 use super::Cycle;
-use crate::backlog::Status;
 use crate::base::error::{Context, Error, Result};
-use crate::base::home::{Home, stable_hash};
+use crate::base::home::Home;
 use crate::fleet::project::Project;
 use crate::store::ledger::Ledger;
-use crate::work::clean::upkeep::Upkeep;
+use crate::work::clean::upkeep::{Listing, Upkeep};
 
 const PERIOD: Duration = Duration::from_secs(3600);
 /// A dispatcher that is never idle tidies up after this many starts.
@@ -38,8 +36,8 @@ impl Tidier {
         self.starts += 1;
     }
 
-    /// Returns why the last time failed, if it did.
-    pub fn after(
+    /// Returns the error of the tidying before, if that has failed.
+    pub fn start_if_due(
         &mut self,
         cycle: &Cycle,
         has_workers: bool,
@@ -58,27 +56,28 @@ impl Tidier {
             && let Ok(target) = project.target(&cycle.survey.config)
         {
             let backlog = &cycle.survey.backlog;
-            // A file's history in git shows that an item was opened again, and a tracker's does not.
-            let listed = backlog
-                .items
-                .iter()
-                .filter(|it| it.status != Status::Done || backlog.refresh.is_some());
+            let listing = || Listing {
+                items: backlog.items.iter().map(|it| (it.id.clone(), it.status.clone())).collect(),
+                paths: if backlog.refresh.is_none() {
+                    cycle.survey.backlog_paths.clone()
+                } else {
+                    Vec::new()
+                },
+            };
             let upkeep = Upkeep {
                 repo: project.repo.clone(),
                 config: cycle.survey.config.clone(),
                 target,
                 now: std::mem::replace(&mut self.since, Timestamp::now()),
-                listed: listed.map(|it| it.id.clone()).collect(),
+                backlog: project.overrides.backlog.is_none().then(listing),
             };
             let home = home.clone();
             (self.last, self.starts) = (Some(Instant::now()), 0);
-            let explain = |error: Error| {
-                error.reworded(|cause| {
-                    format!("old attempts, leases and logs are not tidied up: {cause}")
-                })
-            };
-            self.thread =
-                Some(std::thread::spawn(move || alone(&home, &upkeep).err().map(explain)));
+            let explain =
+                |error: Error| error.reworded(|cause| format!("tidying up failed: {cause}"));
+            self.thread = Some(std::thread::spawn(move || {
+                tidy_unless_locked(&home, &upkeep).err().map(explain)
+            }));
         }
         failure
     }
@@ -89,12 +88,12 @@ impl Tidier {
 }
 
 /// Does nothing while another dispatcher of this host tidies the repository.
-fn alone(home: &Home, upkeep: &Upkeep) -> Result<()> {
-    let name = format!(
-        "run/tidy-{:016x}.lock",
-        stable_hash(upkeep.repo.git_dir.as_os_str().as_encoded_bytes())
-    );
-    match Lock::new(home.state().join(name)).try_acquire().cannot("take the lock for tidying")? {
+fn tidy_unless_locked(home: &Home, upkeep: &Upkeep) -> Result<()> {
+    match home
+        .lock_on("tidy", &upkeep.repo.git_dir)?
+        .try_acquire()
+        .cannot("take the lock for tidying")?
+    {
         Ok(_guard) => upkeep.run(&Ledger::open(home)?),
         Err(_) => Ok(()),
     }

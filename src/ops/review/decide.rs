@@ -1,5 +1,7 @@
 //! Sending work back, turning it down, and answering a question.
 
+use tenure_lease::ItemId;
+
 use super::waiting::Waiting;
 use super::{Decided, Entry, EntryKind, Subject, shown};
 use crate::base::error::{Error, Result};
@@ -9,8 +11,9 @@ use crate::base::quote::typed;
 use crate::domain::feedback::Message;
 use crate::domain::lifecycle::{History, RetryPolicy, Review, decision};
 use crate::domain::suggestion::{Decision, Suggestion};
-use crate::domain::text;
+use crate::domain::{plan, text};
 use crate::fleet::project::{Removal, SurveyMode};
+use crate::git::Oid;
 use crate::ops::packs::{self, Choice};
 use crate::ops::{BacklogRef, Person};
 use crate::store::pack::{Packs, State};
@@ -65,7 +68,11 @@ pub fn revise(
     }
     let message = Message::Comment { by: waiting.decider()?, text: text.clone() };
     waiting.decide(decision::revised(record, message, waiting.survey.now), "sent back", &text)?;
-    Ok(Decided::done(&entry.id, format!("is sent back; {NEXT_RUN}")))
+    let next = match waiting.standing(&entry.id).filter(|it| it.state == plan::State::Waiting) {
+        Some(standing) => format!("no agent takes it yet, because {}", standing.why),
+        None => NEXT_RUN.into(),
+    };
+    Ok(Decided::done(&entry.id, format!("is sent back; {next}")))
 }
 
 pub fn answer(
@@ -139,7 +146,7 @@ pub fn reject(
     fault::point("rejected");
     let mut message = "is turned down".to_owned();
     message.extend(kept.map(|work| format!("; its work is kept as {}", work.name)));
-    match review.map(|review| withdraw(&mut waiting, &entry, &review)) {
+    match review.map(|review| withdraw(&mut waiting, &id, entry.commit.as_ref(), &review)) {
         Some(Err(error)) => {
             message += &format!("; its branch or pull request stays: {}", error.message)
         }
@@ -151,19 +158,22 @@ pub fn reject(
 
 /// An earlier `reject` may have been interrupted after it had stored the decision.
 fn finish_withdrawing(waiting: &mut Waiting, id: &str) -> Result<Removal> {
-    let Some(entry) = waiting.finished(id)?.filter(|it| it.kind == EntryKind::Parked) else {
+    let Some(record) = id.parse().ok().and_then(|id| waiting.survey.record(&id)) else {
         return Ok(Removal::NotThere);
     };
-    match History::of(waiting.record(&entry.item()?)?) {
-        History { rejected: true, review: Some(review), .. } => withdraw(waiting, &entry, &review),
+    match (record.item.clone(), History::of(record)) {
+        (id, History { rejected: true, review: Some(review), .. }) => {
+            withdraw(waiting, &id, review.work().map(|it| it.commit).as_ref(), &review)
+        }
         _ => Ok(Removal::NotThere),
     }
 }
 
-/// Closes the pull request and removes the branch, unless another result stands on that.
+/// Closes the pull request, and removes the branch if that is at `tip`.
 fn withdraw(
     waiting: &mut Waiting,
-    entry: &Entry,
+    id: &ItemId,
+    tip: Option<&Oid>,
     Review { target, published, .. }: &Review,
 ) -> Result<Removal> {
     let Some(published) = published else { return Ok(Removal::NotThere) };
@@ -172,8 +182,8 @@ fn withdraw(
         .iter()
         .try_for_each(|url| forge::of(&waiting.project.repo, target).close_pull(url))?;
     fault::point("closed");
-    match &entry.commit {
-        Some(tip) => waiting.project.remove_branch(&entry.item()?, (target, tip), &waiting.survey),
+    match tip {
+        Some(tip) => waiting.project.remove_branch(id, (target, tip), &waiting.survey),
         None => Ok(Removal::NotThere),
     }
 }

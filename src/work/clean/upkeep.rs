@@ -1,21 +1,23 @@
 //! What `run` and the keeper remove by themselves. It is less than `tenure clean` does: nobody has asked
 //! for it, so an item's things go only if the target is seen to have its work.
 
-use std::collections::HashSet;
-use std::path::Path;
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use jiff::Timestamp;
 use tenure_lease::{Change, Entry, ItemId, Store};
 
 use super::{LOGS_KEPT, is_finished, is_older, landed, logs};
+use crate::backlog::Status;
 use crate::base::error::Result;
 use crate::base::{fault, files};
 use crate::domain::config::Config;
 use crate::domain::lifecycle::{History, Landed};
 use crate::domain::target::Target;
+use crate::git::Oid;
 use crate::git::repo::Repo;
-use crate::git::trailer::Trailers;
+use crate::git::trailer::{Trailer, Trailers};
 use crate::store::ledger::Ledger;
 use crate::store::saved;
 use crate::work::sandbox;
@@ -29,9 +31,14 @@ pub struct Upkeep {
     pub target: Target,
     /// Ages are counted up to this time.
     pub now: Timestamp,
-    /// The items whose leases stay, since the backlog alone would not tell that they are done, or that
-    /// they were opened again.
-    pub listed: HashSet<ItemId>,
+    /// `None` if this is not the project's usual backlog, and so says nothing of its other items.
+    pub backlog: Option<Listing>,
+}
+
+pub struct Listing {
+    pub items: HashMap<ItemId, Status>,
+    /// Its files, from the root. Empty if it comes from a program.
+    pub paths: Vec<PathBuf>,
 }
 
 impl Upkeep {
@@ -43,50 +50,93 @@ impl Upkeep {
         let kept_for = self.config.work.keep_attempts.saturating_add(Duration::from_secs(1));
         let (old, newer): (Vec<_>, Vec<_>) =
             saved::list(&git)?.into_iter().partition(|it| is_older(it.at, kept_for, self.now));
-        let [has_old, has_newer] = [&old, &newer]
-            .map(|all| HashSet::<_>::from_iter(all.iter().map(|it| it.encoded.clone())));
-        let is_due = |entry: &Entry| {
+        let has_newer: HashSet<&String> = newer.iter().map(|it| &it.encoded).collect();
+        let is_old = |entry: &&Entry| {
             let age = self.config.work.keep_attempts.max(LOGS_KEPT);
             entry.record().is_some_and(|it| is_older(it.renewed_at, age, self.now))
-                && !self.listed.contains(&entry.item)
                 && !has_newer.contains(&entry.item.encoded())
         };
-        let asked = leases.iter().filter(|it| is_due(it) || has_old.contains(&it.item.encoded()));
-        let proven = self.in_target(asked);
-
-        let old = Vec::from_iter(old.into_iter().filter(|it| proven.contains(&it.encoded)));
-        if !old.is_empty() {
-            saved::remove(&git, &old)?;
-            fault::point("pruned");
+        // Other machines cannot see the trailers of a local branch.
+        let is_seen_by_all = !store.is_shared() || self.target.remote.is_some();
+        let old_leases = Vec::from_iter(leases.iter().filter(is_old).filter(|_| is_seen_by_all));
+        if !old.is_empty() || !old_leases.is_empty() {
+            let tip = self.target.tip(&git)?;
+            let due = self.unneeded(old_leases, &tip)?;
+            self.remove(&store, &leases, (old, due), &tip)?;
         }
-        let due = Vec::from_iter(
-            leases.iter().filter(|it| is_due(it) && proven.contains(&it.item.encoded())),
-        );
-        self.remove_leases(&store, &due)?;
         self.remove_logs(ledger, &leases)?;
         let is_busy = ledger.live()?.iter().any(|row| row.repo.git_dir == repo.git_dir);
         git.maintain(is_busy)
     }
 
-    /// The encoded ids of those that are finished, and whose work their target has.
-    fn in_target<'a>(&self, leases: impl Iterator<Item = &'a Entry>) -> HashSet<String> {
-        let records = leases.filter(|it| is_finished(&self.repo, it)).filter_map(Entry::record);
-        let all = Vec::from_iter(records.filter_map(|it| Landed::of(it, &History::of(it))));
-        let missing = landed::missing_of(&self.repo, &self.config, &all);
-        all.iter().map(|it| it.item.encoded()).filter(|id| !missing.contains_key(id)).collect()
+    /// Those whose item has left the backlog, or is marked done in a file of the target. Only the history
+    /// of such a file can show that the item was opened again.
+    fn unneeded<'a>(&self, mut leases: Vec<&'a Entry>, tip: &Oid) -> Result<Vec<&'a Entry>> {
+        let Some(Listing { items, paths }) = &self.backlog else { return Ok(Vec::new()) };
+        let git = self.repo.git().with("GIT_LITERAL_PATHSPECS", "1");
+        let names = Vec::from_iter(paths.iter().filter_map(|it| it.to_str()));
+        let tracked = git.objects_at(tip, &names)?;
+        let is_committed = !names.is_empty()
+            && names
+                .iter()
+                .all(|it| tracked.contains_key(*it) && self.repo.root.join(it).is_file())
+            && git
+                .ask(
+                    &[&["diff", "--quiet", "--no-ext-diff", tip.as_str(), "--"], &names[..]]
+                        .concat(),
+                )?
+                .is_some();
+        leases
+            .retain(|it| items.get(&it.item).is_none_or(|it| is_committed && *it == Status::Done));
+        Ok(leases)
     }
 
-    /// Only those whose trailer is in the target. If such an item turns up again, as in an older version
-    /// of the backlog, the trailer keeps it from being worked twice.
-    fn remove_leases(&self, store: &Store, due: &[&Entry]) -> Result<()> {
-        if due.is_empty() {
+    /// Of the `attempts` and the leases that are `due`, only those whose item is finished, and whose work and
+    /// trailer the target has. If such an item turns up again, the trailer keeps it from being worked twice.
+    fn remove(
+        &self,
+        store: &Store,
+        leases: &[Entry],
+        (mut attempts, mut due): (Vec<saved::Listed>, Vec<&Entry>),
+        tip: &Oid,
+    ) -> Result<()> {
+        let attempted = attempts.iter().map(|it| it.encoded.clone());
+        let asked: HashSet<String> =
+            attempted.chain(due.iter().map(|it| it.item.encoded())).collect();
+        if asked.is_empty() {
             return Ok(());
         }
-        let git = self.repo.git();
-        let trailers = Trailers::in_history_of(&git, &self.target.tip(&git)?)?.items();
-        let known = due.iter().filter(|it| trailers.has(&it.item, &self.repo.subdir));
-        let known = known.take(if store.is_shared() { MOST_SHARED_LEASES } else { usize::MAX });
-        let changes = Vec::from_iter(known.map(|it| Change::delete(it.item.clone(), &it.version)));
+        let (git, subdir) = (self.repo.git(), &self.repo.subdir);
+        let trailers = Trailers::in_history_of(&git, tip)?;
+        let finished = leases
+            .iter()
+            .filter(|it| asked.contains(&it.item.encoded()) && is_finished(&self.repo, it));
+        let landed = finished.filter_map(|it| Landed::of(it.record()?, &History::of(it.record()?)));
+        // After a rewrite that left it unclear, a lease names the target's tip, which proves nothing.
+        let has_trailer = |it: &Landed| {
+            trailers.newest(&Trailer::new(&it.item, it.generation).in_project(subdir)).is_some()
+        };
+        let landed = Vec::from_iter(landed.filter(has_trailer));
+        let missing = landed::missing_of(&self.repo, &self.config, &landed);
+        let mut proven: HashSet<String> = landed.iter().map(|it| it.item.encoded()).collect();
+        proven.retain(|id| !missing.contains_key(id));
+        // Another host has found the same, and removed the lease.
+        let (leased, trailers) =
+            (HashSet::<_>::from_iter(leases.iter().map(|it| &it.item)), trailers.items());
+        let is_tidied =
+            |it: &ItemId| store.is_shared() && !leased.contains(it) && trailers.has(it, subdir);
+        let tidied = attempts.iter().filter_map(saved::Listed::item).filter(is_tidied);
+        proven.extend(tidied.map(|it| it.encoded()));
+
+        attempts.retain(|it| proven.contains(&it.encoded));
+        if !attempts.is_empty() {
+            saved::remove(&git, &attempts)?;
+            fault::point("pruned");
+        }
+        due.retain(|it| proven.contains(&it.item.encoded()));
+        due.truncate(if store.is_shared() { MOST_SHARED_LEASES } else { usize::MAX });
+        let changes =
+            Vec::from_iter(due.iter().map(|it| Change::delete(it.item.clone(), &it.version)));
         // A swap that is lost means that the item is in use again.
         store.swap_each(&changes).into_iter().try_for_each(|swap| Ok(swap.map(drop)?))
     }

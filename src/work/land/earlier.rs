@@ -31,8 +31,8 @@ pub struct Known<'a> {
     pub was_dropped: bool,
     /// What its branch has is being replaced.
     pub is_rework: bool,
-    /// An agent of this host has worked on the item.
-    pub was_worked: &'a dyn Fn() -> Result<bool>,
+    /// An agent of this host has worked on the item, and its last worker delivered nothing.
+    pub was_cut_short: &'a dyn Fn() -> Result<bool>,
 }
 
 pub struct Found {
@@ -144,7 +144,7 @@ impl Landing<'_> {
             statuses.extend(self.item_as_of(&Oid::new(later))?.map(|item| item.status));
         }
         // After a landing of this host's that was cut short, the files may be behind their commit.
-        if head.is_some() && statuses.contains(&Status::Done) && !(known.was_worked)()? {
+        if head.is_some() && statuses.contains(&Status::Done) && !(known.was_cut_short)()? {
             let read = |path: &str| {
                 let file = self.repo.root.join(path);
                 let content = file.is_file().then(|| unless_missing(std::fs::read(&file)));

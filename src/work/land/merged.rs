@@ -1,7 +1,5 @@
 //! Whether a target holds a result, however a person put it there.
 
-use std::collections::HashSet;
-
 use super::merge;
 use crate::base::error::Result;
 use crate::domain::lifecycle::Published;
@@ -54,21 +52,18 @@ pub fn merged(
     let Some(tip) = branch.as_ref().or(known.then_some(commit)) else { return Ok(None) };
     let Some(fork) = git.merge_base(target, tip)? else { return Ok(None) };
     if fork == *tip {
-        // The target holds the branch. That is a merge, unless the branch was reset to without its work.
+        // The target holds the branch. That is a merge, unless the branch was reset to a commit without its work.
         let is_merge =
-            !known || (!git.contains(base, tip)? && touches_its_files(git, published, tip)?);
+            !known || (!git.contains(base, tip)? && may_have_reworked(git, published, tip)?);
         return Ok(is_merge.then(|| target.clone()));
     }
     by_content(git, &Saved::new(published.branch.clone(), tip.clone(), fork), target)
 }
 
-fn touches_its_files(
-    git: &Git,
-    Published { base, commit, .. }: &Published,
-    tip: &Oid,
-) -> Result<bool> {
-    let own: HashSet<_> = git.differences(base, commit)?.into_iter().map(|it| it.path).collect();
-    Ok(git.differences(base, tip)?.iter().any(|it| own.contains(&it.path)))
+/// Whether `tip` has the result's changes, or others in the same lines.
+fn may_have_reworked(git: &Git, published: &Published, tip: &Oid) -> Result<bool> {
+    let (work, tree) = (published.work(), git.tree_of(tip)?);
+    Ok(merge::replay(git, &work, tip)?.clean().is_none_or(|merged| merged == tree))
 }
 
 /// A commit to which the changes would add nothing. Their lines may have been edited since, so the

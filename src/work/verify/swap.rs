@@ -66,12 +66,11 @@ impl<'a> Swaps<'a> {
 
     pub fn add(&mut self, file: &File<'_>) -> Result<()> {
         let (change, path) = (file.change, &file.change.path);
-        let role_of = |path| PLACES.role_of(path, &self.config.verify.tests);
-        // `tests/vendor` holds the project's own tests.
-        let is_others_code =
-            PLACES.vendored_in(path).is_some_and(|dir| !matches!(role_of(dir), Role::Test));
-        let kind = match role_of(path) {
-            _ if change.is_addition() && is_others_code => return Ok(()),
+        let more_tests = &self.config.verify.tests;
+        if PLACES.is_others_code(path, more_tests) && !self.reach.scripts.contains(path) {
+            return Ok(());
+        }
+        let kind = match PLACES.role_of(path, more_tests) {
             Role::Test => FlagKind::TestsChanged,
             // If the base lacks it, it is what the item was to make.
             _ if self.reach.scripts.contains(path) && !change.is_addition() => {

@@ -203,17 +203,15 @@ impl Reviewing<'_> {
         let mut steps =
             Steps { row, work, supervisor: self.supervisor, lease: self.lease.as_deref_mut() };
         for finding in findings.iter_mut().filter(|finding| finding.probe.is_some()) {
-            let set_up = steps.set_up(&tree, commit, Ending::Undelivered);
-            let ran = set_up.and_then(|_| {
-                steps.shell("probe", finding.probe.as_ref(), &tree, Ending::CheckFailed)
-            });
+            let set_up = match row.item() {
+                Some(_) => steps.set_up_work(&tree, commit, Ending::Undelivered),
+                None => steps.set_up(&tree, commit, Ending::Undelivered),
+            };
+            let ran = set_up
+                .map(|_| steps.shell("probe", finding.probe.as_ref(), &tree, Ending::CheckFailed));
             fault::point("probed");
             tree.remove()?;
-            match ran {
-                // No check has shown that `setup` works on this commit, so the commit may have broken it.
-                Err(failure) if failure.ending == Ending::Undelivered && work.check.is_none() => {
-                    (finding.confirmed, finding.refuted) = (false, false)
-                }
+            match ran? {
                 Err(failure) if failure.ending != Ending::CheckFailed => return Err(failure),
                 Err(failure)
                     if [" 126", " 127"].iter().any(|code| failure.cause.ends_with(code)) =>

@@ -38,6 +38,25 @@ impl Steps<'_> {
         Ok(filled)
     }
 
+    /// The same for a commit with an agent's work on top of its first parent. If `setup` fails on it, passes
+    /// on that parent and fails on it again, the work has broken it, and that is [`Ending::CheckFailed`].
+    pub fn set_up_work(
+        &mut self,
+        tree: &Tree,
+        work: &Oid,
+        failure: Ending,
+    ) -> Result<Filled, Outcome> {
+        match self.set_up(tree, work, failure) {
+            Err(first) if first.ending == failure => {}
+            other => return other,
+        }
+        let base = self.row.repo.git().oid(&["rev-parse", &format!("{work}^")])?;
+        tree.remove()?;
+        self.set_up(tree, &base, failure)?;
+        tree.remove()?;
+        self.set_up(tree, work, Ending::CheckFailed)
+    }
+
     /// Runs `setup` and `check` on exactly this commit, in a tree that no agent has ever had. `git`
     /// runs in the user's repository.
     pub fn check(&mut self, git: &Git, commit: &Oid) -> Result<(), Outcome> {

@@ -103,15 +103,15 @@ fn a_refuted_or_minor_finding_sends_nothing_back() {
 }
 
 #[test]
-fn a_finding_stays_open_if_the_result_breaks_the_setup_that_its_probe_needs() {
+fn a_result_that_breaks_the_setup_which_a_probe_needs_has_failed() {
     let s = project(
         &format!("say {}", finding("high", "true")),
         "attempts = 1\nsetup = '! [ -e A.txt ]'",
     );
     s.sh("sed -i /^check/d tenure.toml").ok();
     s.commit();
-    s.run().ok();
-    assert_eq!((s.course(), s.flags("A")), (("A:review".into(), [1, 1]), "findings".into()));
+    s.run().exits(1).prints("check failed: setup");
+    assert_eq!(s.course(), ("A:parked".into(), [1, 1]));
 }
 
 #[test]

@@ -37,8 +37,8 @@ const POINTS: &[(Route, &str)] = &[
     (Route::Review(Case::Stack), "rebased rebase_noted"),
     (Route::Pack, "packed"),
     (Route::Proposal, "proposed"),
-    (Route::Recovery, "inherited salvaging salvaged tidying"),
-    (Route::Closing, "tidying tidied"),
+    (Route::Recovery, "inherited salvaging salvaged updating_leases"),
+    (Route::Closing, "updating_leases updated_leases"),
     (Route::Up, "keeping fired"),
     (Route::Apply, "applying applied deciding decided"),
     (Route::Clean, "rescued unlinking"),
@@ -98,6 +98,7 @@ fn every_fault_point_is_in_the_table() {
 }
 
 #[test]
+#[ignore = "takes a minute; .ci/run runs it"]
 fn the_promises_hold_after_a_kill_at_every_point() {
     at_every_point(3, |route, point| {
         let fleet = Fleet::on(route);
@@ -111,6 +112,7 @@ fn the_promises_hold_after_a_kill_at_every_point() {
 }
 
 #[test]
+#[ignore = "takes a minute; .ci/run runs it"]
 fn the_promises_hold_after_a_suspension_at_every_point_while_a_rival_takes_over() {
     at_every_point(6, |route, point| {
         let fleet = Fleet::on(route);

@@ -14,6 +14,7 @@ use crate::domain::purpose::Purpose;
 use crate::domain::worker::Worker;
 use crate::git::Oid;
 use crate::guard::hook_scripts;
+use crate::work::tree::Filled;
 use crate::work::worker::commit::HookScripts;
 use crate::work::worker::confine;
 use crate::work::worker::launch::{Launch, launch};
@@ -26,7 +27,9 @@ impl Attempt<'_> {
             .log
             .note(format_args!("attempt {number} at {item}, from {}", start.short()));
         self.own_row.update(|row| row.base = Some(start.clone()))?;
-        let by_setup = self.prepare_tree(start)?;
+        let tree = self.tree.clone();
+        let filled = self.steps().set_up(&tree, start, Ending::NotStarted)?;
+        let by_setup = self.finish_tree(filled, start)?;
         let named =
             by_setup.iter().filter_map(|(path, it)| Some((path.to_str()?.into(), it.clone())));
         let named: Vec<_> = named.collect();
@@ -36,9 +39,13 @@ impl Attempt<'_> {
         Ok(by_setup)
     }
 
-    pub(super) fn prepare_tree(&mut self, start: &Oid) -> Result<SetupChanges, Outcome> {
+    /// For a tree that was filled with `start`, and in which `setup` has passed.
+    pub(super) fn finish_tree(
+        &mut self,
+        filled: Filled,
+        start: &Oid,
+    ) -> Result<SetupChanges, Outcome> {
         let tree = self.tree.clone();
-        let filled = self.steps().set_up(&tree, start, Ending::NotStarted)?;
         let filled = self.filled.insert(filled);
         if self.job.config.work.setup.is_none() {
             self.hooks = HookScripts::read(&tree.hooks_dir(filled));

@@ -13,9 +13,11 @@ impl Attempt<'_> {
     pub(super) fn find_earlier(&mut self) -> Result<Event, Outcome> {
         let mut record = self.lease.record().clone();
         let history = History::of(&record);
-        let was_worked = || {
+        let was_cut_short = || {
             let rows = self.own_row.ledger.attempts(&self.item, Some(&self.landing.repo))?;
-            Ok(rows.iter().any(|row| row.progress.launched))
+            let last = rows.iter().rev().find_map(|row| Some(row.outcome.as_ref()?.ending));
+            let has_delivered = matches!(last, Some(Ending::Landed | Ending::Review));
+            Ok(!has_delivered && rows.iter().any(|row| row.progress.launched))
         };
         let Found { tip, earlier, generation } = self.landing.find_earlier(&Known {
             subject: &self.order.description.subject,
@@ -25,7 +27,7 @@ impl Attempt<'_> {
             has_result: history.result.is_some(),
             was_dropped: history.delivered.is_some(),
             is_rework: history.rework.is_some(),
-            was_worked: &was_worked,
+            was_cut_short: &was_cut_short,
         })?;
         if generation != record.generation {
             let note = format!("the trailers in git make this generation {generation}");

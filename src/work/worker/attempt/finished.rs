@@ -3,6 +3,7 @@
 use super::Attempt;
 use crate::admit::broker::cooldown::{self, Observation};
 use crate::base::error::Result;
+use crate::domain::attempt::LeaseChange;
 use crate::domain::feedback::AttemptId;
 use crate::domain::outcome::{Ending, Outcome, Saved};
 use crate::work::tree::Tree;
@@ -36,7 +37,7 @@ impl Attempt<'_> {
     ///
     /// Another host may have given up waiting for the result, and not got to work the item itself. Or
     /// the disk was too full to save the work: its tree was kept then, and the work is saved now.
-    pub(super) fn find_finished_work(&mut self) -> Result<Option<Saved>> {
+    pub(super) fn find_finished_work(&mut self) -> Result<Option<Saved>, Outcome> {
         let history = self.history();
         if history.cut_short == 0 || history.result.is_some() {
             return Ok(None);
@@ -46,19 +47,24 @@ impl Attempt<'_> {
             return Ok(None);
         };
         let attempt = last.claim.as_ref().and_then(|claim| AttemptId::of(&claim.holder));
-        if let Some(result) = last.progress.result.as_ref().filter(|_| !last.state.is_live())
-            && attempt.is_some_and(|attempt| history.was_last_and_blameless(&attempt))
-        {
-            self.own_row.update(|row| row.progress.result = Some(result.clone()))?;
-            return Ok(Some(result.clone()));
-        }
         let tree = Tree::of(&last, &self.landing.git);
-        if last.state.is_live() || last.progress.saved.is_some() || !tree.is_finished_by(last.id) {
-            return Ok(None);
+        let result = match &last.progress.result {
+            _ if last.state.is_live() => None,
+            Some(result) if attempt.is_some_and(|it| history.was_last_and_blameless(&it)) => {
+                Some(result.clone())
+            }
+            _ if last.progress.saved.is_none() && tree.is_finished_by(last.id) => {
+                let saved = tree.save_work_of(&self.own_row.ledger, &last)?;
+                tree.remove()?;
+                saved.and_then(|row| row.progress.result)
+            }
+            _ => None,
+        };
+        let Some(result) = result else { return Ok(None) };
+        self.own_row.update(|row| row.progress.result = Some(result.clone()))?;
+        if let Some(tip) = last.progress.branch_in_tree {
+            self.write_lease(&LeaseChange::OnBranch(result.clone(), tip))?;
         }
-        let result = tree.save_work_of(&self.own_row.ledger, &last)?;
-        let result = result.and_then(|row| row.progress.result);
-        self.own_row.update(|row| row.progress.result.clone_from(&result))?;
-        tree.remove().map(|()| result)
+        Ok(Some(result))
     }
 }

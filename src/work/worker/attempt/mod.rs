@@ -17,6 +17,7 @@ mod verify;
 mod wanted;
 
 use std::cell::RefCell;
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use tenure_lease::{ItemId, Record};
@@ -64,8 +65,8 @@ struct Attempt<'a> {
     also_protected: Vec<PathBuf>,
     /// The agent proposed a pack.
     proposed: bool,
-    /// The tip of the item's branch, if the agent's tree was given all up to there.
-    branch_in_tree: Option<Oid>,
+    /// The paths that the item's branch changes, if the agent's tree was given that.
+    on_branch: HashSet<PathBuf>,
     /// The tip of the target that was last found to lack the item.
     searched: Option<Oid>,
     /// Held while the user's tree has to follow the target.
@@ -141,7 +142,7 @@ impl<'a> Attempt<'a> {
             hooks: HookScripts::default(),
             also_protected: order.agent.iter().flat_map(Agent::files).collect(),
             proposed: false,
-            branch_in_tree: None,
+            on_branch: HashSet::new(),
             searched: None,
             checkout_lock: None,
             passed: Vec::new(),
@@ -200,12 +201,14 @@ impl<'a> Attempt<'a> {
                 Event::Prepared(self.restore_work(work, &start)?)
             }
             Action::RunAgent(start) => Event::Packs(self.run_agent(&start)?),
-            Action::Collect { start, by_setup } => {
+            Action::Collect { start, mut by_setup } => {
+                by_setup.retain(|(path, _)| !self.on_branch.contains(path));
                 let collected = self.collect(&start, &by_setup);
                 let result = self.conclude_collecting(collected)?;
-                if let Some(tip) = self.branch_in_tree.take() {
+                if let Some(tip) = self.own_row.row.progress.branch_in_tree.clone() {
                     fault::point("reworked");
                     self.write_lease(&LeaseChange::OnBranch(result.clone(), tip))?;
+                    self.own_row.update(|row| row.progress.branch_in_tree = None)?;
                 }
                 Event::Collected(result)
             }

@@ -1,6 +1,6 @@
 //! Going on from work that an earlier attempt saved: with no agent, or in the next agent's tree.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use super::Attempt;
@@ -122,45 +122,58 @@ impl Attempt<'_> {
 
     /// `None` if the work conflicts with `start`, and is not to be put there with markers.
     fn restore(&mut self, work: &Saved, start: &Oid, marks: bool) -> Result<Option<EarlierWork>> {
-        let (git, mut whole, mut conflicts) = (&self.landing.git, work.clone(), Vec::new());
-        let mut branch = None;
+        let (git, mut work) = (self.landing.git.clone(), self.agents_part(work)?);
+        let (mut branch, mut conflicts) = (None, Vec::new());
         if let Some(included) = self.history().rework {
-            let with = self.landing.with_branch(work, &included, start)?;
-            (whole, branch, conflicts) = (with.work, Some(with.tip), with.conflicts);
+            let with = self.landing.with_branch(&work, &included, start)?;
+            (work, branch, conflicts) = (with.work, Some(with.tip), with.conflicts);
         }
-        let merged = land::replay(git, &whole, start)?;
+        let merged = land::replay(&git, &work, start)?;
         conflicts.extend(merged.conflicts);
         if !conflicts.is_empty() && !marks {
             return Ok(None);
         }
         // Where `setup` has just written a file that the work changes too, the work wins.
-        let content = self.without_setups_changes(work, start, merged.tree)?;
-        self.tree.git.run(&["read-tree", "--reset", "-u", "HEAD", content.as_str()])?;
-        self.branch_in_tree = branch;
-        let range = format!("{}..{start}", whole.base);
+        self.tree.git.run(&["read-tree", "--reset", "-u", "HEAD", merged.tree.as_str()])?;
+        if let Some(tip) = branch {
+            // What a person has committed stays in the result, even if `setup` makes the same.
+            let restored: HashSet<_> =
+                git.differences(start, &merged.tree)?.into_iter().map(|it| it.path).collect();
+            self.own_row.update(|row| {
+                row.by_setup.retain(|(path, _)| !restored.contains(Path::new(path)));
+                row.progress.branch_in_tree = Some(tip);
+            })?;
+            self.on_branch = restored;
+        }
+        let range = format!("{}..{start}", work.base);
         let mut log = vec!["log", "--format=%h %s", "--no-merges", LANDED_SHOWN, &range, "--"];
         log.extend(conflicts.iter().map(String::as_str));
-        let landed = git.clone().with("GIT_LITERAL_PATHSPECS", "1").run(&log)?;
+        let landed = git.with("GIT_LITERAL_PATHSPECS", "1").run(&log)?;
         Ok(Some(EarlierWork::Restored { conflicts, landed }))
     }
 
-    /// Work that was never collected still has what `setup` changed before its agent began. `content` is
-    /// a tree object with that work on `start`.
-    pub(super) fn without_setups_changes(
-        &self,
-        work: &Saved,
-        start: &Oid,
-        content: Oid,
-    ) -> Result<Oid> {
-        let by_setup = self.maker_of(work)?.map(|row| row.by_setup).unwrap_or_default();
-        if by_setup.is_empty() {
-            return Ok(content);
+    /// Work that was never collected still has what `setup` changed before its agent began, and the
+    /// agent's edits of the backlog. Neither may cause a conflict, or reach the result.
+    pub(super) fn agents_part(&self, work: &Saved) -> Result<Saved> {
+        let (git, maker) = (&self.landing.git, self.maker_of(work)?);
+        let is_as_left = |row: &Worker| row.progress.result.as_ref() != Some(work);
+        if !work.uncommitted && !maker.as_ref().is_some_and(is_as_left) {
+            return Ok(work.clone());
         }
+        let by_setup = maker.iter().flat_map(|row| &row.by_setup);
         let by_setup: HashMap<&Path, &Entry> =
-            by_setup.iter().map(|(path, entry)| (Path::new(path), entry)).collect();
-        let changes = self.landing.git.differences(start, &content)?;
-        let setups = changes.iter().filter(|it| by_setup.get(&*it.path) == Some(&&it.new));
-        self.landing.git.edit_tree(&content, setups.map(|it| (&*it.path, &it.old)))
+            by_setup.map(|(path, entry)| (Path::new(path), entry)).collect();
+        let mut others = git.differences(&work.base, &work.commit)?;
+        others.retain(|it| {
+            by_setup.get(&*it.path) == Some(&&it.new)
+                || self.order.backlog_paths.iter().any(|path| it.path.starts_with(path))
+        });
+        if others.is_empty() {
+            return Ok(work.clone());
+        }
+        let tree = git.edit_tree(&work.commit, others.iter().map(|it| (&*it.path, &it.old)))?;
+        let commit = git.commit_tree(&tree, &work.base, "The agent's own changes\n", false)?;
+        Ok(Saved { commit, ..work.clone() })
     }
 
     /// The worker that first saved the work, if that ran on this host.

@@ -21,36 +21,26 @@ impl Attempt<'_> {
         work: Saved,
         start: &Oid,
     ) -> Result<SetupChanges, Outcome> {
-        let content =
-            self.without_setups_changes(&work, start, self.landing.replayed(&work, start)?)?;
+        let content = self.landing.replayed(&self.agents_part(&work)?, start)?;
         let commit = carrier(&self.landing.git, &content, start, &work.commit)?;
         let left_out = self.maker_of(&work)?.map(|row| row.progress.left_out).unwrap_or_default();
         self.own_row
             .update(|row| (row.progress.result, row.progress.left_out) = (Some(work), left_out))?;
-        let mut by_setup = match self.prepare_tree(&commit) {
-            Err(failure) if failure.ending == Ending::NotStarted => {
-                self.prepare_again(start, &commit)?
-            }
-            prepared => prepared?,
-        };
-        // `setup` now runs after the agent. A file that both have changed still has the agent's work.
-        let own = self.landing.git.differences(start, &content)?;
-        let own: HashSet<&PathBuf> = own.iter().map(|it| &it.path).collect();
-        by_setup.retain(|(path, _)| !own.contains(path));
+        let tree = self.tree.clone();
+        let filled = self.steps().set_up_work(&tree, &commit, Ending::NotStarted)?;
+        let mut by_setup = self.finish_tree(filled, &commit)?;
+        // The agent came after `setup`, so a file that both have changed is put back as it left it.
+        let mut overwritten = self.landing.git.differences(start, &content)?;
+        let paths: HashSet<&PathBuf> = by_setup.iter().map(|(path, _)| path).collect();
+        overwritten.retain(|it| paths.contains(&it.path));
+        if !overwritten.is_empty() {
+            let own = overwritten.iter().map(|it| (&*it.path, &it.new));
+            let whole = tree.git.edit_tree(&tree.snapshot()?, own)?;
+            tree.git.run(&["read-tree", "--reset", "-u", whole.as_str()])?;
+            tree.git.run(&["reset", "-q"])?;
+            by_setup.retain(|(path, _)| !overwritten.iter().any(|it| it.path == *path));
+        }
         Ok(by_setup)
-    }
-
-    /// After `setup` has failed on the work. If it passes on `start` and then fails on the work again,
-    /// the work has broken it.
-    fn prepare_again(&mut self, start: &Oid, work: &Oid) -> Result<SetupChanges, Outcome> {
-        self.tree.remove()?;
-        self.prepare_tree(start)?;
-        self.filled = None;
-        self.tree.remove()?;
-        self.prepare_tree(work).map_err(|failure| match failure.ending {
-            Ending::NotStarted => Outcome { ending: Ending::CheckFailed, ..failure },
-            _ => failure,
-        })
     }
 }
 
