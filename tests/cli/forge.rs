@@ -41,9 +41,14 @@ fn serve(mut stream: &UnixStream, root: &Path) {
         .find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
     let request: Value = match length {
         Some(length) => serde_json::from_reader(reader.take(length)).unwrap_or_default(),
-        // A chunked body: its size is on the first line.
+        // A chunked body. It is read to its end, or gh would still be writing when the socket closes.
         None if head[0].starts_with('P') => {
-            serde_json::from_str(&reader.lines().nth(1).unwrap().unwrap()).unwrap()
+            let (mut lines, mut body) = (reader.lines().map(Result::unwrap), String::new());
+            while lines.next().unwrap() != "0" {
+                body += &lines.next().unwrap();
+            }
+            assert_eq!(lines.next().unwrap(), "");
+            serde_json::from_str(&body).unwrap()
         }
         None => Value::Null,
     };
