@@ -122,3 +122,21 @@ pub(super) fn recorded(row: &Row<'_>) -> rusqlite::Result<Recorded> {
         message: row.get(6)?,
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::home::Home;
+
+    #[test]
+    fn a_ledger_that_holds_all_the_workers_it_keeps_says_that_older_ones_are_gone() {
+        let dir = tempfile::tempdir().unwrap();
+        let ledger = Ledger::open(&Home::at(dir.path().into())).unwrap();
+        let add = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ?)
+            INSERT INTO workers SELECT NULL, 0, '', NULL, 7000, 0, 0, 0, '' FROM n";
+        ledger.db.execute(add, [WORKERS_KEPT - 1]).unwrap();
+        assert_eq!(ledger.complete_since().unwrap(), None);
+        ledger.db.execute(add, [1]).unwrap();
+        assert_eq!(ledger.complete_since().unwrap(), Timestamp::from_second(7).ok());
+    }
+}

@@ -68,14 +68,6 @@ fn a_long_history_gives_exact_totals_and_a_page_of_bounded_size() {
 }
 
 #[test]
-#[ignore = "takes long in a debug build; .ci/run runs it"]
-fn a_ledger_that_holds_all_the_workers_it_keeps_says_that_older_ones_are_gone() {
-    let s = night();
-    super::multiply(&s, 50_000, 1);
-    s.tenure(&["report"]).ok().prints("Attempts: 50003").prints("has dropped history");
-}
-
-#[test]
 #[ignore = "needs Chromium"]
 fn in_a_browser_the_page_has_its_bars_and_nothing_of_an_items_making() {
     let s = night();
