@@ -13,7 +13,7 @@ use crate::ui::console::replies;
 pub struct Args {
     #[command(flatten)]
     place: BacklogArgs,
-    /// Every parked item
+    /// Every parked item, except questions and those that were declined or turned down
     #[arg(long, conflicts_with_all = ["ids", "again", "accept_loss"])]
     all: bool,
     /// Also an item that is in review, has landed, or could not be committed: work it once more
