@@ -84,6 +84,9 @@ fn marking_changes_one_item(name: &str, content: &[u8], before: &[Item], item: &
     };
     let after = items_in(name, &marked).expect("the marked backlog reads");
     assert_eq!(before.len(), after.len());
+    let has_implied_order = before.iter().any(|item| item.step.is_some());
+    let keeps_order = before.iter().map(|it| &it.id).eq(after.iter().map(|it| &it.id));
+    assert!(keeps_order || name == "todo.txt", "the order has changed");
     for old in before {
         let new = after.iter().find(|it| it.id == old.id).expect("no item is lost");
         // In todo.txt, an older finished copy may now stand for it.
@@ -92,7 +95,6 @@ fn marking_changes_one_item(name: &str, content: &[u8], before: &[Item], item: &
             continue;
         }
         assert_eq!((&old.id, &old.title), (&new.id, &new.title));
-        let has_implied_order = before.iter().any(|item| item.step.is_some());
         assert!(
             has_implied_order || old.depends_on == new.depends_on,
             "{} waits for others",

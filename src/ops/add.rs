@@ -27,7 +27,7 @@ pub struct Added {
 pub fn add(_: Person, home: &Home, backlog: &BacklogRef, new: &NewItem) -> Result<Added> {
     let (title, body) = (text::title(&new.title)?, text::optional(&new.body, "the body")?);
     let project = backlog.open(home, Overrides::default())?;
-    let (dir, settings) = (project.repo.project_dir(), project.config()?.backlog);
+    let (dir, config) = (project.repo.project_dir(), project.config()?);
     let _turn = home
         .lock_on("add", &dir)?
         .acquire_within(TURN)
@@ -38,18 +38,14 @@ pub fn add(_: Person, home: &Home, backlog: &BacklogRef, new: &NewItem) -> Resul
         project.leases.store().list()?.into_iter().map(|it| it.item).collect();
     // So would one whose lease was tidied away. A project may have no target yet.
     let git = project.repo.git();
-    let tip = project
-        .target(&project.config()?)
-        .and_then(|it| git.commit(&it.local_name()))
-        .ok()
-        .flatten();
+    let tip = project.target(&config).and_then(|it| git.commit(&it.local_name())).ok().flatten();
     let landed =
         tip.map(|tip| Trailers::in_history_of(&git, &tip)).transpose()?.map(Trailers::items);
     let is_taken = |id: &ItemId| {
         used.contains(id) || landed.as_ref().is_some_and(|it| it.has(id, &project.repo.subdir))
     };
     let new = NewItem { title, body, ..new.clone() };
-    let id = crate::backlog::add(&dir, &settings, &new, &is_taken)?;
+    let id = crate::backlog::add(&dir, &config.backlog, &new, &is_taken)?;
     fault::point("added");
     let text = format!(
         "{id} was added by {}: {}",

@@ -158,8 +158,7 @@ impl Dispatcher {
             *own != target && (history.accepted.is_some() || config.work.target.is_none())
         });
         let target = &own.filter(|own| self.project.tip(own).is_ok()).unwrap_or(target).clone();
-        let needs_review =
-            reviewer.is_some() && history.opinion.is_none() && history.accepted.is_none();
+        let needs_review = reviewer.is_some() && history.opinion.is_none();
         let result = history.result;
         if let Some(Review { target, published: Some(published), .. }) = &history.review {
             // Another host may have made it. If the branch is gone, the worker finds that out.
